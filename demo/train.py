@@ -1,0 +1,81 @@
+"""Trains a small network on the CPU: an ordinary JAX job, for trying out a profiler."""
+
+import argparse
+import functools
+import itertools
+import time
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+FEATURES, HIDDEN, BATCH, EXAMPLES = 64, 256, 128, 4096
+CANDIDATES, CANDIDATES_WHEN_SLOW = 1024, 128 * 1024
+LEARNING_RATE = 0.05
+REPORT_EVERY = 500
+
+Weights = tuple[jax.Array, jax.Array]
+Examples = tuple[jax.Array, jax.Array]
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("--steps", type=int, metavar="N", help="end after N steps (default: never)")
+    add("--pause-ms", type=float, default=20, metavar="MS", help="idle time in each step")
+    add("--profiler-port", type=int, metavar="PORT", help="start JAX's profiler server")
+    add("--slow", action="store_true", help="make one op, the sort, much slower")
+    add("--slow-while", type=Path, metavar="FILE", help="do so only while FILE exists")
+    return parser.parse_args()
+
+
+def predict(weights: Weights, inputs: jax.Array) -> jax.Array:
+    return jnp.tanh(inputs @ weights[0]) @ weights[1]
+
+
+def loss(weights: Weights, inputs: jax.Array, targets: jax.Array) -> jax.Array:
+    return jnp.mean((predict(weights, inputs) - targets) ** 2)
+
+
+@functools.partial(jax.jit, static_argnames="candidates")
+def train_step(
+    weights: Weights, examples: Examples, priorities: jax.Array, step: int, candidates: int
+) -> tuple[Weights, jax.Array]:
+    """Learns from the batch that comes first among `candidates`, which takes a sort."""
+    rows = (jnp.argsort(priorities[:candidates])[:BATCH] + step * BATCH) % EXAMPLES
+    value, slopes = jax.value_and_grad(loss)(weights, examples[0][rows], examples[1][rows])
+    return jax.tree.map(lambda w, slope: w - LEARNING_RATE * slope, weights, slopes), value
+
+
+def random_matrix(rows: int, columns: int, scale: float = 1) -> jax.Array:
+    values = np.random.default_rng([rows, columns]).normal(0, scale, (rows, columns))
+    return jnp.asarray(values, jnp.float32)
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    if arguments.profiler_port:
+        jax.profiler.start_server(arguments.profiler_port)
+
+    inputs = random_matrix(EXAMPLES, FEATURES)
+    examples = inputs, jnp.sin(inputs[:, :1])
+    priorities = random_matrix(CANDIDATES_WHEN_SLOW, 1).ravel()
+    weights = random_matrix(FEATURES, HIDDEN, 0.1), random_matrix(HIDDEN, 1, 0.1)
+    # Compile both forms now, so that a slowdown shows as the sort and not as a compilation.
+    for candidates in CANDIDATES, CANDIDATES_WHEN_SLOW:
+        train_step(weights, examples, priorities, 0, candidates)[1].block_until_ready()
+
+    for step in itertools.islice(itertools.count(), arguments.steps):
+        slow = arguments.slow or (arguments.slow_while and arguments.slow_while.exists())
+        candidates = CANDIDATES_WHEN_SLOW if slow else CANDIDATES
+        with jax.profiler.StepTraceAnnotation("train", step_num=step):
+            time.sleep(arguments.pause_ms / 1000)  # Stands for input, and spares the CPU.
+            weights, value = train_step(weights, examples, priorities, step, candidates)
+            value.block_until_ready()
+        if step % REPORT_EVERY == 0:
+            print(f"step {step}: loss {float(value):.4f}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

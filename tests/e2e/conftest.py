@@ -1,0 +1,87 @@
+"""Fixtures that start things for a test, and end them afterwards in reverse order.
+
+Every log is printed at the end, which pytest shows only when the test has failed.
+"""
+
+import contextlib
+import itertools
+
+import pytest
+
+pytest.register_assert_rewrite("harness", "standins")
+
+import harness  # noqa: E402
+
+
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="run the fault tests at full size")
+
+
+@pytest.fixture(scope="session")
+def full(request):
+    """Whether the fault tests run at full size, as in `./run prove`."""
+    return request.config.getoption("--full")
+
+
+@pytest.fixture(scope="session")
+def samples():
+    """The folder of real traces and recordings."""
+    if not harness.SHARED.is_dir():
+        pytest.skip("the sample files in ../shared/data are absent")
+    return harness.SHARED
+
+
+@pytest.fixture
+def keep():
+    """`keep(thing)` enters a context manager until the test ends, and returns its value."""
+    with contextlib.ExitStack() as stack:
+        yield stack.enter_context
+
+
+@pytest.fixture
+def launch(keep, tmp_path):
+    """Makes a fixture of a harness function that takes a folder and returns a thing with a log."""
+
+    def fixture(name, start):
+        folders = (tmp_path / f"{name}-{number}" for number in itertools.count())
+        return lambda *args, **options: keep(_logged(next(folders), start, args, options))
+
+    return fixture
+
+
+@contextlib.contextmanager
+def _logged(folder, start, args, options):
+    try:
+        with start(folder, *args, **options) as thing:
+            yield thing
+    finally:
+        for log in sorted(folder.glob("*.log"))[-3:]:
+            print(f"--- {log}\n{log.read_text(errors='replace')[-20_000:]}")
+
+
+@pytest.fixture
+def serve(launch):
+    """`serve(*flags, env=, token=)` starts a `harness.Service`, which must later exit cleanly."""
+    return launch("service", harness.Service)
+
+
+@pytest.fixture
+def demo_job(launch):
+    """`demo_job(*arguments, service=, profiler_server=, env=)`: see `harness.demo_job`."""
+    return launch("demo", harness.demo_job)
+
+
+@pytest.fixture
+def script_job(launch):
+    """`script_job(source, *arguments, service=, launcher=, env=)`: see `harness.Job`."""
+    return launch("script", harness.script_job)
+
+
+@pytest.fixture
+def spawn(launch):
+    """`spawn(*command, env=)` starts any other program, as a `harness.Process`."""
+
+    def start(folder, *command, **options):
+        return harness.Process(command, folder / "output.log", **options)
+
+    return launch("process", start)

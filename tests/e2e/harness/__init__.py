@@ -1,0 +1,40 @@
+"""Runs the real programs for the end-to-end tests and the benchmarks.
+
+It needs only the standard library. Whatever it starts is a context manager, so outside pytest:
+
+    with Service(folder, "--target", "grpc://127.0.0.1:9999") as service:
+        trace = service.trace(duration_ms=100)
+"""
+
+from .client import Client, Reply, succeeded, trace_files, warning_codes
+from .jobs import Job, demo_job, script_job
+from .paths import BINARY, DEMO, ROOT, SHARED
+from .ports import free_port, is_listening, nowhere
+from .process import Process, environment, run
+from .service import Service, run_pathprof
+from .wait import PATIENCE, wait_until
+
+__all__ = [
+    "BINARY",
+    "DEMO",
+    "PATIENCE",
+    "ROOT",
+    "SHARED",
+    "Client",
+    "Job",
+    "Process",
+    "Reply",
+    "Service",
+    "demo_job",
+    "environment",
+    "free_port",
+    "is_listening",
+    "nowhere",
+    "run",
+    "run_pathprof",
+    "script_job",
+    "succeeded",
+    "trace_files",
+    "wait_until",
+    "warning_codes",
+]
