@@ -44,7 +44,8 @@ function(add_layer name)
   target_link_libraries(${name} PUBLIC ${ARGN})
 endfunction()
 
-add_layer(core ${LIB_jansson} Threads::Threads m)
+add_layer(core ${LIB_jansson} ${LIB_curl} Threads::Threads m)
+add_layer(storage core ${LIB_sqlite3})
 
 if(PATHPROF_TESTS OR PATHPROF_FUZZ)
   enable_testing()

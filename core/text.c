@@ -2,12 +2,14 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 char *text_copy_n(const char *text, size_t length)
 {
@@ -259,16 +261,53 @@ bool text_to_boolean(const char *text, bool *out)
     return false;
 }
 
-char *text_url_escape(const char *text)
+static char *escape(const char *text, bool (*is_plain)(unsigned char), const char *lead)
 {
     struct buffer out = {0};
 
     buffer_add(&out, "", 0);
     for (; *text; text++) {
-        if (isalnum((unsigned char)*text) || strchr("-._~", *text))
+        if (is_plain((unsigned char)*text))
             buffer_add(&out, text, 1);
         else
-            buffer_print(&out, "%%%02X", (unsigned char)*text);
+            buffer_print(&out, "%s%02X", lead, (unsigned char)*text);
     }
     return out.data;
+}
+
+static bool is_printable(unsigned char c)
+{
+    return !iscntrl(c);
+}
+
+static bool is_unreserved(unsigned char c)
+{
+    return isalnum(c) || strchr("-._~", c);
+}
+
+char *text_printable(const char *text)
+{
+    return escape(text, is_printable, "\\x");
+}
+
+char *text_url_escape(const char *text)
+{
+    return escape(text, is_unreserved, "%");
+}
+
+int text_from_file(const char *path, size_t limit, char **out, struct error *error)
+{
+    AUTO_CLOSE const int file = open(path, O_RDONLY | O_CLOEXEC);
+    AUTO_FREE char *text = memory_new(limit + 2, 1);
+    size_t size = 0;
+    ssize_t got = -1;
+
+    while (file >= 0 && (got = read(file, text + size, limit + 1 - size)) > 0)
+        size += (size_t)got;
+    if (got < 0)
+        return FAIL(error, ERROR_STORAGE, "cannot read %s: %s", path, strerror(errno));
+    if (size > limit)
+        return FAIL(error, ERROR_TOO_LARGE, "%s is over %zu bytes", path, limit);
+    *out = text_copy(text_trim(text + (text_starts(text, TEXT_BOM) ? strlen(TEXT_BOM) : 0)));
+    return 0;
 }

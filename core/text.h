@@ -48,8 +48,16 @@ bool text_to_integer(const char *text, int64_t *out);
 bool text_to_number(const char *text, double *out);
 bool text_to_boolean(const char *text, bool *out);
 
+/* Control characters as \xNN, for a terminal or a log. */
+char *text_printable(const char *text);
+
 /* Escapes all but the unreserved characters of a URL. */
 char *text_url_escape(const char *text);
+
+#define TEXT_BOM "\xEF\xBB\xBF"
+
+/* A small file's text, without a byte order mark or white space at its ends. */
+int text_from_file(const char *path, size_t limit, char **out, struct error *error);
 
 /* Starts as {0}. Once anything is added, data ends in a NUL that size does not count. */
 struct buffer {
