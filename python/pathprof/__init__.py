@@ -1,0 +1,12 @@
+"""Profiles a running JAX or Pathways job through a pathprof service.
+
+In the job: `attach`, `trace`, `start_trace` and `stop_trace`. In a notebook: `Client`.
+Importing this package imports neither JAX nor anything outside the standard library.
+"""
+
+from ._attach import attach
+from ._errors import Error
+from ._in_code import start_trace, stop_trace, trace
+
+__version__ = "1.0.0"
+__all__ = ["Error", "attach", "start_trace", "stop_trace", "trace"]

@@ -1,0 +1,48 @@
+"""The launcher: runs a program as Python would, with the agent attached."""
+
+import os
+import runpy
+import sys
+
+from . import attach
+
+USAGE = """\
+usage: python -m pathprof SCRIPT [ARGUMENT...]
+       python -m pathprof -m MODULE [ARGUMENT...]
+
+Runs a JAX program with the pathprof agent attached. The agent dials the service at PATHPROF_URL
+(default http://127.0.0.1:8642), and appears there as PATHPROF_TARGET (default "default")."""
+
+
+def run_module(module: str, arguments: list[str]) -> None:
+    sys.argv[:] = [module, *arguments]
+    runpy.run_module(module, run_name="__main__", alter_sys=True)
+
+
+def run_script(script: str, arguments: list[str]) -> None:
+    sys.argv[:] = [script, *arguments]
+    if not getattr(sys.flags, "safe_path", sys.flags.isolated):
+        sys.path[0] = os.path.dirname(os.path.realpath(script))
+    runpy.run_path(script, run_name="__main__")
+
+
+def main() -> None:
+    match sys.argv[1:]:
+        case ["-h" | "--help"]:
+            print(USAGE)
+        case ["-m", module, *arguments]:
+            attach()
+            run_module(module, arguments)
+        case [script, *arguments] if os.path.exists(script):
+            attach()
+            run_script(script, arguments)
+        case [script, *_] if not script.startswith("-"):
+            print(f"pathprof: there is no script {script!r}\n{USAGE}", file=sys.stderr)
+            sys.exit(2)
+        case _:
+            print(USAGE, file=sys.stderr)
+            sys.exit(2)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,155 @@
+"""What the job's step markers say about its computation.
+
+A marker shows when a step was dispatched, which can be long before it ran. A job that waits for
+its devices only now and then marks a *burst* of steps at once and then falls silent. What holds
+for every job is that it is equally far ahead at the end of each such wait, so between two of them
+it computed as many steps as it marked. A loop that waits in every step has bursts of one.
+"""
+
+import bisect
+import collections
+import functools
+import itertools
+import math
+import time
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+HISTORY = 512  # Steps.
+LONGEST_BURST = 128  # Waits that are rarer than one in this many steps are pauses.
+DISPATCH_DEPTH = 40  # JAX runs up to 32 computations ahead of its devices.
+
+
+class Burst(NamedTuple):
+    start: float
+    end: float
+    steps: int
+
+    @property
+    def pace(self) -> float:
+        return (self.end - self.start) / self.steps
+
+
+def typical_wait(marks: Sequence[float], now: float) -> float:
+    """The length of the gap between markers in which the job spends its median moment."""
+    recent = [*marks[-HISTORY:], now]
+    gaps = sorted(b - a for a, b in itertools.pairwise(recent[1:]))  # The first step compiles.
+    del gaps[len(gaps) - len(gaps) // LONGEST_BURST :]
+    totals = list(itertools.accumulate(gaps))
+    return gaps[bisect.bisect_left(totals, totals[-1] / 2)] if gaps else 0
+
+
+def find_bursts(marks: Sequence[float], wait: float) -> list[Burst]:
+    """The bursts that have ended: each takes at least half of a typical wait."""
+    bursts, first = [], 0
+    for index, mark in enumerate(marks):
+        if mark - marks[first] > wait / 2:
+            bursts.append(Burst(marks[first], mark, index - first))
+            first = index
+    return bursts
+
+
+def steps_computed(marks: Sequence[float], since: float, now: float) -> float:
+    """A cautious count of the steps' worth of computation done after `since`."""
+    if len(marks) < 2 or _may_be_first_burst(marks, since):
+        return 0
+    bursts = find_bursts(marks, typical_wait(marks, now))
+    inside = [burst for burst in bursts if burst.end > since]
+    if not inside:
+        return 0
+    # Part of the first burst ran earlier, and at the old pace if the job has just slowed down.
+    first, earlier = inside[0], bursts[: -len(inside)]
+    fastest = min(burst.pace for burst in [first, *earlier[-1:]])
+    missed = min(first.steps, max(since - first.start, 0) / fastest)
+    marked = sum(burst.steps for burst in inside) - missed
+    # Markers also come early while the job builds up its lead, but the clock can't be fooled.
+    recent = bursts[-6:]
+    pace = (recent[-1].end - recent[0].start) / sum(burst.steps for burst in recent)
+    return min(marked, (recent[-1].end - since) / max(pace, recent[-1].pace))
+
+
+def best_delay(marks: Sequence[float], steps: int, now: float) -> float:
+    """How long to wait so that `steps` steps are over just as a burst ends and proves it."""
+    bursts = find_bursts(marks, typical_wait(marks, now))[-2:]
+    if len(bursts) < 2 or min(burst.steps for burst in bursts) < 4:
+        return 0
+    size, pace = bursts[-1].steps, min(burst.pace for burst in bursts)
+    spare = -steps % size
+    position = (now - bursts[-1].end) / pace
+    return (0.8 * spare - 1 - position) % size * pace if position < size else 0
+
+
+def _may_be_first_burst(marks: Sequence[float], since: float) -> bool:
+    """A job that has just begun, and hardly spent any time, may not have waited at all yet."""
+    warm_up = marks[1] - min(since, marks[0])
+    return len(marks) < DISPATCH_DEPTH and marks[-1] - marks[1] < warm_up / 10
+
+
+class StepLog:
+    """The times of the latest markers. The job's threads only append, which takes no lock."""
+
+    def __init__(self) -> None:
+        self._marks: collections.deque[float] = collections.deque(maxlen=HISTORY)
+        self._disturbances: collections.deque[Disturbance] = collections.deque(maxlen=256)
+        self._reported = -math.inf
+
+    def follow(self, annotation: Any) -> None:
+        """Hooks the class StepTraceAnnotation, which covers every name that it is imported by."""
+        begin, record, clock = annotation.__init__, self._marks.append, time.monotonic
+        last_name = last_number = None
+
+        @functools.wraps(begin)
+        def __init__(self: Any, name: str, **kwargs: Any) -> None:
+            nonlocal last_name, last_number
+            # A second name for the same number is a part of that step. The number can be a JAX
+            # array, which == would send to a device.
+            number = kwargs.get("step_num")
+            if number is not last_number or number is None or name == last_name:
+                last_name, last_number = name, number
+                record(clock())
+            begin(self, name, **kwargs)
+
+        annotation.__init__ = __init__
+
+    def marks(self, after: float = -math.inf) -> list[float]:
+        marks = list(self._marks)
+        return marks[bisect.bisect_right(marks, after) :]
+
+    def disturb(self) -> "Disturbance":
+        """Keeps steps out of `take_times` from now until the result is closed."""
+        disturbance = Disturbance(time.monotonic())
+        self._disturbances.append(disturbance)
+        return disturbance
+
+    def take_times(self) -> list[float]:
+        """The undisturbed step times in ms since the last call. A burst gives one, its mean."""
+        marks = self.marks()
+        if not marks or marks[-1] <= self._reported:
+            return []
+        wait = typical_wait(marks, time.monotonic())
+        bursts = find_bursts(marks[bisect.bisect_left(marks, self._reported) :], wait)
+        if not bursts:
+            return []
+        self._reported = bursts[-1].end
+        for span in list(self._disturbances):
+            if span.end >= bursts[0].start:
+                bursts = [b for b in bursts if b.end < span.start or b.start > span.end]
+            if not bursts:
+                break
+        return [round(burst.pace * 1000, 3) for burst in bursts]
+
+
+class Disturbance:
+    """A time in which tracing may have slowed the job. Also a context manager."""
+
+    def __init__(self, start: float):
+        self.start, self.end = start, math.inf
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.end = time.monotonic()
