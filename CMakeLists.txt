@@ -45,6 +45,7 @@ function(add_layer name)
 endfunction()
 
 add_layer(core ${LIB_jansson} ${LIB_curl} Threads::Threads m)
+add_layer(analysis core ${LIB_z})
 add_layer(storage core ${LIB_sqlite3})
 
 if(PATHPROF_TESTS OR PATHPROF_FUZZ)

@@ -1,0 +1,43 @@
+#include "server/terminal.h"
+
+#include <ctype.h>
+
+#include "core/text.h"
+
+void terminal_line(FILE *stream, const char *format, ...)
+{
+    char line[2048];
+    va_list arguments;
+
+    va_start(arguments, format);
+    text_vprint(line, sizeof line, format, arguments);
+    va_end(arguments);
+    for (const unsigned char *at = (unsigned char *)line; *at; at++) {
+        const bool wide_control = at[0] == 0xC2 && at[1] < 0xA0; /* U+0080 to U+009F */
+
+        fputc(wide_control || iscntrl(*at) ? '?' : *at, stream);
+        at += wide_control;
+    }
+    fputc('\n', stream);
+}
+
+int terminal_fail(const char *command, const struct error *error)
+{
+    terminal_line(stderr, "pathprof %s: %s", command, error->message);
+    if (*error_advice(error))
+        terminal_line(stderr, "%s", error_advice(error));
+    return 1;
+}
+
+int terminal_misuse(const char *command, const char *format, ...)
+{
+    char message[512];
+    va_list arguments;
+
+    va_start(arguments, format);
+    text_vprint(message, sizeof message, format, arguments);
+    va_end(arguments);
+    terminal_line(stderr, "pathprof %s: %s", command, message);
+    terminal_line(stderr, "See pathprof %s --help.", command);
+    return 2;
+}
