@@ -11,6 +11,7 @@ import pytest
 pytest.register_assert_rewrite("harness", "standins")
 
 import harness  # noqa: E402
+import standins  # noqa: E402
 
 
 def pytest_addoption(parser):
@@ -85,3 +86,25 @@ def spawn(launch):
         return harness.Process(command, folder / "output.log", **options)
 
     return launch("process", start)
+
+
+@pytest.fixture
+def storage(keep):
+    """Cloud Storage with one empty bucket, gs://bucket. Give a service `env=storage.env`."""
+    return keep(standins.CloudStorage())
+
+
+@pytest.fixture
+def host(keep, storage):
+    """One stand-in JAX host. For more, `keep(standins.JaxHost())`."""
+    return keep(standins.JaxHost(storage=storage))
+
+
+@pytest.fixture
+def proxy(keep, storage):
+    return keep(standins.PathwaysProxy(storage))
+
+
+@pytest.fixture
+def profiling_server(keep, storage):
+    return keep(standins.ProfilingServer(storage))

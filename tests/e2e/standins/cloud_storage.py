@@ -1,0 +1,167 @@
+"""The part of Cloud Storage's JSON API that reads, and the metadata server's tokens."""
+
+import base64
+import collections
+import re
+import secrets
+import time
+from dataclasses import dataclass
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+from .servers import HttpServer
+
+_TOKEN_PATH = "/computeMetadata/v1/instance/service-accounts/default/token"
+_API_PATH = re.compile(r"(?:/download)?/storage/v1/b/([^/]+)(/o)?(?:/([^/]+))?")
+_REASONS = {400: "invalid", 401: "authError", 403: "forbidden", 404: "notFound"}
+
+
+@dataclass
+class Request:
+    path: str
+    query: dict
+    headers: object
+    status: int | None = None
+
+
+class _Refusal(Exception):
+    """A status and a message."""
+
+
+class CloudStorage(HttpServer):
+    """Serves `buckets`, which maps each name to its objects. To script it, set at any time:
+
+    page_size      the most entries in a page of a listing
+    needs_token    whether a request must bear a live token
+    token_seconds  how long a new token lasts
+    failures       what to do to the next requests, in order: a status, "cut" or None
+    denied         buckets that answer 403
+
+    It records `requests`, and counts the metadata server's in `tokens_served`.
+    """
+
+    def __init__(self, *buckets, needs_token=False):
+        self.buckets = {name: {} for name in buckets or ["bucket"]}
+        self.page_size = 1000
+        self.needs_token = needs_token
+        self.token_seconds = 3600
+        self.failures = collections.deque()
+        self.denied = set()
+        self.requests = []
+        self.tokens_served = 0
+        self._expiry = {}
+        self.start()
+
+    @property
+    def url(self):
+        return f"http://{self.address}"
+
+    @property
+    def env(self):
+        """The variables that point a program here."""
+        return {"STORAGE_EMULATOR_HOST": self.url, "GCE_METADATA_HOST": self.address}
+
+    def has_bucket(self, location):
+        return _split(location)[0] in self.buckets
+
+    def write(self, location, data):
+        bucket, name = _split(location)
+        self.buckets[bucket][name] = data
+
+    def read(self, location):
+        bucket, name = _split(location)
+        return self.buckets[bucket][name]
+
+    def new_token(self):
+        token = f"ya29.{secrets.token_hex(16)}"
+        self._expiry[token] = time.monotonic() + self.token_seconds
+        return token
+
+    def revoke_tokens(self):
+        self._expiry.clear()
+
+    def _handle(self, exchange):
+        url = urlsplit(exchange.path)
+        if url.path == _TOKEN_PATH:
+            return self._serve_token(exchange)
+        request = Request(url.path, dict(parse_qsl(url.query)), exchange.headers)
+        self.requests.append(request)
+        failure = self.failures.popleft() if self.failures else None
+        try:
+            if isinstance(failure, int):
+                raise _Refusal(failure, "Please try again.")
+            request.status, body, headers = self._answer(request)
+        except _Refusal as refusal:
+            request.status, body, headers = refusal.args[0], _error(*refusal.args), None
+        exchange.reply(request.status, body, headers, cut=failure == "cut")
+
+    def _serve_token(self, exchange):
+        flavor = {"Metadata-Flavor": "Google"}
+        if exchange.headers["Metadata-Flavor"] != "Google":
+            return exchange.reply(403, b"Missing Metadata-Flavor:Google header.", flavor)
+        self.tokens_served += 1
+        token = {"access_token": self.new_token(), "expires_in": self.token_seconds}
+        exchange.reply(200, token | {"token_type": "Bearer"}, flavor)
+
+    def _answer(self, request):
+        self._authenticate(request.headers["Authorization"])
+        if not (match := _API_PATH.fullmatch(request.path)):
+            raise _Refusal(404, "Not Found")
+        bucket, about_objects, name = match.groups()
+        if bucket not in self.buckets:
+            raise _Refusal(404, "The specified bucket does not exist.")
+        if bucket in self.denied or not about_objects:  # No object role grants buckets.get.
+            raise _Refusal(403, "The caller does not have access to the bucket.")
+        if name is None:
+            return 200, self._list(bucket, request.query), None
+        if (name := unquote(name)) not in self.buckets[bucket]:
+            raise _Refusal(404, f"No such object: {bucket}/{name}")
+        if request.query.get("alt") == "media":
+            return _media(self.buckets[bucket][name], request.headers["Range"])
+        return 200, self._describe(bucket, name), None
+
+    def _authenticate(self, header):
+        if header is None and not self.needs_token:
+            return
+        if self._expiry.get((header or "").removeprefix("Bearer "), 0) < time.monotonic():
+            raise _Refusal(401, "Invalid Credentials")
+
+    def _list(self, bucket, query):
+        prefix, delimiter = query.get("prefix", ""), query.get("delimiter")
+        after = base64.b64decode(query.get("pageToken", ""), validate=True).decode()
+        entries = {}  # Whether each name is an object, or else a folder.
+        for name in list(self.buckets[bucket]):
+            if name.startswith(prefix) and name >= query.get("startOffset", ""):
+                end = name.find(delimiter, len(prefix)) if delimiter else -1
+                entries[name if end < 0 else name[: end + len(delimiter)]] = end < 0
+        names = sorted(name for name in entries if name > after)
+        shown = names[: min(self.page_size, int(query.get("maxResults", 1000)))]
+        page = {
+            "kind": "storage#objects",
+            "items": [self._describe(bucket, name) for name in shown if entries[name]],
+            "prefixes": [name for name in shown if not entries[name]],
+            "nextPageToken": names != shown and base64.b64encode(shown[-1].encode()).decode(),
+        }
+        return {key: value for key, value in page.items() if value}
+
+    def _describe(self, bucket, name):
+        size = str(len(self.buckets[bucket][name]))  # The API quotes 64-bit numbers.
+        return {"kind": "storage#object", "bucket": bucket, "name": name, "size": size}
+
+
+def _split(location):
+    bucket, _, name = location.removeprefix("gs://").partition("/")
+    return bucket, name
+
+
+def _error(status, message):
+    detail = {"message": message, "reason": _REASONS.get(status, "backendError")}
+    return {"error": {"code": status, "message": message, "errors": [detail]}}
+
+
+def _media(data, wanted):
+    if not (match := re.fullmatch(r"bytes=(\d+)-(\d*)", wanted or "")):
+        return 200, data, None
+    first, last = int(match[1]), min(int(match[2] or len(data)), len(data) - 1)
+    if first > last:
+        raise _Refusal(416, "The requested range cannot be satisfied.")
+    return 206, data[first : last + 1], {"Content-Range": f"bytes {first}-{last}/{len(data)}"}
