@@ -5,8 +5,9 @@ Importing this package imports neither JAX nor anything outside the standard lib
 """
 
 from ._attach import attach
+from ._client import Client, Comparison, Trace
 from ._errors import Error
 from ._in_code import start_trace, stop_trace, trace
 
 __version__ = "1.0.0"
-__all__ = ["Error", "attach", "start_trace", "stop_trace", "trace"]
+__all__ = ["Client", "Comparison", "Error", "Trace", "attach", "start_trace", "stop_trace", "trace"]
