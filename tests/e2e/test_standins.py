@@ -86,8 +86,8 @@ def test_jaxlib_sees_the_faults_of_the_proxy(proxy, jaxlib_trace):
         "reject": "Bad PluginProgram",
         "fail_start": "could not start",
         "fail_stop": "could not stop",
-        "drop_stop": "session was lost",
-        "busy": "already has a client",
+        "drop_stop": "was terminated",
+        "busy": "Unable to establish connection",
     }.items():
         assert words in jaxlib_trace(REQUEST)
 
@@ -98,7 +98,7 @@ def test_the_proxy_serves_one_client_and_can_hang_its_stop(proxy, script_job):
     first.send(json.dumps(REQUEST))
     wait_until(lambda: proxy.stops, "the stop")
     second.send(json.dumps(REQUEST))
-    second.wait_for_output("outcome 0: .*already has a client")
+    second.wait_for_output("outcome 0: .*Unable to establish connection")
     assert "outcome" not in first.output
     proxy.fault = None
     first.wait_for_output("outcome 0: traced")

@@ -1,0 +1,92 @@
+# shellcheck shell=bash
+# Linters, tests, fuzzers and benchmarks.
+
+# The tests that put the service's threads to work, and so are worth running under TSan.
+RACE_TESTS=(tests/e2e/test_{grpc,http_route,ifrt,lifecycle,results,storage,triggers}.py)
+
+# sources PATTERN: the project's files with such a name, each ended by a NUL.
+sources() {
+    find . \( -path './build*' -o -name '.?*' \) -prune -o -type f -name "$1" -print0
+}
+
+check_c_format() {
+    sources '*.[ch]' | xargs -0 clang-format --dry-run --Werror
+}
+
+check_c_code() {
+    sources '*.c' | xargs -0 -t -n 1 -P "$(nproc)" clang-tidy -p build-test --quiet 2>&1 |
+        grep --line-buffered -v 'warnings\? generated'
+}
+
+check_shell() {
+    sources '*.sh' | xargs -0 shellcheck --external-sources run .ci/run
+}
+
+run_lint() {
+    need_packages clang-format clang-tidy shellcheck
+    use_test_python
+    build_sanitized # clang-tidy reads its commands and generated headers.
+    step "clang-format" check_c_format
+    step "shellcheck" check_shell
+    step "ruff check" "$PYTHON" -m ruff check .
+    step "ruff format" "$PYTHON" -m ruff format --diff .
+    step "mypy" "$PYTHON" -m mypy --strict python/pathprof python/autoattach demo
+    step "clang-tidy" check_c_code
+}
+
+run_fuzz() {
+    local seconds=${1-60} source name inputs
+    [[ $seconds =~ ^[1-9][0-9]*$ ]] || die "usage: ./run fuzz [SECONDS]"
+    build_fuzzers
+    for source in tests/fuzz/*_fuzz.c; do
+        name=$(basename "$source" _fuzz.c)
+        inputs=("build-fuzz/corpus/$name") # The first folder is the one that grows.
+        mkdir -p "${inputs[0]}"
+        [[ ! -d tests/fuzz/seeds/$name ]] || inputs+=("tests/fuzz/seeds/$name")
+        [[ ! -e tests/fuzz/$name.dict ]] || inputs+=("-dict=tests/fuzz/$name.dict")
+        step "Fuzzing $name for $seconds s" "build-fuzz/tests/${name}_fuzz" "${inputs[@]}" \
+            -max_total_time="$seconds" -timeout=25 -artifact_prefix="build-fuzz/$name-"
+    done
+}
+
+prepare_end_to_end() {
+    need_packages curl dpkg-dev file fonts-dejavu-core git prometheus prometheus-alertmanager sqlite3
+    want_packages chromium chromium-driver
+    use_test_python
+    use_kubernetes_tools
+    run_build
+}
+
+# end_to_end BUILD_FOLDER PYTEST_ARGUMENT...
+end_to_end() {
+    say "End-to-end tests of $1/pathprof"
+    PATHPROF_BINARY=$PWD/$1/pathprof "$PYTHON" -m pytest "${@:2}"
+}
+
+run_test() {
+    prepare_end_to_end
+    if (($#)); then
+        build_sanitized
+        end_to_end build-test "$@"
+        return
+    fi
+    run_lint
+    say "Unit tests"
+    ctest --test-dir build-test --output-on-failure --no-tests=error --parallel "$(nproc)"
+    run_fuzz 5
+    end_to_end build-test --numprocesses=auto --maxprocesses=4 --dist=worksteal
+}
+
+run_prove() {
+    prepare_end_to_end
+    end_to_end build tests/e2e/test_faults*.py --full --verbose
+    build_for_races
+    TSAN_OPTIONS="suppressions='$PWD/tests/tsan.supp'" end_to_end build-tsan "${RACE_TESTS[@]}"
+}
+
+run_bench() {
+    need_packages nginx-light wrk
+    use_test_python
+    run_build
+    PATH=$PATH:/usr/sbin PATHPROF_BINARY=$PWD/build/pathprof "$PYTHON" tests/bench/main.py "$@"
+}

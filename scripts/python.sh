@@ -1,0 +1,50 @@
+# shellcheck shell=bash
+# Finding a Python with JAX. Nothing is ever installed into one of the user's own.
+
+JAX_VERSION=0.10.2
+TEST_PACKAGES=(
+    fastapi google-cloud-storage grpcio jsonschema mypy pip protobuf pytest pytest-xdist pyyaml
+    ruff selenium setuptools uvicorn wheel
+)
+
+# has_packages PYTHON PACKAGE...: those, and a JAX that has all the profiler's options.
+has_packages() {
+    "$1" - "${@:2}" 2>/dev/null <<'END'
+import re, sys
+from importlib.metadata import version
+
+for package in "jaxlib", *sys.argv[1:]:
+    version(package)
+sys.exit([int(part) for part in re.findall(r"\d+", version("jax"))] < [0, 9, 2])
+END
+}
+
+# use_python PACKAGE...: sets PYTHON to one that has JAX and those packages.
+use_python() {
+    local own=$CACHE/python
+    for PYTHON in python3 python "$own/bin/python"; do
+        if has_packages "$PYTHON" "$@"; then
+            PYTHON=$("$PYTHON" -c 'import sys; print(sys.executable)')
+            return
+        fi
+    done
+    if have micromamba && [[ ! -e $own/pyvenv.cfg ]]; then
+        step "Installing JAX${1+ and the test tools} in $own (about 1 GB, once)" \
+            conda_install "$own" python=3.12 "jax=$JAX_VERSION" "jaxlib=$JAX_VERSION=cpu*" "$@"
+    else
+        [[ -x $own/bin/pip ]] || make_venv "$own"
+        step "Installing JAX${1+ and the test tools} in $own (about 600 MB, once)" \
+            "$PYTHON" -m pip install "jax==$JAX_VERSION" "$@"
+    fi
+}
+
+make_venv() {
+    python3 -c 'import ensurepip' 2>/dev/null || need_packages python3 python3-venv
+    python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
+        die "JAX $JAX_VERSION needs Python 3.11 or later: put one on PATH, or install micromamba"
+    step "Making a Python environment in $1" python3 -m venv "$1"
+}
+
+use_test_python() {
+    use_python "${TEST_PACKAGES[@]}"
+}
