@@ -1,0 +1,57 @@
+/* Any bytes give a summary or a clear error, and whatever has a summary exports as valid JSON. */
+#include <stdlib.h>
+
+#include "core/json.h"
+#include "tests/support/gunzip_export.h"
+#include "tests/support/xspace_builder.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+/* Chance alone seldom nests five messages, so the input is also tried as part of a sound file. */
+static void plant(struct builder *builder, const uint8_t *data, size_t size)
+{
+    static const char *const planes[] = {"/host:CPU", "/device:TPU:0", "/device:GPU:0", "Task Environment"};
+    static const char *const lines[] = {"XLA Ops", "XLA Modules", "Steps", "Stream #1"};
+    struct buffer *const places[] = {&builder->event, &builder->line, &builder->plane, &builder->metadata};
+
+    build_plane(builder, planes[data[0] & 3]);
+    build_integer(builder, "profile_start_time", 1);
+    build_description(builder, "%dot = dot()", "dot", "convolution");
+    build_line(builder, lines[data[0] >> 2 & 3], 0);
+    build_event(builder, "%dot = dot()", 0, 1);
+    build_reference(builder, "hlo_op", "dot");
+    build_integer(builder, "step_num", 0);
+    buffer_add(places[data[0] >> 4 & 3], data + 1, size - 1);
+}
+
+static void check(const struct xplane_files *files)
+{
+    struct error error = {0};
+    json_auto_t *digest = NULL, *export = gunzip_export(files, 4096, &error);
+
+    if (digest_make(files, false, &digest, &error) < 0) {
+        if (error.code != ERROR_CORRUPT_TRACE && error.code != ERROR_EMPTY_TRACE)
+            abort();
+        return;
+    }
+
+    json_auto_t *summary = digest_summary(digest), *comparison = digest_compare(digest, digest);
+
+    if (!export || !comparison || json_get_integer(summary, "events") <= 0)
+        abort();
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    AUTO_BUILDER struct builder whole = {0}, planted = {0};
+
+    build_host(&whole, "whole");
+    build_bytes(&whole, data, size);
+    check(builder_files(&whole));
+    if (size > 0) {
+        build_host(&planted, "planted");
+        plant(&planted, data, size);
+        check(builder_files(&planted));
+    }
+    return 0;
+}

@@ -1,0 +1,78 @@
+/* What the tests of analysis/ share. */
+#pragma once
+
+#include <math.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#include <cmocka.h>
+
+#include "core/json.h"
+#include "tests/support/xspace_builder.h"
+
+#define TEST(name) static void name(void **state __attribute__((unused)))
+
+#define assert_near(value, expected, tolerance)                                            \
+    do {                                                                                   \
+        if (!(fabs((double)(value) - (double)(expected)) <= (tolerance)))                  \
+            fail_msg("%s is %.9g, not %.9g", #value, (double)(value), (double)(expected)); \
+    } while (0)
+
+#define assert_figure(object, key, expected)                                                                 \
+    assert_near(json_is_number(json_object_get(object, key)) ? json_get_number(object, key) : NAN, expected, \
+                1e-6)
+
+static inline void assert_mentions(const char *text, const char *part)
+{
+    if (!strstr(text, part))
+        fail_msg("\"%s\" lacks \"%s\"", text, part);
+}
+
+static inline json_t *row(const json_t *object, const char *key, size_t index)
+{
+    return json_array_get(json_object_get(object, key), index);
+}
+
+static inline size_t row_count(const json_t *object, const char *key)
+{
+    return json_array_size(json_object_get(object, key));
+}
+
+/* As it comes back from the database. */
+static inline json_t *digest_of(const struct xplane_files *files, bool expect_devices)
+{
+    json_auto_t *digest = NULL;
+    struct error error = {0};
+
+    if (digest_make(files, expect_devices, &digest, &error) < 0)
+        fail_msg("%s", error.message);
+
+    AUTO_FREE char *text = json_print(digest);
+
+    return json_loads(text, 0, NULL);
+}
+
+static inline json_t *summary_of(struct builder *builder)
+{
+    json_auto_t *digest = digest_of(builder_files(builder), false);
+
+    return digest_summary(digest);
+}
+
+/* A host with one TPU, whose steps are a matmul and then a reduce of 1 ms, with no gap. */
+static inline void build_tpu_host(struct builder *builder, const char *name, int steps, double step_ms)
+{
+    build_host(builder, name);
+    build_plane(builder, "/device:TPU:0");
+    build_line(builder, "Steps", 0);
+    for (int i = 0; i < steps; i++)
+        build_event(builder, "step", i * MS(step_ms), MS(step_ms));
+    build_line(builder, "XLA Ops", 0);
+    for (int i = 0; i < steps; i++) {
+        build_event(builder, "matmul", i * MS(step_ms), MS(step_ms - 1));
+        build_event(builder, "reduce", (i + 1) * MS(step_ms) - MS(1), MS(1));
+    }
+}
