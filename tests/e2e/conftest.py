@@ -5,6 +5,7 @@ Every log is printed at the end, which pytest shows only when the test has faile
 
 import contextlib
 import itertools
+import socket
 
 import pytest
 
@@ -108,3 +109,16 @@ def proxy(keep, storage):
 @pytest.fixture
 def profiling_server(keep, storage):
     return keep(standins.ProfilingServer(storage))
+
+
+@pytest.fixture
+def service(serve, host):
+    """A service whose one target is `host`."""
+    return serve("--target", host.url)
+
+
+@pytest.fixture
+def silent_port():
+    """Accepts connections and never says a word, like a port-forward to a pod that is gone."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        yield listener.getsockname()[1]

@@ -1,8 +1,10 @@
 """A stand-in proves something only if real clients take it for the real thing."""
 
+import importlib.util
 import json
-import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import grpc
 import pytest
@@ -10,7 +12,7 @@ from google.api_core import exceptions
 from google.auth.credentials import AnonymousCredentials
 from google.cloud import storage as google_storage
 from google.oauth2.credentials import Credentials
-from harness import PATIENCE, Client, wait_until
+from harness import PATIENCE, Client, free_port, wait_until
 from jax.profiler import ProfileData
 from standins import JaxHost, make_xspace
 from standins.messages import message_class, proxy_class
@@ -221,18 +223,50 @@ def test_tokens_come_from_the_metadata_server_and_expire(storage):
         assert Client(storage.port, refused).get("/storage/v1/b/bucket/o").status == 401
 
 
-def test_the_profiling_server_blocks_and_serves_one_trace(profiling_server, storage):
-    client = Client(profiling_server.port)
+# Its server, with nothing that needs orbax, a computation or cloud credentials.
+PATHWAYSUTILS_SERVER = """
+    import sys, unittest.mock
+    sys.modules["pathwaysutils._initialize"] = unittest.mock.Mock()
+    from pathwaysutils import profiling, proxy_backend
+    profiling._original_start_trace = profiling._original_stop_trace = lambda **_: None
+    profiling._first_profile_start = False
+    proxy_backend.register_backend_factory()
+    profiling.start_server(int(sys.argv[1]))
+    input()
+"""
+
+
+@pytest.fixture(params=["real", "stand-in"])
+def profiling_port(request, profiling_server, proxy, script_job):
+    if request.param == "stand-in":
+        profiling_server.token = "token"
+        return profiling_server.port
+    if not (package := importlib.util.find_spec("pathwaysutils")):
+        pytest.skip("pathwaysutils is not installed")
+    port = free_port()
+    env = proxy.job_env | {
+        "PYTHONPATH": Path(package.origin).parents[1],
+        "PATHWAYS_PROFILING_SERVER_HOST": "127.0.0.1",
+        "PATHWAYS_PROFILING_AUTH_TOKEN": "token",
+    }
+    script_job(PATHWAYSUTILS_SERVER, port, env=env).wait_for_output("Uvicorn running")
+    return port
+
+
+def test_the_profiling_server_behaves_as_that_of_pathwaysutils(profiling_port, storage):
+    client = Client(profiling_port, "token")
     body = {"duration_ms": 50, "repository_path": "gs://bucket/logs"}
+    assert (client.get("/").status, client.get("/profiling").status) == (404, 405)
+    assert client.with_token("wrong").post("/profiling", body).status == 401
+    assert client.post("/profiling", {"duration_ms": 50}).status == 422
+    refusal = client.post("/profiling", body | {"repository_path": "/local"})
+    assert (refusal.status, refusal.text) == (500, "Internal Server Error")
+
     began = time.monotonic()
     assert client.post("/profiling", body).expect(200) == {"response": "profiling completed"}
     assert time.monotonic() - began >= 0.05
     assert len(storage.buckets["bucket"]) == 2
 
-    profiling_server.fault = "hang"
-    first = threading.Thread(target=client.post, args=["/profiling", body])
-    first.start()
-    wait_until(lambda: profiling_server.capturing)
-    assert client.post("/profiling", body).status == 500
-    profiling_server.fault = None
-    first.join()
+    with ThreadPoolExecutor(2) as pool:
+        rivals = pool.map(client.post, ["/profiling"] * 2, [body | {"duration_ms": 1000}] * 2)
+        assert sorted(reply.status for reply in rivals) == [200, 500]

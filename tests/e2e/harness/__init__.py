@@ -6,7 +6,8 @@ It needs only the standard library. Whatever it starts is a context manager, so 
         trace = service.trace(duration_ms=100)
 """
 
-from .client import Client, Reply, succeeded, trace_files, warning_codes
+from .checks import failed, file_names, succeeded, trace_files, unix_ms, warning_codes
+from .client import Client, Reply
 from .jobs import Job, demo_job, script_job
 from .paths import BINARY, DEMO, ROOT, SHARED
 from .ports import free_port, is_listening, nowhere
@@ -27,6 +28,8 @@ __all__ = [
     "Service",
     "demo_job",
     "environment",
+    "failed",
+    "file_names",
     "free_port",
     "is_listening",
     "nowhere",
@@ -35,6 +38,7 @@ __all__ = [
     "script_job",
     "succeeded",
     "trace_files",
+    "unix_ms",
     "wait_until",
     "warning_codes",
 ]

@@ -3,8 +3,8 @@
 import http.client
 import json
 from dataclasses import dataclass
-from pathlib import Path
 
+from .checks import succeeded
 from .wait import PATIENCE, wait_until
 
 ENDED = ("succeeded", "failed", "cancelled")
@@ -86,6 +86,11 @@ class Client:
         """Takes a trace and returns it once it has ended, well or not."""
         return self.wait(self.start_trace(**fields))
 
+    def good_trace(self, **fields):
+        """Takes a short trace as soon as the target is ready, and checks that it succeeds."""
+        self.wait_for_target(fields.get("target", "default"))
+        return succeeded(self.trace(**{"duration_ms": 20} | fields))
+
     # Below, `trace` is a trace or its id.
 
     def get_trace(self, trace):
@@ -143,18 +148,3 @@ def _ended(reply):
     trace = reply.expect(200)
     assert trace["state"] in ENDED, f"the trace has not ended: {trace}"
     return trace
-
-
-def succeeded(trace):
-    """Checks that the trace succeeded, and returns it."""
-    assert trace["state"] == "succeeded", trace
-    return trace
-
-
-def warning_codes(trace):
-    return [warning["code"] for warning in trace["warnings"]]
-
-
-def trace_files(trace):
-    """The paths of a local trace's files."""
-    return [Path(trace["output"]["location"], file["name"]) for file in trace["output"]["files"]]

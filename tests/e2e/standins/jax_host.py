@@ -69,6 +69,10 @@ class JaxHost(GrpcServer):
     def capturing(self):
         return self._profiler.locked()
 
+    def remember_terminate(self, session_id):
+        """As in JAX, one that finds no capture waits for the next with that session id."""
+        self._stops.add(session_id)
+
     def _methods(self):
         unary = grpc.unary_unary_rpc_method_handler
         return {
@@ -83,9 +87,8 @@ class JaxHost(GrpcServer):
         context.abort(grpc.StatusCode.UNIMPLEMENTED, "unimplemented.")
 
     def _terminate(self, request, _):
-        """As in JAX, one that finds no capture waits for the next with that session id."""
         self.terminates.append(request.session_id)
-        self._stops.add(request.session_id)
+        self.remember_terminate(request.session_id)
         return b""
 
     def _profile(self, request, context):
