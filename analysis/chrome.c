@@ -2,7 +2,6 @@
 
 #include <math.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/param.h>
 
 enum {
@@ -18,16 +17,18 @@ enum {
 
 static char *start_piece(struct chrome *chrome)
 {
-    if (chrome->capacity - chrome->size < PIECE_SIZE) {
-        chrome->capacity = 2 * (chrome->size + PIECE_SIZE);
-        chrome->text = memory_resize(chrome->text, chrome->capacity, 1);
+    struct buffer *text = &chrome->text;
+
+    if (text->capacity - text->size < PIECE_SIZE) {
+        text->capacity = 2 * (text->size + PIECE_SIZE);
+        text->data = memory_resize(text->data, text->capacity, 1);
     }
-    return chrome->text + chrome->size;
+    return text->data + text->size;
 }
 
 static void end_piece(struct chrome *chrome, const char *at)
 {
-    chrome->size = (size_t)(at - chrome->text);
+    chrome->text.size = (size_t)(at - chrome->text.data);
 }
 
 static char *put_unsigned(char *at, uint64_t number)
@@ -232,9 +233,4 @@ void chrome_begin(struct chrome *chrome)
 void chrome_end(struct chrome *chrome)
 {
     end_piece(chrome, PUT(start_piece(chrome), "\n]}\n"));
-}
-
-void chrome_clear(struct chrome *chrome)
-{
-    free(chrome->text);
 }

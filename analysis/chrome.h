@@ -1,5 +1,5 @@
 /* Writes the events of XSpaces as Chrome trace JSON: a process for each plane, a thread for each line.
- * The text is put together by hand because jansson would take twenty times as long. */
+ * The text is put together by hand, as a tree for each of millions of events would be slow. */
 #pragma once
 
 #include "analysis/xspace.h"
@@ -15,10 +15,9 @@ struct lane {
     int64_t ends_ns[CHROME_MAX_DEPTH]; /* of the events that are still open */
 };
 
-/* Starts as {0}. The caller takes text away as it likes, by setting size to 0. */
+/* Starts as {0}. The caller takes text away as it likes. */
 struct chrome {
-    char *text;
-    size_t size, capacity;
+    struct buffer text; /* with no NUL at its end */
 
     uint64_t last_id, pid; /* pid is 0 until the plane has an event */
     struct lane lanes[CHROME_MAX_LANES];
@@ -32,4 +31,3 @@ void chrome_add_event(struct chrome *chrome, struct xspace *space, int64_t line_
 void chrome_end_line(struct chrome *chrome, const struct xline *line);
 void chrome_end_plane(struct chrome *chrome, const char *host, const struct xplane *plane);
 void chrome_end(struct chrome *chrome);
-void chrome_clear(struct chrome *chrome);

@@ -70,4 +70,4 @@ struct survey {
 
 /* Fails as digest_make() does, but accepts a trace without events. */
 int survey_take(const struct xplane_files *files, struct survey **out, struct error *error);
-void survey_release(struct survey **survey);
+void survey_release(struct survey **variable);

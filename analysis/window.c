@@ -35,9 +35,9 @@ void window_fail_mangled(uint64_t offset, struct error *error)
               offset);
 }
 
-void window_fail_overrun(const struct window *window, struct extent message, struct error *error)
+void window_fail_field(const struct window *window, struct extent message, bool ran_out, struct error *error)
 {
-    if (message.end < window->source->size)
+    if (!ran_out || message.end < window->source->size)
         window_fail_mangled(message.at, error);
     else
         error_set(error, ERROR_CORRUPT_TRACE,

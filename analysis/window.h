@@ -24,9 +24,9 @@ void window_clear(struct window *window);
 /* Moves the window over at most WINDOW_SIZE bytes. */
 int window_move(struct window *window, struct extent wanted, struct error *error);
 
-/* Set ERROR_CORRUPT_TRACE: the bytes at an offset make no sense, or a field there is too long. */
+/* Set ERROR_CORRUPT_TRACE: the bytes at an offset, or the next field of a message, make no sense. */
 void window_fail_mangled(uint64_t offset, struct error *error);
-void window_fail_overrun(const struct window *window, struct extent message, struct error *error);
+void window_fail_field(const struct window *window, struct extent message, bool ran_out, struct error *error);
 
 /* The first bytes of an extent, at most limit <= WINDOW_SIZE. They last until the window is next used. */
 WIRE_INLINE int window_view(struct window *window, struct extent extent, size_t limit, struct wire *out,
@@ -56,11 +56,11 @@ WIRE_INLINE int window_next(struct window *window, struct extent *message, struc
     const uint8_t *start = head.at;
 
     if (!wire_head(&head, shape, field))
-        return window_fail_mangled(message->at, error), -1;
+        return window_fail_field(window, *message, head.at == head.end, error), -1;
     content->at = content->end = message->at + (uint64_t)(head.at - start);
     if (field->type == WIRE_BYTES) {
         if (field->value > message->end - content->at)
-            return window_fail_overrun(window, *message, error), -1;
+            return window_fail_field(window, *message, true, error), -1;
         content->end += field->value;
     }
     message->at = content->end;

@@ -130,9 +130,8 @@ TEST(every_cut_through_a_plane_is_corrupt)
         const struct error error = failure_of_bytes(builder.hosts[0].data, size);
 
         assert_int_equal(error.code, ERROR_CORRUPT_TRACE);
-        assert_mentions(error.message, "worker.xplane.pb");
+        assert_mentions(error.message, "worker.xplane.pb: cut short");
     }
-    assert_mentions(failure_of_bytes(builder.hosts[0].data, 50).message, "cut short");
 }
 
 TEST(foreign_files_are_corrupt)
