@@ -7,6 +7,10 @@ of them read, and lets no error of its own out.
 import os
 import sys
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from importlib.machinery import ModuleSpec  # noqa: F401
+
 HERE = os.path.dirname(os.path.abspath(__file__))
 
 
@@ -16,6 +20,7 @@ class Finder:
     attached = False
 
     def find_spec(self, name, path=None, target=None):
+        # type: (str, object, object) -> ModuleSpec | None
         if name == "pathprof":
             from importlib.machinery import PathFinder
 
@@ -36,6 +41,7 @@ class Finder:
 
 
 def run_hidden_sitecustomize():
+    # type: () -> None
     """Python loads only the first sitecustomize on its path, and Debian, for one, has its own."""
     ours, path = sys.modules.pop(__name__), sys.path[:]
     sys.path[:] = [entry for entry in path if os.path.abspath(entry) != HERE]

@@ -40,10 +40,13 @@ def typical_wait(marks: Sequence[float], now: float) -> float:
 
 
 def find_bursts(marks: Sequence[float], wait: float) -> list[Burst]:
-    """The bursts that have ended: each takes at least half of a typical wait."""
+    """The bursts that have ended: with a wait, or with a run of steps longer than one.
+
+    The job has then sped up, because a burst spends most of its time in its wait.
+    """
     bursts, first = [], 0
-    for index, mark in enumerate(marks):
-        if mark - marks[first] > wait / 2:
+    for index, (before, mark) in enumerate(itertools.pairwise(marks), 1):
+        if mark - before > wait / 2 or mark - marks[first] > wait * 1.2:
             bursts.append(Burst(marks[first], mark, index - first))
             first = index
     return bursts
@@ -53,19 +56,22 @@ def steps_computed(marks: Sequence[float], since: float, now: float) -> float:
     """A cautious count of the steps' worth of computation done after `since`."""
     if len(marks) < 2 or _may_be_first_burst(marks, since):
         return 0
+    since = max(since, marks[1])  # The first step compiles.
     bursts = find_bursts(marks, typical_wait(marks, now))
-    inside = [burst for burst in bursts if burst.end > since]
+    before = [burst for burst in bursts if burst.end <= since]
+    inside = bursts[len(before) :]
+    if len(bursts) > 1 and abs(bursts[-1].steps - bursts[-2].steps) > 1:
+        inside = inside[:-1]  # The job may only have run further ahead. The next burst will tell.
     if not inside:
         return 0
     # Part of the first burst ran earlier, and at the old pace if the job has just slowed down.
-    first, earlier = inside[0], bursts[: -len(inside)]
-    fastest = min(burst.pace for burst in [first, *earlier[-1:]])
-    missed = min(first.steps, max(since - first.start, 0) / fastest)
+    fastest = min(burst.pace for burst in [*before[-1:], inside[0]])
+    missed = min(inside[0].steps, (since - inside[0].start) / fastest)
     marked = sum(burst.steps for burst in inside) - missed
-    # Markers also come early while the job builds up its lead, but the clock can't be fooled.
+    # Markers come early while the job builds up its lead, so the time must have passed too.
     recent = bursts[-6:]
     pace = (recent[-1].end - recent[0].start) / sum(burst.steps for burst in recent)
-    return min(marked, (recent[-1].end - since) / max(pace, recent[-1].pace))
+    return min(marked, (inside[-1].end - since) / max(pace, recent[-1].pace))
 
 
 def best_delay(marks: Sequence[float], steps: int, now: float) -> float:
