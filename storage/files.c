@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "core/location.h"
+#include "core/text.h"
 #include "storage/gcs.h"
 #include "storage/local.h"
 
