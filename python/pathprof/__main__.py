@@ -3,6 +3,7 @@
 import os
 import runpy
 import sys
+import types
 
 from . import attach
 
@@ -23,7 +24,15 @@ def run_script(script: str, arguments: list[str]) -> None:
     sys.argv[:] = [script, *arguments]
     if not getattr(sys.flags, "safe_path", sys.flags.isolated):
         sys.path[0] = os.path.dirname(os.path.realpath(script))
-    runpy.run_path(script, run_name="__main__")
+    if os.path.isdir(script) or script.endswith((".pyc", ".pyz", ".zip")):
+        runpy.run_path(script, run_name="__main__")
+        return
+    # runpy would make __file__ relative, and take __main__ away from threads that outlive it.
+    module = sys.modules["__main__"] = types.ModuleType("__main__")
+    module.__file__ = os.path.abspath(script)
+    with open(script, "rb") as source:
+        code = compile(source.read(), module.__file__, "exec")
+    exec(code, vars(module))
 
 
 def main() -> None:

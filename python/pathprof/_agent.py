@@ -96,6 +96,8 @@ class Agent:
     def _poll(self) -> None:
         self._job_traces.reconcile()
         identity, began = self._shared.settings.identity(), time.monotonic()
+        if not self._connected:
+            self._shared.steps.drop_times()  # A slowdown that is long over must fire no rule.
         body = {**identity, **self._last_order, "steps_ms": self._shared.steps.take_times()}
         self._connected = True
         order = self._polls.call("POST", "/agent/v1/poll", body)["order"]

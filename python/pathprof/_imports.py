@@ -1,5 +1,6 @@
 """Runs code right after a module is imported, without importing it."""
 
+import importlib
 import sys
 from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec
@@ -16,8 +17,9 @@ def after_import(hooks: dict[str, Hook]) -> None:
     finder = _Finder(hooks)
     sys.meta_path.insert(0, finder)
     for name in hooks:
-        if module := sys.modules.get(name):
-            finder.loaded(name, module)
+        if sys.modules.get(name):
+            # If another thread is in the middle of importing it, this waits.
+            finder.loaded(name, importlib.import_module(name))
 
 
 class _Finder:

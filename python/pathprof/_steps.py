@@ -127,6 +127,10 @@ class StepLog:
         self._disturbances.append(disturbance)
         return disturbance
 
+    def drop_times(self) -> None:
+        if self._marks:
+            self._reported = self._marks[-1]
+
     def take_times(self) -> list[float]:
         """The undisturbed step times in ms since the last call. A burst gives one, its mean."""
         marks = self.marks()

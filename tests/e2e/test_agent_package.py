@@ -13,7 +13,7 @@ PROGRAM = """
 import pickle, sys, neighbour
 class Config: pass
 pickle.dumps(Config())
-print(__name__, sys.argv, sys.path[0], "jax" in sys.modules)
+print(__name__, __file__, sys.argv, sys.path[0], "jax" in sys.modules)
 sys.exit(3)
 """
 
