@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/param.h>
 
 enum {
@@ -17,18 +18,16 @@ enum {
 
 static char *start_piece(struct chrome *chrome)
 {
-    struct buffer *text = &chrome->text;
-
-    if (text->capacity - text->size < PIECE_SIZE) {
-        text->capacity = 2 * (text->size + PIECE_SIZE);
-        text->data = memory_resize(text->data, text->capacity, 1);
+    if (chrome->capacity - chrome->size < PIECE_SIZE) {
+        chrome->capacity = 2 * (chrome->size + PIECE_SIZE);
+        chrome->text = memory_resize(chrome->text, chrome->capacity, 1);
     }
-    return text->data + text->size;
+    return chrome->text + chrome->size;
 }
 
 static void end_piece(struct chrome *chrome, const char *at)
 {
-    chrome->text.size = (size_t)(at - chrome->text.data);
+    chrome->size = (size_t)(at - chrome->text);
 }
 
 static char *put_unsigned(char *at, uint64_t number)
@@ -96,6 +95,13 @@ static char *put_string(char *at, const char *text)
     return at;
 }
 
+static char *put_name(char *at, const struct name *name)
+{
+    if (!name->is_plain)
+        return put_string(at, name->text);
+    return PUT(mempcpy(PUT(at, "\""), name->text, name->length), "\"");
+}
+
 static char *put_value(char *at, struct xspace *space, const struct xstat *stat)
 {
     char text[VALUE_SIZE];
@@ -107,7 +113,7 @@ static char *put_value(char *at, struct xspace *space, const struct xstat *stat)
     case XSTAT_DOUBLE:
         return put_double(at, stat->bits);
     case XSTAT_REFERENCE:
-        return put_string(at, xspace_referent(space, stat)->text);
+        return put_name(at, xspace_referent(space, stat));
     case XSTAT_TEXT:
         name_copy(text, sizeof text, stat->bytes);
         return put_string(at, text);
@@ -130,7 +136,7 @@ static void add_args(struct chrome *chrome, struct xspace *space)
             continue;
         at = start_piece(chrome);
         at = any ? PUT(at, ",") : PUT(at, ",\"args\":{");
-        at = PUT(put_string(at, stat->name->text), ":");
+        at = PUT(put_name(at, stat->name), ":");
         end_piece(chrome, put_value(at, space, stat));
         any = true;
     }
@@ -178,7 +184,7 @@ void chrome_add_event(struct chrome *chrome, struct xspace *space, int64_t line_
     at = put_unsigned(PUT(at, ",\"tid\":"), thread_for(chrome, start_ns, end_ns));
     at = put_microseconds(PUT(at, ",\"ts\":"), start_ns);
     at = put_microseconds(PUT(at, ",\"dur\":"), end_ns - start_ns);
-    end_piece(chrome, put_string(PUT(at, ",\"name\":"), event->name->text));
+    end_piece(chrome, put_name(PUT(at, ",\"name\":"), event->name));
     if (event->name->more_size > 0 && event->name->note < DESCRIBED_EVENTS) {
         event->name->note++;
         xspace_describe(space);
@@ -233,4 +239,9 @@ void chrome_begin(struct chrome *chrome)
 void chrome_end(struct chrome *chrome)
 {
     end_piece(chrome, PUT(start_piece(chrome), "\n]}\n"));
+}
+
+void chrome_clear(struct chrome *chrome)
+{
+    free(chrome->text);
 }

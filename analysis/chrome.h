@@ -15,9 +15,10 @@ struct lane {
     int64_t ends_ns[CHROME_MAX_DEPTH]; /* of the events that are still open */
 };
 
-/* Starts as {0}. The caller takes text away as it likes. */
+/* Starts as {0}. The caller takes text away as it likes, by setting size to 0. */
 struct chrome {
-    struct buffer text; /* with no NUL at its end */
+    char *text;
+    size_t size, capacity;
 
     uint64_t last_id, pid; /* pid is 0 until the plane has an event */
     struct lane lanes[CHROME_MAX_LANES];
@@ -31,3 +32,4 @@ void chrome_add_event(struct chrome *chrome, struct xspace *space, int64_t line_
 void chrome_end_line(struct chrome *chrome, const struct xline *line);
 void chrome_end_plane(struct chrome *chrome, const char *host, const struct xplane *plane);
 void chrome_end(struct chrome *chrome);
+void chrome_clear(struct chrome *chrome);

@@ -55,12 +55,14 @@ void names_add(struct names *names, uint64_t id, const char *text, enum role rol
         names->all = memory_resize(names->all, names->capacity, sizeof *names->all);
     }
 
+    const bool is_plain = !text_has_control(text) && !strpbrk(text, "\"\\");
     char *room = take_room(names, length + 1 + more_size);
 
     memcpy(room, text, length + 1);
     if (more_size > 0)
         memcpy(room + length + 1, more->data, more_size);
-    names->all[names->count++] = (struct name){id, room, (uint16_t)length, (uint16_t)more_size, role};
+    names->all[names->count++] =
+        (struct name){id, room, (uint16_t)length, (uint16_t)more_size, role, is_plain};
     names->spent += sizeof(struct name) + length + 1;
     names->spent_on_more += more_size;
 }

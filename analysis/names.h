@@ -24,8 +24,9 @@ struct name {
     const char *text;   /* valid UTF-8 */
     uint16_t length;    /* of the text */
     uint16_t more_size; /* of the bytes that follow the text's NUL */
-    uint32_t role : 8;
-    uint32_t note : 24; /* 0 at first; for whoever walks the plane */
+    uint32_t role : 7;
+    uint32_t is_plain : 1; /* the text can go between quotes as it is */
+    uint32_t note : 24;    /* 0 at first; for whoever walks the plane */
 };
 
 /* Starts as {0}: add every name, seal it, then find. Its memory is bounded. */

@@ -1,11 +1,13 @@
 /* Walks the files of a trace a little at a time, and compresses what chrome.c makes of them. */
+#include <limits.h>
 #include <stdlib.h>
 #include <sys/param.h>
+#include <zlib.h>
 
 #include "analysis/chrome.h"
-#include "analysis/packer.h"
 
-#define TEXT_CHUNK_SIZE (1 << 20)
+#define TEXT_CHUNK_SIZE (128 << 10)
+#define GZIP_WINDOW_BITS (15 + 16)
 
 /* A line's timestamp counts from the start of its trace, or in old files from 1970. This is 1973. */
 #define WALL_CLOCK_NS ((int64_t)100000000000000000)
@@ -30,8 +32,8 @@ struct perfetto {
     int64_t line_ns;
 
     struct chrome chrome;
-    struct packer packer;
-    size_t given;         /* of what is packed */
+    z_stream gzip;
+    bool ended;
     struct error failure; /* kept, so that a broken export can never end as a whole one does */
 };
 
@@ -158,24 +160,27 @@ static int make_text(struct perfetto *perfetto, struct error *error)
                                                                         [NEXT_PLANE] = next_plane,
                                                                         [NEXT_LINE] = next_line,
                                                                         [NEXT_EVENT] = next_event};
+    struct chrome *chrome = &perfetto->chrome;
 
-    while (perfetto->level != FINISHED && perfetto->chrome.text.size < TEXT_CHUNK_SIZE)
+    while (perfetto->level != FINISHED && chrome->size < TEXT_CHUNK_SIZE)
         if (advance[perfetto->level](perfetto, error) < 0)
             return FAIL_IN(error, "%s", perfetto->files->names[perfetto->index]);
+    perfetto->gzip.next_in = (Bytef *)chrome->text;
+    perfetto->gzip.avail_in = (uInt)chrome->size;
+    chrome->size = 0;
     return 0;
 }
 
-/* Compresses the text that is ready, and meanwhile makes more. */
-static void pack_text(struct perfetto *perfetto)
+static void *gzip_allocate(void *unused, uInt count, uInt size)
 {
-    const struct buffer spent = perfetto->packer.text;
+    (void)unused;
+    return memory_new(count, size);
+}
 
-    perfetto->packer.text = perfetto->chrome.text;
-    perfetto->chrome.text = spent;
-    packer_start(&perfetto->packer, perfetto->level == FINISHED);
-    make_text(perfetto, &perfetto->failure);
-    packer_wait(&perfetto->packer);
-    perfetto->given = 0;
+static void gzip_release(void *unused, void *block)
+{
+    (void)unused;
+    free(block);
 }
 
 static void perfetto_release(struct perfetto **perfetto)
@@ -197,8 +202,10 @@ int perfetto_new(const struct xplane_files *files, struct perfetto **out, struct
         if (*start_ns > 0 && (perfetto->origin_ns == 0 || *start_ns < perfetto->origin_ns))
             perfetto->origin_ns = *start_ns;
     }
-    if (packer_init(&perfetto->packer, error) < 0)
-        return -1;
+    perfetto->gzip = (z_stream){.zalloc = gzip_allocate, .zfree = gzip_release};
+    if (deflateInit2(&perfetto->gzip, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW_BITS, 8, Z_DEFAULT_STRATEGY) !=
+        Z_OK)
+        return FAIL(error, ERROR_STORAGE, "zlib %s cannot write gzip", zlibVersion());
     chrome_begin(&perfetto->chrome);
     *out = TAKE(perfetto);
     return 0;
@@ -206,26 +213,27 @@ int perfetto_new(const struct xplane_files *files, struct perfetto **out, struct
 
 ssize_t perfetto_read(struct perfetto *perfetto, void *out, size_t size, struct error *error)
 {
-    const struct buffer *packed = &perfetto->packer.packed;
+    z_stream *gzip = &perfetto->gzip;
 
-    while (perfetto->given == packed->size && !perfetto->packer.is_last && !perfetto->failure.code)
-        pack_text(perfetto);
-    if (perfetto->failure.code != ERROR_NONE) {
-        *error = perfetto->failure;
-        return -1;
+    gzip->next_out = out;
+    gzip->avail_out = (uInt)MIN(size, INT_MAX);
+    while (gzip->avail_out > 0 && !perfetto->ended) {
+        if (perfetto->failure.code != ERROR_NONE ||
+            (gzip->avail_in == 0 && make_text(perfetto, &perfetto->failure) < 0)) {
+            *error = perfetto->failure;
+            return -1;
+        }
+        perfetto->ended = deflate(gzip, perfetto->level == FINISHED ? Z_FINISH : Z_NO_FLUSH) == Z_STREAM_END;
     }
-    size = MIN(size, packed->size - perfetto->given);
-    memcpy(out, packed->data + perfetto->given, size);
-    perfetto->given += size;
-    return (ssize_t)size;
+    return gzip->next_out - (Bytef *)out;
 }
 
 void perfetto_free(struct perfetto *perfetto)
 {
     if (!perfetto)
         return;
-    packer_clear(&perfetto->packer);
-    buffer_clear(&perfetto->chrome.text);
+    deflateEnd(&perfetto->gzip);
+    chrome_clear(&perfetto->chrome);
     xspace_free(perfetto->space);
     free(perfetto->starts_ns);
     free(perfetto);

@@ -133,12 +133,35 @@ static int read_text(struct xspace *space, struct extent text, char out[NAME_SIZ
     return 0;
 }
 
+WIRE_INLINE enum xstat_type stat_type(uint64_t field_number)
+{
+    return (enum xstat_type)(field_number - STAT_DOUBLE + XSTAT_DOUBLE);
+}
+
+/* Most of a file is stats of one form: a name id of one byte, and an integer or a reference. */
+WIRE_INLINE bool decode_usual_stat(struct xspace *space, struct wire in, struct xstat *stat)
+{
+    if (wire_size(in) < 4 || in.at[0] != STAT_NAME_ID << 3 || in.at[1] >= 0x80)
+        return false;
+
+    const unsigned name_id = in.at[1], tag = in.at[2];
+
+    if (tag != STAT_SIGNED << 3 && tag != STAT_UNSIGNED << 3 && tag != STAT_REFERENCE << 3)
+        return false;
+    in.at += 3;
+    stat->name = names_find(&space->plane.stat_names, name_id);
+    stat->type = stat_type(tag >> 3);
+    return wire_varint(&in, &stat->bits) && in.at == in.end;
+}
+
 WIRE_INLINE bool decode_stat(struct xspace *space, struct wire in, struct xstat *stat)
 {
     struct wire_field field;
     struct wire content;
     uint64_t name_id = 0;
 
+    if (decode_usual_stat(space, in, stat))
+        return true;
     stat->type = XSTAT_NONE;
     stat->bits = 0;
     while (in.at < in.end) {
@@ -147,7 +170,7 @@ WIRE_INLINE bool decode_stat(struct xspace *space, struct wire in, struct xstat 
         if (field.number == STAT_NAME_ID) {
             name_id = field.value;
         } else if (field.number <= STAT_REFERENCE) {
-            stat->type = (enum xstat_type)(field.number - STAT_DOUBLE + XSTAT_DOUBLE);
+            stat->type = stat_type(field.number);
             stat->bits = field.value;
             stat->bytes = content;
         }
