@@ -47,6 +47,13 @@ endfunction()
 add_layer(core ${LIB_jansson} ${LIB_curl} Threads::Threads m)
 add_layer(analysis core ${LIB_z})
 add_layer(storage core ${LIB_sqlite3})
+add_layer(capture storage analysis proto ${LIB_grpc} ${LIB_gpr})
+add_layer(api capture)
+add_layer(server api ${LIB_microhttpd})
+include(cmake/generated.cmake)
+
+add_executable(pathprof server/main.c)
+target_link_libraries(pathprof server)
 
 if(PATHPROF_TESTS OR PATHPROF_FUZZ)
   enable_testing()

@@ -23,6 +23,7 @@ enum error_code {
     ERROR_IDEMPOTENCY_CONFLICT,
     ERROR_QUEUE_FULL,
     ERROR_OVERLOADED,
+    /* A failed trace has one of those from here on. */
     ERROR_STORAGE,
     ERROR_TARGET_BUSY,
     ERROR_TARGET_UNREACHABLE,

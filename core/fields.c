@@ -5,6 +5,11 @@
 
 #include "core/text.h"
 
+/* A value is stored inside a document, which jansson must still be able to read. */
+enum {
+    MOST_DEPTH = 32
+};
+
 const struct field *fields_find(const struct field *table, const char *name)
 {
     for (const struct field *field = table; field->name; field++)
@@ -99,6 +104,22 @@ static json_t *convert(const struct field *field, json_t *value, const char *tex
     return NULL;
 }
 
+static bool nests_deeper(json_t *json, int levels)
+{
+    bool deeper = levels < 0;
+    const char *key;
+    size_t index;
+    json_t *item;
+
+    json_array_foreach(json, index, item) {
+        deeper = deeper || nests_deeper(item, levels - 1);
+    }
+    json_object_foreach(json, key, item) {
+        deeper = deeper || nests_deeper(item, levels - 1);
+    }
+    return deeper;
+}
+
 static int add_value(const struct field *field, json_t *value, json_t *clean, struct error *error)
 {
     AUTO_FREE char *text =
@@ -110,11 +131,14 @@ static int add_value(const struct field *field, json_t *value, json_t *clean, st
         return FAIL(error, ERROR_INVALID_REQUEST, "%s is given twice, in different spellings; keep one",
                     field->name);
 
-    json_t *converted = convert(field, value, text);
+    json_auto_t *converted = convert(field, value, text);
 
     if (!converted)
         return refuse_value(field, text, error);
-    json_object_set_new(clean, field->name, converted);
+    if (nests_deeper(converted, MOST_DEPTH))
+        return FAIL(error, ERROR_INVALID_REQUEST, "%s is nested over %d levels deep", field->name,
+                    MOST_DEPTH);
+    json_object_set(clean, field->name, converted);
     return 0;
 }
 

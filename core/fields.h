@@ -26,7 +26,8 @@ struct field {
     double fallback; /* for a number or a boolean that is left out; pointers are NULL */
     bool required;
     const char *alias;
-    unsigned tags; /* for the table's owner */
+    const char *help; /* for a command's flag: "PLACEHOLDER\tmeaning" */
+    unsigned tags;    /* for the table's owner */
 };
 
 /* Begins a row for the member of that name. */

@@ -31,7 +31,8 @@ void memory_init(void);
 void *memory_new(size_t count, size_t size) __attribute__((returns_nonnull));
 void *memory_resize(void *block, size_t count, size_t size) __attribute__((returns_nonnull));
 
-/* Gives freed pages back to the system, after work that needed many. */
+/* Gives freed pages back to the system. It is worth its time after handling MEMORY_TRIM_BYTES. */
+#define MEMORY_TRIM_BYTES (4 << 20)
 void memory_trim(void);
 
 void memory_release(void *variable);

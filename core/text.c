@@ -51,13 +51,20 @@ void buffer_print(struct buffer *buffer, const char *format, ...)
     va_end(arguments);
 }
 
-void buffer_add(struct buffer *buffer, const void *data, size_t size)
+char *buffer_extend(struct buffer *buffer, size_t size)
 {
     buffer_reserve(buffer, size);
-    if (size > 0)
-        memcpy(buffer->data + buffer->size, data, size);
     buffer->size += size;
     buffer->data[buffer->size] = '\0';
+    return buffer->data + buffer->size - size;
+}
+
+void buffer_add(struct buffer *buffer, const void *data, size_t size)
+{
+    char *room = buffer_extend(buffer, size);
+
+    if (size > 0)
+        memcpy(room, data, size);
 }
 
 void buffer_clear(struct buffer *buffer)
@@ -305,7 +312,8 @@ int text_from_file(const char *path, size_t limit, char **out, struct error *err
     while (file >= 0 && (got = read(file, text + size, limit + 1 - size)) > 0)
         size += (size_t)got;
     if (got < 0)
-        return FAIL(error, ERROR_STORAGE, "cannot read %s: %s", path, strerror(errno));
+        return FAIL_HINT(error, ERROR_STORAGE, "Check the file's path and permissions.", "cannot read %s: %s",
+                         path, strerror(errno));
     if (size > limit)
         return FAIL(error, ERROR_TOO_LARGE, "%s is over %zu bytes", path, limit);
     *out = text_copy(text_trim(text + (text_starts(text, TEXT_BOM) ? strlen(TEXT_BOM) : 0)));

@@ -68,5 +68,7 @@ struct buffer {
 #define AUTO_BUFFER AUTO(buffer_clear)
 
 void buffer_add(struct buffer *buffer, const void *data, size_t size);
+/* Adds room, for the caller to fill. */
+char *buffer_extend(struct buffer *buffer, size_t size);
 void buffer_print(struct buffer *buffer, const char *format, ...) PRINTF(2);
 void buffer_clear(struct buffer *buffer);

@@ -43,7 +43,7 @@ static char *resolve(const char *path)
     return real_parent ? text_format("%s/%s", real_parent, slash ? slash + 1 : path) : NULL;
 }
 
-static int real_form(const char *location, char **out, struct error *error)
+int location_resolve(const char *location, char **out, struct error *error)
 {
     if (strstr(location, ":/") && location[0] != '/')
         return location_clean(location, out, error);
@@ -63,7 +63,7 @@ int allow_list_add(struct allow_list *list, const char *prefix, bool limits_buck
 {
     AUTO_FREE char *real = NULL;
 
-    if (real_form(prefix, &real, error) < 0)
+    if (location_resolve(prefix, &real, error) < 0)
         return -1;
     list->limits_buckets |= limits_buckets && location_in_bucket(real);
     json_array_append_new(list->prefixes, json_text(real));
@@ -90,7 +90,7 @@ int allow_list_check(const struct allow_list *list, const char *location, char *
     AUTO_FREE char *clean = NULL;
     AUTO_FREE char *real = NULL;
 
-    if (location_clean(location, &clean, error) < 0 || real_form(clean, &real, error) < 0)
+    if (location_clean(location, &clean, error) < 0 || location_resolve(clean, &real, error) < 0)
         return -1;
     if (!covers(list, real)) {
         AUTO_FREE char *allowed = json_print(list->prefixes);

@@ -3,6 +3,9 @@
 
 #include "core/json.h"
 
+/* The real form of a location, which may be a relative path and need not exist yet. */
+int location_resolve(const char *location, char **out, struct error *error);
+
 struct allow_list;
 
 struct allow_list *allow_list_new(void);

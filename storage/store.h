@@ -53,7 +53,7 @@ int store_digest_get(struct store *store, const char *id, json_t **out, struct e
 
 struct history_filter {
     const char *state, *target, *source; /* NULL matches all */
-    const json_t *labels;                /* an array of "KEY:VALUE", or NULL */
+    const char *label;                   /* likewise; KEY:VALUE */
     int64_t cursor;                      /* 0 for the newest */
     size_t limit;
 };

@@ -5,27 +5,27 @@
 
 #define NEWEST_UP_TO "seq <= ?1 ORDER BY seq DESC LIMIT 1"
 
+enum {
+    FILTERS = 4
+};
+
 struct seek {
     const char *sql, *value;
 };
 
 static size_t plan_seeks(const struct history_filter *filter, struct seek *seeks)
 {
-    const struct seek columns[] = {
+    const struct seek columns[FILTERS] = {
         {"SELECT seq FROM traces WHERE state = ?2 AND " NEWEST_UP_TO, filter->state},
         {"SELECT seq FROM traces WHERE target = ?2 AND " NEWEST_UP_TO, filter->target},
         {"SELECT seq FROM traces WHERE source = ?2 AND " NEWEST_UP_TO, filter->source},
+        {"SELECT seq FROM labels WHERE label = ?2 AND " NEWEST_UP_TO, filter->label},
     };
-    size_t index, count = 0;
-    json_t *label;
+    size_t count = 0;
 
-    for (size_t i = 0; i < COUNT(columns); i++)
+    for (size_t i = 0; i < FILTERS; i++)
         if (columns[i].value)
             seeks[count++] = columns[i];
-    json_array_foreach(filter->labels, index, label) {
-        seeks[count++] = (struct seek){"SELECT seq FROM labels WHERE label = ?2 AND " NEWEST_UP_TO,
-                                       json_string_value(label)};
-    }
     if (count == 0)
         seeks[count++] = (struct seek){"SELECT seq FROM traces WHERE " NEWEST_UP_TO};
     return count;
@@ -62,7 +62,7 @@ static int add_document(struct store *store, int64_t seq, json_t *documents, str
 int store_history(struct store *store, const struct history_filter *filter, json_t **documents,
                   int64_t *next_cursor, struct error *error)
 {
-    AUTO_FREE struct seek *seeks = memory_new(3 + json_array_size(filter->labels), sizeof *seeks);
+    struct seek seeks[FILTERS];
     const size_t count = plan_seeks(filter, seeks);
     AUTO_ROW sqlite3_stmt *snapshot = NULL; /* while it is open, every read sees the same moment */
     json_auto_t *page = json_array();

@@ -1,7 +1,7 @@
 # unit/NAME_test.c and fuzz/NAME_fuzz.c each become one program; support/ is linked into all.
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
 add_library(support STATIC ${support_sources})
-target_link_libraries(support PUBLIC analysis)
+target_link_libraries(support PUBLIC server)
 
 if(PATHPROF_TESTS)
   find_library(LIB_cmocka cmocka)

@@ -1,0 +1,106 @@
+#include "api/agent_message.h"
+
+#include "core/fields.h"
+#include "core/location.h"
+
+enum {
+    NAME_BYTES = 256
+};
+
+#define LATEST_TIME_MS INT64_C(253402300799999) /* the end of the year 9999 */
+
+static const struct field identity_fields[] = {
+    {FIELD(struct agent_identity, agent), FIELD_NAME, .required = true},
+    {FIELD(struct agent_identity, target), FIELD_NAME, .required = true},
+    {FIELD(struct agent_identity, run), FIELD_TEXT, .max = NAME_BYTES, .required = true},
+    {FIELD(struct agent_identity, host), FIELD_TEXT, .max = NAME_BYTES, .required = true},
+    {FIELD(struct agent_identity, backend), FIELD_NAME, .required = true},
+    {FIELD(struct agent_identity, index), FIELD_INTEGER, 0, INT32_MAX},
+    {FIELD(struct agent_identity, count), FIELD_INTEGER, 1, INT32_MAX, 1},
+    {0},
+};
+
+static const struct field poll_fields[] = {
+    {FIELD(struct agent_poll, trace), FIELD_NAME},
+    {FIELD(struct agent_poll, action), FIELD_NAME},
+    {FIELD(struct agent_poll, steps_ms), FIELD_ARRAY, .max = 512},
+    {FIELD(struct agent_poll, leaving), FIELD_BOOLEAN},
+    {0},
+};
+
+struct report_fields {
+    const char *trace, *state, *own_file;
+    json_t *error, *warnings, *job;
+};
+
+static const struct field report_fields[] = {
+    {FIELD(struct report_fields, trace), FIELD_NAME, .required = true},
+    {FIELD(struct report_fields, state), FIELD_NAME, .required = true},
+    {FIELD(struct report_fields, own_file), FIELD_TEXT, .max = NAME_BYTES},
+    {FIELD(struct report_fields, error), FIELD_OBJECT},
+    {FIELD(struct report_fields, warnings), FIELD_ARRAY, .max = 64},
+    {FIELD(struct report_fields, job), FIELD_OBJECT},
+    {0},
+};
+
+static const struct field job_fields[] = {
+    {FIELD(struct job_trace, log_dir), FIELD_TEXT, .max = 4 * LOCATION_BYTES, .required = true},
+    {FIELD(struct job_trace, session_id), FIELD_TEXT, .max = LOCATION_BYTES},
+    {FIELD(struct job_trace, options), FIELD_OBJECT},
+    {FIELD(struct job_trace, profile_request), FIELD_OBJECT},
+    {FIELD(struct job_trace, labels), FIELD_OBJECT},
+    {FIELD(struct job_trace, files), FIELD_ARRAY, .max = 4096},
+    {FIELD(struct job_trace, started_ms), FIELD_INTEGER, 0, LATEST_TIME_MS},
+    {FIELD(struct job_trace, stopped_ms), FIELD_INTEGER, 0, LATEST_TIME_MS},
+    {0},
+};
+
+static int read_part(const struct field *table, const json_t *object, json_t *held, void *out,
+                     struct error *error)
+{
+    json_t *clean;
+
+    if (fields_read(table, object, IGNORE_UNKNOWN, &clean, out, error) < 0)
+        return -1;
+    return json_array_append_new(held, clean);
+}
+
+int agent_read_poll(const json_t *body, json_t *held, struct agent_poll *poll, struct error *error)
+{
+    if (read_part(identity_fields, body, held, &poll->from, error) < 0)
+        return -1;
+    return read_part(poll_fields, body, held, poll, error);
+}
+
+/* A newer agent may know codes that we don't, and a trace has only the ones of the contract. */
+static void read_failure(const json_t *json, struct error *failure)
+{
+    error_from_json(failure, json);
+    if (failure->code < ERROR_STORAGE)
+        failure->code = ERROR_TARGET_ERROR;
+    if (!failure->message[0])
+        TEXT_PRINT(failure->message, "the agent gave no reason");
+}
+
+int agent_read_report(const json_t *body, json_t *held, struct agent_report *report, struct job_trace *job,
+                      struct error *error)
+{
+    struct report_fields fields;
+
+    if (read_part(identity_fields, body, held, &report->from, error) < 0 ||
+        read_part(report_fields, body, held, &fields, error) < 0 ||
+        (fields.job && read_part(job_fields, fields.job, held, job, error) < 0))
+        return -1;
+    report->trace = fields.trace;
+    report->own_file = fields.own_file;
+    report->warnings = fields.warnings;
+    report->job = fields.job ? job : NULL;
+    report->state = trace_state_named(fields.state);
+    if (!trace_is_id(fields.trace))
+        return FAIL(error, ERROR_INVALID_REQUEST, "trace must be a ULID");
+    if (report->state < TRACE_RUNNING || report->state > TRACE_FAILED)
+        return FAIL(error, ERROR_INVALID_REQUEST, "state must be running, collecting, succeeded or failed");
+    if (report->state == TRACE_FAILED)
+        read_failure(fields.error, &report->error);
+    return 0;
+}

@@ -1,0 +1,27 @@
+/* The HTTP API, without the transport. It belongs to one thread, the one that turns its loop, and
+ * nothing slow runs there: a handler moves to the engine or a worker for that, and back. */
+#pragma once
+
+#include "capture/engine.h"
+#include "core/loop.h"
+
+struct api_config {
+    const struct engine_config *engine;
+    const char *token, *trigger_token; /* or NULL */
+    const json_t *cors_origins, *allowed_hosts;
+    bool check_host;
+    const char *xprof_url; /* or NULL */
+    size_t most_waiting;
+};
+
+struct api;
+
+/* Starts the engine too. What config points to must outlive the API. */
+int api_new(const struct api_config *config, struct loop *loop, struct api **out, struct error *error);
+struct engine *api_engine(const struct api *api);
+
+/* Answers those who wait, and lets nobody else. */
+void api_end_waits(struct api *api);
+
+/* Every exchange must have been freed. False as for engine_free(). */
+bool api_free(struct api *api);

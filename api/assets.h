@@ -1,0 +1,14 @@
+/* The files of web/, and openapi.json, which the build puts into the binary. */
+#pragma once
+
+#include <stddef.h>
+
+struct asset {
+    const char *name; /* NULL ends the table */
+    const unsigned char *data;
+    size_t size;
+};
+
+extern const struct asset assets[];
+
+const struct asset *asset_named(const char *name);

@@ -1,0 +1,71 @@
+/* What handlers have to work with. */
+#pragma once
+
+#include "api/exchange.h"
+#include "core/fields.h"
+#include "core/pool.h"
+#include "storage/store.h"
+
+enum {
+    CACHED_TRACES = 16
+};
+
+struct api {
+    struct api_config config;
+    struct engine_config engine_config;
+    struct engine *engine;
+    struct loop *loop;
+    struct pool *workers, *historian;
+    struct store *store;   /* for single rows, AT_HTTP */
+    struct store *history; /* for the rest, AT_HISTORY */
+
+    /* All below is used AT_HTTP. */
+    TAILQ_HEAD(, exchange) waiting;
+    size_t waiting_count, buffered_bytes, downloads, exports;
+    bool closing;
+    struct cached_trace {
+        char id[TRACE_ID_SIZE];
+        uint64_t version;
+        enum trace_state state;
+        char *text;
+    } cache[CACHED_TRACES];
+};
+
+/* Has the handler go on with another step. Return its result. */
+int exchange_then(struct exchange *exchange, enum place place, step *next);
+
+/* The same, once the engine announces the topic, the time is up, the client has gone or the service
+ * closes. From AT_HTTP or AT_ENGINE, no announcement after this step can be missed. */
+int exchange_wait(struct exchange *exchange, const char *topic, int64_t until_ms, step *next);
+
+/* Whether there is any point in waiting until then, and room for it. AT_HTTP. */
+bool exchange_may_wait(const struct exchange *exchange, int64_t until_ms);
+void exchanges_wake(struct api *api, const char *topic);
+
+/* Zeroed state for the steps to share. clear, which may be NULL, releases what it holds. */
+void *exchange_state_new(struct exchange *exchange, size_t size, callback *clear);
+
+/* Keeps a value until the exchange ends, and returns it. */
+json_t *exchange_hold(struct exchange *exchange, json_t *value);
+
+/* Counts the exchange among at most so many of its kind until it ends. AT_HTTP. */
+int exchange_count(struct exchange *exchange, size_t *counter, size_t most, const char *kind);
+
+/* Parses the body, which the exchange then holds, and frees its text. */
+int exchange_read_body(struct exchange *exchange, json_t **out);
+
+/* These return 0. reply_take_json() releases the value. */
+int reply_text(struct exchange *exchange, int status, const char *content_type, const char *text,
+               size_t size);
+int reply_take_json(struct exchange *exchange, int status, json_t *json);
+int reply_no_content(struct exchange *exchange);
+void reply_header(struct exchange *exchange, const char *name, const char *format, ...) PRINTF(3);
+
+/* Sends the reply that has been made only if the engine's changes get to the disk. AT_ENGINE. */
+int reply_after_commit(struct exchange *exchange);
+
+/* Makes the reply a problem document for the exchange's error, with these members added; it takes
+ * them. A status of 0 is the usual one for the code. Returns -1. */
+int reply_problem(struct exchange *exchange, int status, json_t *members);
+
+#define JSON_TYPE "application/json"

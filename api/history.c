@@ -1,0 +1,57 @@
+/* GET /traces */
+#include <inttypes.h>
+#include <string.h>
+
+#include "api/routes.h"
+
+struct query {
+    const char *state, *target, *source, *label;
+    int64_t limit, cursor;
+};
+
+const struct field history_query[] = {
+    {FIELD(struct query, state), FIELD_NAME},
+    {FIELD(struct query, target), FIELD_NAME},
+    {FIELD(struct query, source), FIELD_NAME},
+    {FIELD(struct query, label), FIELD_TEXT, .max = 1024},
+    {FIELD(struct query, limit), FIELD_INTEGER, 1, 1000, 50},
+    {FIELD(struct query, cursor), FIELD_INTEGER, 1, INT64_MAX},
+    {0},
+};
+
+static int check(const struct query *query, struct error *error)
+{
+    if (query->state && !trace_state_named(query->state))
+        return FAIL(error, ERROR_INVALID_REQUEST,
+                    "state must be queued, running, collecting, succeeded, failed or cancelled, not \"%s\"",
+                    query->state);
+    if (query->source && !trace_source_named(query->source))
+        return FAIL(error, ERROR_INVALID_REQUEST, "source must be api, job, alert or rule, not \"%s\"",
+                    query->source);
+    if (query->label && !strchr(query->label, ':'))
+        return FAIL(error, ERROR_INVALID_REQUEST, "label must be KEY:VALUE, not \"%.80s\"", query->label);
+    return 0;
+}
+
+int api_trace_list(struct exchange *exchange)
+{
+    struct query query;
+    json_t *documents, *document;
+    int64_t next;
+    size_t index;
+
+    fields_view(history_query, exchange->request.query, &query);
+
+    const struct history_filter filter = {query.state, query.target, query.source,
+                                          query.label, query.cursor, (size_t)query.limit};
+
+    if (check(&query, &exchange->error) < 0 ||
+        store_history(exchange->api->history, &filter, &documents, &next, &exchange->error) < 0)
+        return -1;
+    json_array_foreach(documents, index, document) {
+        trace_present(exchange->api, document);
+    }
+    return reply_take_json(exchange, 200,
+                           json_pack("{so so?}", "traces", documents, "next_cursor",
+                                     next ? json_sprintf("%" PRId64, next) : NULL));
+}

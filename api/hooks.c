@@ -1,0 +1,96 @@
+/* The webhooks of Alertmanager and Grafana. Their bodies grow with each release, so unknown keys are
+ * ignored. Whatever a retry could not mend is answered with 200. */
+#include <string.h>
+#include <zlib.h>
+
+#include "api/access.h"
+#include "api/routes.h"
+#include "capture/alerts.h"
+#include "capture/automatic.h"
+#include "capture/traces.h"
+
+struct query {
+    int64_t cooldown_ms;
+};
+
+static const struct field own_fields[] = {
+    {FIELD(struct query, cooldown_ms), FIELD_INTEGER, 0, 30 * DAY_MS, DEFAULT_COOLDOWN_MS},
+    {0},
+};
+
+/* cooldown_ms is ours, and all else is the trace's. */
+static int read_query(struct exchange *exchange, struct webhook *webhook)
+{
+    json_auto_t *ours = json_object(), *theirs = json_object(), *clean = NULL;
+    json_t *request, *value;
+    struct query query;
+    const char *name;
+
+    json_object_foreach(exchange->request.query, name, value) {
+        json_object_set(text_distance(name, own_fields[0].name) <= 2 ? ours : theirs, name, value);
+    }
+    if (fields_read(own_fields, ours, REFUSE_UNKNOWN, &clean, &query, &exchange->error) < 0 ||
+        options_clean(theirs, &request, &exchange->error) < 0)
+        return FAIL_IN(&exchange->error, "the query");
+    webhook->request = exchange_hold(exchange, request);
+    webhook->cooldown_ms = query.cooldown_ms;
+    if (access_check_location(exchange, request) < 0)
+        return -1;
+    return request_check(&exchange->api->engine_config, request, &exchange->error);
+}
+
+/* Senders other than those two may give no fingerprint, but their labels say the same. */
+static char *occurrence_of(const json_t *alert)
+{
+    const char *fingerprint = json_get_text(alert, "fingerprint"), *starts = json_get_text(alert, "startsAt");
+
+    if (*fingerprint)
+        return text_format("%.64s/%.64s", fingerprint, starts);
+
+    const json_t *labels = json_object_get(alert, "labels");
+    AUTO_FREE char *text = json_is_object(labels) ? json_dumps(labels, JSON_SORT_KEYS) : text_copy("");
+
+    return text_format("%08lx/%.64s", crc32_z(0, (const Bytef *)text, strlen(text)), starts);
+}
+
+static int handle_alert(struct exchange *exchange, const struct webhook *webhook, const json_t *body,
+                        const json_t *json)
+{
+    const json_t *labels = json_object_get(json, "labels");
+    const char *target = json_get_text(labels, "pathprof_target");
+    const char *status = json_get_text(json_object_get(json, "status") ? json : body, "status");
+    AUTO_FREE char *occurrence = occurrence_of(json);
+    char name[257]; /* as long as a label may be */
+
+    TEXT_PRINT(name, "%s", json_get_text(labels, "alertname"));
+
+    const struct alert alert = {name, *target ? target : NULL, occurrence, text_equal(status, "resolved"),
+                                text_equal(name, "TestAlert")};
+
+    return json_is_object(json) ? alerts_handle(exchange->api->engine, webhook, &alert, &exchange->error) : 0;
+}
+
+int api_alertmanager(struct exchange *exchange)
+{
+    json_auto_t *traces = json_array(), *skipped = json_array(), *served = json_object();
+    struct webhook webhook = {.traces = traces, .skipped = skipped, .served = served};
+    json_t *body, *item;
+    size_t index;
+
+    if (read_query(exchange, &webhook) < 0 || exchange_read_body(exchange, &body) < 0)
+        return -1;
+    if (!json_is_array(json_object_get(body, "alerts")))
+        return FAIL(
+            &exchange->error, ERROR_INVALID_REQUEST,
+            "the body has no \"alerts\" array; this route takes webhooks, and POST /traces takes requests");
+    json_array_foreach(json_object_get(body, "alerts"), index, item) {
+        if (handle_alert(exchange, &webhook, body, item) < 0)
+            return -1;
+    }
+    json_array_foreach(traces, index, item) {
+        trace_present(exchange->api, item);
+    }
+    json_decref(TAKE(exchange->held));
+    reply_take_json(exchange, 200, json_pack("{sO sO}", "traces", traces, "skipped", skipped));
+    return reply_after_commit(exchange);
+}

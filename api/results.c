@@ -1,0 +1,207 @@
+/* What a trace left: its files, its summary, and what can be made of them. */
+#include <inttypes.h>
+#include <sys/param.h>
+
+#include "api/range.h"
+#include "api/routes.h"
+#include "capture/xplanes.h"
+
+enum {
+    PIECE_BYTES = 256 << 10,
+    MOST_DOWNLOADS = 32,
+    MOST_EXPORTS = 4
+};
+
+struct query {
+    const char *base;
+};
+
+const struct field compare_query[] = {
+    {FIELD(struct query, base), FIELD_NAME, .required = true},
+    {0},
+};
+
+static int read_digest(struct exchange *exchange, const char *id, json_t **out)
+{
+    AUTO_TRACE struct trace *trace = NULL;
+    const int found = store_digest_get(exchange->api->history, id, out, &exchange->error);
+
+    if (found != 0)
+        return found;
+    if (store_trace_get(exchange->api->history, id, &trace, &exchange->error) < 0)
+        return -1;
+    if (!trace_state_ended(trace->state))
+        return FAIL(&exchange->error, ERROR_WRONG_STATE,
+                    "trace %s is %s; wait for it with GET /traces/%s?wait", id,
+                    trace_state_name(trace->state), id);
+    return FAIL(&exchange->error, ERROR_NOT_FOUND, "trace %s has no summary: %s", id,
+                trace->state == TRACE_SUCCEEDED ? "pathprof could not read its files; see its warnings"
+                                                : "it did not succeed");
+}
+
+int api_trace_summary(struct exchange *exchange)
+{
+    json_auto_t *digest = NULL;
+
+    if (read_digest(exchange, exchange->request.params[0], &digest) < 0)
+        return -1;
+    return reply_take_json(exchange, 200, digest_summary(digest));
+}
+
+int api_trace_compare(struct exchange *exchange)
+{
+    json_auto_t *digest = NULL, *base = NULL;
+
+    if (read_digest(exchange, exchange->request.params[0], &digest) < 0 ||
+        read_digest(exchange, json_get_text(exchange->request.query, "base"), &base) < 0)
+        return -1;
+    return reply_take_json(exchange, 200, digest_compare(digest, base));
+}
+
+struct transfer {
+    struct trace *trace;
+    struct source *source;
+    uint64_t offset, left;
+    struct xplanes xplanes;
+    struct perfetto *perfetto;
+};
+
+static void transfer_clear(void *context)
+{
+    struct transfer *transfer = context;
+
+    if (transfer->perfetto) {
+        perfetto_free(transfer->perfetto);
+        memory_trim();
+    }
+    xplanes_clear(&transfer->xplanes);
+    source_free(transfer->source);
+    trace_free(transfer->trace);
+}
+
+static int begin_transfer(struct exchange *exchange, step *open)
+{
+    struct transfer *transfer = exchange_state_new(exchange, sizeof *transfer, transfer_clear);
+
+    if (store_trace_get(exchange->api->store, exchange->request.params[0], &transfer->trace,
+                        &exchange->error) < 0)
+        return -1;
+    return exchange_then(exchange, AT_WORKER, open);
+}
+
+/* A job can name any location for its own trace, so ours to read is only what is allowed now. */
+static int check_readable(const struct engine_config *config, const struct trace *trace, struct error *error)
+{
+    if (trace->pruned_ms)
+        return FAIL(error, ERROR_NOT_FOUND, "the files of trace %s were pruned; its summary is kept",
+                    trace->id);
+    if (!files_can_read(config->files, trace->location))
+        return FAIL(error, ERROR_NOT_FOUND, "--gcs is off; fetch the files from %s", trace->location);
+    return trace->owns_files ? 0 : allow_list_check(config->allow_list, trace->location, NULL, error);
+}
+
+static void reply_stream(struct exchange *exchange, const char *content_type, const char *name, uint64_t size,
+                         step *next_piece)
+{
+    AUTO_FREE char *escaped = text_url_escape(name);
+
+    exchange->reply.status = 200;
+    exchange->reply.content_type = content_type;
+    exchange->reply.stream_size = size;
+    exchange->reply.next_piece = next_piece;
+    reply_header(exchange, "Content-Disposition", "attachment; filename=\"%s\"", escaped);
+}
+
+static int read_file_piece(struct exchange *exchange)
+{
+    struct transfer *transfer = exchange->state;
+    const size_t size = MIN(transfer->left, PIECE_BYTES);
+
+    if (transfer->source->read(transfer->source, transfer->offset, buffer_extend(&exchange->reply.body, size),
+                               size, &exchange->error) < 0)
+        return -1;
+    transfer->offset += size;
+    transfer->left -= size;
+    return 0;
+}
+
+static int open_file(struct exchange *exchange)
+{
+    const struct engine_config *config = &exchange->api->engine_config;
+    struct transfer *transfer = exchange->state;
+    const struct trace *trace = transfer->trace;
+    const char *name = exchange->request.params[1];
+
+    if (!json_find(trace->files, "name", name))
+        return FAIL(&exchange->error, ERROR_NOT_FOUND,
+                    "trace %s has no file \"%.200s\"; output.files lists them", trace->id, name);
+    if (check_readable(config, trace, &exchange->error) < 0 ||
+        files_open(config->files, trace->location, name, &transfer->source, &exchange->error) < 0)
+        return -1;
+
+    const uint64_t size = transfer->source->size;
+    const enum range_kind range =
+        range_parse(exchange->request.headers.range, size, &transfer->offset, &transfer->left);
+
+    if (range == RANGE_OUTSIDE) {
+        reply_header(exchange, "Content-Range", "bytes */%" PRIu64, size);
+        return FAIL(&exchange->error, ERROR_RANGE_NOT_SATISFIABLE, "the file has only %" PRIu64 " bytes",
+                    size);
+    }
+    reply_stream(exchange, "application/octet-stream", name, transfer->left, read_file_piece);
+    reply_header(exchange, "Accept-Ranges", "bytes");
+    if (range == RANGE_PART) {
+        exchange->reply.status = 206;
+        reply_header(exchange, "Content-Range", "bytes %" PRIu64 "-%" PRIu64 "/%" PRIu64, transfer->offset,
+                     transfer->offset + transfer->left - 1, size);
+    }
+    return 0;
+}
+
+int api_trace_file(struct exchange *exchange)
+{
+    if (exchange_count(exchange, &exchange->api->downloads, MOST_DOWNLOADS, "downloads") < 0)
+        return -1;
+    return begin_transfer(exchange, open_file);
+}
+
+static int read_export_piece(struct exchange *exchange)
+{
+    struct transfer *transfer = exchange->state;
+    struct buffer *body = &exchange->reply.body;
+    const ssize_t size =
+        perfetto_read(transfer->perfetto, buffer_extend(body, PIECE_BYTES), PIECE_BYTES, &exchange->error);
+
+    body->size = (size_t)MAX(size, 0);
+    return size < 0 ? -1 : 0;
+}
+
+static int open_export(struct exchange *exchange)
+{
+    const struct engine_config *config = &exchange->api->engine_config;
+    struct transfer *transfer = exchange->state;
+    const struct trace *trace = transfer->trace;
+    AUTO_FREE char *name = text_format("%s.trace.json.gz", trace->id);
+
+    if (trace->state != TRACE_SUCCEEDED)
+        return FAIL(&exchange->error, trace_state_ended(trace->state) ? ERROR_NOT_FOUND : ERROR_WRONG_STATE,
+                    "trace %s is %s, and only one that has succeeded can be exported", trace->id,
+                    trace_state_name(trace->state));
+    if (check_readable(config, trace, &exchange->error) < 0)
+        return -1;
+    xplanes_select(&transfer->xplanes, config->files, trace->location, trace->files);
+    if (transfer->xplanes.files.count == 0)
+        return FAIL(&exchange->error, ERROR_NOT_FOUND,
+                    "pathprof has not seen the files of trace %s; see its warnings", trace->id);
+    if (perfetto_new(&transfer->xplanes.files, &transfer->perfetto, &exchange->error) < 0)
+        return -1;
+    reply_stream(exchange, "application/gzip", name, SIZE_UNKNOWN, read_export_piece);
+    return 0;
+}
+
+int api_trace_perfetto(struct exchange *exchange)
+{
+    if (exchange_count(exchange, &exchange->api->exports, MOST_EXPORTS, "exports") < 0)
+        return -1;
+    return begin_transfer(exchange, open_export);
+}

@@ -1,0 +1,51 @@
+/* The route table, and the handlers that it names. */
+#pragma once
+
+#include "api/handler.h"
+
+/* What a bare ?wait stands for. */
+#define WAIT_FOR_EVER_SECONDS (30 * 24 * 3600)
+
+struct route {
+    const char *method, *path; /* NULL ends the table */
+    step *run;
+    enum access access; /* the least that will do */
+    enum place place;   /* of the first step */
+    const struct field *query;
+    bool any_query;      /* the handler checks the query, or ignores it */
+    uint64_t most_bytes; /* in the body, if not the usual */
+    step *take_piece;    /* makes the body an upload, handed over in pieces; run takes the last */
+};
+
+extern const struct route routes[];
+extern const struct field no_fields[];
+
+/* The request's route, or NULL. It fills in the request's params. */
+const struct route *routes_find(struct request *request);
+
+/* Fails with 404 or 405. */
+int routes_refuse(struct exchange *exchange);
+
+/* traces.c */
+extern const struct field create_query[], wait_query[];
+step api_trace_create, api_trace_get, api_trace_stop, api_trace_cancel, api_trace_delete, api_profiling;
+
+/* Adds what depends on this process's settings to a trace's document. */
+void trace_present(const struct api *api, json_t *document);
+
+/* history.c */
+extern const struct field history_query[];
+step api_trace_list;
+
+/* results.c */
+extern const struct field compare_query[];
+step api_trace_file, api_trace_summary, api_trace_compare, api_trace_perfetto;
+
+/* service.c */
+step api_asset, api_targets, api_metrics, api_healthz, api_readyz;
+
+/* hooks.c and rules.c */
+step api_alertmanager, api_rule_create, api_rule_list, api_rule_delete;
+
+/* agent.c and upload.c */
+step api_agent_poll, api_agent_report, api_upload_piece, api_upload_finish;

@@ -1,0 +1,69 @@
+/* About the service itself: its page, its targets and its health. */
+#include <string.h>
+
+#include "api/assets.h"
+#include "api/routes.h"
+#include "capture/metrics.h"
+#include "capture/targets.h"
+
+const struct asset *asset_named(const char *name)
+{
+    const struct asset *asset = assets;
+
+    while (asset->name && !text_equal(asset->name, name))
+        asset++;
+    return asset->name ? asset : NULL;
+}
+
+static const char *type_of(const char *name)
+{
+    static const char *const types[][2] = {
+        {".html", "text/html; charset=utf-8"},
+        {".css", "text/css; charset=utf-8"},
+        {".js", "text/javascript; charset=utf-8"},
+        {".svg", "image/svg+xml"},
+    };
+
+    for (size_t i = 0; i < COUNT(types); i++)
+        if (text_ends(name, types[i][0]))
+            return types[i][1];
+    return JSON_TYPE;
+}
+
+int api_asset(struct exchange *exchange)
+{
+    const char *name = exchange->request.params[0];
+    const struct asset *asset = asset_named(name ? name : "index.html");
+
+    reply_header(exchange, "Content-Security-Policy",
+                 "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'self'; "
+                 "frame-ancestors 'none'");
+    return reply_text(exchange, 200, type_of(asset->name), (const char *)asset->data, asset->size);
+}
+
+int api_targets(struct exchange *exchange)
+{
+    return reply_take_json(exchange, 200,
+                           json_pack("{so}", "targets", targets_to_json(exchange->api->engine)));
+}
+
+int api_metrics(struct exchange *exchange)
+{
+    AUTO_FREE char *text = metrics_render(exchange->api->engine);
+
+    return reply_text(exchange, 200, "text/plain; version=0.0.4; charset=utf-8", text, strlen(text));
+}
+
+int api_healthz(struct exchange *exchange)
+{
+    return reply_take_json(exchange, 200, json_pack("{ss}", "status", "ok"));
+}
+
+/* It needs no token, so it gives no details. */
+int api_readyz(struct exchange *exchange)
+{
+    if (!engine_is_ready(exchange->api->engine))
+        return FAIL_HINT(&exchange->error, ERROR_STORAGE, "The log says which.",
+                         "the database cannot be written, or pathprof is shutting down");
+    return api_healthz(exchange);
+}

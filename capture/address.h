@@ -1,0 +1,32 @@
+/* The value of --target. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "core/json.h"
+#include "core/text.h"
+
+enum scheme {
+    SCHEME_GRPC,
+    SCHEME_GRPC_DNS,
+    SCHEME_HTTP,
+    SCHEME_IFRT,
+    SCHEME_IFRT_ALTS
+};
+
+struct address {
+    char name[TEXT_NAME_SIZE];
+    enum scheme scheme;
+    char **hosts; /* each HOST:PORT */
+    size_t host_count;
+    bool job_writes; /* ?write=job */
+};
+
+#define AUTO_ADDRESS AUTO(address_release)
+
+/* [NAME=]SCHEME://HOST:PORT[,HOST:PORT...][?write=job] */
+int address_parse(const char *text, struct address **out, struct error *error);
+void address_release(struct address **address);
+
+/* Splits HOST:PORT or [IPV6]:PORT. The host is to free(), and has no brackets. */
+int address_split(const char *text, char **host, int *port, struct error *error);

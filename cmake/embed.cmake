@@ -1,0 +1,13 @@
+# Writes FILES into OUTPUT as the table that api/assets.h declares.
+set(table "")
+set(text "#include \"api/assets.h\"\n")
+set(index 0)
+foreach(path ${FILES})
+  get_filename_component(name ${path} NAME)
+  file(READ ${path} hex HEX)
+  string(REGEX REPLACE "(..)" "0x\\1," bytes "${hex}")
+  string(APPEND text "static const unsigned char file${index}[] = {${bytes}0};\n")
+  string(APPEND table "{\"${name}\", file${index}, sizeof file${index} - 1},\n")
+  math(EXPR index "${index} + 1")
+endforeach()
+file(WRITE ${OUTPUT} "${text}const struct asset assets[] = {\n${table}{0}};\n")

@@ -1,0 +1,27 @@
+# Sources made at build time: the protobuf messages, and the files that the binary serves.
+set(generated ${PROJECT_BINARY_DIR}/generated)
+file(MAKE_DIRECTORY ${generated})
+
+find_program(PROTOC protoc)
+find_program(PROTOC_GEN_C protoc-gen-c)
+if(NOT PROTOC OR NOT PROTOC_GEN_C)
+  message(FATAL_ERROR "protoc or protoc-gen-c is missing: ./run build installs them")
+endif()
+add_library(proto STATIC)
+foreach(name ifrt profiler)
+  add_custom_command(
+    OUTPUT ${generated}/${name}.pb-c.c ${generated}/${name}.pb-c.h
+    COMMAND ${PROTOC} --plugin=${PROTOC_GEN_C} --c_out=${generated} -I${PROJECT_SOURCE_DIR}/proto ${name}.proto
+    DEPENDS proto/${name}.proto)
+  target_sources(proto PRIVATE ${generated}/${name}.pb-c.c)
+endforeach()
+target_include_directories(proto SYSTEM PUBLIC ${generated})
+target_link_libraries(proto PUBLIC ${LIB_protobuf-c})
+
+file(GLOB assets CONFIGURE_DEPENDS web/* api/openapi.json)
+add_custom_command(
+  OUTPUT ${generated}/assets.c
+  COMMAND ${CMAKE_COMMAND} "-DFILES=${assets}" -DOUTPUT=${generated}/assets.c -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
+  DEPENDS ${assets} cmake/embed.cmake
+  VERBATIM)
+target_sources(api PRIVATE ${generated}/assets.c)

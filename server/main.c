@@ -1,0 +1,45 @@
+#include <signal.h>
+#include <stdio.h>
+
+#include "core/text.h"
+#include "server/commands.h"
+#include "server/terminal.h"
+
+static const struct {
+    const char *name, *purpose;
+    int (*run)(int argc, char **argv);
+} commands[] = {
+    {"serve", "run the service: the HTTP API and the status page", command_serve},
+    {"collect", "take one trace from a job's profiler server, with no service", command_collect},
+    {"summary", "say what is in a trace's files", command_summary},
+    {"perfetto", "convert a trace's files for Perfetto", command_perfetto},
+};
+
+static int print_help(FILE *stream, int status)
+{
+    fputs("Usage: pathprof COMMAND [ARGUMENTS]\n\nProfiles a running JAX or Pathways job.\n\n", stream);
+    for (size_t i = 0; i < COUNT(commands); i++)
+        fprintf(stream, "  %-10s %s\n", commands[i].name, commands[i].purpose);
+    fputs("\npathprof COMMAND --help describes a command, and pathprof --version gives the version.\n",
+          stream);
+    return status;
+}
+
+int main(int argc, char **argv)
+{
+    memory_init();
+    /* A closed socket or a file size limit is an error to report, not a reason to die. */
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    if (argc < 2)
+        return print_help(stderr, 2);
+    if (text_equal(argv[1], "--version"))
+        return puts("pathprof " PATHPROF_VERSION) < 0;
+    if (text_equal(argv[1], "--help") || text_equal(argv[1], "-h") || text_equal(argv[1], "help"))
+        return print_help(stdout, 0);
+    for (size_t i = 0; i < COUNT(commands); i++)
+        if (text_equal(argv[1], commands[i].name))
+            return commands[i].run(argc - 1, argv + 1);
+    terminal_line(stderr, "pathprof: there is no command \"%s\"", argv[1]);
+    return print_help(stderr, 2);
+}
