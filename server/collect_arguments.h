@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/json.h"
+#include "core/text.h"
 
 struct collect_arguments {
     json_t *hosts;       /* an array of HOST:PORT */

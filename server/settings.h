@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "core/json.h"
+#include "core/text.h"
 
 #define DEFAULT_MAX_DURATION_MS 600000
 #define DEFAULT_COLLECT_TIMEOUT_MS 900000
