@@ -2,7 +2,7 @@
 # Linters, tests, fuzzers and benchmarks.
 
 # The tests that put the service's threads to work, and so are worth running under TSan.
-RACE_TESTS=(tests/e2e/test_{grpc,http_route,ifrt,lifecycle,results,storage,triggers}.py)
+RACE_TESTS=(tests/e2e/test_{grpc,history,http_route,ifrt,lifecycle,results,rules,storage,webhooks}.py)
 
 # sources PATTERN: the project's files with such a name, each ended by a NUL.
 sources() {

@@ -34,8 +34,11 @@ def samples():
 
 
 @pytest.fixture
-def keep():
-    """`keep(thing)` enters a context manager until the test ends, and returns its value."""
+def keep(tmp_path):
+    """`keep(thing)` enters a context manager until the test ends, and returns its value.
+
+    Asking for `tmp_path` makes that folder outlive the things.
+    """
     with contextlib.ExitStack() as stack:
         yield stack.enter_context
 

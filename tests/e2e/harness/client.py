@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import re
 from dataclasses import dataclass
 
 from .checks import succeeded
@@ -131,6 +132,11 @@ class Client:
     def targets(self):
         """The targets by name."""
         return {target["name"]: target for target in self.get("/targets").expect(200)["targets"]}
+
+    def metrics(self):
+        """Each sample's value, by its name with its labels and without `pathprof_`."""
+        samples = re.findall(r"^pathprof_(.*) (\S+)$", self.get("/metrics").text, re.MULTILINE)
+        return {name: float(value) for name, value in samples}
 
     def wait_for_target(self, name="default", state="ready"):
         def reached():

@@ -56,6 +56,7 @@ class Service(Client):
     def start(self):
         """Returns once it listens: on the same port and data folder, if it has run before."""
         assert self.process is None, "the service is already running"
+        assert BINARY.exists(), f"there is no {BINARY}: run ./run build, or set PATHPROF_BINARY"
         place = ["--listen", f"127.0.0.1:{self.port}", "--data-dir", self.data_dir]
         command = [*self.wrapper, BINARY, "serve", *place, *self.flags]
         self.process = Process(command, self.folder / f"serve-{len(self._runs)}.log", self.env)
