@@ -1,6 +1,7 @@
 /* The files of web/, and openapi.json, which the build puts into the binary. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 
 struct asset {
@@ -11,4 +12,4 @@ struct asset {
 
 extern const struct asset assets[];
 
-const struct asset *asset_named(const char *name);
+bool asset_is_of_page(const char *name);

@@ -34,6 +34,7 @@ const struct route routes[] = {
     {"GET",    "/healthz",                   api_healthz,        ACCESS_PUBLIC,  .any_query = true},
     {"GET",    "/readyz",                    api_readyz,         ACCESS_PUBLIC,  .any_query = true},
     {"GET",    "/",                          api_asset,          ACCESS_TRIGGER, .any_query = true},
+    {"GET",    "/openapi.json",              api_openapi,        ACCESS_TRIGGER},
     {"GET",    "/{asset}",                   api_asset,          ACCESS_TRIGGER, .any_query = true},
     {0},
 };
@@ -52,7 +53,7 @@ static bool matches(const char *pattern, struct request *request)
         const char *segment = json_string_value(item);
         const size_t length = strcspn(pattern, "/");
 
-        if (text_starts(pattern, "{asset}") && !asset_named(segment))
+        if (text_starts(pattern, "{asset}") && !asset_is_of_page(segment))
             return false;
         if (pattern[0] == '{')
             request->params[params++] = segment;

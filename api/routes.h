@@ -42,7 +42,7 @@ extern const struct field compare_query[];
 step api_trace_file, api_trace_summary, api_trace_compare, api_trace_perfetto;
 
 /* service.c */
-step api_asset, api_targets, api_metrics, api_healthz, api_readyz;
+step api_asset, api_openapi, api_targets, api_metrics, api_healthz, api_readyz;
 
 /* hooks.c and rules.c */
 step api_alertmanager, api_rule_create, api_rule_list, api_rule_delete;

@@ -6,13 +6,20 @@
 #include "capture/metrics.h"
 #include "capture/targets.h"
 
-const struct asset *asset_named(const char *name)
+#define OPENAPI_FILE "openapi.json"
+
+static const struct asset *asset_named(const char *name)
 {
     const struct asset *asset = assets;
 
     while (asset->name && !text_equal(asset->name, name))
         asset++;
     return asset->name ? asset : NULL;
+}
+
+bool asset_is_of_page(const char *name)
+{
+    return asset_named(name) && !text_equal(name, OPENAPI_FILE);
 }
 
 static const char *type_of(const char *name)
@@ -30,15 +37,26 @@ static const char *type_of(const char *name)
     return JSON_TYPE;
 }
 
+static int send_asset(struct exchange *exchange, const char *name)
+{
+    const struct asset *asset = asset_named(name);
+
+    return reply_text(exchange, 200, type_of(name), (const char *)asset->data, asset->size);
+}
+
+int api_openapi(struct exchange *exchange)
+{
+    return send_asset(exchange, OPENAPI_FILE);
+}
+
 int api_asset(struct exchange *exchange)
 {
     const char *name = exchange->request.params[0];
-    const struct asset *asset = asset_named(name ? name : "index.html");
 
     reply_header(exchange, "Content-Security-Policy",
                  "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'self'; "
                  "frame-ancestors 'none'");
-    return reply_text(exchange, 200, type_of(asset->name), (const char *)asset->data, asset->size);
+    return send_asset(exchange, name ? name : "index.html");
 }
 
 int api_targets(struct exchange *exchange)
