@@ -1,0 +1,304 @@
+"""The agent never harms the job: each promise of docs/agent.md, on a real JAX process."""
+
+import signal
+import socket
+import threading
+
+import pytest
+from agent_jobs import marked_steps, open_trace
+from agent_jobs.fixtures import *  # noqa: F403
+from harness import ROOT, succeeded, wait_until, warning_codes
+
+AUTOATTACH = {"launcher": False, "env": {"PYTHONPATH": ROOT / "python/autoattach"}}
+
+
+def test_jax_and_its_backends_are_left_to_the_job(service, puppet):
+    setup = """
+        import pathprof, threading
+        pathprof.attach()
+        assert "jax" not in sys.modules and threading.active_count() == 1
+        import jax
+        real_step, step = step, lambda: time.sleep(0.01)
+    """
+    job = puppet(service, setup, launcher=False, wait=False)
+    job.run_steps(50)
+    assert job.ask("jax._src.xla_bridge.backends_are_initialized()") is False
+    assert not service.targets()
+    job.do("step = real_step")
+    service.wait_for_target()
+
+
+LOADER = """
+import multiprocessing, subprocess, sys, threading
+
+def agent_threads():
+    import jax
+    jax.devices()
+    return [thread.name for thread in threading.enumerate() if "pathprof" in thread.name]
+
+if sys.argv[1] == "explicit":
+    import pathprof
+    pathprof.attach()
+
+if __name__ == "__main__" and sys.argv[1] == "program":
+    print("program:", agent_threads())
+elif __name__ == "__main__":
+    for method in "fork", "spawn", "forkserver":
+        with multiprocessing.get_context(method).Pool(1) as pool:
+            print(f"{method}:", pool.apply(agent_threads))
+    print("job:", len(agent_threads()))
+    subprocess.run([sys.executable, __file__, "program"], check=True)
+"""
+
+
+@pytest.mark.parametrize("way", ["explicit", "automatic"])
+def test_loaders_and_other_programs_get_no_agent(service, script_job, way):
+    options = AUTOATTACH if way == "automatic" else {"launcher": False}
+    job = script_job(LOADER, way, service=service, **options)
+    assert job.wait(120) == 0
+    assert job.output == "fork: []\nspawn: []\nforkserver: []\njob: 4\nprogram: []\n"
+
+
+def test_a_child_forked_in_mid_trace_is_on_its_own(service, puppet):
+    job = puppet(service, "import signal, warnings; warnings.simplefilter('ignore')")
+    trace = open_trace(service, job)
+    statuses = job.do("""
+        def sockets():
+            links = (f"/proc/self/fd/{fd}" for fd in os.listdir("/proc/self/fd"))
+            return sum("socket:" in os.readlink(link) for link in links if os.path.exists(link))
+
+        def exits():
+            import atexit, jax
+            for hook in jax._src.api.clean_up, jax._src.dispatch.wait_for_tokens:
+                atexit.unregister(hook)  # JAX's own don't survive a fork.
+            atexit._run_exitfuncs()
+            os._exit(10 + sockets())
+
+        result = [sockets()]
+        for child in exits, signal.pause:
+            if not (pid := os.fork()):
+                child()
+            if child is signal.pause:
+                os.kill(pid, signal.SIGTERM)
+            result.append(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
+    """)
+    assert statuses == [2, 10, -signal.SIGTERM]
+    assert job.ask("profiling()")
+    assert "job_exited" not in warning_codes(succeeded(service.stop_trace(trace)))
+
+
+@pytest.fixture
+def impostor(keep):
+    """`impostor(reply)` is the URL of a server that gives every request those bytes."""
+
+    def start(reply):
+        listener = keep(socket.create_server(("127.0.0.1", 0)))
+        asked = []
+
+        def serve():
+            while True:
+                try:
+                    connection = keep(listener.accept()[0])
+                    asked.append(connection.recv(1 << 16))
+                    connection.sendall(reply)
+                except OSError:
+                    return
+
+        threading.Thread(target=serve, daemon=True).start()
+        return f"http://127.0.0.1:{listener.getsockname()[1]}", asked
+
+    return start
+
+
+def http_reply(body, status=200):
+    head = f"HTTP/1.1 {status} X\r\nConnection: close\r\nContent-Length: {len(body)}\r\n\r\n"
+    return head.encode() + body
+
+
+BAD_REPLIES = {
+    "silence": b"",
+    "not_http": b"\x00\xff\n" * 100,
+    "not_json": http_reply(b"<html>\xff"),
+    "error_page": http_reply(b"<html>", 502),
+    "wrong_shape": http_reply(b'{"order": [1]}'),
+    "senseless_order": http_reply(b'{"order": {"trace": "x", "action": "start", "options": 7}}'),
+}
+
+
+@pytest.mark.parametrize("reply", BAD_REPLIES)
+def test_a_broken_service_never_reaches_the_job(puppet, impostor, reply):
+    url, asked = impostor(BAD_REPLIES[reply])
+    job = puppet(None, "import pathprof; pathprof.attach()", env={"PATHPROF_URL": url})
+    wait_until(lambda: len(asked) >= (1 if reply == "silence" else 3))
+    job.do("import jax\nwith jax.profiler.trace('own'): step()")
+    job.tell("sys.exit(7)")
+    assert job.wait() == 7
+    assert "Traceback" not in job.output
+    assert list(job.folder.glob("own/plugins/profile/*/*.xplane.pb"))
+
+
+def test_bad_settings_are_named_and_do_no_harm(puppet):
+    attach = "import pathprof; pathprof.attach()"
+    job = puppet(None, attach, env={"PATHPROF_URL": "ftp://user:secret@127.0.0.1"})
+    assert "http://" in job.output and "secret" not in job.output
+    job = puppet(None, attach, env={"PATHPROF_YIELD_TIMEOUT": "soon"})
+    assert "PATHPROF_YIELD_TIMEOUT must be a number" in job.output
+
+
+def test_the_jobs_random_numbers_are_left_alone(puppet):
+    setup = "import pathprof, random; random.seed(1); state = random.getstate(); pathprof.attach()"
+    job = puppet(None, setup)
+    job.wait_for_output("keeps trying")
+    job.run_steps(20)
+    assert job.ask("random.getstate() == state")
+
+
+def test_a_trace_outlives_a_killed_service_and_ends_by_itself(service, puppet):
+    job = puppet(service)
+    trace = open_trace(service, job, duration_ms=2000)
+    service.kill()
+    job.do("while profiling(): step()")
+    service.start()
+    assert len(marked_steps(succeeded(service.wait(trace)))) >= 3
+    service.wait_for_target()
+    succeeded(service.stop_trace(open_trace(service, job)))
+
+
+def test_a_frozen_service_holds_up_neither_the_job_nor_its_exit(service, puppet):
+    job = puppet(service)
+    open_trace(service, job)
+    service.process.signal(signal.SIGSTOP)
+    try:
+        job.do("import jax\nwith jax.profiler.trace('own'): step()")
+        job.tell("sys.exit(7)")
+        assert job.wait() == 7
+    finally:
+        service.kill()
+
+
+EXITS = {
+    "return": ("sys.exit()", 0),
+    "status": ("sys.exit(7)", 7),
+    "exception": ("1 / 0", 1),
+    "sigterm": ("os.kill(os.getpid(), 15)", -signal.SIGTERM),
+    "sigterm_then_return": ("os.kill(os.getpid(), 15); step(); sys.exit()", -signal.SIGTERM),
+    "interrupt": ("os.kill(os.getpid(), 2); step()", -signal.SIGINT),
+}
+
+
+@pytest.mark.parametrize("python_tracer_level", [0, 1])
+@pytest.mark.parametrize("way", EXITS)
+def test_an_exit_keeps_both_the_trace_and_its_status(service, puppet, way, python_tracer_level):
+    job = puppet(service, "import signal; signal.signal(2, signal.default_int_handler)")
+    trace = open_trace(service, job, python_tracer_level=python_tracer_level)
+    job.tell(EXITS[way][0])
+    assert job.wait() == EXITS[way][1]
+    trace = succeeded(service.wait(trace))
+    assert "job_exited" in warning_codes(trace)
+    assert len(marked_steps(trace)) >= 3
+    service.wait_for_target(state="disconnected")
+
+
+@pytest.mark.parametrize("tracing", [False, True])
+def test_sigterm_kills_a_job_that_is_stuck_in_c(service, puppet, tracing):
+    job = puppet(service)
+    trace = tracing and open_trace(service, job)
+    job.tell("""
+        import ctypes
+        libc, mutex = ctypes.CDLL(None), ctypes.create_string_buffer(128)
+        libc.pthread_mutex_lock(mutex)
+        say("stuck")
+        libc.pthread_mutex_lock(mutex)
+    """)
+    job.wait_for_output("^stuck$")
+    assert job.stop() == -signal.SIGTERM
+    if tracing:
+        succeeded(service.wait(trace))
+
+
+@pytest.mark.parametrize("when", ["before", "in_mid_trace"])
+def test_the_jobs_own_sigterm_handler_stays(service, puppet, when):
+    install = "import signal; before = signal.signal(15, lambda *_: say('handled'))"
+    job = puppet(service, install if when == "before" else "")
+    trace = open_trace(service, job)
+    if when == "in_mid_trace":
+        job.do(install)
+    assert job.ask("before is signal.SIG_DFL")
+    job.signal(signal.SIGTERM)
+    job.wait_for_output("^handled$")
+    assert "job_exited" not in warning_codes(succeeded(service.stop_trace(trace)))
+    service.wait_for_target()
+    job.signal(signal.SIGTERM)
+    wait_until(lambda: job.output.count("handled") == 2)
+
+
+def test_a_sigterm_handler_of_c_code_stays(service, puppet):
+    """jax.distributed installs one, of which Python's signal module knows nothing."""
+    job = puppet(service, "import ctypes; libc = ctypes.CDLL(None); libc.signal(15, libc.getpid)")
+    trace = open_trace(service, job)
+    job.signal(signal.SIGTERM)
+    job.run_steps(5)
+    assert "job_exited" not in warning_codes(succeeded(service.stop_trace(trace)))
+
+
+def test_the_jobs_own_trace_comes_first(service, puppet):
+    job = puppet(service, "import jax")
+    ours = open_trace(service, job)
+    job.do("jax.profiler.start_trace('own'); train(2)")
+    ours = succeeded(service.wait(ours))
+    assert "preempted" in warning_codes(ours)
+    assert len(marked_steps(ours)) >= 3
+
+    service.wait_for_target(state="busy")
+    service.post("/traces", {}).problem(409, "target_busy")
+    job.do("jax.profiler.stop_trace()")
+    (own,) = service.traces("source=job")
+    assert len(marked_steps(succeeded(service.wait(own)))) >= 2
+    service.wait_for_target()
+    succeeded(service.stop_trace(open_trace(service, job)))
+
+
+def test_a_trace_from_before_the_agent_came_is_left_alone(service, puppet):
+    setup = "import jax, pathprof; jax.profiler.start_trace('own'); pathprof.attach()"
+    job = puppet(service, setup, launcher=False)
+    assert service.trace(duration_ms=50)["error"]["code"] == "target_busy"
+    job.do("jax.profiler.stop_trace()")
+    assert list(job.folder.glob("own/plugins/profile/*/*.xplane.pb"))
+
+
+def test_a_stray_stop_fails_as_it_would_and_spares_our_trace(service, puppet):
+    job = puppet(service, "import jax")
+    alone = job.ask("raised(jax.profiler.stop_trace)")
+    trace = open_trace(service, job)
+    assert job.ask("raised(jax.profiler.stop_trace)") == alone == "RuntimeError: No profile started"
+    assert job.ask("profiling()")
+    succeeded(service.stop_trace(trace))
+
+
+def test_profile_guided_optimisation_comes_first(service, puppet):
+    job = puppet(service, "from jax._src.profiler import PGLEProfiler")
+    trace = open_trace(service, job)
+    job.do("runner = PGLEProfiler(1, 90)\nwith PGLEProfiler.trace(runner): step()")
+    assert job.ask("runner.called_times") == 1
+    assert "preempted" in warning_codes(succeeded(service.wait(trace)))
+
+
+def test_a_job_that_traces_itself_all_the_time_never_collides_with_us(service, puppet):
+    job = puppet(service, "import jax, random")
+    job.do("""
+        plain_step, chance = step, random.Random(1)
+        options = jax.profiler.ProfileOptions()
+        options.python_tracer_level = 0
+        def step():
+            time.sleep(chance.uniform(0, 0.05))
+            with jax.profiler.trace("own", profiler_options=options):
+                plain_step()
+    """)
+    for _ in range(20):
+        trace = service.trace(duration_ms=20, queue=True)
+        assert trace["state"] == "succeeded" or trace["error"]["code"] in (
+            "target_busy",
+            "empty_trace",
+        )
+    job.do("step = plain_step")
+    assert all(trace["state"] != "failed" for trace in service.traces("source=job"))

@@ -1,0 +1,156 @@
+"""pathprof.Client, and what a notebook shows of its results."""
+
+import _thread
+import html.parser
+import threading
+
+import pathprof
+import pytest
+from harness import nowhere, trace_files, wait_until
+from jax.profiler import ProfileOptions
+
+TOKEN = "the-notebooks-token"
+MARKUP = "<img src=x onerror='alert(1)'>"
+
+
+@pytest.fixture
+def service(serve, host):
+    return serve("--target", host.url, "--xprof-url", "http://xprof.example", token=TOKEN)
+
+
+@pytest.fixture
+def client(service):
+    return pathprof.Client(service.url + "/", TOKEN)
+
+
+class View(html.parser.HTMLParser):
+    """The tags, links and text of what a notebook would show."""
+
+    def __init__(self, shown):
+        super().__init__()
+        self.tags, self.links, self.text = [], [], ""
+        self.feed(shown._repr_html_())
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.links += [value for name, value in attributes if name == "href"]
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_a_trace_waits_shows_progress_and_downloads_for_xprof(client, capsys, tmp_path):
+    trace = client.trace(duration_ms=50, session_id="run1")
+    assert trace.state == "succeeded"
+    assert capsys.readouterr().out.rstrip().endswith(f"\r{trace.id} succeeded")
+    folder = trace.download(tmp_path / "logs")
+    assert folder == tmp_path / "logs/plugins/profile/run1"
+    (original,) = trace_files(trace)
+    assert [(f.name, f.read_bytes()) for f in folder.iterdir()] == [
+        (original.name, original.read_bytes())
+    ]
+
+
+def test_profile_options_at_jaxs_defaults_count_as_unset(client):
+    def sent(options, **fields):
+        trace = client.start(profiler_options=options, queue=True, **fields)
+        return {k: v for k, v in client.cancel(trace)["request"].items() if k != "queue"}
+
+    options = ProfileOptions()
+    assert sent(options) == {}
+    options.duration_ms, options.host_tracer_level = 700, 0
+    options.advanced_configuration = {"tpu_trace_mode": "TRACE_COMPUTE", "n": 3, "on": True}
+    assert sent(options, duration_ms=50, python_tracer_level=1) == {
+        "duration_ms": 50,
+        "host_tracer_level": 0,
+        "python_tracer_level": 1,
+        "advanced_configuration": options.advanced_configuration,
+    }
+
+
+def test_stop_keeps_and_cancel_discards(client, service, host):
+    trace = client.start(duration_ms=0)
+    with pytest.raises(pathprof.Error, match="wait_timeout"):
+        client.wait(trace, timeout=0.1)
+    assert client.stop(trace.id)["output"]["files"]
+    service.wait_for_target()
+    trace = client.cancel(client.start(duration_ms=0))
+    with pytest.raises(pathprof.Error, match="cancelled"):
+        client.wait(trace)
+    with pytest.raises(pathprof.Error, match="no_files"):
+        trace.download()
+
+
+def test_an_interrupted_cell_stops_its_trace(client, service):
+    def interrupt():
+        wait_until(lambda: "running" in "".join(shown))
+        _thread.interrupt_main()
+
+    shown = []
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("sys.stdout.write", shown.append)
+        threading.Thread(target=interrupt).start()
+        client.trace(duration_ms=0)
+    assert client.wait(client.list()[0]).state == "succeeded"
+
+
+def test_a_wait_outlasts_a_restart_of_the_service(client, service):
+    trace = client.start(duration_ms=50, delay_ms=3000)
+    restart = threading.Timer(0.5, service.restart)
+    restart.start()
+    assert client.wait(trace).state == "succeeded"
+    restart.join()
+
+
+def test_a_list_follows_pages_and_filters(client):
+    ids = [client.start(delay_ms=3_600_000, labels={"k": f"a&b {n % 2}"}).id for n in range(105)]
+    assert [trace.id for trace in client.list(limit=None)] == ids[::-1]
+    assert len(client.list(limit=101)) == 101
+    assert [trace.id for trace in client.list(limit=2, label="k:a&b 1")] == [ids[103], ids[101]]
+    assert ids[-1] in View(client.list()).text
+    assert [target["name"] for target in client.targets()] == ["default"]
+
+
+def test_errors_carry_the_code_and_what_to_do(client, service, host):
+    def failure(call, *arguments, **fields):
+        with pytest.raises(pathprof.Error) as caught:
+            call(*arguments, **fields)
+        return caught.value
+
+    assert "duration_ms" in failure(client.trace, duraton_ms=5).message
+    assert failure(client.get, "../targets").code == "not_found"
+    assert failure(pathprof.Client(service.url, "wrong").list).code == "unauthorized"
+    assert "pathprof serve" in failure(pathprof.Client(nowhere()).list).hint
+    assert failure(pathprof.Client, "grpc://127.0.0.1:1").code == "invalid_url"
+
+    host.kill()
+    error = failure(client.trace, duration_ms=50)
+    assert error.code == "target_unreachable"
+    assert error.hint and error.hint in str(error) and error.hint in View(error.trace).text
+
+
+def test_a_trace_shows_its_pictures_and_links(client, service):
+    trace = client.trace(duration_ms=50, labels={MARKUP: MARKUP})
+    summary, view = trace.summary(), View(trace)
+    for words in "Step times", "Busy share", summary["top_ops"][0]["name"], trace.location, MARKUP:
+        assert words in view.text
+    assert view.tags.count("title") == summary["steps"]["count"]
+    assert "img" not in view.tags and "script" not in view.tags
+    assert trace["output"]["xprof_url"] in view.links
+    ours = [link.removeprefix(service.url) for link in view.links if link.startswith(service.url)]
+    assert [service.get(link.split("#")[0]).status for link in ours] == [200] * 3
+
+
+def test_a_comparison_shows_the_slower_op_and_both_traces(serve, demo_job):
+    service = serve()
+    job = demo_job(service=service)
+    service.wait_for_target()
+    client, options = pathprof.Client(service.url), ProfileOptions()
+    options.duration_ms = 700  # `steps` takes its place.
+    base = client.trace(steps=3, profiler_options=options)
+    job.slow_file.touch()
+    slow = client.trace(steps=3)
+    comparison = slow.compare(base)
+    assert "sort" in comparison["ops"][0]["name"]
+    text = View(comparison).text
+    assert text.index("sort") < text.index(base.id) < text.index(slow.id)
