@@ -29,7 +29,7 @@ run_lint() {
     step "clang-format" check_c_format
     step "shellcheck" check_shell
     step "ruff check" "$PYTHON" -m ruff check .
-    step "ruff format" "$PYTHON" -m ruff format --diff .
+    step "ruff format" "$PYTHON" -m ruff format --diff --exclude '*.md' .
     step "mypy" "$PYTHON" -m mypy --strict python/pathprof python/autoattach demo
     step "clang-tidy" check_c_code
 }

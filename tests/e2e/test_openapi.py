@@ -62,7 +62,9 @@ class Auditor:
         declared = self.document["paths"][path].get("parameters", []) + operation.get(
             "parameters", []
         )
-        names = {self.resolve(parameter)["name"] for parameter in declared}
+        names = set()
+        for parameter in map(self.resolve, declared):  # An object is spread over the query.
+            names.update(self.resolve(parameter["schema"]).get("properties", [parameter["name"]]))
         assert set(re.findall(r"[?&](\w+)", url)) <= names
         if body is not None:
             content = self.resolve(operation["requestBody"])["content"]
