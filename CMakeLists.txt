@@ -54,6 +54,7 @@ include(cmake/generated.cmake)
 
 add_executable(pathprof server/main.c)
 target_link_libraries(pathprof server)
+include(cmake/package.cmake)
 
 if(PATHPROF_TESTS OR PATHPROF_FUZZ)
   enable_testing()

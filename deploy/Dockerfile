@@ -1,0 +1,23 @@
+# From the top of the checkout: docker build -f deploy/Dockerfile -t pathprof:1.0.0 .
+ARG BASE=debian:12-slim
+
+FROM ${BASE} AS build
+RUN apt-get update && apt-get install -y --no-install-recommends \
+    cmake dpkg-dev file gcc libc6-dev libcurl4-openssl-dev libgrpc-dev libjansson-dev \
+    libmicrohttpd-dev libprotobuf-c-dev libsqlite3-dev ninja-build protobuf-c-compiler \
+    protobuf-compiler zlib1g-dev
+WORKDIR /src
+COPY . .
+RUN cmake -S . -B build -G Ninja && cmake --build build --target package
+
+FROM ${BASE}
+COPY --from=build /src/build/pathprof_*.deb /tmp/
+RUN apt-get update && apt-get install -y --no-install-recommends /tmp/pathprof_*.deb \
+    && rm -rf /tmp/pathprof_*.deb /var/lib/apt/lists/*
+RUN install -d -o 65532 -g 65532 /var/lib/pathprof
+# A number, because Kubernetes can't tell that a name is not root.
+USER 65532:65532
+# The one folder that is written to, so the root file system can be read-only.
+ENV PATHPROF_DATA_DIR=/var/lib/pathprof SQLITE_TMPDIR=/var/lib/pathprof
+ENTRYPOINT ["/usr/bin/pathprof"]
+CMD ["serve"]
