@@ -23,13 +23,14 @@ static json_t *ms_of(double ps)
     return digest_ms(ps / PS_PER_MS);
 }
 
-static json_t *series_to_json(const struct job_steps *steps)
+static json_t *series_to_json(const struct job_steps *job)
 {
+    const struct steps *steps = &job->steps;
     json_t *points = json_array();
 
     for (size_t i = 0; i < steps->series.count; i++)
         json_array_append_new(points, ms_of((double)steps->series.points_ps[i]));
-    return json_pack("{ss sI so}", "host", steps->slowest->name, "steps_per_point",
+    return json_pack("{ss sI so}", "host", job->slowest->name, "steps_per_point",
                      (json_int_t)1 << steps->series.shift, "ms", points);
 }
 
@@ -38,12 +39,13 @@ static json_t *steps_to_json(struct survey *survey)
     if (survey->step_source == STEP_SOURCE_COUNT)
         return json_null();
 
-    struct job_steps *steps = &survey->steps[survey->step_source];
+    struct job_steps *job = &survey->steps[survey->step_source];
+    struct steps *steps = &job->steps;
 
     return json_pack("{ss sI so so so so}", "source", step_source_names[survey->step_source], "count",
-                     (json_int_t)steps->count, "median_ms", ms_of(steps_quantile_ps(&steps->pooled, 0.5)),
-                     "p95_ms", ms_of(steps_quantile_ps(&steps->pooled, 0.95)), "max_ms",
-                     ms_of((double)steps->max_ps), "series", series_to_json(steps));
+                     (json_int_t)steps->count, "median_ms", ms_of(steps_quantile_ps(steps, 0.5)), "p95_ms",
+                     ms_of(steps_quantile_ps(steps, 0.95)), "max_ms", ms_of((double)steps->max_ps), "series",
+                     series_to_json(job));
 }
 
 static struct host_steps steps_of(const struct survey *survey, const struct host *host)
@@ -122,7 +124,7 @@ static json_int_t device_steps(const struct survey *survey)
     for (const struct host *host = survey->hosts; host < survey->hosts + survey->host_count; host++) {
         const uint64_t own = steps_of(survey, host).count;
 
-        sum += host->device_count * (own > 0 ? own : survey->steps[survey->step_source].count);
+        sum += host->device_count * (own > 0 ? own : survey->steps[survey->step_source].steps.count);
     }
     return (json_int_t)sum;
 }

@@ -234,7 +234,7 @@ static int visit_plane(struct visit *visit, struct error *error)
 
 /* Hosts */
 
-static void pool_steps(struct visit *visit, enum step_source source)
+static void record_steps(struct visit *visit, enum step_source source)
 {
     /* A program is a step only if it repeats; an annotation says so itself. */
     struct steps *steps = step_kinds_dominant(&visit->steps[source], source == STEPS_DOMINANT_MODULE ? 2 : 1);
@@ -244,13 +244,10 @@ static void pool_steps(struct visit *visit, enum step_source source)
     if (!steps)
         return;
     *own = (struct host_steps){steps->count, steps_quantile_ps(steps, 0.5)};
-    for (size_t i = 0; i < steps->sample_count; i++)
-        steps_add(&job->pooled, steps->sample[i]);
-    job->count = MAX(job->count, steps->count);
-    job->max_ps = MAX(job->max_ps, steps->max_ps);
     if (!job->slowest || own->median_ps > job->slowest->steps[source].median_ps) {
-        job->slowest = visit->host;
-        job->series = steps->series;
+        steps_clear(&job->steps);
+        *job = (struct job_steps){visit->host, *steps};
+        *steps = (struct steps){0};
     }
     visit->survey->step_source = MIN(visit->survey->step_source, source);
 }
@@ -280,7 +277,7 @@ static int visit_host(struct survey *survey, const struct xplane_files *files, s
     if (more < 0 || xspace_check_end(visit.space, error) < 0)
         return -1;
     for (enum step_source source = 0; source < STEP_SOURCE_COUNT; source++)
-        pool_steps(&visit, source);
+        record_steps(&visit, source);
     if (visit.space->first_warning[0])
         sight(&survey->dropped_events, visit.host, visit.space->first_warning);
     if (visit.space->first_error[0])
@@ -315,7 +312,7 @@ void survey_release(struct survey **variable)
     for (size_t i = 0; i < survey->host_count; i++)
         free(survey->hosts[i].name);
     for (size_t source = 0; source < STEP_SOURCE_COUNT; source++)
-        steps_clear(&survey->steps[source].pooled);
+        steps_clear(&survey->steps[source].steps);
     free(survey->devices);
     free(survey->hosts);
     free(survey);

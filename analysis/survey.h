@@ -32,13 +32,10 @@ struct device {
     double busy_percent;
 };
 
-/* The steps of all hosts from one source. */
+/* A job goes at the pace of its slowest host, so that host's steps are the job's. */
 struct job_steps {
-    struct steps pooled;
-    uint64_t count; /* on the host that has the most */
-    int64_t max_ps;
     const struct host *slowest;
-    struct step_series series; /* of the slowest */
+    struct steps steps;
 };
 
 /* Something amiss, on the first host that showed it. */

@@ -206,7 +206,7 @@ TEST(a_small_repeated_program_is_not_the_step)
     assert_true(json_is_null(json_object_get(summary, "steps")));
 }
 
-TEST(steps_are_pooled_over_hosts_and_counted_once)
+TEST(the_slowest_host_sets_the_pace)
 {
     AUTO_BUILDER struct builder builder = {0};
 
@@ -217,9 +217,9 @@ TEST(steps_are_pooled_over_hosts_and_counted_once)
     json_auto_t *summary = summary_of(&builder);
     const json_t *steps = json_object_get(summary, "steps");
 
-    assert_steps(&builder, "steps_line", 10, 6);
+    assert_steps(&builder, "steps_line", 9, 8);
     assert_figure(steps, "p95_ms", 8);
-    assert_figure(row(summary, "hosts", 1), "median_step_ms", 8);
+    assert_figure(row(summary, "hosts", 2), "median_step_ms", 6);
     assert_string_equal(json_get_text(json_object_get(steps, "series"), "host"), "b");
     assert_int_equal(row_count(json_object_get(steps, "series"), "ms"), 9);
 }
@@ -294,7 +294,7 @@ int main(void)
         cmocka_unit_test(a_cpu_job_has_ops_and_a_device),
         cmocka_unit_test(steps_come_from_the_best_source),
         cmocka_unit_test(a_small_repeated_program_is_not_the_step),
-        cmocka_unit_test(steps_are_pooled_over_hosts_and_counted_once),
+        cmocka_unit_test(the_slowest_host_sets_the_pace),
         cmocka_unit_test(very_many_steps_keep_their_quantiles_and_their_spike),
         cmocka_unit_test(the_digest_of_a_huge_job_is_bounded_and_keeps_the_worst),
         cmocka_unit_test(ops_beyond_the_limit_on_names_still_count),
