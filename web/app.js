@@ -1,5 +1,5 @@
 // The page's state, the polling that keeps it current, and what its buttons do. The address holds
-// what is shown, as #trace=ID&base=ID, so that it can be shared.
+// what is shown, as #ID or #ID?base=ID, so that it can be shared.
 
 import * as api from "./api.js";
 import { detailView, missingView, welcomeView } from "./detail.js";
@@ -60,11 +60,11 @@ async function loadLists() {
 }
 
 async function loadSelection(traces) {
-  const address = new URLSearchParams(location.hash.slice(1));
-  const selected = address.get("trace") || traces[0]?.id;
+  const [id, query] = location.hash.slice(1).split("?");
+  const selected = id || traces[0]?.id;
   const listed = traces.find((trace) => trace.id === selected);
   const trace = listed ? { value: listed } : selected && (await outcome(api.tracePath(selected)));
-  const base = address.get("base") ?? trace?.value?.baseline;
+  const base = new URLSearchParams(query).get("base") ?? trace?.value?.baseline;
   const results = new Map();
 
   for (const path of Object.values(trace?.value ? resultPaths(trace.value, base) : {})) {
@@ -89,6 +89,10 @@ function render() {
   show(byId("history"), historyView(state));
   show(byId("rules"), rulesView(state.rules));
   show(byId("detail"), detail());
+
+  // Once a reader has used a menu it ignores its markup, so Back would leave it behind.
+  const menu = byId("base");
+  if (menu && menu.value !== (state.base ?? "")) menu.value = state.base ?? "";
 }
 
 let latestRefresh = 0;
@@ -166,7 +170,7 @@ document.addEventListener("click", async ({ target }) => {
 
 // An empty base turns off the comparison that a triggered trace opens with.
 byId("detail").addEventListener("change", ({ target }) => {
-  location.hash = new URLSearchParams({ trace: state.selected, base: target.value });
+  location.hash = `${traceLink(state.selected)}?${new URLSearchParams({ base: target.value })}`;
 });
 
 let submitting = false;

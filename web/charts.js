@@ -30,7 +30,14 @@ function longTable(headings, rows) {
   ];
 }
 
-function stepChart({ series, median_ms, count }, topMs) {
+// The next round number, whose half is round too.
+function axisTop(ms) {
+  const power = 10 ** Math.floor(Math.log10(ms || 1));
+  return power * ([1, 1.2, 1.6, 2, 3, 4, 5, 6, 8].find((factor) => factor * power >= ms) ?? 10);
+}
+
+function stepChart({ series, median_ms, count }, longestMs) {
+  const topMs = axisTop(longestMs);
   const points = series.ms;
   const slots = Math.max(points.length, 12);
   const medianY = share(topMs - median_ms, topMs);
@@ -43,16 +50,17 @@ function stepChart({ series, median_ms, count }, topMs) {
     }, h("title", `Step ${index * series.steps_per_point + 1}: ${format.duration(ms)}`));
 
   return h("div.chart",
-    h("div.axis", { "aria-hidden": "true" }, [topMs, topMs / 2, 0].map((ms) => h("span", format.duration(ms)))),
+    h("div.axis", { "aria-hidden": "true" }, [topMs, topMs / 2, 0].map((ms) => h("span", ms ? format.duration(ms) : "0"))),
     h("svg", { role: "img", "aria-label": label }, points.map(column),
       h("line", { x1: 0, x2: "100%", y1: medianY, y2: medianY })));
 }
 
 function stepsCard({ steps, host_count }) {
   const grouped = steps.series.steps_per_point > 1 && `the longest of each ${steps.series.steps_per_point}`;
-  const about = facts(STEP_SOURCES[steps.source], host_count > 1 && `on ${steps.series.host}`, grouped);
+  const about = facts(STEP_SOURCES[steps.source], host_count > 1 && `on the slowest host, ${steps.series.host}`, grouped,
+    "the dashed line is the median");
 
-  return card("steps", ["Step times", h("small", about)], stepChart(steps, Math.max(...steps.series.ms)));
+  return card("steps", ["Step times", h("small", about)], stepChart(steps, steps.max_ms));
 }
 
 function opsCard(ops) {
@@ -66,7 +74,7 @@ function opsCard(ops) {
 
 function devicesCard({ devices, host_count }) {
   const row = ({ host, name, busy_percent }) =>
-    h("tr", nameCell(facts(host_count > 1 && host, name.replace(/^\/\w+:/, ""))),
+    h("tr", nameCell(facts(name.replace(/^\/\w+:/, ""), host_count > 1 && host)),
       h("td", bar(busy_percent, 100, busy_percent < 50 ? "warn" : "good")), h("td", format.percent(busy_percent)));
 
   return card("devices", "Devices", longTable(["Device", "", "Busy"], devices.map(row)));
@@ -78,7 +86,7 @@ function hostsCard(hosts) {
     h("tr", nameCell(name), h("td", bar(median_step_ms, slowestFirst[0].median_step_ms)),
       h("td", format.duration(median_step_ms)));
 
-  return card("hosts", "Hosts", longTable(["Host", "", "Step"], slowestFirst.map(row)));
+  return card("hosts", "Step by host", longTable(["Host", "", "Median"], slowestFirst.map(row)));
 }
 
 function tiles({ steps, devices, device_count, compilations, events, host_count }) {
@@ -93,12 +101,13 @@ function tiles({ steps, devices, device_count, compilations, events, host_count 
     tile("Events", format.number(events), format.count(host_count, "host")));
 }
 
-export function summaryView(summary) {
+// Beside a comparison the steps are already drawn.
+export function summaryView(summary, compared) {
   const timedHosts = summary.hosts.filter((host) => host.median_step_ms !== null);
 
   return [
     tiles(summary),
-    summary.steps && stepsCard(summary),
+    summary.steps && !compared && stepsCard(summary),
     summary.top_ops.length > 0 && h("div.pair", opsCard(summary.top_ops),
       h("div.stack", devicesCard(summary), timedHosts.length > 1 && hostsCard(timedHosts))),
   ];
@@ -118,14 +127,14 @@ function changesTable({ ops, per }) {
 
 // Both charts have one scale, so that a slower trace looks it.
 function sideBySide(step, base, trace) {
-  const topMs = Math.max(...base.series.ms, ...trace.series.ms);
+  const longestMs = Math.max(base.max_ms, trace.max_ms);
   const change = format.signed(step.change_ms, format.duration);
   const relative = step.change_percent !== null && format.signed(step.change_percent, format.percent);
 
   return h("div.sides",
-    h("div", h("dl", tile("Base", format.duration(step.base_ms), "a step")), stepChart(base, topMs)),
+    h("div", h("dl", tile("Base", format.duration(step.base_ms), "a step")), stepChart(base, longestMs)),
     h("div", h("dl", tile("This trace", format.duration(step.ms), facts(change, relative), toneOf(step.change_ms))),
-      stepChart(trace, topMs)));
+      stepChart(trace, longestMs)));
 }
 
 export function comparisonView(comparison, baseSummary, summary) {

@@ -39,8 +39,7 @@ function actions(trace, state) {
 }
 
 function heading(trace, state) {
-  const oneWorker = trace.profile_request && trace.options.max_num_hosts === 1 && state.targets.some(
-    (target) => target.name === trace.target && target.pathways);
+  const oneWorker = trace.profile_request && trace.options.max_num_hosts === 1;
 
   return h("header.heading",
     h("div.title",
@@ -114,7 +113,7 @@ function resultsView({ summary, baseSummary, comparison }) {
     error && note("info", error),
     summary?.value && comparison?.value && baseSummary?.value &&
       comparisonView(comparison.value, baseSummary.value, summary.value),
-    summary?.value && summaryView(summary.value),
+    summary?.value && summaryView(summary.value, comparison?.value?.step),
   ];
 }
 

@@ -13,7 +13,7 @@ const TONES = {
 
 export const isLive = (trace) => ["queued", "running", "collecting"].includes(trace.state);
 
-export const traceLink = (id) => `#${new URLSearchParams({ trace: id })}`;
+export const traceLink = (id) => `#${id}`;
 
 export const badge = (state) => h(`span.badge.${TONES[state] ?? "plain"}`, state);
 
