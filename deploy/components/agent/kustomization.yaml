@@ -8,15 +8,6 @@ patches:
     path: patch.yaml
 
 replacements:
-  # A PYTHONPATH in the job's own manifest comes after ours and wins, so it needs the agent too.
-  - source:
-      kind: JobSet
-      fieldPath: spec.replicatedJobs.0.template.spec.template.spec.containers.0.env.0.value
-    targets:
-      - select: {kind: JobSet}
-        fieldPaths:
-          - spec.replicatedJobs.0.template.spec.template.spec.containers.0.env.[name=^PYTHONPATH$].value
-        options: {delimiter: ":", index: -1}
   - source: {kind: ConfigMap, name: pathprof-settings, fieldPath: data.pythonPath}
     targets:
       - select: {kind: JobSet}

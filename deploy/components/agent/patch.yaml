@@ -32,9 +32,11 @@
   path: /spec/replicatedJobs/0/template/spec/template/spec/containers/0/volumeMounts/-
   value: {name: pathprof-agent, mountPath: /pathprof, readOnly: true}
 
+# First, so that it can never hide one in the job's own manifest. That one belongs in the settings:
+# the API server refuses a JobSet with both.
 - op: add
   path: /spec/replicatedJobs/0/template/spec/template/spec/containers/0/env/0
-  value: {name: PYTHONPATH, value: /pathprof/autoattach}
+  value: {name: PYTHONPATH, value: from pathprof-settings}
 
 - op: add
   path: /spec/replicatedJobs/0/template/spec/template/spec/containers/0/env/-

@@ -6,5 +6,5 @@ metadata:
   annotations:
     config.kubernetes.io/local-config: "true"
 data:
-  # If the job's image sets PYTHONPATH, add it: /pathprof/autoattach:/app/src
+  # If the job or its image has a PYTHONPATH, add it: /pathprof/autoattach:/app/src
   pythonPath: /pathprof/autoattach

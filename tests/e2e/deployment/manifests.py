@@ -1,0 +1,71 @@
+"""Building the manifests, and the Jobs and Pods that controllers would make of them."""
+
+import copy
+import os
+
+import yaml
+
+from . import DEPLOY, output_of, tool
+
+
+def build(folder):
+    """Returns Kustomize's objects by kind. `folder` is relative to deploy/, or absolute."""
+    built = list(yaml.safe_load_all(output_of(tool("kustomize"), "build", DEPLOY / folder)))
+    objects = {item["kind"]: item for item in built}
+    assert len(objects) == len(built)
+    return objects
+
+
+def build_job(folder, jobset, component, **settings):
+    """Builds an operator's own folder, which adds one of our components to `jobset`."""
+    config = yaml.safe_load((DEPLOY / "examples/pathways/settings.yaml").read_text())
+    config["data"] |= settings
+    kustomization = {
+        "resources": ["job.yaml"],
+        "components": [os.path.relpath(DEPLOY / "components" / component, folder)],
+    }
+    (folder / "job.yaml").write_text(yaml.safe_dump_all([jobset, config]))
+    (folder / "kustomization.yaml").write_text(yaml.safe_dump(kustomization))
+    return build(folder)["JobSet"]
+
+
+def plain_jobset(example):
+    return yaml.safe_load((DEPLOY / "examples" / example / "jobset.yaml").read_text())
+
+
+def first_pod_spec(jobset):
+    return jobset["spec"]["replicatedJobs"][0]["template"]["spec"]["template"]["spec"]
+
+
+def is_ours(item):
+    """Whether a container, volume, mount or variable is one of pathprof's."""
+    return item["name"].lower().startswith("pathprof")
+
+
+def jobs_of(jobset, uid="uid-1", attempt=0):
+    """The first Job of each replicated job, labelled as the JobSet controller does it."""
+    name = jobset["metadata"]["name"]
+    for replicated in jobset["spec"]["replicatedJobs"]:
+        labels = {
+            "jobset-name": name,
+            "jobset-uid": uid,
+            "restart-attempt": str(attempt),
+            "replicatedjob-name": replicated["name"],
+        }
+        job = {"apiVersion": "batch/v1", "kind": "Job"} | copy.deepcopy(replicated["template"])
+        job.setdefault("metadata", {})["name"] = f"{name}-{replicated['name']}-0"
+        job["spec"]["template"]["metadata"] = {
+            "labels": {f"jobset.sigs.k8s.io/{key}": value for key, value in labels.items()}
+        }
+        yield job
+
+
+def pod_of(owner, index=0):
+    """A Pod of a Job or a Deployment."""
+    pod = {"apiVersion": "v1", "kind": "Pod"} | copy.deepcopy(owner["spec"]["template"])
+    pod["metadata"]["name"] = f"{owner['metadata']['name']}-{index}"
+    return pod
+
+
+def first_pod(jobset, index=0, **identity):
+    return pod_of(next(jobs_of(jobset, **identity)), index)
