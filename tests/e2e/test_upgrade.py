@@ -1,0 +1,103 @@
+"""Every release opens the databases that earlier ones wrote, whole. See tests/fixtures/."""
+
+import json
+import shutil
+import time
+from urllib.parse import quote
+
+import pytest
+from faults import Saboteur, check_database
+from harness import ROOT, failed, run_pathprof, succeeded
+
+FIXTURES = ROOT / "tests/fixtures"
+
+
+@pytest.fixture(params=sorted(path.stem for path in FIXTURES.glob("*.db")))
+def release(request):
+    return request.param
+
+
+@pytest.fixture
+def written(release):
+    """What that release said of its database, just before it was killed."""
+    return json.loads((FIXTURES / f"{release}.json").read_text())
+
+
+@pytest.fixture
+def service(serve, host, tmp_path, release, written):
+    """Its clock is set back to that moment, so that keys and schedules still hold."""
+    saboteur = Saboteur.build(tmp_path)
+    saboteur.clock_offset_seconds = written["unix_seconds"] + 1 - int(time.time())
+    service = serve("--target", host.url, "--shutdown-grace-ms=0", env=saboteur.env, start=False)
+    service.data_dir.mkdir(parents=True)
+    shutil.copyfile(FIXTURES / f"{release}.db", service.data_dir / "pathprof.db")
+    service.start()
+    yield service
+    service.stop()
+    check_database(service.data_dir / "pathprof.db")
+
+
+def cut_to(old, new):
+    """`new` without the keys that `old` lacks: a later release may add to a document."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        return {key: cut_to(old[key], new[key]) for key in old if key in new}
+    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        return [cut_to(*pair) for pair in zip(old, new, strict=True)]
+    return new
+
+
+def ids(traces):
+    return [trace["id"] for trace in traces]
+
+
+def test_this_release_has_a_fixture():
+    major, minor, _ = run_pathprof("--version").stdout.split()[-1].split(".")
+    assert list(FIXTURES.glob(f"{major}.{minor}.*.db")), "run tests/fixtures/make_database.py"
+
+
+def test_every_document_is_as_it_was(service, written):
+    traces = written["traces"]
+    assert len({trace["state"] for trace in traces}) == 6
+    assert {trace["source"] for trace in traces} == {"api", "job", "alert", "rule"}
+    assert ids(service.traces()) == ids(traces)
+    for old, new in zip(traces, service.traces(), strict=True):
+        assert service.get_trace(old) == new
+        if old["state"] == "collecting":  # Over grpc://, which no restart can resume.
+            failed(new, "interrupted")
+            old |= {key: new[key] for key in ("state", "error", "finished_at", "hosts")}
+        assert cut_to(old, new) == old
+    assert written["summaries"]
+    for id, summary in written["summaries"].items():
+        assert cut_to(summary, service.summary(id)) == summary
+    assert cut_to(written["rules"], service.get("/rules").json) == written["rules"]
+
+
+def test_every_filter_finds_the_old_traces(service, written):
+    traces = written["traces"]
+    for trace in traces:
+        for key in ("source", "target"):
+            alike = [other for other in traces if other[key] == trace[key]]
+            assert ids(service.traces(f"{key}={trace[key]}")) == ids(alike)
+        for label in trace["labels"].items():
+            alike = [other for other in traces if label in other["labels"].items()]
+            assert ids(service.traces(f"label={quote(':'.join(label))}")) == ids(alike)
+
+
+def test_keys_and_alerts_are_remembered(service, written):
+    headers = {"Idempotency-Key": written["keyed"]["key"]}
+    repeat = service.post("/traces", written["keyed"]["request"], headers=headers).expect(200)
+    assert repeat["id"] == written["traces"][-1]["id"]
+    skipped = service.post("/hooks/alertmanager", written["webhook"]).expect(200)["skipped"]
+    assert [skip["reason"] for skip in skipped] == ["repeat"]
+
+
+def test_live_traces_carry_on_and_new_ones_work(service, written):
+    by_state = {trace["state"]: trace for trace in written["traces"]}
+    report = written["agent"] | {"trace": by_state["running"]["id"], "state": "succeeded"}
+    service.post("/agent/v1/report", report).expect(204)
+    succeeded(service.wait(by_state["running"]))
+    assert service.cancel_trace(by_state["queued"])["state"] == "cancelled"
+    new = service.good_trace()
+    assert service.traces()[0] == new
+    base = next(iter(written["summaries"]))
+    assert service.get(f"/traces/{new['id']}/compare?base={base}").expect(200)["step"]
