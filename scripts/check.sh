@@ -14,8 +14,8 @@ check_c_format() {
 }
 
 check_c_code() {
-    sources '*.c' | xargs -0 -t -n 1 -P "$(nproc)" clang-tidy -p build-test --quiet 2>&1 |
-        grep --line-buffered -v 'warnings\? generated'
+    sources '*.c' | xargs -0 -n 8 -P "$(nproc)" clang-tidy -p build-test --quiet 2>&1 |
+        sed '/warnings* generated/d'
 }
 
 check_shell() {

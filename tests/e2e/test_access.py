@@ -98,6 +98,7 @@ def test_the_trigger_token_does_nothing_else(guarded):
     alert = {"alerts": [{"status": "firing", "fingerprint": "a", "labels": {"alertname": "Slow"}}]}
     for method, path, body in [
         ("DELETE", f"/traces/{trace['id']}", None),
+        ("POST", f"/traces/{trace['id']}/cancel", None),
         ("POST", "/rules", {"name": "often", "every_ms": 60_000}),
         ("DELETE", "/rules/often", None),
         ("POST", "/traces", {"log_dir": "gs://elsewhere"}),

@@ -143,7 +143,9 @@ def test_the_job_writes_to_a_bucket(serve, host, storage):
 
 def test_an_unreachable_target_fails_with_a_hint(serve):
     service = serve("--target", f"grpc://{nowhere()}")
-    assert nowhere() in failed(service.trace(duration_ms=600_000), "target_unreachable")["message"]
+    trace = service.trace(duration_ms=600_000)
+    assert nowhere() in failed(trace, "target_unreachable")["message"]
+    assert unix_ms(trace["finished_at"]) - unix_ms(trace["created_at"]) < 5000
     assert service.targets()["default"]["last_error"]
 
 

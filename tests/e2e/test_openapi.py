@@ -5,6 +5,7 @@ import re
 
 import jsonschema
 import pytest
+from harness import ROOT
 from standins import make_xspace
 
 METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
@@ -87,6 +88,12 @@ def call(service):
     return Auditor(service)
 
 
+def test_every_row_of_the_route_table_is_documented(call):
+    table = set(re.findall(r'{"([A-Z]+)", +"(/.*?)",', (ROOT / "api/routes.c").read_text()))
+    public = {row for row in table if not re.match("/agent/|/{asset}", row[1])}
+    assert public == call.unseen
+
+
 def test_the_documented_methods_are_the_ones_served(service, call):
     for path, item in call.document["paths"].items():
         reply = service.request("PATCH", re.sub("{.*?}", "x", path))
@@ -145,4 +152,4 @@ def test_every_route_answers_as_documented(service, host, call):
     call("DELETE", "/rules/a", 204)
     for path in "/", "/openapi.json", "/metrics", "/healthz", "/readyz":
         call("GET", path, 200)
-    assert {path for _, path in call.unseen if not path.startswith("/agent/")} == set()
+    assert call.unseen == set()
