@@ -34,6 +34,7 @@ from ._shared import Shared
 from ._sigterm import SigtermGuard
 from ._steps import StepLog
 
+HEAD_START_SECONDS = 0.01  # The next poll would compete with a start for the GIL.
 MIN_POLL_SECONDS = 0.05  # So that a service that answers at once can't make the job spin.
 
 
@@ -131,8 +132,9 @@ class Agent:
                 message = f"the job has not finished trace {self._capture.id}"
                 hint = "On Pathways, a stop never returns if the bucket doesn't exist."
                 raise Error("target_busy", message, hint)
-            self._capture = Capture(self._shared, order)
-            self._captures.put(self._capture)
+            capture = self._capture = Capture(self._shared, order)
+            self._captures.put(capture)
+        capture.started.wait(HEAD_START_SECONDS)
 
     def _run_captures(self) -> None:
         self._shared.ownership.inside = True

@@ -24,7 +24,7 @@ class Capture:
     def __init__(self, shared: Shared, order: Json):
         self.id: str = order["trace"]
         self.free = False  # Whether it is done with the profiler.
-        self.reported = threading.Event()
+        self.started, self.reported = threading.Event(), threading.Event()
         self._shared, self._order = shared, order
         self._session = _jax.Session(order)
         self._ordered_at = time.monotonic()
@@ -98,6 +98,7 @@ class Capture:
         try:
             with shared.steps.disturb():
                 self._session.start()
+                self.started.set()
                 try:
                     self._record()
                 finally:

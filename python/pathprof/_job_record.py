@@ -64,7 +64,10 @@ class JobRecord:
             if not self._job["session_id"]:
                 written = root.glob(f"*/{_jax.own_file()}")
                 self._job["session_id"] = max(written, key=os.path.getmtime).parent.name
-            files = sorted((root / self._job["session_id"]).iterdir())
+            # On a shared disk, the folder also holds the files of every other host.
+            ours = (_jax.own_file().removesuffix("xplane.pb"), "perfetto_")
+            folder = root / self._job["session_id"]
+            files = sorted(file for file in folder.iterdir() if file.name.startswith(ours))
             self._job["files"] = [{"name": f.name, "bytes": f.stat().st_size} for f in files]
 
 

@@ -11,12 +11,15 @@ import collections
 import functools
 import itertools
 import math
+import operator
+import sys
 import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 HISTORY = 512  # Steps.
 LONGEST_BURST = 128  # Waits that are rarer than one in this many steps are pauses.
+MAX_TIMES = 64  # For one poll: the latest say how the job is doing, and an idle agent stays cheap.
 DISPATCH_DEPTH = 40  # JAX runs up to 32 computations ahead of its devices.
 
 
@@ -33,23 +36,23 @@ class Burst(NamedTuple):
 def typical_wait(marks: Sequence[float], now: float) -> float:
     """The length of the gap between markers in which the job spends its median moment."""
     recent = [*marks[-HISTORY:], now]
-    gaps = sorted(b - a for a, b in itertools.pairwise(recent[1:]))  # The first step compiles.
+    gaps = sorted(map(operator.sub, recent[2:], recent[1:]))  # The first step compiles.
     del gaps[len(gaps) - len(gaps) // LONGEST_BURST :]
     totals = list(itertools.accumulate(gaps))
     return gaps[bisect.bisect_left(totals, totals[-1] / 2)] if gaps else 0
 
 
-def find_bursts(marks: Sequence[float], wait: float) -> list[Burst]:
-    """The bursts that have ended: with a wait, or with a run of steps longer than one.
+def find_bursts(marks: Sequence[float], wait: float, most: int = sys.maxsize) -> list[Burst]:
+    """The last `most` bursts that have ended: with a wait, or with a run of steps longer than one.
 
     The job has then sped up, because a burst spends most of its time in its wait.
     """
-    bursts, first = [], 0
-    for index, (before, mark) in enumerate(itertools.pairwise(marks), 1):
-        if mark - before > wait / 2 or mark - marks[first] > wait * 1.2:
-            bursts.append(Burst(marks[first], mark, index - first))
-            first = index
-    return bursts
+    edges, long_gap, long_run = [0], wait / 2, wait * 1.2
+    for index in range(1, len(marks)):
+        mark = marks[index]
+        if mark - marks[index - 1] > long_gap or mark - marks[edges[-1]] > long_run:
+            edges.append(index)
+    return [Burst(marks[a], marks[b], b - a) for a, b in itertools.pairwise(edges[-most - 1 :])]
 
 
 def steps_computed(marks: Sequence[float], since: float, now: float) -> float:
@@ -76,7 +79,7 @@ def steps_computed(marks: Sequence[float], since: float, now: float) -> float:
 
 def best_delay(marks: Sequence[float], steps: int, now: float) -> float:
     """How long to wait so that `steps` steps are over just as a burst ends and proves it."""
-    bursts = find_bursts(marks, typical_wait(marks, now))[-2:]
+    bursts = find_bursts(marks, typical_wait(marks, now), 2)
     if len(bursts) < 2 or min(burst.steps for burst in bursts) < 4:
         return 0
     size, pace = bursts[-1].steps, min(burst.pace for burst in bursts)
@@ -137,7 +140,7 @@ class StepLog:
         if not marks or marks[-1] <= self._reported:
             return []
         wait = typical_wait(marks, time.monotonic())
-        bursts = find_bursts(marks[bisect.bisect_left(marks, self._reported) :], wait)
+        bursts = find_bursts(marks[bisect.bisect_left(marks, self._reported) :], wait, MAX_TIMES)
         if not bursts:
             return []
         self._reported = bursts[-1].end
@@ -146,7 +149,7 @@ class StepLog:
                 bursts = [b for b in bursts if b.end < span.start or b.start > span.end]
             if not bursts:
                 break
-        return [round(burst.pace * 1000, 3) for burst in bursts]
+        return [round(burst.pace * 1e6) / 1000 for burst in bursts]
 
 
 class Disturbance:

@@ -23,7 +23,8 @@ STYLE = f"""<style>
 .pathprof small {{ font-size: inherit; font-weight: normal; opacity: .7 }}
 .pathprof a {{ color: {BLUE}; margin-right: 12px }}
 .pathprof .note {{ border-left: 3px solid; padding-left: 8px }}
-.pathprof table {{ width: 100%; border-collapse: collapse; table-layout: fixed; margin: 0 }}
+.pathprof table {{ width: 100%; border-collapse: collapse; table-layout: fixed; margin: 0;
+  font: inherit; color: inherit }}
 .pathprof table tr {{ background: none }}
 .pathprof table :is(td, th) {{ padding: 1px 8px 1px 0; text-align: left; border: 0;
   overflow: hidden; text-overflow: ellipsis; white-space: nowrap }}
@@ -136,7 +137,7 @@ def _ops(ops: list[Json]) -> str:
         return ""
     largest = ops[0]["self_ms"] or 1
     rows = (
-        _bar_row(op["name"], op["self_ms"] / largest, f"{_ms(op['self_ms'])}, {op['count']} calls")
+        _bar_row(op["name"], op["self_ms"] / largest, f"{_ms(op['self_ms'])} ({op['count']:,}x)")
         for op in ops[:MAX_ROWS]
     )
     return _heading("Top ops", "by self time") + _table(rows)
@@ -148,7 +149,7 @@ def _devices(devices: list[Json]) -> str:
     idlest = sorted(devices, key=lambda device: device["busy_percent"])[:MAX_ROWS]
     rows = (
         _bar_row(
-            f"{d['name']} {d['host']}", d["busy_percent"] / 100, f"{d['busy_percent']}%", GREEN
+            f"{d['name']} {d['host']}", d["busy_percent"] / 100, f"{d['busy_percent']:.1f}%", GREEN
         )
         for d in idlest
     )

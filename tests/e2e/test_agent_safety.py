@@ -74,7 +74,9 @@ def test_a_child_forked_in_mid_trace_is_on_its_own(service, puppet):
             atexit._run_exitfuncs()
             os._exit(10 + sockets())
 
-        result = [sockets()]
+        while sockets() < 2:
+            step()
+        result = []
         for child in exits, signal.pause:
             if not (pid := os.fork()):
                 child()
@@ -82,7 +84,7 @@ def test_a_child_forked_in_mid_trace_is_on_its_own(service, puppet):
                 os.kill(pid, signal.SIGTERM)
             result.append(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
     """)
-    assert statuses == [2, 10, -signal.SIGTERM]
+    assert statuses == [10, -signal.SIGTERM]
     assert job.ask("profiling()")
     assert "job_exited" not in warning_codes(succeeded(service.stop_trace(trace)))
 
