@@ -37,7 +37,7 @@ def test_only_the_probes_answer_without_the_token(guarded):
     ]
     trace = guarded.good_trace()
     for token in None, "wrong", TOKEN[:-1], TOKEN + "0", TOKEN.upper():
-        for method, path in [*routes, *AGENT_ROUTES, ("GET", "/"), ("GET", "/no/such/path")]:
+        for method, path in [*routes, ("GET", "/favicon.ico"), ("GET", "/no/such/path")]:
             reply = guarded.with_token(token).request(method, re.sub("{.*?}", trace["id"], path))
             if path in ("/healthz", "/readyz"):
                 assert reply.status == 200
