@@ -10,7 +10,7 @@ import time
 
 import pytest
 from faults import ScriptedAgent, record, usage
-from harness import PATIENCE, succeeded, trace_files, wait_until
+from harness import PATIENCE, run, succeeded, trace_files, wait_until
 from standins import make_xspace
 
 MIB = 2**20
@@ -59,7 +59,11 @@ def health_ms(service):
 
 
 def wait_for_descriptors(service, holds):
-    wait_until(lambda: holds(usage(service).descriptors), "the service's count of connections")
+    try:
+        wait_until(lambda: holds(usage(service).descriptors), "the service's count of connections")
+    except AssertionError:
+        print(run("ls", "-l", f"/proc/{service.pid}/fd").stdout[-5000:])
+        raise
 
 
 def check_memory(service, request, megabytes, **figures):
@@ -120,7 +124,8 @@ def test_clients_that_vanish_leave_nothing_behind(service, host, connect, crowd,
     host.data = make_xspace(megabytes=8)
     done = service.good_trace()
     file = f"/traces/{done['id']}/files/{trace_files(done)[0].name}"
-    live = service.wait_for_state(service.start_trace(duration_ms=0), "running")
+    live = service.start_trace(duration_ms=0)
+    wait_until(lambda: host.capturing)
     requests = [
         b"",
         b"GET /traces HTTP/1.1\r\nHo",

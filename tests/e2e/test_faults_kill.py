@@ -45,7 +45,9 @@ class Caller:
     def ask(self, *request):
         def answer():
             with contextlib.suppress(OSError, http.client.HTTPException):
-                return self.service.request(*request)
+                reply = self.service.request(*request)
+                # After a restart, an idle agent's target is unknown until it has dialled again.
+                return None if b'"unknown_target"' in reply.body else reply
 
         reply = wait_until(answer, "the service to come back")
         assert reply.status in (200, 201), reply.text
@@ -106,7 +108,9 @@ def test_no_trace_is_lost_repeated_or_left_unfinished(serve, keep, full, request
     outcomes = collections.Counter(
         (trace["error"] or {"code": trace["state"]})["code"] for trace in traces.values()
     )
-    record(request, kills=kills, traces=len(traces), outcomes=dict(outcomes))
+    recorded = {file for trace in traces.values() for file in trace_files(trace)}
+    strays = len(set(service.data_dir.rglob("*.xplane.pb")) - recorded)
+    record(request, kills=kills, traces=len(traces), outcomes=dict(outcomes), stray_files=strays)
 
     accepted = [item for caller in callers for item in caller.accepted.items()]
     assert sorted((t["labels"]["key"], t["id"]) for t in traces.values()) == sorted(accepted)
