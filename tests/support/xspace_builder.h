@@ -52,6 +52,3 @@ void builder_clear(struct builder *builder);
 void put_varint(struct buffer *out, uint64_t value);
 void put_number_field(struct buffer *out, unsigned number, uint64_t value);
 void put_bytes_field(struct buffer *out, unsigned number, const void *bytes, size_t size);
-
-/* Seeded, so that a failure can be repeated. */
-uint64_t random_below(uint64_t *seed, uint64_t limit);

@@ -1,35 +1,8 @@
 /* What the tests of analysis/ share. */
 #pragma once
 
-#include <math.h>
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-#include <string.h>
-
-#include <cmocka.h>
-
-#include "core/json.h"
 #include "tests/support/xspace_builder.h"
-
-#define TEST(name) static void name(void **state __attribute__((unused)))
-
-#define assert_near(value, expected, tolerance)                                            \
-    do {                                                                                   \
-        if (!(fabs((double)(value) - (double)(expected)) <= (tolerance)))                  \
-            fail_msg("%s is %.9g, not %.9g", #value, (double)(value), (double)(expected)); \
-    } while (0)
-
-#define assert_figure(object, key, expected)                                                                 \
-    assert_near(json_is_number(json_object_get(object, key)) ? json_get_number(object, key) : NAN, expected, \
-                1e-6)
-
-static inline void assert_mentions(const char *text, const char *part)
-{
-    if (!strstr(text, part))
-        fail_msg("\"%s\" lacks \"%s\"", text, part);
-}
+#include "tests/unit/checks.h"
 
 static inline json_t *row(const json_t *object, const char *key, size_t index)
 {
