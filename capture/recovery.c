@@ -53,6 +53,17 @@ static int abandon(struct engine *engine, struct trace *trace, struct target *ta
     return store_trace_update(engine->store, trace, error);
 }
 
+/* An upload that the crash cut short is sent again, under another temporary name. */
+static void remove_partial_files(const struct trace *trace)
+{
+    struct error ignored; /* the next upload reports it */
+
+    if (!trace->owns_files || !local_exists(trace->location))
+        return;
+    local_remove(trace->location, NULL, &ignored);
+    local_make_folder(trace->location, false, &ignored); /* it went too, if it was empty */
+}
+
 static int recover(struct engine *engine, const char *id, struct error *error)
 {
     AUTO_TRACE struct trace *trace = NULL;
@@ -64,6 +75,8 @@ static int recover(struct engine *engine, const char *id, struct error *error)
 
     if (!target || (target->address && trace->state != TRACE_QUEUED))
         return abandon(engine, trace, target, error);
+    if (trace->state != TRACE_QUEUED)
+        remove_partial_files(trace);
 
     struct capture *capture = capture_adopt(target, TAKE(trace));
     const struct trace *record = capture->trace;

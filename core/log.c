@@ -29,7 +29,7 @@ static char *format_line(enum log_level level, const char *message)
 
     json_auto_t *entry =
         json_pack("{ss ss ss}", "time", now.text, "severity", names[level], "message", message);
-    AUTO_FREE char *text = json_print(entry);
+    AUTO_FREE char *text = json_dumps(entry, JSON_COMPACT | JSON_ENSURE_ASCII);
 
     return text_format("%s\n", text);
 }

@@ -268,38 +268,47 @@ bool text_to_boolean(const char *text, bool *out)
     return false;
 }
 
-static char *escape(const char *text, bool (*is_plain)(unsigned char), const char *lead)
+static char *escape(const char *text, size_t (*bytes_to_escape)(const char *), const char *lead)
 {
     struct buffer out = {0};
 
     buffer_add(&out, "", 0);
-    for (; *text; text++) {
-        if (is_plain((unsigned char)*text))
-            buffer_add(&out, text, 1);
-        else
-            buffer_print(&out, "%s%02X", lead, (unsigned char)*text);
+    while (*text) {
+        size_t count = bytes_to_escape(text);
+
+        if (count == 0)
+            buffer_add(&out, text++, 1);
+        for (; count > 0; count--)
+            buffer_print(&out, "%s%02X", lead, (unsigned char)*text++);
     }
     return out.data;
 }
 
-static bool is_printable(unsigned char c)
+/* Terminals obey U+0080 to U+009F too, and some readers of logs end a line at U+2028 and U+2029. */
+static size_t control_bytes(const char *text)
 {
-    return !iscntrl(c);
+    const unsigned char *c = (const unsigned char *)text;
+
+    if (c[0] == 0xC2 && c[1] >= 0x80 && c[1] <= 0x9F)
+        return 2;
+    if (c[0] == 0xE2 && c[1] == 0x80 && (c[2] == 0xA8 || c[2] == 0xA9))
+        return 3;
+    return iscntrl(c[0]) != 0;
 }
 
-static bool is_unreserved(unsigned char c)
+static size_t reserved_bytes(const char *text)
 {
-    return isalnum(c) || strchr("-._~", c);
+    return !isalnum((unsigned char)*text) && !strchr("-._~", *text);
 }
 
 char *text_printable(const char *text)
 {
-    return escape(text, is_printable, "\\x");
+    return escape(text, control_bytes, "\\x");
 }
 
 char *text_url_escape(const char *text)
 {
-    return escape(text, is_unreserved, "%");
+    return escape(text, reserved_bytes, "%");
 }
 
 int text_from_file(const char *path, size_t limit, char **out, struct error *error)

@@ -1,5 +1,6 @@
 #include "server/clients.h"
 
+#include <poll.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
@@ -67,6 +68,14 @@ void client_end_request(struct client *client)
     MHD_free(TAKE(client->basic_password));
     client->ignored_bytes = client->piece_sent = 0;
     client->answered = client->has_piece = false;
+}
+
+void client_check_hang_up(const struct client *client)
+{
+    struct pollfd hang_up = {client->socket, POLLRDHUP};
+
+    if (poll(&hang_up, 1, 0) > 0)
+        shutdown(client->socket, SHUT_RD); /* a new event; what has arrived can still be read */
 }
 
 void client_free(struct client *client)

@@ -42,5 +42,8 @@ void client_free(struct client *client);
 void client_await(struct client *client, int64_t limit_ms);
 void client_end_request(struct client *client);
 
+/* libmicrohttpd misses a hang-up that arrives together with data. This makes it look again. */
+void client_check_hang_up(const struct client *client);
+
 /* Sets the connection aside until the exchange has finished its step, watching for a hang-up. */
 void client_suspend(struct client *client);

@@ -195,6 +195,8 @@ static enum MHD_Result take_body(struct client *client, const char *data, size_t
     if (exchange->error.code && !exchange_is_upload(exchange) &&
         (client->ignored_bytes += *size) > MOST_IGNORED_BYTES)
         return MHD_NO;
+    if (exchange_is_upload(exchange)) /* it has no deadline, and holds a file */
+        client_check_hang_up(client);
     if (!exchange_take_body(exchange, data, *size))
         client_suspend(client);
     *size = 0;

@@ -167,6 +167,10 @@ static int set_up(struct store *store, enum store_role role, struct error *error
 
     if (sqlite3_open_v2(store->path, &store->connection, flags, NULL) != SQLITE_OK)
         return fail(store, error);
+    /* Even a read would make -wal and -shm files just as read-only, which outlast a chmod of this one. */
+    if (sqlite3_db_readonly(store->connection, "main") == 1)
+        return FAIL_HINT(error, ERROR_STORAGE, advice_for(SQLITE_READONLY), "database %s is read-only",
+                         store->path);
     sqlite3_busy_timeout(store->connection, BUSY_TIMEOUT_MS);
     if (role == STORE_READER)
         return database_script(store, "PRAGMA query_only = ON; PRAGMA cache_size = -1024", error);
