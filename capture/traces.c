@@ -35,6 +35,9 @@ static int draft(struct engine *engine, const struct target *target, const struc
         options_fit(request, driver->carries, driver->route, trace->warnings, error) < 0 ||
         options_start_ms(&options, trace->created_ms, &start_ms, error) < 0)
         return -1;
+    if (driver->cannot_stop && options.duration_ms == 0)
+        return FAIL(error, ERROR_UNSUPPORTED_OPTION,
+                    "duration_ms must be over 0 on %s, since nothing could stop the trace", driver->route);
     trace->scheduled_ms = start_ms > trace->created_ms ? start_ms : 0;
     trace->request = json_deep_copy(request);
     trace->labels = options.labels ? json_deep_copy(options.labels) : json_object();

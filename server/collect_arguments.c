@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "capture/address.h"
 #include "core/location.h"
 #include "core/options.h"
 #include "core/text.h"
@@ -132,6 +133,22 @@ static json_t *list_hosts(const char *hosts, const char *ports)
     return list;
 }
 
+static int check_hosts(const json_t *hosts, struct error *error)
+{
+    size_t index;
+    json_t *item;
+
+    json_array_foreach(hosts, index, item) {
+        AUTO_FREE char *host = NULL;
+        int port;
+
+        if (address_split(json_string_value(item), &host, &port, error) < 0 || port == 0)
+            return FAIL(error, ERROR_INVALID_REQUEST, "\"%s\" must be a host and a PORT from 1 to 65535",
+                        json_string_value(item));
+    }
+    return 0;
+}
+
 int collect_arguments_read(int argc, char **argv, struct collect_arguments *arguments, struct error *error)
 {
     json_auto_t *own = json_object(), *positional = json_array();
@@ -151,7 +168,7 @@ int collect_arguments_read(int argc, char **argv, struct collect_arguments *argu
     arguments->perfetto_link = !flags.no_perfetto_link;
     arguments->perfetto_port = flags.perfetto_port;
     arguments->gcs = flags.gcs ? flags.gcs : "off";
-    return 0;
+    return check_hosts(arguments->hosts, error);
 }
 
 void collect_arguments_clear(struct collect_arguments *arguments)

@@ -134,7 +134,7 @@ static void add_list(json_t *given, const struct field *flag, const char *text)
             add_value(given, flag, item);
 }
 
-static void read_environment(json_t *given)
+static void read_environment(json_t *given, struct error *mistake)
 {
     for (const struct field *flag = flags; flag->name; flag++) {
         AUTO_FREE char *name = text_format("PATHPROF%s", flag->name + 1);
@@ -143,9 +143,14 @@ static void read_environment(json_t *given)
             *c = (char)(*c == '-' ? '_' : toupper((unsigned char)*c));
 
         const char *value = getenv(name);
+        json_auto_t *one = json_object(), *clean = NULL;
 
-        if (value && !json_object_get(given, flag->name))
-            (flag->type == FIELD_ARRAY ? add_list : add_value)(given, flag, value);
+        if (!value || json_object_get(given, flag->name))
+            continue;
+        (flag->type == FIELD_ARRAY ? add_list : add_value)(one, flag, value);
+        json_object_update(given, one);
+        if (!mistake->code && fields_clean(flags, one, REFUSE_UNKNOWN, &clean, mistake) < 0)
+            error_prefix(mistake, "%s", name);
     }
 }
 
@@ -192,7 +197,7 @@ int settings_read(int argc, char **argv, struct settings *settings, struct error
     struct error mistake = {0};
 
     read_arguments(argc, argv, given, &mistake);
-    read_environment(given);
+    read_environment(given, &mistake);
     text_to_boolean(json_get_text(given, "--never-exit"), &settings->never_exit);
     if (mistake.code) {
         *error = mistake;

@@ -27,24 +27,30 @@ struct proxy {
     grpc_channel *channel;
     grpc_completion_queue *queue;
     struct rpc rpc;
-    bool closed; /* the stream's status has come */
+    struct rpc ending; /* waits for the stream's status, so it is pending while the session is open */
     bool has_headers;
     int32_t protocol;
     uint64_t last_op, executable;
     int64_t give_up_ms; /* or 0 to wait until the engine lets go */
 };
 
-/* Runs a batch to its end. If time runs out, the call is cancelled. */
+/* Waits for a batch to end. If time runs out, the call is cancelled. */
+static void await(struct proxy *proxy, struct rpc *rpc)
+{
+    while (rpc->pending)
+        if (!rpc_next(proxy->queue, TICK_MS) && (proxy->session->wish == WISH_LET_GO ||
+                                                 (proxy->give_up_ms && clock_now_ms() > proxy->give_up_ms)))
+            rpc_cancel(rpc);
+}
+
 static void perform(struct proxy *proxy, unsigned steps, const ProtobufCMessage *message,
                     grpc_metadata *header)
 {
     rpc_start(&proxy->rpc, steps, message, header);
-    while (!rpc_next(proxy->queue, TICK_MS))
-        if (proxy->session->wish == WISH_LET_GO || (proxy->give_up_ms && clock_now_ms() > proxy->give_up_ms))
-            rpc_cancel(&proxy->rpc);
+    await(proxy, &proxy->rpc);
 }
 
-static int open_stream(struct proxy *proxy, Ifrt__Version *version)
+static void open_stream(struct proxy *proxy, Ifrt__Version *version)
 {
     Ifrt__Empty no_data = IFRT__EMPTY__INIT;
     Ifrt__SessionMetadata metadata = IFRT__SESSION_METADATA__INIT;
@@ -57,11 +63,10 @@ static int open_stream(struct proxy *proxy, Ifrt__Version *version)
 
     ifrt__session_metadata__pack(&metadata, GRPC_SLICE_START_PTR(header.value));
     proxy->protocol = version->protocol_version;
-    proxy->closed = false;
     rpc_begin(&proxy->rpc, proxy->channel, proxy->queue, SERVICE "IfrtSession", 0);
     perform(proxy, RPC_OPEN, NULL, &header);
     grpc_slice_unref(header.value);
-    return 0;
+    rpc_await_status(&proxy->ending, &proxy->rpc);
 }
 
 static int shake_hands(struct proxy *proxy, struct error *error)
@@ -93,17 +98,18 @@ static int shake_hands(struct proxy *proxy, struct error *error)
         return FAIL_HINT(
             error, ERROR_TARGET_ERROR, "Use the agent, which speaks through the job's own jaxlib.",
             "the proxy speaks protocol %d, and pathprof 16 to 26", response->version->protocol_version);
-    return open_stream(proxy, response->version);
+    open_stream(proxy, response->version);
+    return 0;
 }
 
 static int stream_ended(struct proxy *proxy, struct error *error)
 {
-    perform(proxy, RPC_STATUS, NULL, NULL);
-    proxy->closed = true;
-    rpc_error(&proxy->rpc, error);
-    if (proxy->rpc.status == GRPC_STATUS_CANCELLED && proxy->give_up_ms && clock_now_ms() > proxy->give_up_ms)
+    await(proxy, &proxy->ending);
+    rpc_error(&proxy->ending, error);
+    if (proxy->ending.status == GRPC_STATUS_CANCELLED && proxy->give_up_ms &&
+        clock_now_ms() > proxy->give_up_ms)
         error_set(error, ERROR_TIMEOUT, "the proxy did not answer");
-    else if (proxy->rpc.status == GRPC_STATUS_OK)
+    else if (proxy->ending.status == GRPC_STATUS_OK)
         error_set(error, ERROR_TARGET_UNREACHABLE, "it gave no reason");
     if (proxy->last_op == 1)
         error_hint(error, "A proxy may serve only one client, the job itself. Use the agent.");
@@ -118,6 +124,8 @@ static int ask(struct proxy *proxy, Ifrt__Request request, Ifrt__Response **out,
     request.base = (ProtobufCMessage)PROTOBUF_C_MESSAGE_INIT(&ifrt__request__descriptor);
     request.request_metadata = &metadata;
     metadata.op_id = ++proxy->last_op;
+    if (!proxy->ending.pending)
+        return stream_ended(proxy, error);
     for (const ProtobufCMessage *unsent = &request.base;; unsent = NULL) {
         perform(proxy, proxy->has_headers ? RPC_REPLY : RPC_HEADERS | RPC_REPLY, unsent, NULL);
         proxy->has_headers = true;
@@ -194,7 +202,7 @@ static void release_outputs(struct proxy *proxy, const Ifrt__ExecuteResponse *re
     struct error ignored;
 
     request.n_array_handle = 1;
-    for (size_t i = 0; i < response->n_outputs && !proxy->closed; i++) {
+    for (size_t i = 0; i < response->n_outputs; i++) {
         request.array_handle = &response->outputs[i]->array_handle;
         ask(proxy,
             (Ifrt__Request){.request_case = IFRT__REQUEST__REQUEST_DESTRUCT_ARRAY,
@@ -209,8 +217,6 @@ static int execute(struct proxy *proxy, int32_t launch, struct error *error)
     Ifrt__ExecuteRequest request = IFRT__EXECUTE_REQUEST__INIT;
     AUTO_RESPONSE *response = NULL;
 
-    if (proxy->closed)
-        return FAIL(error, ERROR_TARGET_UNREACHABLE, "the session with the proxy ended");
     options.launch_id = launch;
     options.fill_status = true;
     request.loaded_executable_handle = proxy->executable;
@@ -239,13 +245,11 @@ static int explain_refusal(struct error *error)
     return -1;
 }
 
-/* The stream is not read during the wait, but a connection that breaks ends it. */
 static void wait_out_trace(const struct proxy *proxy)
 {
     const int64_t ends_ms = clock_now_ms() + proxy->session->plan.duration_ms;
 
-    while (proxy->session->wish == WISH_RUN && clock_now_ms() < ends_ms &&
-           grpc_channel_check_connectivity_state(proxy->channel, 0) == GRPC_CHANNEL_READY)
+    while (proxy->session->wish == WISH_RUN && clock_now_ms() < ends_ms && proxy->ending.pending)
         rpc_next(proxy->queue, TICK_MS);
 }
 
@@ -272,10 +276,11 @@ static void take_leave(struct proxy *proxy)
     struct error ignored;
 
     proxy->give_up_ms = clock_now_ms() + FAREWELL_MS;
-    if (proxy->executable && !proxy->closed)
+    if (proxy->executable)
         ask_about(proxy, IFRT__REQUEST__REQUEST_DESTRUCT_EXECUTABLE, proxy->executable, &ignored);
-    if (!proxy->closed)
-        perform(proxy, RPC_CLOSE | RPC_STATUS, NULL, NULL);
+    if (proxy->ending.pending)
+        perform(proxy, RPC_CLOSE, NULL, NULL);
+    await(proxy, &proxy->ending);
 }
 
 static void run(struct session *session)
@@ -283,7 +288,7 @@ static void run(struct session *session)
     const struct address *address = session->plan.address;
     struct proxy proxy = {session, address->hosts[0],
                           rpc_channel_new(address->hosts[0], address->scheme == SCHEME_IFRT_ALTS),
-                          grpc_completion_queue_create_for_next(NULL), .closed = true};
+                          grpc_completion_queue_create_for_next(NULL)};
     struct error error;
 
     session_report_host(session, proxy.host, TRACE_QUEUED, NULL);
@@ -292,6 +297,7 @@ static void run(struct session *session)
     else if (session->wish != WISH_LET_GO)
         session_report_host(session, proxy.host, TRACE_FAILED, &error);
     take_leave(&proxy);
+    rpc_end(&proxy.ending);
     rpc_end(&proxy.rpc);
     grpc_channel_destroy(proxy.channel);
     rpc_queue_free(proxy.queue);

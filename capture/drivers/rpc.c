@@ -111,6 +111,12 @@ void rpc_start(struct rpc *rpc, unsigned steps, const ProtobufCMessage *message,
         abort(); /* only steps in a wrong order can cause it */
 }
 
+void rpc_await_status(struct rpc *ending, const struct rpc *stream)
+{
+    grpc_call_ref(ending->call = stream->call);
+    rpc_start(ending, RPC_STATUS, NULL, NULL);
+}
+
 struct rpc *rpc_next(grpc_completion_queue *queue, int64_t timeout_ms)
 {
     const grpc_event event = grpc_completion_queue_next(queue, after(timeout_ms), NULL);

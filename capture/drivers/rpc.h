@@ -42,6 +42,9 @@ void rpc_begin(struct rpc *rpc, grpc_channel *channel, grpc_completion_queue *qu
 /* Starts a batch: the steps, and sending the message if it is not NULL. header goes with RPC_OPEN. */
 void rpc_start(struct rpc *rpc, unsigned steps, const ProtobufCMessage *message, grpc_metadata *header);
 
+/* Makes ending a second batch on a stream's call, which is done when the stream is. */
+void rpc_await_status(struct rpc *ending, const struct rpc *stream);
+
 /* The next call whose batch is done, or NULL after timeout_ms. */
 struct rpc *rpc_next(grpc_completion_queue *queue, int64_t timeout_ms);
 
