@@ -13,9 +13,12 @@ from pathlib import Path
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "e2e"))
 
+import agent_cost
 import figures
+import finishing
 import footprint
 import history
+import large_trace
 import spread
 import starting
 import throughput
@@ -23,12 +26,17 @@ from harness import ROOT
 
 # Each takes an empty folder and yields figures.
 ROWS = {
+    "agent-time": agent_cost.agent_time,
+    "agent-memory": agent_cost.agent_memory,
     "start": starting.start,
+    "finish": finishing.finish,
     "spread": spread.spread,
     "get": throughput.get,
     "accept": throughput.accept,
     "history": history.history,
     "idle": footprint.idle,
+    "summary": large_trace.summary,
+    "perfetto": large_trace.perfetto,
 }
 
 

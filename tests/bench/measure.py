@@ -4,6 +4,8 @@ import os
 import time
 from pathlib import Path
 
+from standins.messages import message_class
+
 _BLOCK = bytes(4096)
 
 
@@ -42,3 +44,11 @@ def fsync_ms(folder, count):
             os.pwrite(file.fileno(), _BLOCK, 0)
             os.fdatasync(file.fileno())
         return (time.perf_counter() - began) * 1000 / count
+
+
+def profile_start_ns(xspace):
+    """The Unix time at which JAX's profiler started, from the bytes of its trace."""
+    planes = message_class("tensorflow.profiler.XSpace").FromString(xspace).planes
+    [plane] = (plane for plane in planes if plane.name == "Task Environment")
+    stats = {plane.stat_metadata[stat.metadata_id].name: stat for stat in plane.stats}
+    return stats["profile_start_time"].uint64_value

@@ -5,7 +5,7 @@ import time
 import grpc
 from figures import Figure, at_most_more
 from harness import PATIENCE, Service, demo_job, free_port, succeeded, trace_files
-from measure import fsync_ms, in_turns
+from measure import fsync_ms, in_turns, profile_start_ns
 from standins.messages import message_class
 
 ROUNDS, DURATION_MS = 40, 50
@@ -35,8 +35,7 @@ def _through_service(service, target):
     asked_ns = time.time_ns()
     reply = service.post("/traces?wait", {"target": target, "duration_ms": DURATION_MS})
     [file] = trace_files(succeeded(reply.expect(201)))
-    space = message_class("tensorflow.profiler.XSpace").FromString(file.read_bytes())
-    return (profile_time_ns(space, "profile_start_time") - asked_ns) / 1e6
+    return (profile_start_ns(file.read_bytes()) - asked_ns) / 1e6
 
 
 def _bare_call(channel):
@@ -46,10 +45,4 @@ def _bare_call(channel):
     asked_ns = time.time_ns()
     reply = profile(request.SerializeToString(), timeout=PATIENCE)
     space = message_class("tensorflow.ProfileResponse").FromString(reply).xspace
-    return (profile_time_ns(space, "profile_start_time") - asked_ns) / 1e6
-
-
-def profile_time_ns(space, name):
-    [plane] = (plane for plane in space.planes if plane.name == "Task Environment")
-    [stat] = (stat for stat in plane.stats if plane.stat_metadata[stat.metadata_id].name == name)
-    return stat.uint64_value
+    return (profile_start_ns(space.SerializeToString()) - asked_ns) / 1e6
