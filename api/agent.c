@@ -78,10 +78,9 @@ int api_agent_poll(struct exchange *exchange)
 static int take_report(struct exchange *exchange)
 {
     const struct reporting *reporting = exchange->state;
+    const int again = agents_on_report(exchange->api->engine, &reporting->report, &exchange->error);
 
-    if (agents_on_report(exchange->api->engine, &reporting->report, &exchange->error) < 0)
-        return -1;
-    return exchange_then(exchange, AFTER_COMMIT, reply_no_content);
+    return again < 0 ? -1 : exchange_then(exchange, AFTER_COMMIT, again ? take_report : reply_no_content);
 }
 
 int api_agent_report(struct exchange *exchange)

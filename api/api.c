@@ -74,7 +74,7 @@ bool api_free(struct api *api)
         return false;
     loop_turn(api->loop, 0); /* for the last announcements */
     for (size_t i = 0; i < CACHED_TRACES; i++)
-        free(api->cache[i].text);
+        json_decref(api->cache[i].text);
     free(api);
     return true;
 }

@@ -113,6 +113,7 @@ static void release(void *context)
     json_decref(exchange->request.path);
     json_decref(exchange->request.query);
     json_decref(exchange->reply.headers);
+    json_decref(exchange->reply.shared_body);
     buffer_clear(&exchange->request.body);
     buffer_clear(&exchange->reply.body);
     free(exchange);

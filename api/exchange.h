@@ -40,9 +40,10 @@ typedef int step(struct exchange *exchange);
 struct reply {
     int status;
     const char *content_type;
-    json_t *headers;    /* {name: value}, or NULL */
-    struct buffer body; /* for a stream, its current piece */
-    step *next_piece;   /* set for a stream: replaces the body, and leaves it empty at the end */
+    json_t *headers;     /* {name: value}, or NULL */
+    struct buffer body;  /* for a stream, its current piece */
+    json_t *shared_body; /* a string to send instead, or NULL */
+    step *next_piece;    /* set for a stream: replaces the body, and leaves it empty at the end */
     uint64_t stream_size;
 };
 

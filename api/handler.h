@@ -27,7 +27,7 @@ struct api {
         char id[TRACE_ID_SIZE];
         uint64_t version;
         enum trace_state state;
-        char *text;
+        json_t *text; /* a string, so that any number of replies can share it */
     } cache[CACHED_TRACES];
 };
 
@@ -58,6 +58,7 @@ int exchange_read_body(struct exchange *exchange, json_t **out);
 int reply_text(struct exchange *exchange, int status, const char *content_type, const char *text,
                size_t size);
 int reply_take_json(struct exchange *exchange, int status, json_t *json);
+int reply_shared_json(struct exchange *exchange, int status, json_t *text);
 int reply_no_content(struct exchange *exchange);
 void reply_header(struct exchange *exchange, const char *name, const char *format, ...) PRINTF(3);
 

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "api/documents.h"
 #include "api/routes.h"
 
 struct query {
@@ -49,7 +50,7 @@ int api_trace_list(struct exchange *exchange)
         store_history(exchange->api->history, &filter, &documents, &next, &exchange->error) < 0)
         return -1;
     json_array_foreach(documents, index, document) {
-        trace_present(exchange->api, document);
+        document_present(exchange->api, document);
     }
     return reply_take_json(exchange, 200,
                            json_pack("{so so?}", "traces", documents, "next_cursor",

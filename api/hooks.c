@@ -4,6 +4,7 @@
 #include <zlib.h>
 
 #include "api/access.h"
+#include "api/documents.h"
 #include "api/routes.h"
 #include "capture/alerts.h"
 #include "capture/automatic.h"
@@ -88,7 +89,7 @@ int api_alertmanager(struct exchange *exchange)
             return -1;
     }
     json_array_foreach(traces, index, item) {
-        trace_present(exchange->api, item);
+        document_present(exchange->api, item);
     }
     json_decref(TAKE(exchange->held));
     reply_take_json(exchange, 200, json_pack("{sO sO}", "traces", traces, "skipped", skipped));

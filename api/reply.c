@@ -24,6 +24,14 @@ int reply_take_json(struct exchange *exchange, int status, json_t *json)
     return 0;
 }
 
+int reply_shared_json(struct exchange *exchange, int status, json_t *text)
+{
+    exchange->reply.status = status;
+    exchange->reply.content_type = JSON_TYPE;
+    exchange->reply.shared_body = json_incref(text);
+    return 0;
+}
+
 int reply_no_content(struct exchange *exchange)
 {
     return reply_text(exchange, 204, NULL, "", 0);

@@ -30,9 +30,6 @@ int routes_refuse(struct exchange *exchange);
 extern const struct field create_query[], wait_query[];
 step api_trace_create, api_trace_get, api_trace_stop, api_trace_cancel, api_trace_delete, api_profiling;
 
-/* Adds what depends on this process's settings to a trace's document. */
-void trace_present(const struct api *api, json_t *document);
-
 /* history.c */
 extern const struct field history_query[];
 step api_trace_list;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "api/access.h"
+#include "api/documents.h"
 #include "api/routes.h"
 #include "capture/traces.h"
 #include "core/clock.h"
@@ -40,65 +41,18 @@ struct visit {
     const struct cached_trace *seen;
 };
 
-void trace_present(const struct api *api, json_t *document)
-{
-    const char *xprof = api->config.xprof_url;
-    json_t *output = json_object_get(document, "output");
-
-    if (!xprof)
-        return;
-
-    AUTO_FREE char *location = text_url_escape(json_get_text(output, "location"));
-
-    json_object_set_new(
-        output, "xprof_url",
-        json_sprintf("%.*s/?session_path=%s", (int)strlen(xprof) - text_ends(xprof, "/"), xprof, location));
-}
-
-static char *present_text(const struct api *api, const char *stored)
-{
-    json_auto_t *document = api->config.xprof_url ? json_loads(stored, 0, NULL) : NULL;
-
-    if (!document)
-        return text_format("%s\n", stored);
-    trace_present(api, document);
-
-    AUTO_FREE char *text = json_print(document);
-
-    return text_format("%s\n", text);
-}
-
-/* Dashboards ask for the same few traces again and again, and nothing changes between commits. */
-static int look_up(struct api *api, const char *id, const struct cached_trace **out, struct error *error)
-{
-    struct cached_trace *entry = &api->cache[(unsigned char)id[strlen(id) - 1] % CACHED_TRACES];
-    const uint64_t version = engine_version(api->engine);
-    AUTO_FREE char *stored = NULL;
-
-    if (!entry->text || entry->version != version || !text_equal(entry->id, id)) {
-        if (store_trace_text(api->store, id, &stored, &entry->state, error) < 0)
-            return -1;
-        free(entry->text);
-        entry->text = present_text(api, stored);
-        entry->version = version;
-        TEXT_PRINT(entry->id, "%s", id);
-    }
-    *out = entry;
-    return 0;
-}
-
 static int answer_with_trace(struct exchange *exchange)
 {
     const struct visit *visit = exchange->state;
 
-    return reply_text(exchange, visit->status, JSON_TYPE, visit->seen->text, strlen(visit->seen->text));
+    return reply_shared_json(exchange, visit->status, visit->seen->text);
 }
 
 static int watch(struct exchange *exchange)
 {
     struct visit *visit = exchange->state;
 
-    if (look_up(exchange->api, visit->id, &visit->seen, &exchange->error) < 0)
+    if (document_look_up(exchange->api, visit->id, &visit->seen, &exchange->error) < 0)
         return -1;
     if (!trace_state_ended(visit->seen->state) && exchange_may_wait(exchange, visit->wait_until_ms))
         return exchange_wait(exchange, visit->id, visit->wait_until_ms, watch);
@@ -230,7 +184,7 @@ int api_trace_create(struct exchange *exchange)
 static int answer_as_pathwaysutils(struct exchange *exchange)
 {
     const struct visit *visit = exchange->state;
-    json_auto_t *trace = json_loads(visit->seen->text, 0, NULL);
+    json_auto_t *trace = json_loads(json_string_value(visit->seen->text), 0, NULL);
 
     if (visit->seen->state == TRACE_SUCCEEDED)
         return reply_take_json(exchange, 200, json_pack("{ss}", "response", "profiling completed"));

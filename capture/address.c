@@ -1,5 +1,6 @@
 #include "capture/address.h"
 
+#include <netdb.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -93,6 +94,58 @@ int address_parse(const char *text, struct address **out, struct error *error)
         if (add_host(address, text_trim(host), error) < 0)
             return -1;
     *out = TAKE(address);
+    return 0;
+}
+
+static void add_family(const struct addrinfo *found, int family, int port, json_t *hosts)
+{
+    json_auto_t *seen = json_object();
+    char number[NI_MAXHOST];
+
+    for (const struct addrinfo *at = found; at; at = at->ai_next) {
+        if (at->ai_family != family ||
+            getnameinfo(at->ai_addr, at->ai_addrlen, number, sizeof number, NULL, 0, NI_NUMERICHOST) != 0 ||
+            json_object_get(seen, number))
+            continue;
+        json_object_set_new(seen, number, json_true());
+        json_array_append_new(hosts, json_sprintf(family == AF_INET6 ? "[%s]:%d" : "%s:%d", number, port));
+    }
+}
+
+/* A host with an address of each family is one host, so IPv6 counts only where there is no IPv4. */
+static int look_up(const char *service, json_t *hosts, struct error *error)
+{
+    const struct addrinfo hints = {.ai_socktype = SOCK_STREAM};
+    AUTO_FREE char *name = NULL;
+    struct addrinfo *found;
+    int port;
+
+    if (address_split(service, &name, &port, error) < 0)
+        return -1;
+
+    const int result = getaddrinfo(name, NULL, &hints, &found);
+
+    if (result != 0)
+        return FAIL_HINT(error, ERROR_TARGET_UNREACHABLE,
+                         "Check the name, and that its headless Service has pods.",
+                         "the name does not resolve: %s", gai_strerror(result));
+    add_family(found, AF_INET, port, hosts);
+    if (json_array_size(hosts) == 0)
+        add_family(found, AF_INET6, port, hosts);
+    freeaddrinfo(found);
+    return 0;
+}
+
+int address_resolve(const struct address *address, json_t **hosts, struct error *error)
+{
+    const bool by_dns = address->scheme == SCHEME_GRPC_DNS;
+    json_auto_t *list = json_array();
+
+    if (by_dns && look_up(address->hosts[0], list, error) < 0)
+        return -1;
+    for (size_t i = 0; !by_dns && i < address->host_count; i++)
+        json_array_append_new(list, json_string(address->hosts[i]));
+    *hosts = TAKE(list);
     return 0;
 }
 

@@ -28,5 +28,8 @@ struct address {
 int address_parse(const char *text, struct address **out, struct error *error);
 void address_release(struct address **address);
 
+/* The hosts as they are now, as an array of HOST:PORT. For grpc+dns:// it blocks. */
+int address_resolve(const struct address *address, json_t **hosts, struct error *error);
+
 /* Splits HOST:PORT or [IPV6]:PORT. The host is to free(), and has no brackets. */
 int address_split(const char *text, char **host, int *port, struct error *error);

@@ -46,6 +46,7 @@ void agents_on_hang_up(struct engine *engine, const struct agent_poll *poll,
 /* The order that the agent has yet to take, or NULL. start_us gets the monotonic time of a start. */
 json_t *agents_next_order(struct engine *engine, const struct agent_poll *poll, int64_t *start_us);
 
+/* 1 if the report has to be given again after the next commit. */
 int agents_on_report(struct engine *engine, const struct agent_report *report, struct error *error);
 
 /* Says where an upload goes; both texts are to free(). */

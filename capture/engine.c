@@ -93,7 +93,7 @@ static void commit(struct engine *engine)
 
 static bool has_more_to_commit(const struct engine *engine)
 {
-    return !engine->commit_failure.code && has_changes(engine);
+    return engine->after_commit.count > 0 || (!engine->commit_failure.code && has_changes(engine));
 }
 
 static void *run(void *context)

@@ -138,6 +138,9 @@ int agent_report_own_trace(struct agent *agent, const struct agent_report *repor
 
     struct capture *capture = capture_find(engine, report->trace);
 
+    /* A failed commit forgets a new trace, so no work may begin on it yet. */
+    if (capture && !capture->durable)
+        return 1;
     if (!capture || capture->phase != PHASE_DRIVING || !text_equal(agent->own_trace, report->trace))
         return 0;
 

@@ -1,6 +1,11 @@
 #include "capture/rule_definition.h"
 
 #include "capture/automatic.h"
+#include "capture/traces.h"
+
+enum {
+    FILE_BYTES = 1 << 20
+};
 
 #define RULE(member) FIELD(struct rule_definition, member)
 
@@ -69,5 +74,45 @@ int rule_clean(const json_t *body, json_t **out, struct error *error)
     if (clean_trace(clean, error) < 0 || (rule.slow_step && clean_slow_step(clean, error) < 0))
         return -1;
     *out = TAKE(clean);
+    return 0;
+}
+
+int rule_read(const struct engine_config *config, const json_t *body, json_t **out, struct error *error)
+{
+    if (!json_is_object(body))
+        return FAIL(error, ERROR_INVALID_REQUEST, "a rule must be a JSON object");
+    if (rule_clean(body, out, error) < 0)
+        return -1;
+    return request_check(config, rule_view(*out).trace, error) < 0 ? FAIL_IN(error, "trace") : 0;
+}
+
+int rule_read_file(const struct engine_config *config, const char *path, json_t *definitions,
+                   struct error *error)
+{
+    AUTO_FREE char *text = NULL;
+    json_error_t problem;
+    size_t index;
+    json_t *body;
+
+    if (text_from_file(path, FILE_BYTES, &text, error) < 0)
+        return -1;
+
+    json_auto_t *json = json_loads(*text ? text : "[]", JSON_REJECT_DUPLICATES, &problem);
+    const json_t *list = json_is_object(json) ? json_object_get(json, "rules") : json;
+
+    if (!json)
+        return FAIL(error, ERROR_INVALID_JSON, "line %d: %s", problem.line, problem.text);
+    if (!json_is_array(list))
+        return FAIL(error, ERROR_INVALID_REQUEST, "it must hold an array of rules, or {\"rules\": [...]}");
+    json_array_foreach(list, index, body) {
+        json_auto_t *definition = NULL;
+
+        if (rule_read(config, body, &definition, error) < 0)
+            return FAIL_IN(error, "rule %zu", index + 1);
+        if (json_object_get(definitions, json_get_text(definition, "name")))
+            return FAIL(error, ERROR_INVALID_REQUEST, "two rules are named %s",
+                        json_get_text(definition, "name"));
+        json_object_set(definitions, json_get_text(definition, "name"), definition);
+    }
     return 0;
 }

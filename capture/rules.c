@@ -6,11 +6,9 @@
 #include "capture/automatic.h"
 #include "capture/rule_definition.h"
 #include "capture/targets.h"
-#include "capture/traces.h"
 
 enum {
     MOST_RULES = 256,
-    FILE_BYTES = 1 << 20,
     RETRY_MS = 10000
 };
 
@@ -38,6 +36,11 @@ static int64_t time_of(const struct rule *rule, const char *key)
     return time_from_json(json_object_get(rule->record, key));
 }
 
+static json_t *describe_skip(const char *reason, const char *message)
+{
+    return json_pack("{ss ss so}", "reason", reason, "message", message, "at", time_to_json(clock_wall_ms()));
+}
+
 static bool fire(struct rule *rule)
 {
     struct engine *engine = rule->engine;
@@ -60,8 +63,7 @@ static bool fire(struct rule *rule)
     json_decref(TAKE(rule->last_skip));
     if (skip != SKIP_NONE) {
         engine->metrics.skipped[skip]++;
-        rule->last_skip = json_pack("{ss ss so}", "reason", skip_name(skip), "message", why.message, "at",
-                                    time_to_json(clock_wall_ms()));
+        rule->last_skip = describe_skip(skip_name(skip), why.message);
         return false;
     }
     json_object_set_new(rule->record, "last_fired_at", time_to_json(clock_wall_ms()));
@@ -128,6 +130,22 @@ static bool is_from_file(const struct rule *rule)
     return text_equal(json_get_text(rule->record, "origin"), "file");
 }
 
+/* A slow-step rule that is blind never gets as far as a skip, and its owner must still be told. */
+static json_t *why_not_fired(const struct rule *rule)
+{
+    struct target *target = NULL;
+    struct error why;
+
+    if (rule->is.slow_step &&
+        target_choose(rule->engine, options_view(rule->is.trace).target, &target, &why) < 0)
+        return describe_skip(skip_name(SKIP_UNKNOWN_TARGET), why.message);
+    if (target && step_times_usual(&target->steps) == 0)
+        return describe_skip(
+            "no_steps",
+            "the job has not reported 20 steps yet; that takes the agent and StepTraceAnnotation");
+    return rule->last_skip ? json_deep_copy(rule->last_skip) : json_null();
+}
+
 static json_t *rule_to_json(const struct rule *rule)
 {
     json_t *json = json_deep_copy(json_object_get(rule->record, "definition"));
@@ -135,7 +153,7 @@ static json_t *rule_to_json(const struct rule *rule)
 
     json_object_del(rest, "definition");
     json_object_update_new(json, rest);
-    json_object_set_new(json, "last_skip", rule->last_skip ? json_deep_copy(rule->last_skip) : json_null());
+    json_object_set_new(json, "last_skip", why_not_fired(rule));
     return json;
 }
 
@@ -150,15 +168,6 @@ json_t *rules_to_json(const struct engine *engine)
     return list;
 }
 
-static int read_definition(const struct engine *engine, const json_t *body, json_t **out, struct error *error)
-{
-    if (!json_is_object(body))
-        return FAIL(error, ERROR_INVALID_REQUEST, "a rule must be a JSON object");
-    if (rule_clean(body, out, error) < 0)
-        return -1;
-    return request_check(&engine->config, rule_view(*out).trace, error) < 0 ? FAIL_IN(error, "trace") : 0;
-}
-
 static json_t *new_record(json_t *definition, const char *origin)
 {
     return json_pack("{ss sO ss so sn sn}", "name", json_get_text(definition, "name"), "definition",
@@ -171,7 +180,7 @@ int rules_add(struct engine *engine, const json_t *body, json_t **out, struct er
     json_auto_t *definition = NULL;
     size_t others;
 
-    if (read_definition(engine, body, &definition, error) < 0)
+    if (rule_read(&engine->config, body, &definition, error) < 0)
         return -1;
 
     struct rule *rule = find(engine, json_get_text(definition, "name"), &others);
@@ -228,37 +237,6 @@ void rules_settle(struct engine *engine, bool committed)
     engine->rules_changed = false;
 }
 
-/* The file holds an array of rules, or {"rules": [...]}. They go into definitions, by name. */
-static int read_file(const struct engine *engine, const char *path, json_t *definitions, struct error *error)
-{
-    AUTO_FREE char *text = NULL;
-    json_error_t problem;
-    size_t index;
-    json_t *body;
-
-    if (text_from_file(path, FILE_BYTES, &text, error) < 0)
-        return -1;
-
-    json_auto_t *json = json_loads(*text ? text : "[]", JSON_REJECT_DUPLICATES, &problem);
-    const json_t *list = json_is_object(json) ? json_object_get(json, "rules") : json;
-
-    if (!json)
-        return FAIL(error, ERROR_INVALID_JSON, "line %d: %s", problem.line, problem.text);
-    if (!json_is_array(list))
-        return FAIL(error, ERROR_INVALID_REQUEST, "it must hold an array of rules, or {\"rules\": [...]}");
-    json_array_foreach(list, index, body) {
-        json_auto_t *definition = NULL;
-
-        if (read_definition(engine, body, &definition, error) < 0)
-            return FAIL_IN(error, "rule %zu", index + 1);
-        if (json_object_get(definitions, json_get_text(definition, "name")))
-            return FAIL(error, ERROR_INVALID_REQUEST, "two rules are named %s",
-                        json_get_text(definition, "name"));
-        json_object_set(definitions, json_get_text(definition, "name"), definition);
-    }
-    return 0;
-}
-
 /* A rule that stays in the file keeps its history, and so its cooldown. */
 static int store_file_rules(struct engine *engine, json_t *definitions, struct error *error)
 {
@@ -288,7 +266,7 @@ int rules_load(struct engine *engine, struct error *error)
     const char *path = engine->config.rules_file;
     json_auto_t *definitions = json_object();
 
-    if (path && read_file(engine, path, definitions, error) < 0)
+    if (path && rule_read_file(&engine->config, path, definitions, error) < 0)
         return FAIL_IN(error, "--rules %s", path);
     if (read_stored(engine, error) < 0 || store_file_rules(engine, definitions, error) < 0)
         return -1;

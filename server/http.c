@@ -148,6 +148,19 @@ static ssize_t read_stream(void *context, uint64_t position, char *out, size_t r
     return 0;
 }
 
+/* The exchange outlives the response, so nothing is copied. */
+static struct MHD_Response *make_response(struct client *client, const struct reply *reply)
+{
+    if (reply->next_piece)
+        return MHD_create_response_from_callback(reply->stream_size, STREAM_BLOCK_BYTES, read_stream, client,
+                                                 NULL);
+    if (reply->shared_body)
+        return MHD_create_response_from_buffer(json_string_length(reply->shared_body),
+                                               (void *)json_string_value(reply->shared_body),
+                                               MHD_RESPMEM_PERSISTENT);
+    return MHD_create_response_from_buffer(reply->body.size, reply->body.data, MHD_RESPMEM_PERSISTENT);
+}
+
 static enum MHD_Result send_reply(struct client *client)
 {
     const struct reply *reply = &client->exchange->reply;
@@ -156,11 +169,7 @@ static enum MHD_Result send_reply(struct client *client)
 
     exchange_seal(client->exchange);
 
-    struct MHD_Response *response =
-        reply->next_piece
-            ? MHD_create_response_from_callback(reply->stream_size, STREAM_BLOCK_BYTES, read_stream, client,
-                                                NULL)
-            : MHD_create_response_from_buffer(reply->body.size, reply->body.data, MHD_RESPMEM_PERSISTENT);
+    struct MHD_Response *response = make_response(client, reply);
 
     if (!response)
         return MHD_NO;

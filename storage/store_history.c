@@ -1,53 +1,57 @@
-/* Pages of history. Each filter has an index in order of age, and they take turns to skip ahead to
- * the next trace that might match. So a page costs about what its rarest filter does, however long
- * the history is; a query planner would have to guess which one that is. */
+/* Pages of history, at a cost that does not grow with it.
+ *
+ * There are few states and sources, so the next match is the newest among one index seek for each pair
+ * of them that the filter admits. A label has an index of its own, and the two take turns to skip
+ * ahead. Only a common label that seldom meets the other filters is slow. */
 #include "storage/database.h"
 
-#define NEWEST_UP_TO "seq <= ?1 ORDER BY seq DESC LIMIT 1"
+#define NEWEST "seq <= ?1 ORDER BY seq DESC LIMIT 1"
+#define NEWEST_OF_PAIRS(condition)                                                                        \
+    "SELECT max((SELECT seq FROM traces WHERE " condition                                                 \
+    "state = s.column1 AND source = o.column1 AND " NEWEST "))"                                           \
+    " FROM (VALUES ('queued'), ('running'), ('collecting'), ('succeeded'), ('failed'), ('cancelled')) s," \
+    " (VALUES ('api'), ('job'), ('alert'), ('rule')) o"                                                   \
+    " WHERE s.column1 = coalesce(?2, s.column1) AND o.column1 = coalesce(?3, o.column1)"
 
 enum {
-    FILTERS = 4
-};
+    PAGE_BYTES = 2 << 20
+}; /* a trace of many hosts is large, and is parsed whole */
 
-struct seek {
-    const char *sql, *value;
-};
-
-static size_t plan_seeks(const struct history_filter *filter, struct seek *seeks)
+/* Lowers seq to the next trace that the query finds, or to 0. */
+static int seek(struct store *store, const char *sql, const struct history_filter *filter, int64_t *seq,
+                struct error *error)
 {
-    const struct seek columns[FILTERS] = {
-        {"SELECT seq FROM traces WHERE state = ?2 AND " NEWEST_UP_TO, filter->state},
-        {"SELECT seq FROM traces WHERE target = ?2 AND " NEWEST_UP_TO, filter->target},
-        {"SELECT seq FROM traces WHERE source = ?2 AND " NEWEST_UP_TO, filter->source},
-        {"SELECT seq FROM labels WHERE label = ?2 AND " NEWEST_UP_TO, filter->label},
-    };
-    size_t count = 0;
+    const int64_t from = *seq;
 
-    for (size_t i = 0; i < FILTERS; i++)
-        if (columns[i].value)
-            seeks[count++] = columns[i];
-    if (count == 0)
-        seeks[count++] = (struct seek){"SELECT seq FROM traces WHERE " NEWEST_UP_TO};
-    return count;
+    *seq = 0;
+    return database_integer(store, sql,
+                            VALUES(INTEGER(from), TEXT(filter->state), TEXT(filter->source),
+                                   TEXT(filter->target), TEXT(filter->label)),
+                            seq, error);
 }
 
-/* Lowers seq to the next trace that every filter agrees on: 1 if there is one, 0 if not, or -1. */
-static int next_match(struct store *store, const struct seek *seeks, size_t count, int64_t *seq,
+/* The same for the whole filter: 1 if there is such a trace, 0 if not, or -1. */
+static int next_match(struct store *store, const struct history_filter *filter, int64_t *seq,
                       struct error *error)
 {
-    for (size_t i = 0, agreeing = 0; agreeing < count; i = (i + 1) % count) {
-        const int64_t before = *seq;
-        const int found =
-            database_integer(store, seeks[i].sql, VALUES(INTEGER(before), TEXT(seeks[i].value)), seq, error);
+    const char *by_columns = filter->target                    ? NEWEST_OF_PAIRS("target = ?4 AND ")
+                             : filter->state || filter->source ? NEWEST_OF_PAIRS("")
+                                                               : "SELECT seq FROM traces WHERE " NEWEST;
+    int64_t labelled;
 
-        if (found <= 0)
-            return found;
-        agreeing = *seq == before ? agreeing + 1 : 1;
-    }
-    return 1;
+    do {
+        if (filter->label &&
+            seek(store, "SELECT seq FROM labels WHERE label = ?5 AND " NEWEST, filter, seq, error) < 0)
+            return -1;
+        labelled = *seq;
+        if (seek(store, by_columns, filter, seq, error) < 0)
+            return -1;
+    } while (filter->label && *seq != labelled);
+    return *seq > 0;
 }
 
-static int add_document(struct store *store, int64_t seq, json_t *documents, struct error *error)
+static int add_document(struct store *store, int64_t seq, json_t *documents, size_t *bytes,
+                        struct error *error)
 {
     AUTO_ROW sqlite3_stmt *row = NULL;
     json_t *document = NULL;
@@ -56,24 +60,24 @@ static int add_document(struct store *store, int64_t seq, json_t *documents, str
 
     if (found < 0 || database_json(row, 0, &document, error) < 0)
         return -1;
+    *bytes += (size_t)sqlite3_column_bytes(row, 0);
     return json_array_append_new(documents, document);
 }
 
 int store_history(struct store *store, const struct history_filter *filter, json_t **documents,
                   int64_t *next_cursor, struct error *error)
 {
-    struct seek seeks[FILTERS];
-    const size_t count = plan_seeks(filter, seeks);
     AUTO_ROW sqlite3_stmt *snapshot = NULL; /* while it is open, every read sees the same moment */
     json_auto_t *page = json_array();
     int64_t seq = filter->cursor ? filter->cursor : INT64_MAX;
+    size_t bytes = 0;
     int found;
 
     if (database_query(store, "SELECT 1 FROM totals", NULL, &snapshot, error) < 0)
         return -1;
-    while ((found = next_match(store, seeks, count, &seq, error)) > 0 &&
-           json_array_size(page) < filter->limit)
-        if (add_document(store, seq--, page, error) < 0)
+    while ((found = next_match(store, filter, &seq, error)) > 0 && json_array_size(page) < filter->limit &&
+           bytes < PAGE_BYTES)
+        if (add_document(store, seq--, page, &bytes, error) < 0)
             return -1;
     if (found < 0)
         return -1;

@@ -2,7 +2,6 @@
  *
  * All hosts are probed first, so that those that answer can start together on open connections. A
  * reply is held in memory whole, so only a few are read at a time; the rest wait in their jobs. */
-#include <netdb.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -16,9 +15,8 @@ enum {
     ALIGN_MS = 25,        /* how far ahead several hosts are told to start, and 1 ms more for each */
     MOST_ALIGN_MS = 1500, /* nothing can interrupt that wait in the job */
     READS_AT_ONCE = 2,
-    STALLED_READ_MS = 20000, /* a read that takes longer lets another begin */
-    PULSE_MS = 10000,        /* a host that lags behind the others has this long to answer a probe */
-    RELEASE_MS = 300,        /* a job frees its profiler within 200 ms of a cancelled call */
+    PULSE_MS = 10000, /* a host that holds up the others has this long to answer a probe */
+    RELEASE_MS = 300, /* a job frees its profiler within 200 ms of a cancelled call */
 };
 
 enum stage {
@@ -48,50 +46,6 @@ struct fleet {
     size_t count, in_stage[DONE + 1], delivered;
     int64_t last_answer_ms, ends_ms, released_ms;
 };
-
-static void add_host(struct fleet *fleet, const char *name)
-{
-    const int64_t limit = fleet->session->plan.options.max_num_hosts;
-
-    for (size_t i = 0; i < fleet->count; i++)
-        if (text_equal(fleet->hosts[i].profiler.name, name))
-            return;
-    if (limit && (int64_t)fleet->count >= limit)
-        return;
-    fleet->hosts = memory_resize(fleet->hosts, fleet->count + 1, sizeof *fleet->hosts);
-    fleet->hosts[fleet->count++] = (struct host){.profiler.name = text_copy(name)};
-}
-
-/* A host with an address of each family is one host, so IPv6 counts only where there is no IPv4. */
-static int add_resolved_hosts(struct fleet *fleet, const char *service, struct error *error)
-{
-    const struct addrinfo hints = {.ai_socktype = SOCK_STREAM};
-    AUTO_FREE char *name = NULL;
-    struct addrinfo *found;
-    char number[NI_MAXHOST], host[NI_MAXHOST + 16];
-    int port;
-
-    if (address_split(service, &name, &port, error) < 0)
-        return -1;
-
-    const int result = getaddrinfo(name, NULL, &hints, &found);
-
-    if (result != 0)
-        return FAIL_HINT(error, ERROR_TARGET_UNREACHABLE,
-                         "Check the name, and that its headless Service has pods.",
-                         "the name does not resolve: %s", gai_strerror(result));
-    for (int ipv6 = 0; ipv6 <= 1 && fleet->count == 0; ipv6++) {
-        for (const struct addrinfo *at = found; at; at = at->ai_next) {
-            if ((at->ai_family == AF_INET6) != ipv6 ||
-                getnameinfo(at->ai_addr, at->ai_addrlen, number, sizeof number, NULL, 0, NI_NUMERICHOST) != 0)
-                continue;
-            TEXT_PRINT(host, ipv6 ? "[%s]:%d" : "%s:%d", number, port);
-            add_host(fleet, host);
-        }
-    }
-    freeaddrinfo(found);
-    return 0;
-}
 
 static void enter(struct fleet *fleet, struct host *host, enum stage stage)
 {
@@ -160,9 +114,9 @@ static void after_pulse(struct fleet *fleet, struct host *host)
 
     host->probing_pulse = false;
     host->since_ms = clock_now_ms();
-    if (host->stage != CAPTURING || profiler_answered_probe(host->aside))
+    if (host->stage == ANSWERED || host->stage == DONE || profiler_answered_probe(host->aside))
         return;
-    error_set(&error, ERROR_TIMEOUT, "the host stopped answering while the others delivered");
+    error_set(&error, ERROR_TIMEOUT, "the host stopped answering, and held up the others");
     error_hint(&error, "Check whether this host is frozen or cut off.");
     drop(fleet, host, &error);
 }
@@ -210,6 +164,19 @@ static void start_together(struct fleet *fleet)
     }
 }
 
+/* A host may be slow for good reason, so only one that does not answer at all is given up. */
+static void check_pulse(struct host *host, int64_t now_ms)
+{
+    if (host->probing_pulse || now_ms < host->since_ms + SECOND_MS)
+        return;
+    if (host->aside->pending) {
+        rpc_cancel(host->aside); /* a Terminate that was never answered */
+        return;
+    }
+    host->probing_pulse = true;
+    profiler_probe(&host->profiler, host->aside, PULSE_MS);
+}
+
 static void tend_capture(struct fleet *fleet, struct host *host, enum wish wish, int64_t now_ms)
 {
     const bool over = host->terminated || now_ms >= fleet->ends_ms;
@@ -224,13 +191,8 @@ static void tend_capture(struct fleet *fleet, struct host *host, enum wish wish,
         host->stopped = true;
         host->since_ms = now_ms;
         report(fleet, host, TRACE_COLLECTING, NULL);
-    } else if (over && fleet->delivered > 0 && now_ms > host->since_ms + SECOND_MS) {
-        if (host->aside->pending && !host->probing_pulse) {
-            rpc_cancel(host->aside); /* a Terminate that was never answered */
-        } else if (!host->aside->pending) {
-            host->probing_pulse = true;
-            profiler_probe(&host->profiler, host->aside, PULSE_MS);
-        }
+    } else if (over && fleet->delivered > 0) {
+        check_pulse(host, now_ms);
     }
 }
 
@@ -238,14 +200,11 @@ static void tend(struct fleet *fleet)
 {
     const enum wish wish = fleet->session->wish;
     const int64_t now_ms = clock_now_ms();
-    size_t reads = 0;
 
     if (!fleet->ends_ms && wish < WISH_CANCEL && fleet->in_stage[READY] > 0 &&
         (fleet->in_stage[PROBING] + fleet->in_stage[CLEARING] == 0 ||
          now_ms > fleet->last_answer_ms + STRAGGLER_MS))
         start_together(fleet);
-    for (struct host *host = fleet->hosts; host < fleet->hosts + fleet->count; host++)
-        reads += host->stage == READING && now_ms < host->since_ms + STALLED_READ_MS;
     for (struct host *host = fleet->hosts; host < fleet->hosts + fleet->count; host++) {
         if (host->stage == DONE)
             continue;
@@ -253,22 +212,28 @@ static void tend(struct fleet *fleet)
             tend_capture(fleet, host, wish, now_ms);
         } else if (wish >= WISH_CANCEL) {
             drop(fleet, host, NULL);
-        } else if (host->stage == ANSWERED && reads < READS_AT_ONCE) {
-            reads++;
+        } else if (host->stage == ANSWERED && fleet->in_stage[READING] < READS_AT_ONCE) {
             rpc_start(host->call, RPC_ANSWER, NULL, NULL);
             enter(fleet, host, READING);
+        } else if (host->stage == READING && fleet->count > 1) {
+            check_pulse(host, now_ms);
         }
     }
 }
 
-static void open_fleet(struct fleet *fleet)
+static void open_fleet(struct fleet *fleet, const json_t *names)
 {
+    const size_t limit = (size_t)fleet->session->plan.options.max_num_hosts;
+
+    fleet->count = limit ? MIN(limit, json_array_size(names)) : json_array_size(names);
+    fleet->hosts = memory_new(fleet->count, sizeof *fleet->hosts);
     fleet->queue = grpc_completion_queue_create_for_next(NULL);
     fleet->rpcs = memory_new(2 * fleet->count, sizeof *fleet->rpcs);
     fleet->in_stage[PROBING] = fleet->count;
     for (size_t i = 0; i < fleet->count; i++) {
         struct host *host = &fleet->hosts[i];
 
+        host->profiler.name = json_string_value(json_array_get(names, i));
         host->profiler.channel = rpc_channel_new(host->profiler.name, false);
         host->profiler.queue = fleet->queue;
         host->call = &fleet->rpcs[2 * i];
@@ -285,10 +250,8 @@ static void close_fleet(struct fleet *fleet)
     rpc_queue_free(fleet->queue);
     for (size_t i = 0; i < 2 * fleet->count; i++)
         rpc_end(&fleet->rpcs[i]);
-    for (size_t i = 0; i < fleet->count; i++) {
+    for (size_t i = 0; i < fleet->count; i++)
         grpc_channel_destroy(fleet->hosts[i].profiler.channel);
-        free(fleet->hosts[i].profiler.name);
-    }
     free(fleet->hosts);
     free(fleet->rpcs);
 }
@@ -297,16 +260,14 @@ static void run(struct session *session)
 {
     const struct address *address = session->plan.address;
     struct fleet fleet = {session};
+    json_auto_t *names = NULL;
     struct error error;
 
-    if (address->scheme == SCHEME_GRPC) {
-        for (size_t i = 0; i < address->host_count; i++)
-            add_host(&fleet, address->hosts[i]);
-    } else if (add_resolved_hosts(&fleet, address->hosts[0], &error) < 0) {
+    if (address_resolve(address, &names, &error) < 0) {
         session_report_host(session, address->hosts[0], TRACE_FAILED, &error);
         return;
     }
-    open_fleet(&fleet);
+    open_fleet(&fleet, names);
     while (fleet.in_stage[DONE] < fleet.count) {
         struct rpc *rpc = rpc_next(fleet.queue, TICK_MS);
 

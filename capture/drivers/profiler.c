@@ -121,7 +121,7 @@ void profiler_capture(const struct profiler *profiler, struct rpc *rpc, const st
     request.duration_ms = options.duration_ms;
     request.repository_root = root;
     request.session_id = capture_name(plan);
-    request.host_name = profiler->name;
+    request.host_name = (char *)profiler->name;
     request.emit_xspace = !plan->job_writes;
     rpc_begin(rpc, profiler->channel, profiler->queue, SERVICE "Profile", 0);
     rpc_start(rpc, RPC_ASK, &request.base, NULL);

@@ -6,7 +6,7 @@
 
 /* One server. */
 struct profiler {
-    char *name; /* HOST:PORT */
+    const char *name; /* HOST:PORT */
     grpc_channel *channel;
     grpc_completion_queue *queue;
 };

@@ -129,6 +129,20 @@ def test_a_bad_disk_refuses_new_traces_until_it_is_mended(unstarted, disk, host)
     assert service.traces() == [later, earlier]
 
 
+def test_a_jobs_own_trace_is_recorded_once_the_disk_is_mended(unstarted, disk, keep):
+    service = unstarted
+    service.start()
+    agent = keep(ScriptedAgent(service.port, "agent"))
+    job = {"log_dir": "gs://bucket", "session_id": "own"}
+    report = agent.identity | {"trace": "0" * 26, "state": "succeeded", "job": job}
+    disk.fail()
+    service.post("/agent/v1/report", report).problem(503, "storage_error")
+    disk.mend()
+    wait_until_ready(service)
+    service.post("/agent/v1/report", report).expect(204)
+    assert succeeded(service.wait({"id": report["trace"]}))["source"] == "job"
+
+
 @pytest.mark.parametrize("target", ["default", "agent"])
 def test_a_disk_that_fails_in_mid_trace_fails_the_trace(unstarted, disk, host, keep, target):
     service = unstarted

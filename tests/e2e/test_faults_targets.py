@@ -206,3 +206,17 @@ def test_many_large_hosts_fit_in_little_memory(kind, serve, keep, full, request)
     assert [file.read_bytes() == data for file in trace_files(trace)] == [True] * count
     assert not full or used.peak_megabytes < 400
     service.delete(f"/traces/{trace['id']}").expect(204)
+
+
+def test_hosts_that_freeze_in_mid_reply_give_up_their_turn_to_the_others(serve, keep):
+    relays = [keep(Relay(keep(JaxHost(make_xspace(megabytes=4))).port)) for _ in range(2)]
+    sound = keep(JaxHost(fault="hang"))
+    for relay in relays:
+        relay.freeze_after(1 << 20)
+    addresses = [f"127.0.0.1:{relay.port}" for relay in relays] + [sound.address]
+    service = serve("--target", "grpc://" + ",".join(addresses))
+    trace = service.start_trace(duration_ms=10)
+    wait_until(lambda: all(relay.frozen for relay in relays))
+    sound.fault = None
+    trace = succeeded(service.wait(trace))
+    assert [host["state"] for host in trace["hosts"]] == ["failed", "failed", "succeeded"]

@@ -118,3 +118,10 @@ def test_the_newest_trace_stays_however_large(serve, host):
     wait_until(lambda: service.get_trace(older)["output"]["pruned_at"], "pruning")
     service.stop()
     assert list(service.data_dir.rglob("*.xplane.pb")) == trace_files(newest)
+
+
+def test_a_page_of_large_traces_ends_early_and_loses_none(service):
+    large = {"advanced_configuration": {"filler": "x" * 60_000}, "delay_ms": FAR_AHEAD}
+    traces = [service.start_trace(**large) for _ in range(25)]
+    assert len(service.get("/traces").json["traces"]) < len(traces)
+    assert ids(service.traces()) == ids(reversed(traces))

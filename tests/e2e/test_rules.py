@@ -145,3 +145,10 @@ def test_a_rule_catches_the_demo_job_while_it_is_slow(serve, demo_job):
     assert trace["baseline"] in (baseline["id"], traces_of(service, "baseline")[0]["id"])
     assert service.get(trace["compare_url"]).expect(200)["ops"][0]["name"].startswith("sort")
     assert rules(service)["slow"]["last_trace"] == trace["id"]
+
+
+def test_a_slow_step_rule_says_when_it_has_no_steps_to_watch(service):
+    service.post("/rules", {"name": "blind", "slow_step": {}}).expect(201)
+    service.post("/rules", {"name": "lost", "slow_step": {}, "trace": {"target": "x"}}).expect(201)
+    reasons = {name: rule["last_skip"]["reason"] for name, rule in rules(service).items()}
+    assert reasons == {"blind": "no_steps", "lost": "unknown_target"}

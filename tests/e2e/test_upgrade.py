@@ -69,6 +69,8 @@ def test_every_document_is_as_it_was(service, written):
     assert written["summaries"]
     for id, summary in written["summaries"].items():
         assert cut_to(summary, service.summary(id)) == summary
+    for rule in written["rules"]["rules"]:
+        rule.pop("last_skip", None)  # It describes the moment, and is not stored.
     assert cut_to(written["rules"], service.get("/rules").json) == written["rules"]
 
 

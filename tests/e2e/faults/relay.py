@@ -27,6 +27,10 @@ class Relay:
         self.cut()
         self.mend()
 
+    @property
+    def frozen(self):
+        return not self._flowing.is_set()
+
     def cut(self):
         """Ends the connections that are open."""
         for end in list(self._sockets):
@@ -35,6 +39,10 @@ class Relay:
     def cut_after(self, size):
         """Ends the next connection that carries so many bytes in one direction."""
         self._limit = size
+
+    def freeze_after(self, size):
+        """Freezes once a connection has carried so many bytes in one direction."""
+        self._freeze_at = size
 
     def freeze(self):
         """Passes nothing on, and tells neither side."""
@@ -45,7 +53,7 @@ class Relay:
         self._noise = random.Random(0)
 
     def mend(self):
-        self._limit = self._noise = None
+        self._limit = self._freeze_at = self._noise = None
         self._flowing.set()
 
     def _accept(self):
@@ -62,6 +70,8 @@ class Relay:
         with contextlib.suppress(OSError):
             sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while data := source.recv(65536):
+                if carried > (self._freeze_at or carried):
+                    self.freeze()
                 self._flowing.wait()
                 carried += len(data)
                 if carried > (self._limit or carried):

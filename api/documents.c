@@ -1,0 +1,51 @@
+#include "api/documents.h"
+
+#include <string.h>
+
+void document_present(const struct api *api, json_t *document)
+{
+    const char *xprof = api->config.xprof_url;
+    json_t *output = json_object_get(document, "output");
+
+    if (!xprof)
+        return;
+
+    AUTO_FREE char *location = text_url_escape(json_get_text(output, "location"));
+
+    json_object_set_new(
+        output, "xprof_url",
+        json_sprintf("%.*s/?session_path=%s", (int)strlen(xprof) - text_ends(xprof, "/"), xprof, location));
+}
+
+static json_t *present_text(const struct api *api, const char *stored)
+{
+    json_auto_t *document = api->config.xprof_url ? json_loads(stored, 0, NULL) : NULL;
+
+    if (!document)
+        return json_sprintf("%s\n", stored);
+    document_present(api, document);
+
+    AUTO_FREE char *text = json_print(document);
+
+    return json_sprintf("%s\n", text);
+}
+
+/* Dashboards ask for the same few traces again and again, and nothing changes between commits. */
+int document_look_up(struct api *api, const char *id, const struct cached_trace **out, struct error *error)
+{
+    struct cached_trace *entry = &api->cache[(unsigned char)id[strlen(id) - 1] % CACHED_TRACES];
+    const uint64_t version = engine_version(api->engine);
+    AUTO_FREE char *stored = NULL;
+
+    if (!entry->text || entry->version != version || !text_equal(entry->id, id)) {
+        if (store_trace_text(api->store, id, &stored, &entry->state, error) < 0)
+            return -1;
+        json_decref(entry->text);
+        if (!(entry->text = present_text(api, stored)))
+            return FAIL(error, ERROR_STORAGE, "the record of trace %s is not valid UTF-8", id);
+        entry->version = version;
+        TEXT_PRINT(entry->id, "%s", id);
+    }
+    *out = entry;
+    return 0;
+}
