@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "api/routes.h"
-#include "capture/agent_events.h"
+#include "capture/agents/events.h"
 #include "storage/local.h"
 
 struct upload {

@@ -4,6 +4,7 @@
 
 #include "capture/automatic.h"
 #include "capture/capture.h"
+#include "capture/plan.h"
 #include "capture/retention.h"
 #include "capture/targets.h"
 #include "core/log.h"
@@ -130,7 +131,7 @@ static void settle(struct capture *capture)
     TAILQ_REMOVE(&capture->engine->changes, capture, in_changes);
     capture->changed = capture->unsaved = false;
     capture->durable = true;
-    if (trace_state_ended(capture->trace->state) && !capture->finished)
+    if (capture_has_ended(capture) && !capture->finished)
         announce_ending(capture);
     if (capture->phase == PHASE_WAITING && capture->trace->state != TRACE_QUEUED)
         capture_launch(capture);

@@ -1,24 +1,11 @@
-#include <stdlib.h>
-
+/* What happens to a live trace, as callers ask and drivers report. */
 #include "capture/capture.h"
-#include "capture/prepare.h"
+#include "capture/plan.h"
 #include "capture/retention.h"
 #include "capture/targets.h"
-#include "capture/verify.h"
 #include "core/location.h"
 
-#define STOP_MEMORY_MS (90 * DAY_MS) /* longer than a job lives */
-
-/* A worker's part in a trace. */
-struct chore {
-    struct capture *capture;
-    struct files *files;
-    const struct plan *plan;
-    struct evidence evidence;
-    struct findings findings;
-};
-
-static bool has_ended(const struct capture *capture)
+bool capture_has_ended(const struct capture *capture)
 {
     return trace_state_ended(capture->trace->state);
 }
@@ -40,19 +27,17 @@ static void end(struct capture *capture, enum trace_event event)
         capture_release(capture);
 }
 
+void capture_succeed(struct capture *capture)
+{
+    end(capture, ON_SUCCESS);
+}
+
 void capture_fail(struct capture *capture, const struct error *error)
 {
-    if (has_ended(capture))
+    if (capture_has_ended(capture))
         return;
     capture->trace->error = *error;
     end(capture, ON_ERROR);
-}
-
-/* JAX remembers a stop that finds no capture, by the session's name, and applies it to the next. */
-static char *stop_mark(const struct capture *capture)
-{
-    return text_format("stopped/%s/%s", capture->target->name,
-                       json_get_text(capture->trace->options, "session_id"));
 }
 
 void capture_wish(struct capture *capture, enum wish wish)
@@ -86,8 +71,6 @@ static void begin_collecting(struct capture *capture)
 
 void capture_stop(struct capture *capture)
 {
-    struct error ignored;
-
     if (capture->trace->state == TRACE_QUEUED)
         end(capture, ON_STOP);
     if (capture->trace->state != TRACE_RUNNING)
@@ -97,18 +80,14 @@ void capture_stop(struct capture *capture)
                            "an http:// target cannot be stopped early, so the trace runs on");
         return;
     }
-    if (capture->driver->remembers_stops && !capture->trace->owns_files) {
-        AUTO_FREE char *mark = stop_mark(capture);
-
-        store_mark_put(capture->engine->store, mark, 1, STOP_MEMORY_MS, &ignored);
-    }
+    plan_note_stop(capture);
     begin_collecting(capture);
     capture_wish(capture, WISH_STOP);
 }
 
 void capture_cancel(struct capture *capture)
 {
-    if (has_ended(capture))
+    if (capture_has_ended(capture))
         return;
     end(capture, ON_CANCEL);
     capture_wish(capture, WISH_CANCEL);
@@ -132,94 +111,16 @@ void capture_begin(struct capture *capture)
         capture->driver->enlist(capture);
 }
 
-static void make_plan(struct capture *capture)
+void capture_drive(struct capture *capture)
 {
-    const struct trace *trace = capture->trace;
-    const struct engine *engine = capture->engine;
-    struct plan *plan = &capture->session.plan;
-    AUTO_FREE char *mark = stop_mark(capture);
-    struct error ignored;
-    int64_t value;
-
-    plan_clear(plan);
-    plan->options_json = json_deep_copy(trace->options);
-    plan->options = options_view(plan->options_json);
-    plan->profile_request = json_deep_copy(trace->profile_request);
-    plan->folder = text_copy(trace->location);
-    plan->duration_ms =
-        plan->options.duration_ms ? plan->options.duration_ms : engine->config.max_duration_ms;
-    plan->job_writes = !trace->owns_files;
-    plan->pathways = capture->driver->pathways;
-    plan->address = capture->target->address;
-    plan->token = engine->config.target_token;
-    plan->name_was_stopped = plan->job_writes && store_mark_get(engine->store, mark, &value, &ignored) != 0;
-}
-
-static struct chore *chore_new(struct capture *capture)
-{
-    struct chore *chore = NEW(struct chore);
-
-    *chore = (struct chore){capture, capture->engine->config.files, &capture->session.plan};
-    chore->findings.warnings = json_array();
-    return chore;
-}
-
-/* Passes on the warnings, and frees the rest. */
-static void chore_finish(struct chore *chore)
-{
-    size_t index;
-    json_t *warning;
-
-    json_array_foreach(chore->findings.warnings, index, warning) {
-        capture_on_warning(chore->capture, json_get_text(warning, "code"), json_get_text(warning, "message"));
-    }
-    evidence_clear(&chore->evidence);
-    findings_clear(&chore->findings);
-    free(chore);
-}
-
-static void prepare(void *context)
-{
-    struct chore *chore = context;
-
-    prepare_location(chore->files, chore->plan, chore->findings.warnings, &chore->evidence.folders_before,
-                     &chore->findings.error);
-}
-
-static void after_prepare(void *context)
-{
-    struct chore *chore = context;
-    struct capture *capture = chore->capture;
-    struct trace *trace = capture->trace;
-    const struct error error = chore->findings.error;
-
-    capture->folders_before = TAKE(chore->evidence.folders_before);
-    chore_finish(chore);
-    if (error.code) {
-        trace->owns_files = false;
-        capture_fail(capture, &error);
-    } else if (has_ended(capture) && trace->owns_files) {
-        retention_discard(capture->engine, trace->location, NULL);
-    }
-    if (has_ended(capture)) {
-        capture_release(capture);
-        return;
-    }
     capture->phase = PHASE_DRIVING;
-    set_deadline(capture, trace->state == TRACE_RUNNING ? capture->session.plan.duration_ms : 0);
+    set_deadline(capture, capture->trace->state == TRACE_RUNNING ? capture->session.plan.duration_ms : 0);
     capture->driver->start(capture);
-}
-
-void capture_launch(struct capture *capture)
-{
-    make_plan(capture);
-    capture->phase = PHASE_PREPARING;
-    engine_errand(capture->engine, prepare, after_prepare, chore_new(capture));
 }
 
 void capture_follow(struct capture *capture, int64_t remaining_ms)
 {
-    make_plan(capture);
+    plan_make(capture);
     capture->phase = PHASE_DRIVING;
     capture->job_started = true;
     if (capture->trace->state == TRACE_COLLECTING)
@@ -232,7 +133,7 @@ void capture_on_host(struct capture *capture, const char *name, enum trace_state
 {
     struct trace *trace = capture->trace;
 
-    if (has_ended(capture))
+    if (capture_has_ended(capture))
         return;
     trace_set_host(trace, name, state, error);
     capture_touch(capture);
@@ -256,7 +157,7 @@ void capture_on_host(struct capture *capture, const char *name, enum trace_state
 
 void capture_on_warning(struct capture *capture, const char *code, const char *message)
 {
-    if (has_ended(capture))
+    if (capture_has_ended(capture))
         return;
     warning_add(capture->trace->warnings, code, "%s", message);
     capture_touch(capture);
@@ -264,7 +165,7 @@ void capture_on_warning(struct capture *capture, const char *code, const char *m
 
 void capture_on_incoming(struct capture *capture, int64_t bytes)
 {
-    if (has_ended(capture))
+    if (capture_has_ended(capture))
         return;
     capture->incoming_bytes += bytes;
     retention_apply(capture->engine);
@@ -274,7 +175,7 @@ void capture_on_file(struct capture *capture, const char *name, int64_t bytes)
 {
     struct error ignored;
 
-    if (has_ended(capture)) {
+    if (capture_has_ended(capture)) {
         retention_discard_file(capture->engine, capture->trace, name);
         return;
     }
@@ -283,65 +184,6 @@ void capture_on_file(struct capture *capture, const char *name, int64_t bytes)
     capture_touch(capture);
     store_trace_update(capture->engine->store, capture->trace,
                        &ignored); /* so that retention counts it at once */
-}
-
-static void verify(void *context)
-{
-    struct chore *chore = context;
-
-    verify_trace(chore->files, chore->plan, &chore->evidence, &chore->findings);
-}
-
-static void apply_findings(struct capture *capture, struct findings *findings)
-{
-    struct trace *trace = capture->trace;
-    size_t index;
-    json_t *worker;
-
-    free(trace->location);
-    trace->location = TAKE(findings->location);
-    json_decref(trace->files);
-    trace->files = TAKE(findings->files);
-    capture->digest = TAKE(findings->digest);
-    trace->verified = capture->digest != NULL;
-    if (json_array_size(findings->workers) > 0)
-        json_array_clear(trace->hosts);
-    json_array_foreach(findings->workers, index, worker) {
-        trace_set_host(trace, json_string_value(worker), TRACE_SUCCEEDED, NULL);
-    }
-}
-
-static void after_verify(void *context)
-{
-    struct chore *chore = context;
-    struct capture *capture = chore->capture;
-    const struct error error = chore->findings.error;
-
-    if (!has_ended(capture))
-        apply_findings(capture, &chore->findings);
-    chore_finish(chore);
-    if (error.code)
-        capture_fail(capture, &error);
-    else
-        end(capture, ON_SUCCESS);
-    capture_release(capture);
-}
-
-static void begin_verifying(struct capture *capture)
-{
-    const struct trace *trace = capture->trace;
-    struct chore *chore = chore_new(capture);
-
-    chore->evidence = (struct evidence){
-        .files = json_deep_copy(trace->files),
-        .folders_before = TAKE(capture->folders_before),
-        .own_file = text_copy(json_get_text(trace->notes, "own_file")),
-        .hosts = trace_count_hosts(trace, TRACE_SUCCEEDED),
-        .allow_list = trace->source == SOURCE_JOB ? capture->engine->config.allow_list : NULL,
-    };
-    begin_collecting(capture);
-    capture->phase = PHASE_VERIFYING;
-    engine_errand(capture->engine, verify, after_verify, chore);
 }
 
 /* A host of which the driver has no result did not deliver in time. */
@@ -373,12 +215,13 @@ void capture_on_driven(struct capture *capture)
         error_prefix(&capture->first_error, "all %zu hosts failed; the first was", hosts);
     if (kept == 0)
         capture_fail(capture, &capture->first_error);
-    if (has_ended(capture)) {
+    if (capture_has_ended(capture)) {
         capture_release(capture);
         return;
     }
     if (kept < hosts)
         warning_add(trace->warnings, "hosts_missing",
                     "%zu of %zu hosts are missing from the trace; see hosts", hosts - kept, hosts);
-    begin_verifying(capture);
+    begin_collecting(capture);
+    capture_verify(capture);
 }

@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-#include "capture/agents.h"
+#include "capture/agents/agents.h"
 #include "capture/state.h"
 
 static const int64_t bounds_ms[HISTOGRAM_BOUNDS] = {5,    10,    25,    100,    250,   1000,

@@ -2,7 +2,7 @@
 
 #include <sys/param.h>
 
-#include "capture/agents.h"
+#include "capture/agents/agents.h"
 #include "capture/capture.h"
 #include "capture/targets.h"
 #include "storage/local.h"

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "capture/agents.h"
+#include "capture/agents/agents.h"
 #include "capture/capture.h"
 
 static const struct driver *const drivers[] = {
@@ -118,7 +118,7 @@ int target_choose(const struct engine *engine, const char *name, struct target *
 
 const char *target_active_trace(const struct target *target)
 {
-    if (target->active && !trace_state_ended(target->active->trace->state))
+    if (target->active && !capture_has_ended(target->active))
         return target->active->trace->id;
     return agents_own_trace(target);
 }

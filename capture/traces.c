@@ -143,7 +143,7 @@ int traces_control(struct engine *engine, const char *id, enum trace_event event
 {
     struct capture *capture = capture_find(engine, id);
 
-    if (!capture || trace_state_ended(capture->trace->state))
+    if (!capture || capture_has_ended(capture))
         return 0;
     if (capture->trace->source == SOURCE_JOB)
         return FAIL(error, ERROR_WRONG_STATE, "the job started trace %s itself, and only the job can end it",

@@ -1,4 +1,4 @@
-/* Strings, and a buffer that grows. */
+/* Strings. */
 #pragma once
 
 #include <stdarg.h>
@@ -6,6 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "core/buffer.h"
 #include "core/error.h"
 #include "core/memory.h"
 
@@ -58,17 +59,3 @@ char *text_url_escape(const char *text);
 
 /* A small file's text, without a byte order mark or white space at its ends. */
 int text_from_file(const char *path, size_t limit, char **out, struct error *error);
-
-/* Starts as {0}. Once anything is added, data ends in a NUL that size does not count. */
-struct buffer {
-    char *data;
-    size_t size, capacity;
-};
-
-#define AUTO_BUFFER AUTO(buffer_clear)
-
-void buffer_add(struct buffer *buffer, const void *data, size_t size);
-/* Adds room, for the caller to fill. */
-char *buffer_extend(struct buffer *buffer, size_t size);
-void buffer_print(struct buffer *buffer, const char *format, ...) PRINTF(2);
-void buffer_clear(struct buffer *buffer);

@@ -1,14 +1,13 @@
-/* The agent's route. It runs on the engine's thread, and sends nothing: each agent is shown what is
- * wanted of it until it says that it has taken the order. */
+/* The agent's route. It runs on the engine's thread and sends nothing: it gives each agent a part in
+ * the trace, which the agent's next poll turns into an order. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "analysis/analysis.h"
-#include "capture/agents.h"
+#include "capture/agents/agents.h"
 #include "capture/capture.h"
-#include "capture/retention.h"
 #include "capture/targets.h"
 
 enum {
@@ -17,8 +16,7 @@ enum {
     MOST_WARNINGS = 64,
 };
 
-/* Our trace that the agent is still working on, or NULL. */
-static struct capture *capture_of(const struct agent *agent)
+struct capture *agent_capture(const struct agent *agent)
 {
     struct capture *capture = agent->target->active;
 
@@ -167,7 +165,7 @@ static void pass_wish(struct capture *capture)
     struct agent *agent;
 
     TAILQ_FOREACH(agent, &target->agents, link) {
-        if (capture_of(agent) == capture)
+        if (agent_capture(agent) == capture)
             agent->part.wish = capture->session.wish;
         if (text_equal(agent->own_trace, capture->trace->id))
             agent->own_trace[0] = '\0';
@@ -190,7 +188,7 @@ static void release_part(struct agent *agent)
 
 void agent_drop_part(struct agent *agent, const struct error *error)
 {
-    struct capture *capture = capture_of(agent);
+    struct capture *capture = agent_capture(agent);
 
     if (capture)
         capture_on_host(capture, agent->part.role, TRACE_FAILED, error);
@@ -210,55 +208,6 @@ void agent_check_part(struct agent *agent, const struct agent_poll *poll)
     }
 }
 
-static json_t *start_order(const struct capture *capture)
-{
-    const struct plan *plan = &capture->session.plan;
-    const struct options *options = &plan->options;
-    const bool raw = json_object_get(capture->trace->request, "profile_request") != NULL;
-    json_t *attributes = json_object();
-
-    for (const struct field *field = option_fields; field->name; field++) {
-        const json_t *value = json_object_get(plan->options_json, field->name);
-
-        if (field->tags & (CARRIES_TRACING | CARRIES_SWITCHES) && !json_is_null(value))
-            json_object_set_new(attributes, field->name, json_deep_copy(value));
-    }
-    return json_pack("{ss ss sI so? ss? so so? so?}", "trace", plan->id, "action", "start", "duration_ms",
-                     (json_int_t)plan->duration_ms, "steps",
-                     options->steps ? json_integer(options->steps) : NULL, "log_dir",
-                     plan->job_writes ? options->log_dir : NULL, "options", attributes, "max_num_hosts",
-                     plan->pathways && options->max_num_hosts ? json_integer(options->max_num_hosts) : NULL,
-                     "profile_request", raw ? json_deep_copy(plan->profile_request) : NULL);
-}
-
-json_t *agents_next_order(struct engine *engine, const struct agent_poll *poll, int64_t *start_us)
-{
-    const struct agent *agent = agent_find(target_find(engine, poll->from.target), poll->from.agent);
-
-    if (!agent)
-        return NULL;
-
-    const struct capture *capture = capture_of(agent);
-    const bool has_it = text_equal(poll->trace, agent->part.trace);
-
-    if (capture && !agent->part.taken) {
-        *start_us = agent->part.start_us;
-        return start_order(capture);
-    }
-    /* A trace that we have given up, or know nothing of, must not run on in the job. */
-    if (!agent->part.holding && poll->trace && text_equal(poll->action, "start") &&
-        (!has_it || agent->part.wish >= WISH_CANCEL))
-        return json_pack("{ss ss}", "trace", poll->trace, "action", "cancel");
-    if (!agent->part.holding || agent->part.wish == WISH_RUN)
-        return NULL;
-
-    const char *action = agent->part.wish == WISH_STOP ? "stop" : "cancel";
-
-    return has_it && text_equal(poll->action, action)
-               ? NULL
-               : json_pack("{ss ss}", "trace", agent->part.trace, "action", action);
-}
-
 void agent_apply_report(struct capture *capture, const char *role, const struct agent_report *report)
 {
     struct trace *trace = capture->trace;
@@ -276,7 +225,7 @@ void agent_apply_report(struct capture *capture, const char *role, const struct 
 
 void agent_report_part(struct agent *agent, const struct agent_report *report)
 {
-    struct capture *capture = capture_of(agent);
+    struct capture *capture = agent_capture(agent);
     AUTO_FREE char *file = host_file_name(agent->part.role);
     struct error error;
 
@@ -292,52 +241,6 @@ void agent_report_part(struct agent *agent, const struct agent_report *report)
         agent_apply_report(capture, agent->part.role, report);
     if (trace_state_ended(report->state))
         release_part(agent);
-}
-
-static int find_uploader(struct engine *engine, const char *trace, const char *id, struct agent **out,
-                         struct error *error)
-{
-    struct capture *capture = capture_find(engine, trace);
-    struct agent *agent = capture ? agent_find(capture->target, id) : NULL;
-
-    if (!agent || capture_of(agent) != capture || !capture->trace->owns_files)
-        return FAIL(error, ERROR_WRONG_STATE, "trace %.80s does not expect a file from this agent", trace);
-    *out = agent;
-    return 0;
-}
-
-int agents_on_upload(struct engine *engine, const char *trace, const char *id, int64_t bytes, char **folder,
-                     char **name, struct error *error)
-{
-    struct agent *agent = NULL;
-
-    if (find_uploader(engine, trace, id, &agent, error) < 0)
-        return -1;
-
-    struct capture *capture = agent->target->active;
-
-    capture_on_incoming(capture, bytes - agent->part.incoming_bytes);
-    agent->part.incoming_bytes = bytes;
-    *folder = text_copy(capture->trace->location);
-    *name = host_file_name(agent->part.role);
-    return 0;
-}
-
-int agents_on_uploaded(struct engine *engine, const char *trace, const char *id, const char *name,
-                       int64_t bytes, struct error *error)
-{
-    AUTO_TRACE struct trace *record = NULL;
-    struct agent *agent = NULL;
-    struct error ignored;
-
-    if (find_uploader(engine, trace, id, &agent, error) < 0) {
-        if (store_trace_get(engine->store, trace, &record, &ignored) == 0)
-            retention_discard_file(engine, record, name);
-        return -1;
-    }
-    agent->part.incoming_bytes = 0;
-    capture_on_file(agent->target->active, name, bytes);
-    return 0;
 }
 
 #define AGENT_CARRIES (CARRIES_TRACING | CARRIES_SWITCHES | CARRIES_HOST_LIMIT | CARRIES_STEPS)

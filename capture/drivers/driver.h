@@ -57,8 +57,6 @@ struct driver {
 
 extern const struct driver grpc_driver, http_driver, ifrt_driver, jax_agent_driver, pathways_agent_driver;
 
-void plan_clear(struct plan *plan);
-
 /* HOST.xplane.pb, with what does not belong in a file's name replaced by '_'. */
 char *host_file_name(const char *host);
 

@@ -14,13 +14,6 @@ struct report {
     int64_t bytes;
 };
 
-void plan_clear(struct plan *plan)
-{
-    json_decref(TAKE(plan->options_json));
-    json_decref(TAKE(plan->profile_request));
-    free(TAKE(plan->folder));
-}
-
 char *host_file_name(const char *host)
 {
     char *name = text_format("%.220s" XPLANE_SUFFIX, host);

@@ -1,4 +1,4 @@
-#include "capture/agents.h"
+#include "capture/agents/agents.h"
 
 #include <stdlib.h>
 

@@ -1,8 +1,8 @@
-/* The agents that are the hosts of a target. agents.c knows who is there, drivers/agent.c runs our
+/* The agents that are the hosts of a target. roster.c knows who is there, drivers/agent.c runs our
  * traces through them, and job_traces.c records the job's own. */
 #pragma once
 
-#include "capture/agent_events.h"
+#include "capture/agents/events.h"
 #include "capture/state.h"
 
 /* How long an agent that has lost its connection is given to make another. */
@@ -33,7 +33,7 @@ struct agent {
     TAILQ_ENTRY(agent) link;
 };
 
-/* agents.c */
+/* roster.c */
 
 /* A target whose agents are expected back after a restart. */
 struct target *agents_expect(struct engine *engine, const char *name, const char *backend);
@@ -46,6 +46,9 @@ bool agents_any_connected(const struct target *target);
 json_t *agents_connected_hosts(const struct target *target);
 
 /* drivers/agent.c */
+
+/* Our trace that the agent is still working on, or NULL. */
+struct capture *agent_capture(const struct agent *agent);
 
 /* Takes up a trace from before the restart. */
 void agents_resume(struct capture *capture, int64_t remaining_ms);

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "capture/agents.h"
+#include "capture/agents/agents.h"
 #include "capture/capture.h"
 #include "capture/targets.h"
 #include "core/location.h"
