@@ -18,6 +18,20 @@ check_c_code() {
         sed '/warnings* generated/d'
 }
 
+# Includes point one way, and a library stays in the one folder that needs it.
+check_includes() {
+    local rule folder status=0
+    for rule in 'core:"(storage|analysis|capture|api|server)/' 'storage:"(analysis|capture|api|server)/' \
+        'analysis:"(storage|capture|api|server)/' 'capture:"(api|server)/' 'api:"server/'; do
+        ! grep -rnE "#include ${rule#*:}" "${rule%%:*}" || status=1
+    done
+    for rule in server:microhttpd storage:sqlite3 capture/drivers:grpc/; do
+        folder=${rule%%:*}
+        ! grep -rn "#include <${rule#*:}" analysis api capture core server storage | grep -v "^$folder/" || status=1
+    done
+    return "$status"
+}
+
 check_shell() {
     sources '*.sh' | xargs -0 shellcheck --external-sources run .ci/run
 }
@@ -27,6 +41,7 @@ run_lint() {
     use_test_python
     build_sanitized # clang-tidy reads its commands and generated headers.
     step "clang-format" check_c_format
+    step "includes" check_includes
     step "shellcheck" check_shell
     step "ruff check" "$PYTHON" -m ruff check .
     step "ruff format" "$PYTHON" -m ruff format --diff --exclude '*.md' .

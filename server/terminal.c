@@ -1,7 +1,5 @@
 #include "server/terminal.h"
 
-#include <ctype.h>
-
 #include "core/text.h"
 
 void terminal_line(FILE *stream, const char *format, ...)
@@ -12,13 +10,10 @@ void terminal_line(FILE *stream, const char *format, ...)
     va_start(arguments, format);
     text_vprint(line, sizeof line, format, arguments);
     va_end(arguments);
-    for (const unsigned char *at = (unsigned char *)line; *at; at++) {
-        const bool wide_control = at[0] == 0xC2 && at[1] < 0xA0; /* U+0080 to U+009F */
 
-        fputc(wide_control || iscntrl(*at) ? '?' : *at, stream);
-        at += wide_control;
-    }
-    fputc('\n', stream);
+    AUTO_FREE char *plain = text_printable(line);
+
+    fprintf(stream, "%s\n", plain);
 }
 
 int terminal_fail(const char *command, const struct error *error)

@@ -6,7 +6,7 @@
 
 #include "core/error.h"
 
-/* Prints a line, with '?' for each control character, since names from files could steer the terminal. */
+/* Prints a line, with control characters escaped, since names from files could steer the terminal. */
 void terminal_line(FILE *stream, const char *format, ...) PRINTF(2);
 
 /* These print to stderr, and return the exit status: 1 for a failure, 2 for a misuse. */

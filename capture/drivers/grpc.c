@@ -11,12 +11,13 @@
 enum {
     TICK_MS = 10,
     PROBE_MS = 4000,
-    STRAGGLER_MS = 1000,  /* how long the others wait for a host, from the last one to answer */
-    ALIGN_MS = 25,        /* how far ahead several hosts are told to start, and 1 ms more for each */
+    STRAGGLER_MS = 1000, /* how long the others wait for a host, from the last one to answer */
+    ALIGN_MS = 25, /* how far ahead several hosts are told to start, beyond what reaching them all took */
     MOST_ALIGN_MS = 1500, /* nothing can interrupt that wait in the job */
     READS_AT_ONCE = 2,
-    PULSE_MS = 10000, /* a host that holds up the others has this long to answer a probe */
-    RELEASE_MS = 300, /* a job frees its profiler within 200 ms of a cancelled call */
+    SILENT_MS = 10000, /* a host that leaves a probe unanswered for this long gives up its turn to be read */
+    HOPELESS_MS = 20000, /* and is given up, once all the others have been done for this long */
+    RELEASE_MS = 300,    /* a job frees its profiler within 200 ms of a cancelled call */
 };
 
 enum stage {
@@ -44,7 +45,7 @@ struct fleet {
     struct host *hosts;
     struct rpc *rpcs; /* two for each host */
     size_t count, in_stage[DONE + 1], delivered;
-    int64_t last_answer_ms, ends_ms, released_ms;
+    int64_t opened_ms, last_answer_ms, ends_ms, released_ms;
 };
 
 static void enter(struct fleet *fleet, struct host *host, enum stage stage)
@@ -106,19 +107,7 @@ static void after_reply(struct fleet *fleet, struct host *host)
     rpc_end(host->call);
     if (large)
         memory_trim();
-}
-
-static void after_pulse(struct fleet *fleet, struct host *host)
-{
-    struct error error;
-
-    host->probing_pulse = false;
-    host->since_ms = clock_now_ms();
-    if (host->stage == ANSWERED || host->stage == DONE || profiler_answered_probe(host->aside))
-        return;
-    error_set(&error, ERROR_TIMEOUT, "the host stopped answering, and held up the others");
-    error_hint(&error, "Check whether this host is frozen or cut off.");
-    drop(fleet, host, &error);
+    fleet->last_answer_ms = clock_now_ms();
 }
 
 static void handle(struct fleet *fleet, struct rpc *rpc)
@@ -126,8 +115,8 @@ static void handle(struct fleet *fleet, struct rpc *rpc)
     struct host *host = &fleet->hosts[(rpc - fleet->rpcs) / 2];
 
     if (rpc == host->aside) {
-        if (host->probing_pulse)
-            after_pulse(fleet, host);
+        host->probing_pulse = false;
+        host->since_ms = clock_now_ms();
     } else if (host->stage == PROBING) {
         after_probe(fleet, host);
     } else if (host->stage == CLEARING) {
@@ -143,8 +132,9 @@ static void handle(struct fleet *fleet, struct rpc *rpc)
 static void start_together(struct fleet *fleet)
 {
     const struct plan *plan = &fleet->session->plan;
-    const size_t ready = fleet->in_stage[READY];
-    const int64_t ahead_ms = ready > 1 ? MIN(ALIGN_MS + (int64_t)ready, MOST_ALIGN_MS) : 0;
+    const int64_t ahead_ms = fleet->in_stage[READY] > 1
+                                 ? MIN(ALIGN_MS + fleet->last_answer_ms - fleet->opened_ms, MOST_ALIGN_MS)
+                                 : 0;
     const int64_t start_ns = ahead_ms ? (clock_wall_ms() + ahead_ms) * 1000000 : 0;
     struct error late;
 
@@ -164,7 +154,7 @@ static void start_together(struct fleet *fleet)
     }
 }
 
-/* A host may be slow for good reason, so only one that does not answer at all is given up. */
+/* A host may be slow for good reason, so what counts is whether it still answers. */
 static void check_pulse(struct host *host, int64_t now_ms)
 {
     if (host->probing_pulse || now_ms < host->since_ms + SECOND_MS)
@@ -174,7 +164,35 @@ static void check_pulse(struct host *host, int64_t now_ms)
         return;
     }
     host->probing_pulse = true;
-    profiler_probe(&host->profiler, host->aside, PULSE_MS);
+    host->since_ms = now_ms;
+    profiler_probe(&host->profiler, host->aside, 0);
+}
+
+static bool is_silent(const struct host *host, int64_t now_ms)
+{
+    return (host->stage == CAPTURING || host->stage == READING) && host->probing_pulse &&
+           now_ms > host->since_ms + SILENT_MS;
+}
+
+/* Counts the reads that are under way. If only silent hosts are left, it gives them up in the end. */
+static size_t review_silence(struct fleet *fleet, int64_t now_ms)
+{
+    size_t silent = 0, reads = 0;
+    struct error error;
+
+    for (const struct host *host = fleet->hosts; host < fleet->hosts + fleet->count; host++) {
+        silent += is_silent(host, now_ms);
+        reads += host->stage == READING && !is_silent(host, now_ms);
+    }
+    if (fleet->delivered == 0 || silent + fleet->in_stage[DONE] < fleet->count ||
+        now_ms < fleet->last_answer_ms + HOPELESS_MS)
+        return reads;
+    error_set(&error, ERROR_TIMEOUT, "the host stopped answering, while the others delivered");
+    error_hint(&error, "Check whether this host is frozen or cut off.");
+    for (struct host *host = fleet->hosts; host < fleet->hosts + fleet->count; host++)
+        if (host->stage != DONE)
+            drop(fleet, host, &error);
+    return 0;
 }
 
 static void tend_capture(struct fleet *fleet, struct host *host, enum wish wish, int64_t now_ms)
@@ -200,6 +218,7 @@ static void tend(struct fleet *fleet)
 {
     const enum wish wish = fleet->session->wish;
     const int64_t now_ms = clock_now_ms();
+    size_t reads = review_silence(fleet, now_ms);
 
     if (!fleet->ends_ms && wish < WISH_CANCEL && fleet->in_stage[READY] > 0 &&
         (fleet->in_stage[PROBING] + fleet->in_stage[CLEARING] == 0 ||
@@ -212,7 +231,8 @@ static void tend(struct fleet *fleet)
             tend_capture(fleet, host, wish, now_ms);
         } else if (wish >= WISH_CANCEL) {
             drop(fleet, host, NULL);
-        } else if (host->stage == ANSWERED && fleet->in_stage[READING] < READS_AT_ONCE) {
+        } else if (host->stage == ANSWERED && reads < READS_AT_ONCE) {
+            reads++;
             rpc_start(host->call, RPC_ANSWER, NULL, NULL);
             enter(fleet, host, READING);
         } else if (host->stage == READING && fleet->count > 1) {
@@ -227,6 +247,7 @@ static void open_fleet(struct fleet *fleet, const json_t *names)
 
     fleet->count = limit ? MIN(limit, json_array_size(names)) : json_array_size(names);
     fleet->hosts = memory_new(fleet->count, sizeof *fleet->hosts);
+    fleet->opened_ms = clock_now_ms();
     fleet->queue = grpc_completion_queue_create_for_next(NULL);
     fleet->rpcs = memory_new(2 * fleet->count, sizeof *fleet->rpcs);
     fleet->in_stage[PROBING] = fleet->count;

@@ -165,8 +165,8 @@ def test_names_from_files_stay_text(tmp_path):
     path = write(tmp_path / "w\x07.xplane.pb", make_xspace(ops_ms={name: 9}))
     text = run_pathprof("summary", path).stdout
 
-    assert '45.000         5  a?[2J?"?%s\n' in text
-    assert "%  w? /device:TPU:0\n" in text
+    assert '45.000         5  a\\x1B[2J\\xC2\\x9B"\\x0A%s\n' in text
+    assert "%  w\\x07 /device:TPU:0\n" in text
     assert summarize(path)["top_ops"][0]["name"] == name
     assert name in {event["name"] for event in export(tmp_path / "out.json.gz", path)}
 

@@ -218,5 +218,7 @@ def test_hosts_that_freeze_in_mid_reply_give_up_their_turn_to_the_others(serve, 
     trace = service.start_trace(duration_ms=10)
     wait_until(lambda: all(relay.frozen for relay in relays))
     sound.fault = None
-    trace = succeeded(service.wait(trace))
-    assert [host["state"] for host in trace["hosts"]] == ["failed", "failed", "succeeded"]
+    wait_until(lambda: service.get_trace(trace)["output"]["files"])
+    for relay in relays:
+        relay.mend()
+    assert len(succeeded(service.wait(trace))["output"]["files"]) == 3  # Nobody was dropped.
