@@ -1,13 +1,11 @@
 /* Walks the files of a trace a little at a time, and compresses what chrome.c makes of them. */
-#include <limits.h>
 #include <stdlib.h>
 #include <sys/param.h>
-#include <zlib.h>
 
 #include "analysis/chrome.h"
+#include "analysis/gzip.h"
 
-#define TEXT_CHUNK_SIZE (128 << 10)
-#define GZIP_WINDOW_BITS (15 + 16)
+#define TEXT_PIECE_SIZE (512 << 10)
 
 /* A line's timestamp counts from the start of its trace, or in old files from 1970. This is 1973. */
 #define WALL_CLOCK_NS ((int64_t)100000000000000000)
@@ -32,8 +30,7 @@ struct perfetto {
     int64_t line_ns;
 
     struct chrome chrome;
-    z_stream gzip;
-    bool ended;
+    struct gzip *gzip;
     struct error failure; /* kept, so that a broken export can never end as a whole one does */
 };
 
@@ -154,7 +151,7 @@ static int next_event(struct perfetto *perfetto, struct error *error)
     return more;
 }
 
-static int make_text(struct perfetto *perfetto, struct error *error)
+static int add_piece(struct perfetto *perfetto, struct error *error)
 {
     static int (*const advance[])(struct perfetto *, struct error *) = {[NEXT_FILE] = next_file,
                                                                         [NEXT_PLANE] = next_plane,
@@ -162,25 +159,12 @@ static int make_text(struct perfetto *perfetto, struct error *error)
                                                                         [NEXT_EVENT] = next_event};
     struct chrome *chrome = &perfetto->chrome;
 
-    while (perfetto->level != FINISHED && chrome->size < TEXT_CHUNK_SIZE)
+    while (perfetto->level != FINISHED && chrome->size < TEXT_PIECE_SIZE)
         if (advance[perfetto->level](perfetto, error) < 0)
             return FAIL_IN(error, "%s", perfetto->files->names[perfetto->index]);
-    perfetto->gzip.next_in = (Bytef *)chrome->text;
-    perfetto->gzip.avail_in = (uInt)chrome->size;
+    gzip_add_piece(perfetto->gzip, chrome->text, chrome->size, perfetto->level == FINISHED);
     chrome->size = 0;
     return 0;
-}
-
-static void *gzip_allocate(void *unused, uInt count, uInt size)
-{
-    (void)unused;
-    return memory_new(count, size);
-}
-
-static void gzip_release(void *unused, void *block)
-{
-    (void)unused;
-    free(block);
 }
 
 static void perfetto_release(struct perfetto **perfetto)
@@ -202,10 +186,8 @@ int perfetto_new(const struct xplane_files *files, struct perfetto **out, struct
         if (*start_ns > 0 && (perfetto->origin_ns == 0 || *start_ns < perfetto->origin_ns))
             perfetto->origin_ns = *start_ns;
     }
-    perfetto->gzip = (z_stream){.zalloc = gzip_allocate, .zfree = gzip_release};
-    if (deflateInit2(&perfetto->gzip, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW_BITS, 8, Z_DEFAULT_STRATEGY) !=
-        Z_OK)
-        return FAIL(error, ERROR_STORAGE, "zlib %s cannot write gzip", zlibVersion());
+    if (gzip_new(&perfetto->gzip, error) < 0)
+        return -1;
     chrome_begin(&perfetto->chrome);
     *out = TAKE(perfetto);
     return 0;
@@ -213,26 +195,26 @@ int perfetto_new(const struct xplane_files *files, struct perfetto **out, struct
 
 ssize_t perfetto_read(struct perfetto *perfetto, void *out, size_t size, struct error *error)
 {
-    z_stream *gzip = &perfetto->gzip;
+    size_t filled = 0, more;
 
-    gzip->next_out = out;
-    gzip->avail_out = (uInt)MIN(size, INT_MAX);
-    while (gzip->avail_out > 0 && !perfetto->ended) {
-        if (perfetto->failure.code != ERROR_NONE ||
-            (gzip->avail_in == 0 && make_text(perfetto, &perfetto->failure) < 0)) {
+    do {
+        while (!perfetto->failure.code && gzip_wants_piece(perfetto->gzip))
+            add_piece(perfetto, &perfetto->failure);
+        if (perfetto->failure.code) {
             *error = perfetto->failure;
             return -1;
         }
-        perfetto->ended = deflate(gzip, perfetto->level == FINISHED ? Z_FINISH : Z_NO_FLUSH) == Z_STREAM_END;
-    }
-    return gzip->next_out - (Bytef *)out;
+        more = gzip_read(perfetto->gzip, (char *)out + filled, size - filled);
+        filled += more;
+    } while (more > 0);
+    return (ssize_t)filled;
 }
 
 void perfetto_free(struct perfetto *perfetto)
 {
     if (!perfetto)
         return;
-    deflateEnd(&perfetto->gzip);
+    gzip_free(perfetto->gzip);
     chrome_clear(&perfetto->chrome);
     xspace_free(perfetto->space);
     free(perfetto->starts_ns);
