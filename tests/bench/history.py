@@ -20,9 +20,10 @@ QUERIES = {
     "target=job-0&label=team:0": 50,
     "state=succeeded&label=age:oldest": 50,
     "state=failed&target=job-1": 0,  # Both are common, and they never meet.
+    "state=failed&label=team:1": 0,  # The same, where no one index holds both.
 }
 
-# Copies the one real trace. There are four targets and three teams, and a tenth has failed.
+# Copies the one real trace. There are four targets and five teams, and a tenth has failed.
 FILL = """
 PRAGMA journal_mode = OFF;
 PRAGMA synchronous = OFF;
@@ -38,7 +39,7 @@ INSERT INTO traces (seq, id, state, target, source, created_ms, location, owns_f
 SELECT n, c.id, c.state, c.target, source, created_ms, location || n, owns_files, stored_bytes,
        notes, json_set(document, '$.id', c.id, '$.state', c.state, '$.target', c.target)
 FROM copies AS c CROSS JOIN original;
-INSERT INTO labels SELECT 'team:' || (seq % 3), seq FROM traces;
+INSERT INTO labels SELECT 'team:' || (seq % 5), seq FROM traces;
 INSERT INTO labels SELECT 'age:oldest', seq FROM traces WHERE seq <= 100;
 PRAGMA journal_mode = WAL;
 """

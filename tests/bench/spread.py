@@ -19,6 +19,7 @@ from measure import in_turns
 from standins import JaxHost, grpc_target, make_xspace
 
 HOSTS, ROUNDS, DURATION_MS = 256, 5, 500
+QUIET_SECONDS = 0.3
 SO_TIMESTAMPNS, TIMESPEC = 35, struct.Struct("ll")  # Linux's; the socket module lacks it.
 
 
@@ -56,7 +57,7 @@ def _figures(kind, service, hosts):
 
 
 def _threads_alone():
-    """The least spread that stand-ins can show: as many threads, waking at the same moment."""
+    """The stand-ins' own share: as many threads, which only wake at the same moment."""
     with ThreadPoolExecutor(HOSTS) as threads:
         return _range_ms(list(threads.map(_wake_at, [time.time_ns() + 300_000_000] * HOSTS)))
 
@@ -86,6 +87,16 @@ class _TimedHost(JaxHost):
 
 
 class _TimedAgent(ScriptedAgent):
+    """It keeps quiet around a start, because its messages would hold up those yet to start."""
+
+    _taken = None
+
+    def _post(self, connection, path, fields):
+        if path == "poll" and fields.get("trace") != self._taken:
+            self._taken = fields["trace"]
+            time.sleep(QUIET_SECONDS)
+        return super()._post(connection, path, fields)
+
     def _poll(self):
         self._polls = _StampedConnection("127.0.0.1", self.port, timeout=PATIENCE)
         super()._poll()
@@ -93,7 +104,7 @@ class _TimedAgent(ScriptedAgent):
     def _trace(self, order):
         self.due_ns = self._polls.arrived_ns + round(order["delay_ms"] * 1e6)
         self.started_ns = _wake_at(self.due_ns)
-        time.sleep(DURATION_MS / 2000)  # A report would hold up those yet to start.
+        time.sleep(QUIET_SECONDS)
         super()._trace(order)
 
 

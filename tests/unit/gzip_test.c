@@ -1,8 +1,8 @@
 #include "analysis/gzip.h"
 
-#include <stdlib.h>
 #include <zlib.h>
 
+#include "tests/support/random.h"
 #include "tests/unit/checks.h"
 
 enum {
@@ -28,20 +28,20 @@ static void assert_unpacks_to(const struct buffer *packed, const struct buffer *
 }
 
 /* Some are empty, and some cannot be compressed. */
-static void add_random_piece(struct gzip *gzip, struct buffer *text, unsigned *seed, bool is_last)
+static void add_random_piece(struct gzip *gzip, struct buffer *text, uint64_t *seed, bool is_last)
 {
-    const size_t size = rand_r(seed) % 4 ? (size_t)rand_r(seed) % LARGEST_PIECE : 0;
-    const int letters = rand_r(seed) % 2 ? 256 : 3;
+    const size_t size = random_below(seed, 4) ? random_below(seed, LARGEST_PIECE) : 0;
+    const uint64_t letters = random_below(seed, 2) ? 256 : 3;
     char *piece = buffer_extend(text, size);
 
     for (size_t i = 0; i < size; i++)
-        piece[i] = (char)(rand_r(seed) % letters);
+        piece[i] = (char)random_below(seed, letters);
     gzip_add_piece(gzip, piece, size, is_last);
 }
 
 TEST(any_pieces_make_one_stream)
 {
-    unsigned seed = 1;
+    uint64_t seed = 1;
 
     for (int pieces = 1; pieces <= MOST_PIECES; pieces++) {
         AUTO_BUFFER struct buffer text = {0}, packed = {0};
@@ -54,7 +54,7 @@ TEST(any_pieces_make_one_stream)
         do {
             while (gzip_wants_piece(gzip))
                 add_random_piece(gzip, &text, &seed, ++added == pieces);
-            size = gzip_read(gzip, chunk, 1 + (size_t)rand_r(&seed) % sizeof chunk);
+            size = gzip_read(gzip, chunk, 1 + random_below(&seed, sizeof chunk));
             buffer_add(&packed, chunk, size);
         } while (size > 0);
         gzip_free(gzip);
@@ -68,7 +68,7 @@ TEST(a_stream_can_be_dropped_midway)
 {
     AUTO_BUFFER struct buffer text = {0};
     struct gzip *gzip = NULL;
-    unsigned seed = 2;
+    uint64_t seed = 2;
     char first;
 
     assert_int_equal(gzip_new(&gzip, &(struct error){0}), 0);
