@@ -32,6 +32,24 @@ static struct target *find_target(struct engine *engine, const struct trace *tra
     return target && (target->address == NULL) == (*backend != '\0') ? target : NULL;
 }
 
+/* A crash can come between a file and its record, and nothing would ever prune that file. */
+static void record_delivered_files(struct trace *trace)
+{
+    AUTO_LISTING struct listing listing = {json_array(), json_object()};
+    struct error ignored;
+    size_t index;
+    json_t *host;
+
+    local_list(trace->location, &listing, &ignored);
+    json_array_foreach(trace->hosts, index, host) {
+        AUTO_FREE char *name = host_file_name(json_get_text(host, "name"));
+        const json_t *file = json_find(listing.files, "name", name);
+
+        if (file)
+            files_record(trace->files, name, json_get_integer(file, "bytes"));
+    }
+}
+
 static int abandon(struct engine *engine, struct trace *trace, struct target *target, struct error *error)
 {
     struct error ignored;
@@ -46,6 +64,8 @@ static int abandon(struct engine *engine, struct trace *trace, struct target *ta
     else
         error_set(&trace->error, ERROR_INTERRUPTED, "pathprof stopped while the trace was %s",
                   trace_state_name(trace->state));
+    if (trace->owns_files)
+        record_delivered_files(trace);
     trace_move(trace, ON_ERROR);
     metrics_count_ending(&engine->metrics, trace, -1);
     if (trace->owns_files)
@@ -58,7 +78,7 @@ static void remove_partial_files(const struct trace *trace)
 {
     struct error ignored; /* the next upload reports it */
 
-    if (!trace->owns_files || !local_exists(trace->location))
+    if (!trace->owns_files)
         return;
     local_remove(trace->location, NULL, &ignored);
     local_make_folder(trace->location, false, &ignored); /* it went too, if it was empty */
