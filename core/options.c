@@ -92,14 +92,16 @@ static int check_combination(const json_t *request, const struct options *option
     return 0;
 }
 
+/* Dropping a slash can uncover a space, and the other way round. */
 static int clean_log_dir(json_t *request, const char *log_dir, struct error *error)
 {
     AUTO_FREE char *clean = NULL;
 
     if (location_clean(log_dir, &clean, error) < 0)
         return FAIL_IN(error, "log_dir");
-    json_object_set_new(request, "log_dir", json_string(clean));
-    return 0;
+    if (text_ends(clean, " "))
+        return clean_log_dir(request, text_trim(clean), error);
+    return json_object_set_new(request, "log_dir", json_string(clean));
 }
 
 int options_clean(const json_t *body, json_t **request, struct error *error)

@@ -21,7 +21,7 @@ TEST(every_mix_of_spellings_gives_the_clean_request)
         {"{'duration_ms'", "{'durationMs'", "{'DURATION_MS'", "{\r\n'Duration-ms'", "{'duration_MS'"},
         {":2000", ":'2000'", ":2000.0", ":2e3", ":' 2000 '"},
         {",'queue':true", ",'Queue':'true'", ",'queue':'TRUE'", ",'queue':1", ",'queue':'yes'"},
-        {",'log_dir':'/a/b'", ",'repository_path':'/a/b/'", ",'logDir':' /a//b '", ",'log_dir':'/a/./b'",
+        {",'log_dir':'/a/b'", ",'repository_path':'/a/b/'", ",'logDir':' /a//b '", ",'log_dir':'/a/./b / /'",
          ",'repositoryPath':'/a/b'"},
         {"}", ",'target':null}", ",'session_id':''}\n", ",'steps':''}\r\n", ",'labels':null}"},
     };
