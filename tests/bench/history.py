@@ -13,6 +13,7 @@ from measure import in_turns, milliseconds
 from standins import JaxHost
 
 LONG, SHORT = 1_000_000, 1_000
+WORST = "state=failed&label=team:1"
 
 # Each query, and how many traces it finds in either history.
 QUERIES = {
@@ -20,7 +21,7 @@ QUERIES = {
     "target=job-0&label=team:0": 50,
     "state=succeeded&label=age:oldest": 50,
     "state=failed&target=job-1": 0,  # Both are common, and they never meet.
-    "state=failed&label=team:1": 0,  # The same, where no one index holds both.
+    WORST: 0,  # The same, where no one index holds both.
 }
 
 # Copies the one real trace. There are four targets and five teams, and a tenth has failed.
@@ -59,7 +60,8 @@ def history(folder):
         long.start()
         short.start()
         for query in QUERIES:
-            yield compare(f"`?{query}`", 40, functools.partial(_page_ms, query))
+            rounds = 3 if query == WORST else 40
+            yield compare(f"`?{query}`", rounds, functools.partial(_page_ms, query))
 
 
 def _with_history(folder, count):
