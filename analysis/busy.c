@@ -61,15 +61,19 @@ static uint64_t even_bits(uint64_t word)
     return (word | word >> 16) & 0xFFFFFFFF;
 }
 
-/* Forgets every second instant, so that the ring covers twice the time. */
+/* Forgets every second instant, so that the ring covers twice the time. Two rings are the peak of a
+ * summary's memory; the trims keep freed blocks from adding to it. */
 static void coarsen(struct busy *busy)
 {
+    memory_trim();
+
     uint64_t *bits = memory_new(WORD_COUNT, sizeof *bits);
     const int64_t last = instant_at(busy->painted.end, busy->shift) >> 6;
 
     for (int64_t word = instant_at(busy->painted.start, busy->shift) >> 6; word <= last; word++)
         *word_at(bits, word >> 1) |= even_bits(*word_at(busy->bits, word)) << (word & 1) * 32;
     free(busy->bits);
+    memory_trim();
     busy->bits = bits;
     busy->shift++;
 }
