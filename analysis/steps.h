@@ -30,14 +30,16 @@ void steps_add(struct steps *steps, int64_t duration_ps);
 double steps_quantile_ps(struct steps *steps, double share);
 void steps_clear(struct steps *steps);
 
+struct step_kind {
+    char *name;
+    struct steps steps;
+};
+
 /* Events of several names, of which one is the job's step: train among eval, or one program among many.
  * Starts as {0}. */
 struct step_kinds {
     size_t count;
-    struct step_kind {
-        char *name;
-        struct steps steps;
-    } * all;
+    struct step_kind *all;
 };
 
 void step_kinds_add(struct step_kinds *kinds, const char *name, int64_t duration_ps);

@@ -17,11 +17,45 @@ struct reporting {
     struct job_trace job;
 };
 
+/* A job that is killed between two polls hangs up on neither, but its connection closes. */
+struct line {
+    struct parting parting;
+    struct engine *engine;
+    char target[TEXT_NAME_SIZE], agent[TEXT_NAME_SIZE];
+    uint64_t serial;
+};
+
+static void note_hang_up(void *context)
+{
+    AUTO_FREE struct line *line = context;
+
+    agents_on_hang_up(line->engine, line->target, line->agent, line->serial);
+}
+
+static void hang_up(struct parting *parting)
+{
+    struct line *line = CONTAINER_OF(parting, struct line, parting);
+
+    engine_post(line->engine, note_hang_up, line);
+}
+
+static struct parting *line_new(const struct exchange *exchange)
+{
+    const struct polling *polling = exchange->state;
+    struct line *line = NEW(struct line);
+
+    *line = (struct line){{hang_up}, exchange->api->engine, .serial = polling->ticket.serial};
+    TEXT_PRINT(line->target, "%s", polling->poll.from.target);
+    TEXT_PRINT(line->agent, "%s", polling->poll.from.agent);
+    return &line->parting;
+}
+
 /* The delay is worked out at the last moment, so that the hosts that are told last start no later. */
 static int send_order(struct exchange *exchange)
 {
     const struct polling *polling = exchange->state;
 
+    exchange->reply.parting = line_new(exchange);
     if (polling->start_us)
         json_object_set_new(polling->order, "delay_ms",
                             json_real((double)MAX(polling->start_us - clock_now_us(), 0) / 1000));
@@ -36,17 +70,12 @@ static int fetch_order(struct exchange *exchange)
     return exchange_then(exchange, AT_HTTP, send_order);
 }
 
-static int note_hang_up(struct exchange *exchange)
-{
-    const struct polling *polling = exchange->state;
-
-    agents_on_hang_up(exchange->api->engine, &polling->poll, &polling->ticket);
-    return reply_no_content(exchange);
-}
-
 static int after_hold(struct exchange *exchange)
 {
-    return exchange_then(exchange, AT_ENGINE, exchange->client_gone ? note_hang_up : fetch_order);
+    if (!exchange->client_gone)
+        return exchange_then(exchange, AT_ENGINE, fetch_order);
+    hang_up(line_new(exchange));
+    return reply_no_content(exchange);
 }
 
 static int take_poll(struct exchange *exchange)

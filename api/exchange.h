@@ -10,7 +10,7 @@
 /* The headers that we read, NULL if absent. They must last as long as the exchange. */
 struct request_headers {
     const char *host, *origin, *authorization, *auth_token, *basic_password;
-    const char *content_length, *transfer_encoding, *expect;
+    const char *content_length, *transfer_encoding, *expect, *connection;
     const char *idempotency_key, *range, *preflight_method;
     const char *conflict; /* the name of one that came twice, with different values */
 };
@@ -37,6 +37,12 @@ struct exchange;
 /* A step of a handler: 0 when done, -1 with the exchange's error, or the result of exchange_then(). */
 typedef int step(struct exchange *exchange);
 
+/* A call to make if the client closes the connection instead of sending another request. It is the
+ * start of a block that run frees, or else the transport. */
+struct parting {
+    void (*run)(struct parting *parting);
+};
+
 struct reply {
     int status;
     const char *content_type;
@@ -45,6 +51,7 @@ struct reply {
     json_t *shared_body; /* a string to send instead, or NULL */
     step *next_piece;    /* set for a stream: replaces the body, and leaves it empty at the end */
     uint64_t stream_size;
+    struct parting *parting; /* or NULL */
 };
 
 /* Where a step runs. */

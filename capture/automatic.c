@@ -31,6 +31,21 @@ static void charge(const struct target *target, const char *id, int64_t cost_ms,
     store_mark_put(target->engine->store, mark, cost_ms, lifetime_ms, &ignored);
 }
 
+static int add_up_charges(const struct target *target, int64_t *total_ms, struct error *error)
+{
+    AUTO_FREE char *group = text_format("spent/%s", target->name);
+    json_auto_t *charges = NULL;
+    const char *id;
+    json_t *cost_ms;
+
+    if (store_marks(target->engine->store, group, &charges, error) < 0)
+        return -1;
+    json_object_foreach(charges, id, cost_ms) {
+        *total_ms += json_integer_value(cost_ms);
+    }
+    return 0;
+}
+
 /* Stopping and writing slow a job as tracing does, so they count. */
 void automatic_charge(const struct capture *capture)
 {
@@ -58,7 +73,6 @@ static enum skip check_limits(const struct trigger *trigger, int64_t cost_ms, st
     const double allowed_ms = engine->config.max_auto_percent / 100 * HOUR_MS;
     const int64_t since_ms =
         llabs(clock_wall_ms() - trigger->last_fired_ms); /* the clock may have been set back */
-    AUTO_FREE char *group = text_format("spent/%s", target->name);
     int64_t spent_ms = 0;
 
     if (trigger->last_fired_ms && since_ms < trigger->cooldown_ms) {
@@ -74,7 +88,7 @@ static enum skip check_limits(const struct trigger *trigger, int64_t cost_ms, st
         error_set(why, ERROR_NONE, "target %s has an automatic trace already", target->name);
         return SKIP_TARGET_BUSY;
     }
-    if (store_mark_sum(engine->store, group, &spent_ms, why) < 0)
+    if (add_up_charges(target, &spent_ms, why) < 0)
         return SKIP_REFUSED;
     if (allowed_ms == 0 || (double)(spent_ms + cost_ms) > allowed_ms) {
         error_set(why, ERROR_NONE,

@@ -123,5 +123,7 @@ int recover_traces(struct engine *engine, struct error *error)
         if (recover(engine, json_string_value(id), error) < 0)
             return -1;
     }
+    if (agents_expect_remembered(engine, error) < 0)
+        return -1;
     return store_commit(engine->store, error);
 }

@@ -65,7 +65,10 @@ struct target {
 
     struct agents agents; /* by process index */
     char *run;
-    int64_t expected_hosts, heard_ms;
+    int64_t expected_hosts;
+    int64_t expires_ms;         /* unless an agent is heard from */
+    int64_t gathering_until_ms; /* a trace waits until then for the rest of the hosts to connect */
+    int64_t remembered_ms;      /* when its name was last put on disk */
     struct step_times steps;
     TAILQ_ENTRY(target) link;
 };

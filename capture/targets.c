@@ -18,7 +18,6 @@ struct target *target_new(struct engine *engine, const char *name, const struct 
     TEXT_PRINT(target->name, "%s", name);
     target->engine = engine;
     target->driver = driver;
-    target->heard_ms = clock_now_ms();
     TAILQ_INIT(&target->queue);
     TAILQ_INIT(&target->agents);
     TAILQ_INSERT_TAIL(&engine->targets, target, link);
@@ -202,6 +201,8 @@ static void dispatch(void *context)
         wake_at(target, next->due_ms);
     } else if (state == TARGET_DISCONNECTED) {
         turn_away(target, now_ms);
+    } else if (state == TARGET_READY && agents_are_gathering(target)) {
+        wake_at(target, target->gathering_until_ms);
     } else if (state == TARGET_READY) {
         capture_begin(next);
     } else {

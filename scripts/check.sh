@@ -2,7 +2,8 @@
 # Linters, tests, fuzzers and benchmarks.
 
 # The tests that put the service's threads to work, and so are worth running under TSan.
-RACE_TESTS=(tests/e2e/test_{grpc,history,http_route,ifrt,lifecycle,results,rules,storage,webhooks}.py)
+RACE_TESTS=(tests/e2e/test_{grpc,history,http_route,ifrt,lifecycle,results,rules,storage,webhooks}.py
+    tests/e2e/test_faults_{clients,kill,soak}.py)
 
 # sources PATTERN: the project's files with such a name, each ended by a NUL.
 sources() {

@@ -16,6 +16,7 @@ void clients_init(struct clients *clients, struct loop *loop, size_t most)
 /* libmicrohttpd sees the socket end, and closes it. */
 static void cut_off(struct client *client)
 {
+    free(TAKE(client->parting));
     shutdown(client->socket, SHUT_RDWR);
     client_await(client, 0);
 }
@@ -80,6 +81,8 @@ void client_check_hang_up(const struct client *client)
 
 void client_free(struct client *client)
 {
+    if (client->parting)
+        client->parting->run(client->parting);
     client_end_request(client);
     client_await(client, 0);
     if (--client->clients->count == 0)

@@ -18,9 +18,12 @@ struct client {
     int64_t deadline_ms; /* 0 while we are the ones at work */
     TAILQ_ENTRY(client) link;
 
+    struct parting *parting; /* left by the last reply */
+
     /* The current request. */
     char *target, *basic_password;
     struct exchange *exchange;
+    bool keeps_alive;
     uint64_t ignored_bytes;
     size_t piece_sent;
     bool suspended, answered, has_piece;

@@ -19,6 +19,7 @@ enum {
         8 << 20, /* of a refused body: a client that is still sending cannot read our answer */
     STREAM_BLOCK_BYTES = 128 << 10,
     CLOSING_MS = 2000,
+    STALL_SECONDS = 75, /* for an upload or a download in which nothing moves */
 };
 
 struct http {
@@ -62,6 +63,7 @@ static void *on_request_line(void *context, const char *target, struct MHD_Conne
 
     (void)context;
     client_end_request(client);
+    free(TAKE(client->parting));
     client->target = text_copy(target ? target : "");
     client_await(client, REQUEST_MS);
     return client;
@@ -88,6 +90,7 @@ static enum MHD_Result note_header(void *context, enum MHD_ValueKind kind, const
         {"X-Auth-Token", &headers->auth_token},
         {"Content-Length", &headers->content_length},
         {"Transfer-Encoding", &headers->transfer_encoding},
+        {"Connection", &headers->connection},
         {"Expect", &headers->expect},
         {"Idempotency-Key", &headers->idempotency_key},
         {"Range", &headers->range},
@@ -105,7 +108,7 @@ static enum MHD_Result note_header(void *context, enum MHD_ValueKind kind, const
     return MHD_YES;
 }
 
-static void begin_exchange(struct http *http, struct client *client, const char *method)
+static void begin_exchange(struct http *http, struct client *client, const char *method, const char *version)
 {
     struct request_headers headers = {0};
 
@@ -113,6 +116,8 @@ static void begin_exchange(struct http *http, struct client *client, const char 
     if (headers.authorization)
         MHD_free(MHD_basic_auth_get_username_password(client->connection, &client->basic_password));
     headers.basic_password = client->basic_password;
+    client->keeps_alive =
+        text_equal(version, "HTTP/1.1") && !(headers.connection && strcasestr(headers.connection, "close"));
     client->exchange = exchange_new(http->api, method, client->target, &headers);
     if (exchange_is_upload(client->exchange))
         client_await(client, 0);
@@ -168,6 +173,8 @@ static enum MHD_Result send_reply(struct client *client)
     json_t *value;
 
     exchange_seal(client->exchange);
+    if (client->keeps_alive) /* or its closing would mean nothing */
+        client->parting = TAKE(client->exchange->reply.parting);
 
     struct MHD_Response *response = make_response(client, reply);
 
@@ -219,11 +226,11 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
 {
     struct client *client = *request;
 
-    (void)connection, (void)path, (void)version;
+    (void)connection, (void)path;
     if (client->suspended)
         return MHD_YES;
     if (!client->exchange) {
-        begin_exchange(context, client, method);
+        begin_exchange(context, client, method, version);
         return refuses_body(client->exchange) ? send_reply(client) : MHD_YES;
     }
     if (*size > 0)
@@ -257,7 +264,7 @@ int http_new(struct api *api, struct loop *loop, int socket, size_t most_clients
         MHD_OPTION_LISTEN_SOCKET, socket,
         MHD_OPTION_CONNECTION_LIMIT, (unsigned)(most_clients + SPARE_CLIENTS),
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CLIENT_BYTES,
-        MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)(KEEP_ALIVE_MS / SECOND_MS),
+        MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)STALL_SECONDS,
         MHD_OPTION_NOTIFY_CONNECTION, on_connection, http,
         MHD_OPTION_URI_LOG_CALLBACK, on_request_line, NULL,
         MHD_OPTION_NOTIFY_COMPLETED, on_completed, NULL,

@@ -14,14 +14,8 @@ struct value {
     int64_t integer;
 };
 
-#define TEXT(x)                      \
-    {                                \
-        .is_text = true, .text = (x) \
-    }
-#define INTEGER(x)     \
-    {                  \
-        .integer = (x) \
-    }
+#define TEXT(x) ((struct value){.is_text = true, .text = (x)})
+#define INTEGER(x) ((struct value){.integer = (x)})
 #define VALUES(...) ((const struct value[]){__VA_ARGS__})
 #define AUTO_ROW AUTO(database_release_row)
 

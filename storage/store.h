@@ -81,8 +81,8 @@ int store_mark_put(struct store *store, const char *name, int64_t value, int64_t
 /* 1 and the value, or 0. */
 int store_mark_get(struct store *store, const char *name, int64_t *value, struct error *error);
 
-/* The sum of the marks named GROUP/... */
-int store_mark_sum(struct store *store, const char *group, int64_t *sum, struct error *error);
+/* The marks named GROUP/NAME, as {NAME: value}. */
+int store_marks(struct store *store, const char *group, json_t **out, struct error *error);
 int store_marks_expire(struct store *store, struct error *error);
 
 /* Rules, as documents with a "name". */

@@ -14,12 +14,23 @@ int store_mark_get(struct store *store, const char *name, int64_t *value, struct
                             VALUES(TEXT(name), INTEGER(clock_wall_ms())), value, error);
 }
 
-int store_mark_sum(struct store *store, const char *group, int64_t *sum, struct error *error)
+int store_marks(struct store *store, const char *group, json_t **out, struct error *error)
 {
-    /* '0' is the character after '/'. */
-    return database_integer(
-        store, "SELECT sum(value) FROM marks WHERE name > ?1 || '/' AND name < ?1 || '0' AND expires_ms > ?2",
-        VALUES(TEXT(group), INTEGER(clock_wall_ms())), sum, error);
+    AUTO_ROW sqlite3_stmt *row = NULL;
+    json_auto_t *marks = json_object();
+    int found = database_query(
+        store,
+        "SELECT substr(name, length(?1) + 2), value FROM marks"
+        " WHERE name > ?1 || '/' AND name < ?1 || '0' AND expires_ms > ?2", /* '0' follows '/' */
+        VALUES(TEXT(group), INTEGER(clock_wall_ms())), &row, error);
+
+    for (; found > 0; found = database_next(store, row, error))
+        json_object_set_new(marks, (const char *)sqlite3_column_text(row, 0),
+                            json_integer(sqlite3_column_int64(row, 1)));
+    if (found < 0)
+        return -1;
+    *out = TAKE(marks);
+    return 0;
 }
 
 int store_marks_expire(struct store *store, struct error *error)

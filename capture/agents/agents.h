@@ -37,12 +37,16 @@ struct agent {
 
 /* A target whose agents are expected back after a restart. */
 struct target *agents_expect(struct engine *engine, const char *name, const char *backend);
+int agents_expect_remembered(struct engine *engine, struct error *error);
 struct agent *agent_remember(struct target *target, const char *id, const char *host);
 struct agent *agent_find(const struct target *target, const char *id);
 void agents_free(struct target *target);
 
 bool agent_is_connected(const struct agent *agent);
 bool agents_any_connected(const struct target *target);
+
+/* Whether some of a job's hosts have just connected, and the rest are likely to. */
+bool agents_are_gathering(const struct target *target);
 json_t *agents_connected_hosts(const struct target *target);
 
 /* drivers/agent.c */

@@ -40,8 +40,8 @@ struct poll_ticket {
 
 int agents_on_poll(struct engine *engine, const struct agent_poll *poll, struct poll_ticket *ticket,
                    struct error *error);
-void agents_on_hang_up(struct engine *engine, const struct agent_poll *poll,
-                       const struct poll_ticket *ticket);
+/* The connection of that poll has closed, during it or before the next. */
+void agents_on_hang_up(struct engine *engine, const char *target, const char *id, uint64_t serial);
 
 /* The order that the agent has yet to take, or NULL. start_us gets the monotonic time of a start. */
 json_t *agents_next_order(struct engine *engine, const struct agent_poll *poll, int64_t *start_us);

@@ -6,7 +6,10 @@
 #include "capture/targets.h"
 #include "core/log.h"
 
+#define MARK_GROUP "agents"
+
 enum {
+    MEMORY_MS = 120000, /* how long after it was last heard from a target is expected back */
     HOLD_MS = 3000,
     WATCHFUL_HOLD_MS = 1000, /* while a rule waits for slow steps */
     QUIET_MS = 30000,        /* an agent that is silent for longer is not offered a trace */
@@ -49,6 +52,17 @@ static struct agent *first_that(const struct target *target, bool (*holds)(const
 bool agents_any_connected(const struct target *target)
 {
     return first_that(target, agent_is_connected) != NULL;
+}
+
+bool agents_are_gathering(const struct target *target)
+{
+    int64_t connected = 0;
+    const struct agent *agent;
+
+    TAILQ_FOREACH(agent, &target->agents, link) {
+        connected += agent_is_connected(agent);
+    }
+    return connected < target->expected_hosts && clock_now_ms() < target->gathering_until_ms;
 }
 
 json_t *agents_connected_hosts(const struct target *target)
@@ -144,7 +158,7 @@ static void sweep_target(struct target *target, int64_t now_ms)
                  (agent->part.holding && !agent->part.taken && silent_ms > QUIET_MS))
             lose(agent, "the job's agent stopped answering");
     }
-    if (TAILQ_EMPTY(&target->agents) && target->capture_count == 0 && now_ms - target->heard_ms > EXPIRY_MS)
+    if (TAILQ_EMPTY(&target->agents) && target->capture_count == 0 && now_ms > target->expires_ms)
         target_free(target);
     else
         target_wake(target);
@@ -172,7 +186,40 @@ static const struct driver *driver_for(const char *backend)
 struct target *agents_expect(struct engine *engine, const char *name, const char *backend)
 {
     loop_set_timer(engine->loop, &engine->agent_sweep, clock_now_ms(), sweep, engine);
-    return target_new(engine, name, driver_for(backend));
+
+    struct target *target = target_new(engine, name, driver_for(backend));
+
+    target->expires_ms = clock_now_ms() + AGENT_RECONNECT_MS;
+    return target;
+}
+
+/* After a restart, a request should wait for the job's agent and not be told that there is no such target. */
+static void remember(struct target *target, int64_t now_ms)
+{
+    struct error ignored;
+
+    if (target->remembered_ms && now_ms < target->remembered_ms + MEMORY_MS / 2)
+        return;
+
+    AUTO_FREE char *mark = text_format(MARK_GROUP "/%s", target->name);
+
+    store_mark_put(target->engine->store, mark, target->driver->pathways, MEMORY_MS, &ignored);
+    target->remembered_ms = now_ms;
+}
+
+int agents_expect_remembered(struct engine *engine, struct error *error)
+{
+    json_auto_t *marks = NULL;
+    const char *name;
+    json_t *pathways;
+
+    if (store_marks(engine->store, MARK_GROUP, &marks, error) < 0)
+        return -1;
+    json_object_foreach(marks, name, pathways) {
+        if (!target_find(engine, name) && text_is_name(name))
+            agents_expect(engine, name, json_integer_value(pathways) ? "pathways" : "jax");
+    }
+    return 0;
 }
 
 static int refuse(const struct agent_identity *from, const char *holder, struct error *error)
@@ -216,8 +263,11 @@ static void welcome(struct agent *agent, const struct agent_identity *from)
 {
     struct target *target = agent->target;
 
-    if (!agents_any_connected(target))
+    if (!agents_any_connected(target)) {
         log_info("target %s is connected, from %s", target->name, from->host);
+        target->gathering_until_ms = clock_now_ms() + AGENT_RECONNECT_MS;
+        target->remembered_ms = 0;
+    }
     TAILQ_REMOVE(&target->agents, agent, link);
     agent->index = from->index;
     file_by_index(agent);
@@ -247,7 +297,9 @@ static int hear_from(struct engine *engine, const struct agent_identity *from, s
     if (agent->remembered)
         welcome(agent, from);
     agent->hung_up = false;
-    agent->heard_ms = target->heard_ms = clock_now_ms();
+    agent->heard_ms = clock_now_ms();
+    target->expires_ms = agent->heard_ms + EXPIRY_MS;
+    remember(target, agent->heard_ms);
     target->last_seen_ms = clock_wall_ms();
     *out = agent;
     return 0;
@@ -273,11 +325,11 @@ int agents_on_poll(struct engine *engine, const struct agent_poll *poll, struct 
     return 0;
 }
 
-void agents_on_hang_up(struct engine *engine, const struct agent_poll *poll, const struct poll_ticket *ticket)
+void agents_on_hang_up(struct engine *engine, const char *target, const char *id, uint64_t serial)
 {
-    struct agent *agent = agent_find(target_find(engine, poll->from.target), poll->from.agent);
+    struct agent *agent = agent_find(target_find(engine, target), id);
 
-    if (agent && agent->polls == ticket->serial) {
+    if (agent && agent->polls == serial) {
         agent->hung_up = true;
         agent->heard_ms = clock_now_ms();
     }

@@ -8,8 +8,8 @@
 #define BUILDER_MAX_HOSTS 1100
 
 /* Picoseconds. */
-#define US(count) ((int64_t)((count)*1e6))
-#define MS(count) ((int64_t)((count)*1e9))
+#define US(count) ((int64_t)(1e6 * (count)))
+#define MS(count) ((int64_t)(1e9 * (count)))
 
 /* Starts as {0}. */
 struct builder {

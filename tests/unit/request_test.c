@@ -17,7 +17,7 @@ static int read_request(const char *text, json_t **request, struct error *error)
 TEST(every_mix_of_spellings_gives_the_clean_request)
 {
     static const char *const parts[][5] = {
-        {"", TEXT_BOM, "\r\n", TEXT_BOM " ", "\t"},
+        {"", TEXT_BOM, "\r\n", (TEXT_BOM " "), "\t"},
         {"{'duration_ms'", "{'durationMs'", "{'DURATION_MS'", "{\r\n'Duration-ms'", "{'duration_MS'"},
         {":2000", ":'2000'", ":2000.0", ":2e3", ":' 2000 '"},
         {",'queue':true", ",'Queue':'true'", ",'queue':'TRUE'", ",'queue':1", ",'queue':'yes'"},

@@ -139,20 +139,21 @@ TEST(one_failed_write_undoes_its_whole_transaction)
     store_free(writer);
 }
 
-TEST(marks_add_up_within_their_group_until_they_expire)
+TEST(marks_are_found_within_their_group_until_they_expire)
 {
     struct store *store = open_store(*state, STORE_WRITER);
     struct error error;
-    int64_t sum = 0;
+    json_auto_t *marks = NULL;
+    int64_t value;
 
     assert_done(store_mark_put(store, "spent/a/1", 1, 60000, &error));
     assert_done(store_mark_put(store, "spent/a/2", 2, 60000, &error));
     assert_done(store_mark_put(store, "spent/a/3", 4, -1, &error));
     assert_done(store_mark_put(store, "spent/a-b/1", 8, 60000, &error));
     assert_done(store_mark_put(store, "spent/a0/1", 16, 60000, &error));
-    assert_done(store_mark_sum(store, "spent/a", &sum, &error));
-    assert_int_equal(sum, 3);
-    assert_int_equal(store_mark_get(store, "spent/a/3", &sum, &error), 0);
+    assert_done(store_marks(store, "spent/a", &marks, &error));
+    assert_json(marks, "{'1': 1, '2': 2}");
+    assert_int_equal(store_mark_get(store, "spent/a/3", &value, &error), 0);
     store_free(store);
 }
 
@@ -162,7 +163,7 @@ int main(void)
         SCRATCH_TEST(pages_hold_what_a_plain_search_finds),
         SCRATCH_TEST(a_trace_comes_back_whole_and_the_totals_follow),
         SCRATCH_TEST(one_failed_write_undoes_its_whole_transaction),
-        SCRATCH_TEST(marks_add_up_within_their_group_until_they_expire),
+        SCRATCH_TEST(marks_are_found_within_their_group_until_they_expire),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

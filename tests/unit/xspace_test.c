@@ -136,10 +136,9 @@ TEST(every_cut_through_a_plane_is_corrupt)
 
 TEST(foreign_files_are_corrupt)
 {
-#define BYTES(literal)               \
-    {                                \
-        literal, sizeof(literal) - 1 \
-    }
+/* clang-format off */
+#define BYTES(literal) {literal, sizeof(literal) - 1}
+    /* clang-format on */
     static const struct {
         const char *bytes;
         size_t size;
