@@ -412,7 +412,9 @@ static bool decode_event(struct xspace *space, struct wire in)
         if (!wire_next(&in, event_shape, &field, &content))
             return false;
         if (field.number == EVENT_STAT) {
-            if (stat_count < XSPACE_MAX_STATS && !decode_stat(space, content, &event->stats[stat_count++]))
+            if (stat_count == XSPACE_MAX_STATS)
+                continue;
+            if (!decode_stat(space, content, &event->stats[stat_count++]))
                 return false;
         } else if (field.number == EVENT_NAME_ID) {
             name_id = field.value;

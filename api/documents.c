@@ -17,17 +17,27 @@ void document_present(const struct api *api, json_t *document)
         json_sprintf("%.*s/?session_path=%s", (int)strlen(xprof) - text_ends(xprof, "/"), xprof, location));
 }
 
+/* For a terminal's sake it ends in a new line. */
+static json_t *as_line(const char *text)
+{
+    AUTO_BUFFER struct buffer line = {0};
+
+    buffer_add(&line, text, strlen(text));
+    buffer_add(&line, "\n", 1);
+    return json_stringn(line.data, line.size);
+}
+
 static json_t *present_text(const struct api *api, const char *stored)
 {
     json_auto_t *document = api->config.xprof_url ? json_loads(stored, 0, NULL) : NULL;
 
     if (!document)
-        return json_sprintf("%s\n", stored);
+        return as_line(stored);
     document_present(api, document);
 
     AUTO_FREE char *text = json_print(document);
 
-    return json_sprintf("%s\n", text);
+    return as_line(text);
 }
 
 /* Dashboards ask for the same few traces again and again, and nothing changes between commits. */

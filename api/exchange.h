@@ -70,7 +70,9 @@ struct exchange {
     struct reply reply;
     struct error error; /* once set, the reply is a problem document */
 
-    /* The transport's. resume is called when a function below that returned false has finished. */
+    /* The transport's. resume is called when a function below that returned false has finished, and
+     * watch_client when a wait begins that a hang-up should end. */
+    void (*watch_client)(struct exchange *exchange);
     void (*resume)(struct exchange *exchange);
     void *transport;
 

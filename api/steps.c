@@ -30,6 +30,7 @@ static void park(void *context)
     struct api *api = exchange->api;
 
     exchange->waiting = true;
+    exchange->watch_client(exchange);
     api->waiting_count++;
     TAILQ_INSERT_TAIL(&api->waiting, exchange, link);
     loop_set_timer(api->loop, &exchange->timer,

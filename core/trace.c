@@ -115,9 +115,10 @@ bool trace_state_ended(enum trace_state state)
 
 static int index_of(const char *const *names, int count, const char *name)
 {
-    while (--count > 0 && !text_equal(names[count], name))
-        continue;
-    return count;
+    for (int i = 1; i < count; i++)
+        if (text_equal(names[i], name))
+            return i;
+    return 0;
 }
 
 const char *trace_state_name(enum trace_state state)

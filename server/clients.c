@@ -90,13 +90,31 @@ void client_free(struct client *client)
     free(client);
 }
 
+static void stop_watching(struct client *client)
+{
+    if (client->watched)
+        loop_unwatch(client->clients->loop, client->socket);
+    client->watched = false;
+}
+
 static void on_hang_up(void *context)
 {
     struct client *client = context;
 
-    loop_unwatch(client->clients->loop, client->socket);
-    if (client->suspended)
+    if (client->watched)
         exchange_hang_up(client->exchange);
+    stop_watching(client);
+}
+
+/* libmicrohttpd does not look at a connection that is suspended. */
+static void watch_client(struct exchange *exchange)
+{
+    struct client *client = exchange->transport;
+
+    client->hang_up = (struct watch){on_hang_up, client};
+    if (!client->watched)
+        client->watched =
+            loop_watch(client->clients->loop, client->socket, EPOLLRDHUP, &client->hang_up) == 0;
 }
 
 static void resume(struct exchange *exchange)
@@ -105,17 +123,21 @@ static void resume(struct exchange *exchange)
 
     client->suspended = false;
     client->clients->suspended--;
-    loop_unwatch(client->clients->loop, client->socket);
+    stop_watching(client);
     MHD_resume_connection(client->connection);
+}
+
+void client_begin_request(struct client *client, struct exchange *exchange)
+{
+    client->exchange = exchange;
+    exchange->transport = client;
+    exchange->resume = resume;
+    exchange->watch_client = watch_client;
 }
 
 void client_suspend(struct client *client)
 {
     client->suspended = true;
     client->clients->suspended++;
-    client->exchange->resume = resume;
-    client->exchange->transport = client;
-    client->hang_up = (struct watch){on_hang_up, client};
     MHD_suspend_connection(client->connection);
-    loop_watch(client->clients->loop, client->socket, EPOLLRDHUP, &client->hang_up);
 }

@@ -26,7 +26,7 @@ struct client {
     bool keeps_alive;
     uint64_t ignored_bytes;
     size_t piece_sent;
-    bool suspended, answered, has_piece;
+    bool suspended, watched, answered, has_piece;
     struct watch hang_up;
 };
 
@@ -43,10 +43,13 @@ void client_free(struct client *client);
 
 /* Gives the client this long to do its part, or with 0 as long as it likes. */
 void client_await(struct client *client, int64_t limit_ms);
+
+/* The client owns the exchange until the request ends. */
+void client_begin_request(struct client *client, struct exchange *exchange);
 void client_end_request(struct client *client);
 
 /* libmicrohttpd misses a hang-up that arrives together with data. This makes it look again. */
 void client_check_hang_up(const struct client *client);
 
-/* Sets the connection aside until the exchange has finished its step, watching for a hang-up. */
+/* Sets the connection aside until the exchange has finished its step. */
 void client_suspend(struct client *client);

@@ -118,7 +118,7 @@ static void begin_exchange(struct http *http, struct client *client, const char 
     headers.basic_password = client->basic_password;
     client->keeps_alive =
         text_equal(version, "HTTP/1.1") && !(headers.connection && strcasestr(headers.connection, "close"));
-    client->exchange = exchange_new(http->api, method, client->target, &headers);
+    client_begin_request(client, exchange_new(http->api, method, client->target, &headers));
     if (exchange_is_upload(client->exchange))
         client_await(client, 0);
 }

@@ -1,6 +1,7 @@
 #include "storage/database.h"
 
 #include <assert.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -184,10 +185,18 @@ static int set_up(struct store *store, enum store_role role, struct error *error
     return schema_migrate(store, error);
 }
 
+/* Its count of memory in use puts one lock around every allocation of every connection. */
+static void configure_library(void)
+{
+    sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
+}
+
 int store_open(const char *path, enum store_role role, struct store **out, struct error *error)
 {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
     struct store *store = NEW(struct store);
 
+    pthread_once(&once, configure_library);
     store->path = text_copy(path);
     if (set_up(store, role, error) < 0) {
         store_free(store);

@@ -8,7 +8,7 @@
 static const char *const migrations[] = {
     /* A trace is its document. The other columns repeat parts of it, to be searched by. */
     "CREATE TABLE traces ("
-    "  seq INTEGER PRIMARY KEY AUTOINCREMENT,"
+    "  seq INTEGER PRIMARY KEY,"
     "  id TEXT NOT NULL UNIQUE,"
     "  state TEXT NOT NULL,"
     "  target TEXT NOT NULL,"
@@ -26,11 +26,18 @@ static const char *const migrations[] = {
     "CREATE INDEX traces_by_key ON traces (idempotency_key) WHERE idempotency_key IS NOT NULL;"
     "CREATE INDEX traces_with_files ON traces (seq) WHERE stored_bytes > 0;"
 
+    /* A label repeats the columns that it can be filtered with. */
     "CREATE TABLE labels ("
-    "  label TEXT NOT NULL," /* KEY:VALUE */
     "  seq INTEGER NOT NULL REFERENCES traces ON DELETE CASCADE,"
-    "  PRIMARY KEY (label, seq)) WITHOUT ROWID;"
-    "CREATE INDEX labels_by_trace ON labels (seq);"
+    "  label TEXT NOT NULL," /* KEY:VALUE */
+    "  state TEXT NOT NULL,"
+    "  target TEXT NOT NULL,"
+    "  source TEXT NOT NULL,"
+    "  PRIMARY KEY (seq, label)) WITHOUT ROWID;"
+    "CREATE INDEX labels_by_state ON labels (label, state, source, seq);"
+    "CREATE INDEX labels_by_target ON labels (label, target, state, source, seq);"
+    "CREATE TRIGGER label_state AFTER UPDATE ON traces WHEN new.state != old.state BEGIN"
+    "  UPDATE labels SET state = new.state WHERE seq = new.seq; END;"
 
     "CREATE TABLE digests (seq INTEGER PRIMARY KEY REFERENCES traces ON DELETE CASCADE, document TEXT NOT "
     "NULL);"

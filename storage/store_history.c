@@ -1,14 +1,10 @@
-/* Pages of history, at a cost that does not grow with it.
- *
- * There are few states and sources, so the next match is the newest among one index seek for each pair
- * of them that the filter admits. A label has an index of its own, and the two take turns to skip
- * ahead. Only a common label that seldom meets the other filters is slow. */
+/* Pages of history, at a cost that does not grow with it. There are few states and sources, so the next
+ * match is the newest among one index seek for each pair of them that the filter admits. */
 #include "storage/database.h"
 
 #define NEWEST "seq <= ?1 ORDER BY seq DESC LIMIT 1"
-#define NEWEST_OF_PAIRS(condition)                                                                        \
-    "SELECT max((SELECT seq FROM traces WHERE " condition                                                 \
-    "state = s.column1 AND source = o.column1 AND " NEWEST "))"                                           \
+#define NEWEST_OF_PAIRS(rows)                                                                             \
+    "SELECT max((SELECT seq FROM " rows " state = s.column1 AND source = o.column1 AND " NEWEST "))"      \
     " FROM (VALUES ('queued'), ('running'), ('collecting'), ('succeeded'), ('failed'), ('cancelled')) s," \
     " (VALUES ('api'), ('job'), ('alert'), ('rule')) o"                                                   \
     " WHERE s.column1 = coalesce(?2, s.column1) AND o.column1 = coalesce(?3, o.column1)"
@@ -17,36 +13,31 @@ enum {
     PAGE_BYTES = 2 << 20
 }; /* a trace of many hosts is large, and is parsed whole */
 
-/* Lowers seq to the next trace that the query finds, or to 0. */
-static int seek(struct store *store, const char *sql, const struct history_filter *filter, int64_t *seq,
-                struct error *error)
+static const char *query_for(const struct history_filter *filter)
+{
+    if (filter->label && filter->target)
+        return NEWEST_OF_PAIRS("labels INDEXED BY labels_by_target WHERE label = ?5 AND target = ?4 AND");
+    if (filter->label)
+        return NEWEST_OF_PAIRS("labels INDEXED BY labels_by_state WHERE label = ?5 AND");
+    if (filter->target)
+        return NEWEST_OF_PAIRS("traces INDEXED BY traces_by_target WHERE target = ?4 AND");
+    if (filter->state || filter->source)
+        return NEWEST_OF_PAIRS("traces INDEXED BY traces_by_state WHERE");
+    return "SELECT seq FROM traces WHERE " NEWEST;
+}
+
+/* Lowers seq to the next trace that matches: 1 if there is one, 0 if not, or -1. */
+static int next_match(struct store *store, const struct history_filter *filter, int64_t *seq,
+                      struct error *error)
 {
     const int64_t from = *seq;
 
     *seq = 0;
-    return database_integer(store, sql,
-                            VALUES(INTEGER(from), TEXT(filter->state), TEXT(filter->source),
-                                   TEXT(filter->target), TEXT(filter->label)),
-                            seq, error);
-}
-
-/* The same for the whole filter: 1 if there is such a trace, 0 if not, or -1. */
-static int next_match(struct store *store, const struct history_filter *filter, int64_t *seq,
-                      struct error *error)
-{
-    const char *by_columns = filter->target                    ? NEWEST_OF_PAIRS("target = ?4 AND ")
-                             : filter->state || filter->source ? NEWEST_OF_PAIRS("")
-                                                               : "SELECT seq FROM traces WHERE " NEWEST;
-    int64_t labelled;
-
-    do {
-        if (filter->label &&
-            seek(store, "SELECT seq FROM labels WHERE label = ?5 AND " NEWEST, filter, seq, error) < 0)
-            return -1;
-        labelled = *seq;
-        if (seek(store, by_columns, filter, seq, error) < 0)
-            return -1;
-    } while (filter->label && *seq != labelled);
+    if (database_integer(store, query_for(filter),
+                         VALUES(INTEGER(from), TEXT(filter->state), TEXT(filter->source),
+                                TEXT(filter->target), TEXT(filter->label)),
+                         seq, error) < 0)
+        return -1;
     return *seq > 0;
 }
 

@@ -14,6 +14,7 @@ static int64_t stored_bytes(const struct trace *trace)
     return on_disk ? MAX(files_total_bytes(trace->files), 1) : 0;
 }
 
+/* OR FAIL spares SQLite a journal for each statement; any failure undoes the whole transaction anyway. */
 static int write_trace(struct store *store, const char *sql, const struct trace *trace, const char *key,
                        struct error *error)
 {
@@ -34,15 +35,16 @@ int store_trace_insert(struct store *store, const struct trace *trace, const cha
     const char *name;
     json_t *value;
 
-    if (write_trace(
-            store,
-            "INSERT INTO traces (id, state, location, owns_files, stored_bytes, notes, document, target,"
-            " source, created_ms, idempotency_key) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            trace, key, error) < 0)
+    if (write_trace(store,
+                    "INSERT OR FAIL INTO traces (id, state, location, owns_files, stored_bytes, notes, "
+                    "document, target,"
+                    " source, created_ms, idempotency_key) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                    trace, key, error) < 0)
         return -1;
     json_object_foreach(trace->labels, name, value) {
         if (database_write(store,
-                           "INSERT OR IGNORE INTO labels SELECT ? || ':' || ?, seq FROM traces WHERE id = ?",
+                           "INSERT OR IGNORE INTO labels "
+                           "SELECT seq, ? || ':' || ?, state, target, source FROM traces WHERE id = ?",
                            VALUES(TEXT(name), TEXT(json_string_value(value)), TEXT(trace->id)), error) < 0)
             return -1;
     }
@@ -53,7 +55,7 @@ int store_trace_update(struct store *store, const struct trace *trace, struct er
 {
     return write_trace(
         store,
-        "UPDATE traces SET state = ?2, location = ?3, owns_files = ?4, stored_bytes = ?5, notes = ?6,"
+        "UPDATE OR FAIL traces SET state = ?2, location = ?3, owns_files = ?4, stored_bytes = ?5, notes = ?6,"
         " document = ?7 WHERE id = ?1",
         trace, NULL, error);
 }

@@ -37,6 +37,7 @@ def times_faster(factor):
 
 
 EQUAL = Target("equal", operator.eq)
+NONE = Target("none", lambda *_: True)  # For a figure that only puts another in context.
 
 
 @dataclass
@@ -62,7 +63,7 @@ class Figure:
             f"{self._samples(self.baseline)}: {self.baseline_is}" if self.baseline else "",
             self._ratio(),
             self.target.text.replace("UNIT", self.unit),
-            "met" if self.met else "**MISS**",
+            "" if self.target is NONE else "met" if self.met else "**MISS**",
         ]
         return f"| {' | '.join(cells)} |"
 

@@ -13,7 +13,6 @@ from measure import in_turns, milliseconds
 from standins import JaxHost
 
 LONG, SHORT = 1_000_000, 1_000
-WORST = "state=failed&label=team:1"
 
 # Each query, and how many traces it finds in either history.
 QUERIES = {
@@ -21,7 +20,7 @@ QUERIES = {
     "target=job-0&label=team:0": 50,
     "state=succeeded&label=age:oldest": 50,
     "state=failed&target=job-1": 0,  # Both are common, and they never meet.
-    WORST: 0,  # The same, where no one index holds both.
+    "state=failed&label=team:1": 0,
 }
 
 # Copies the one real trace. There are four targets and five teams, and a tenth has failed.
@@ -40,8 +39,8 @@ INSERT INTO traces (seq, id, state, target, source, created_ms, location, owns_f
 SELECT n, c.id, c.state, c.target, source, created_ms, location || n, owns_files, stored_bytes,
        notes, json_set(document, '$.id', c.id, '$.state', c.state, '$.target', c.target)
 FROM copies AS c CROSS JOIN original;
-INSERT INTO labels SELECT 'team:' || (seq % 5), seq FROM traces;
-INSERT INTO labels SELECT 'age:oldest', seq FROM traces WHERE seq <= 100;
+INSERT INTO labels SELECT seq, 'team:' || (seq % 5), state, target, source FROM traces;
+INSERT INTO labels SELECT seq, 'age:oldest', state, target, source FROM traces WHERE seq <= 100;
 PRAGMA journal_mode = WAL;
 """
 
@@ -60,8 +59,7 @@ def history(folder):
         long.start()
         short.start()
         for query in QUERIES:
-            rounds = 3 if query == WORST else 40
-            yield compare(f"`?{query}`", rounds, functools.partial(_page_ms, query))
+            yield compare(f"`?{query}`", 40, functools.partial(_page_ms, query))
 
 
 def _with_history(folder, count):

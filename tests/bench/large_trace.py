@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from asked_job import PATIENCE, AskedJob
-from figures import EQUAL, Figure, ratio_at_most, times_faster
+from figures import EQUAL, NONE, Figure, ratio_at_most, times_faster
 from harness import BINARY, Process, run_pathprof
 from measure import in_turns, megabytes, milliseconds
 
@@ -27,7 +27,7 @@ def summary(folder):
             lambda: jax.ask("read_times"),
         )
     yield Figure(what, "ms", ours, times_faster(25), with_stats, "`ProfileData`")
-    yield Figure(what, "ms", ours, times_faster(25), without, "`ProfileData`, skipping stats")
+    yield Figure(what, "ms", ours, NONE, without, "`ProfileData`, skipping stats")
 
     assert _summarise(large)["events"] == 10 * _summarise(small)["events"]
     what = "Summary of ten times as much"

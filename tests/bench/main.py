@@ -70,7 +70,8 @@ def main():
         with tempfile.TemporaryDirectory(prefix="build-bench-", dir=ROOT) as folder:
             for figure in ROWS[name](Path(folder)):
                 print(figure.line(name), flush=True)
-                verdicts.append(figure.met)
+                if figure.target is not figures.NONE:
+                    verdicts.append(figure.met)
     print(f"\n{sum(verdicts)} of {len(verdicts)} targets met, in {time.monotonic() - began:.0f} s.")
     return 0 if all(verdicts) else 1
 
