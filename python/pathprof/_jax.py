@@ -5,13 +5,14 @@ public call does the work.
 """
 
 import contextlib
+import functools
 import importlib
 import inspect
 import os
 import shutil
 import socket
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -128,7 +129,8 @@ class Session:
 
     def _start(self) -> None:
         if request := self._order.get("profile_request"):
-            raw_start_trace()(request)
+            with _head_traced_with(self._options()):
+                raw_start_trace()(request)
             return
         start_trace = sys.modules["jax"].profiler.start_trace
         wanted = {"profiler_options": self._options()}
@@ -155,6 +157,21 @@ class Session:
         for file in self._scratch.glob(f"plugins/profile/*/*{XPLANE}"):
             return file.read_bytes()
         raise Error("no_files", f"jax.profiler.stop_trace() wrote nothing in {self._scratch}")
+
+
+@contextlib.contextmanager
+def _head_traced_with(options: Any) -> Iterator[None]:
+    """For a raw request pathwaysutils would trace this process with the Python tracer on."""
+    module, name = sys.modules.get("pathwaysutils.profiling"), "_original_start_trace"
+    if (start := getattr(module, name, None)) is None:
+        yield
+        return
+    wanted = _accepted(start, {"profiler_options": options})
+    setattr(module, name, functools.partial(start, **wanted))
+    try:
+        yield
+    finally:
+        setattr(module, name, start)
 
 
 def _accepted(function: Callable[..., None], arguments: Json) -> Json:

@@ -80,6 +80,19 @@ def test_a_raw_request_is_passed_on_untouched(service, pathways_job):
     assert succeeded(service.wait(own))["profile_request"] == RAW
 
 
+def test_a_raw_request_leaves_the_heads_python_tracer_off(service, pathways_job):
+    job = pathways_job()
+    job.do("""
+        start, levels = double._original_start_trace, []
+        def spy(log_dir, profiler_options=None):
+            levels.append(profiler_options and profiler_options.python_tracer_level)
+            start(log_dir, profiler_options=profiler_options)
+        double._original_start_trace = spy
+    """)
+    succeeded(service.trace(duration_ms=50, profile_request=RAW))
+    assert job.ask("[levels, double._original_start_trace is spy]") == [[0], True]
+
+
 def test_a_refused_start_says_why_and_leaves_the_next_working(service, pathways_job):
     job = pathways_job()
     job.do("double.failure = RuntimeError('INVALID_ARGUMENT: Bad PluginProgram')")

@@ -7,7 +7,7 @@ may_stop = threading.Event()  # Clear it, and a stop hangs as it does on a missi
 may_stop.set()
 failure = None  # What the next start raises.
 
-_jax_start, _jax_stop = jax.profiler.start_trace, jax.profiler.stop_trace
+_original_start_trace, _original_stop_trace = jax.profiler.start_trace, jax.profiler.stop_trace
 _lock = threading.Lock()
 
 
@@ -18,7 +18,7 @@ def begin(call):
         if error:
             raise error
         calls.append(call)
-        _jax_start("client-side")
+        _original_start_trace("client-side")
 
 
 def start_trace(log_dir, *, profiler_options=None, max_num_hosts=1):
@@ -31,4 +31,4 @@ def stop_trace():
     with _lock:
         calls.append("stop")
         may_stop.wait()
-        _jax_stop()
+        _original_stop_trace()
