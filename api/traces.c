@@ -128,7 +128,7 @@ static int submit(struct exchange *exchange)
     const int result =
         traces_submit(exchange->api->engine, &visit->submission, &visit->receipt, &exchange->error);
 
-    /* The trace has its own copy, and there may be thousands who wait. */
+    /* The trace keeps what it needs, and there may be thousands who wait. */
     json_decref(TAKE(exchange->held));
     if (result == 0)
         return exchange_then(exchange, AFTER_COMMIT, accepted);

@@ -39,8 +39,8 @@ static int draft(struct engine *engine, const struct target *target, const struc
         return FAIL(error, ERROR_UNSUPPORTED_OPTION,
                     "duration_ms must be over 0 on %s, since nothing could stop the trace", driver->route);
     trace->scheduled_ms = start_ms > trace->created_ms ? start_ms : 0;
-    trace->request = json_deep_copy(request);
-    trace->labels = options.labels ? json_deep_copy(options.labels) : json_object();
+    trace->request = json_incref(submission->request);
+    trace->labels = options.labels ? json_incref(options.labels) : json_object();
     trace->options = options_effective(request);
     TEXT_PRINT(trace->baseline, "%s", submission->baseline ? submission->baseline : "");
     if (json_get_integer(trace->options, "duration_ms") > engine->config.max_duration_ms)

@@ -5,7 +5,7 @@
 #include "capture/engine.h"
 
 struct submission {
-    json_t *request; /* from options_clean() */
+    json_t *request; /* from options_clean(); the trace shares it, so it must not change */
     enum trace_source source;
     const char *idempotency_key; /* or NULL */
     bool folder_exists;          /* as request_folder_exists() found */

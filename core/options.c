@@ -123,10 +123,10 @@ json_t *options_effective(const json_t *request)
     json_t *effective = json_object();
 
     for (const struct field *field = option_fields; field->name; field++) {
-        const json_t *given = json_object_get(request, field->name);
+        json_t *given = json_object_get(request, field->name);
 
         if (!(field->tags & FOR_SERVICE))
-            json_object_set_new(effective, field->name, given ? json_deep_copy(given) : field_default(field));
+            json_object_set_new(effective, field->name, given ? json_incref(given) : field_default(field));
     }
     if (json_object_get(request, "steps"))
         json_object_set_new(effective, "duration_ms", json_integer(0));

@@ -36,7 +36,7 @@ int options_clean(const json_t *body, json_t **request, struct error *error);
 
 struct options options_view(const json_t *clean);
 
-/* Every option that shapes the trace, with the defaults filled in. */
+/* Every option that shapes the trace, with the defaults filled in. It shares values with the request. */
 json_t *options_effective(const json_t *request);
 
 /* Refuses what a route cannot do at all, and warns of what it would ignore. */

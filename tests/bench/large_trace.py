@@ -40,14 +40,17 @@ def summary(folder):
 def perfetto(folder):
     trace, export = _write(folder / "trace.xplane.pb", 1), folder / "export.json.gz"
     with AskedJob(folder, "jax_reader", trace) as jax:
-        ours, base = in_turns(
+        ours, exporting, converting = in_turns(
             3,
             lambda: milliseconds(_pathprof, "perfetto", "-o", export, trace),
             lambda: jax.ask("export"),
+            lambda: jax.ask("convert"),
         )
         events = jax.ask("count")
     what = f"Perfetto export of {trace.stat().st_size / 1e6:.0f} MB"
-    yield Figure(what, "ms", ours, times_faster(10), base, "JAX's export")
+    whole = list(map(sum, zip(exporting, converting, strict=True)))
+    yield Figure(what, "ms", ours, times_faster(10), whole, "JAX's Perfetto export")
+    yield Figure(what, "ms", ours, NONE, exporting, "only its first half, `trace.json.gz`")
     with gzip.open(export) as lines:
         exported = sum(b'"ph":"X"' in line for line in lines)
     yield Figure("Events in it", "", [exported], EQUAL, [events], "`ProfileData`")

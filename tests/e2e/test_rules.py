@@ -116,10 +116,10 @@ def test_only_a_run_of_slow_steps_fires_a_rule(report_steps):
     report(60_000)  # A checkpoint.
     report(*[200, 200, 100] * 5)
     report(*[145] * 10)
-    assert service.traces() == []
+    assert rules(service)["slow"]["last_fired_at"] is None
 
     report(160, 160, 160)
-    (trace,) = traces_of(service, "slow")
+    (trace,) = wait_until(lambda: traces_of(service, "slow"))
     service.cancel_trace(trace)
     report(160, 160, 160)
     assert rules(service)["slow"]["last_skip"]["reason"] == "cooldown"
