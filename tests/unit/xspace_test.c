@@ -134,11 +134,12 @@ TEST(every_cut_through_a_plane_is_corrupt)
     }
 }
 
-TEST(foreign_files_are_corrupt)
-{
 /* clang-format off */
 #define BYTES(literal) {literal, sizeof(literal) - 1}
-    /* clang-format on */
+/* clang-format on */
+
+TEST(foreign_files_are_corrupt)
+{
     static const struct {
         const char *bytes;
         size_t size;
