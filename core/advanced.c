@@ -34,17 +34,18 @@ static int clean_value(json_t *configuration, const char *key, json_t *value, st
     AUTO_FREE char *text = json_print(value);
     int64_t whole;
 
+    if (!*key)
+        return FAIL(error, ERROR_INVALID_REQUEST, "advanced_configuration: a key is empty; give it a name");
     if (json_is_null(value))
         return json_object_del(configuration, key);
     if (json_is_real(value) && text_to_integer(text, &whole))
         return json_object_set_new(configuration, key, json_integer(whole));
-    if (*key && (json_is_boolean(value) || json_is_integer(value) || json_is_string(value)))
+    if (json_is_boolean(value) || json_is_integer(value) || json_is_string(value))
         return 0;
-    return FAIL(
-        error, ERROR_INVALID_REQUEST,
-        "advanced_configuration: \"%.80s\" must be a name with true, false, a whole number or a string, "
-        "not %.80s",
-        key, text);
+    return FAIL(error, ERROR_INVALID_REQUEST,
+                "advanced_configuration: \"%.80s\" must be true, false, a whole number or a string, "
+                "not %.80s",
+                key, text);
 }
 
 int advanced_clean(json_t *configuration, struct error *error)

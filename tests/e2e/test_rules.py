@@ -101,7 +101,8 @@ def report_steps(keep, serve):
         # Ordinary steps of a new length follow, whose arrival the metric shows.
         mark = next(marks)
         body = agent | {"index": 0, "count": 1, "steps_ms": [*steps_ms, *[mark] * 9]}
-        polls.submit(service.post, "/agent/v1/poll", body)
+        # Without this header, closing the connection would say that the agent has gone.
+        polls.submit(service.post, "/agent/v1/poll", body, headers={"Connection": "close"})
         wait_until(lambda: service.metrics().get('step_seconds{target="default"}') == mark / 1000)
 
     return service, report
