@@ -6,7 +6,7 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-#include "core/source.h"
+#include "core/base/input.h"
 
 #define XPLANE_SUFFIX ".xplane.pb"
 

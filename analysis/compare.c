@@ -4,8 +4,8 @@
 
 #include "analysis/analysis.h"
 #include "analysis/digest.h"
-#include "core/json.h"
-#include "core/text.h"
+#include "core/base/json.h"
+#include "core/base/text.h"
 
 #define SHOWN_OPS 20
 

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "analysis/findings.h"
-#include "core/json.h"
+#include "analysis/passes/findings.h"
+#include "core/base/json.h"
 
 enum {
     TOP_OPS = 20,

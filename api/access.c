@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "api/routes.h"
-#include "core/options.h"
+#include "core/model/options.h"
 
 #define BEARER "Bearer "
 

@@ -3,7 +3,7 @@
 
 #include "api/agent_message.h"
 #include "api/routes.h"
-#include "core/clock.h"
+#include "core/base/clock.h"
 
 struct polling {
     struct agent_poll poll;

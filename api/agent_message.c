@@ -1,7 +1,7 @@
 #include "api/agent_message.h"
 
-#include "core/fields.h"
-#include "core/location.h"
+#include "core/base/fields.h"
+#include "core/model/location.h"
 
 enum {
     NAME_BYTES = 256

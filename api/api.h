@@ -2,8 +2,8 @@
  * nothing slow runs there: a handler moves to the engine or a worker for that, and back. */
 #pragma once
 
-#include "capture/engine.h"
-#include "core/loop.h"
+#include "capture/engine/engine.h"
+#include "core/base/loop.h"
 
 struct api_config {
     const struct engine_config *engine;

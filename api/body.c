@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "api/url.h"
-#include "core/text.h"
+#include "core/base/text.h"
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.%[]"
 

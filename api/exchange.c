@@ -4,8 +4,8 @@
 
 #include "api/access.h"
 #include "api/body.h"
+#include "api/dispatch.h"
 #include "api/routes.h"
-#include "api/steps.h"
 #include "api/url.h"
 
 enum {

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "api/exchange.h"
-#include "core/fields.h"
-#include "core/pool.h"
-#include "storage/store.h"
+#include "core/base/fields.h"
+#include "core/base/pool.h"
+#include "storage/database/store.h"
 
 enum {
     CACHED_TRACES = 16

@@ -6,9 +6,9 @@
 #include "api/access.h"
 #include "api/documents.h"
 #include "api/routes.h"
-#include "capture/alerts.h"
-#include "capture/automatic.h"
-#include "capture/traces.h"
+#include "capture/engine/submit.h"
+#include "capture/triggers/alerts.h"
+#include "capture/triggers/budget.h"
 
 struct query {
     int64_t cooldown_ms;

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "core/text.h"
+#include "core/base/text.h"
 
 #define DIGITS "0123456789"
 

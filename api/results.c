@@ -4,7 +4,7 @@
 
 #include "api/range.h"
 #include "api/routes.h"
-#include "capture/xplanes.h"
+#include "capture/results/xplanes.h"
 
 enum {
     PIECE_BYTES = 256 << 10,

@@ -1,4 +1,4 @@
-#include "capture/rules.h"
+#include "capture/triggers/rules.h"
 
 #include "api/routes.h"
 

@@ -6,10 +6,10 @@
 #include "api/access.h"
 #include "api/documents.h"
 #include "api/routes.h"
-#include "capture/traces.h"
-#include "core/clock.h"
-#include "core/options.h"
-#include "storage/local.h"
+#include "capture/engine/submit.h"
+#include "core/base/clock.h"
+#include "core/model/options.h"
+#include "storage/files/local.h"
 
 enum {
     KEY_BYTES = 255

@@ -2,8 +2,8 @@
 #include <stdlib.h>
 
 #include "api/routes.h"
-#include "capture/agents/events.h"
-#include "storage/local.h"
+#include "capture/targets/agents/events.h"
+#include "storage/files/local.h"
 
 struct upload {
     char *folder, *name;

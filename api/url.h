@@ -1,7 +1,7 @@
 /* Paths, queries and form bodies. What comes out is valid UTF-8 without a NUL. */
 #pragma once
 
-#include "core/json.h"
+#include "core/base/json.h"
 
 /* The segments, each unescaped by itself so that %2F does not split one. Empty ones are dropped. */
 int url_read_path(const char *path, json_t **out, struct error *error);

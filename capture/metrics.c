@@ -3,8 +3,8 @@
 
 #include <inttypes.h>
 
-#include "capture/agents/agents.h"
-#include "capture/state.h"
+#include "capture/engine/state.h"
+#include "capture/targets/agents/agents.h"
 
 static const int64_t bounds_ms[HISTOGRAM_BOUNDS] = {5,    10,    25,    100,    250,   1000,
                                                     2500, 10000, 30000, 120000, 600000};

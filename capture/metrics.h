@@ -1,7 +1,7 @@
 /* What the engine has counted since it started. */
 #pragma once
 
-#include "core/trace.h"
+#include "core/model/trace.h"
 
 /* Why an automatic trace was not taken. */
 enum skip {

@@ -2,8 +2,10 @@
 # Linters, tests, fuzzers and benchmarks.
 
 # The tests that put the service's threads to work, and so are worth running under TSan.
-RACE_TESTS=(tests/e2e/test_{grpc,history,http_route,ifrt,lifecycle,results,rules,storage,webhooks}.py
-    tests/e2e/test_faults_{clients,kill,soak}.py)
+RACE_TESTS=(tests/e2e/api/test_{history,results}.py tests/e2e/storage/test_storage.py
+    tests/e2e/capture/engine/test_{lifecycle,faults_kill,faults_soak}.py
+    tests/e2e/capture/targets/test_{grpc,http_route,ifrt}.py tests/e2e/capture/triggers
+    tests/e2e/server/test_faults_clients.py)
 
 # sources PATTERN: the project's files with such a name, each ended by a NUL.
 sources() {
@@ -26,7 +28,7 @@ check_includes() {
         'analysis:"(storage|capture|api|server)/' 'capture:"(api|server)/' 'api:"server/'; do
         ! grep -rnE "#include ${rule#*:}" "${rule%%:*}" || status=1
     done
-    for rule in server:microhttpd storage:sqlite3 capture/drivers:grpc/; do
+    for rule in server:microhttpd storage:sqlite3 capture/targets/drivers:grpc/; do
         folder=${rule%%:*}
         ! grep -rn "#include <${rule#*:}" analysis api capture core server storage | grep -v "^$folder/" || status=1
     done
@@ -95,7 +97,7 @@ run_test() {
 
 run_prove() {
     prepare_end_to_end
-    end_to_end build tests/e2e/test_faults*.py --full --verbose
+    end_to_end build -k test_faults --full --verbose
     build_for_races
     TSAN_OPTIONS="suppressions='$PWD/tests/tsan.supp'" end_to_end build-tsan "${RACE_TESTS[@]}"
 }

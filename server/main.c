@@ -1,9 +1,9 @@
 #include <signal.h>
 #include <stdio.h>
 
-#include "core/text.h"
-#include "server/commands.h"
-#include "server/terminal.h"
+#include "core/base/text.h"
+#include "server/commands/commands.h"
+#include "server/commands/terminal.h"
 
 static const struct {
     const char *name, *purpose;

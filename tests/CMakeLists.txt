@@ -1,11 +1,11 @@
-# unit/NAME_test.c and fuzz/NAME_fuzz.c each become one program; support/ is linked into all.
+# unit/FOLDER/NAME_test.c and fuzz/NAME_fuzz.c each become one program; support/ is linked into all.
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
 add_library(support STATIC ${support_sources})
 target_link_libraries(support PUBLIC server)
 
 if(PATHPROF_TESTS)
   find_library(LIB_cmocka cmocka)
-  file(GLOB sources CONFIGURE_DEPENDS unit/*_test.c)
+  file(GLOB sources CONFIGURE_DEPENDS unit/*/*_test.c)
   foreach(source ${sources})
     get_filename_component(name ${source} NAME_WE)
     add_executable(${name} ${source})

@@ -31,7 +31,7 @@ class Finder:
         try:
             from importlib.util import find_spec
 
-            from pathprof._attach import attach_automatically
+            from pathprof._agent.attach import attach_automatically
 
             attach_automatically()
             return find_spec(name)  # Starts the search again, now with the agent's own finder.

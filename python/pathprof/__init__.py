@@ -4,10 +4,10 @@ In the job: `attach`, `trace`, `start_trace` and `stop_trace`. In a notebook: `C
 Importing this package imports neither JAX nor anything outside the standard library.
 """
 
-from ._attach import attach
-from ._client import Client, Comparison, Trace
+from ._agent.attach import attach
+from ._agent.in_code import start_trace, stop_trace, trace
+from ._client.client import Client, Comparison, Trace
 from ._errors import Error
-from ._in_code import start_trace, stop_trace, trace
 
 __version__ = "1.0.0"
 __all__ = ["Client", "Comparison", "Error", "Trace", "attach", "start_trace", "stop_trace", "trace"]

@@ -1,7 +1,7 @@
 /* Any body is refused clearly, or becomes a request or a rule that is its own clean form. */
 #include "api/body.h"
-#include "capture/pathways.h"
-#include "capture/rule_definition.h"
+#include "capture/triggers/rule_definition.h"
+#include "core/model/pathways.h"
 #include "tests/fuzz/fuzz.h"
 
 static json_t *clean_with(int (*clean)(const json_t *, json_t **, struct error *), const json_t *body)

@@ -1,7 +1,7 @@
 /* Any bytes give a summary or a clear error, and whatever has a summary exports as valid JSON. */
 #include <stdlib.h>
 
-#include "core/json.h"
+#include "core/base/json.h"
 #include "tests/support/gunzip_export.h"
 #include "tests/support/xspace_builder.h"
 

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <zlib.h>
 
-#include "core/text.h"
+#include "core/base/text.h"
 
 static json_t *gunzip_json(const struct buffer *packed)
 {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "analysis/analysis.h"
-#include "core/text.h"
+#include "core/base/text.h"
 
 #define BUILDER_MAX_HOSTS 1100
 

@@ -1,7 +1,7 @@
 /* An LD_PRELOAD library that moves the wall clock, and makes writes and allocations fail.
  *
  * A test gives its orders while the program runs, through the shared file $SABOTEUR_ORDERS;
- * tests/e2e/faults/saboteur.py is the other side. */
+ * tests/e2e/support/faults/saboteur.py is the other side. */
 #undef _FILE_OFFSET_BITS /* it would make pwrite another name for pwrite64 */
 
 #include <dlfcn.h>

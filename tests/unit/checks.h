@@ -10,8 +10,8 @@
 
 #include <cmocka.h>
 
-#include "core/json.h"
-#include "core/text.h"
+#include "core/base/json.h"
+#include "core/base/text.h"
 #include "tests/support/random.h"
 
 #define TEST(name) static void name(void **state __attribute__((unused)))

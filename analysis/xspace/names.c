@@ -1,0 +1,102 @@
+#include "analysis/xspace/names.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+enum {
+    BLOCK_SIZE = 128 << 10,
+    BUDGET = 16 << 20,      /* some 300,000 names */
+    ROLE_RESERVE = 1 << 20, /* beyond it, so that a flood of names cannot hide those that we look for */
+    MORE_BUDGET = 12 << 20,
+};
+
+struct names_block {
+    struct names_block *next;
+    size_t used;
+    char data[];
+};
+
+size_t name_copy(char *out, size_t size, struct wire bytes)
+{
+    const size_t length = MIN(wire_size(bytes), size - 1);
+
+    for (size_t i = 0; i < length; i++)
+        out[i] = bytes.at[i] ? (char)bytes.at[i] : '?';
+    out[length] = '\0';
+    text_mend(out);
+    return length;
+}
+
+static char *take_room(struct names *names, size_t size)
+{
+    struct names_block *block = names->blocks;
+
+    if (!block || block->used + size > BLOCK_SIZE) {
+        block = memory_resize(NULL, 1, sizeof *block + BLOCK_SIZE);
+        block->next = names->blocks;
+        block->used = 0;
+        names->blocks = block;
+    }
+    block->used += size;
+    return block->data + block->used - size;
+}
+
+void names_add(struct names *names, uint64_t id, const char *text, enum role role, const struct buffer *more)
+{
+    const size_t length = strlen(text);
+    const size_t more_size = more->size <= UINT16_MAX && names->spent_on_more < MORE_BUDGET ? more->size : 0;
+
+    if (names->spent >= BUDGET + (role == ROLE_NONE ? 0 : ROLE_RESERVE)) {
+        names->overflowed = true;
+        return;
+    }
+    if (names->count == names->capacity) {
+        names->capacity = MAX(64, names->capacity * 2);
+        names->all = memory_resize(names->all, names->capacity, sizeof *names->all);
+    }
+
+    const bool is_plain = !text_has_control(text) && !strpbrk(text, "\"\\");
+    char *room = take_room(names, length + 1 + more_size);
+
+    memcpy(room, text, length + 1);
+    if (more_size > 0)
+        memcpy(room + length + 1, more->data, more_size);
+    names->all[names->count++] =
+        (struct name){id, room, (uint16_t)length, (uint16_t)more_size, role, is_plain};
+    names->spent += sizeof(struct name) + length + 1;
+    names->spent_on_more += more_size;
+}
+
+static int by_id(const void *a, const void *b)
+{
+    const struct name *x = a, *y = b;
+
+    return (x->id > y->id) - (x->id < y->id);
+}
+
+void names_seal(struct names *names)
+{
+    static const char unnamed[] = "(unnamed)";
+
+    if (names->count > 0)
+        qsort(names->all, names->count, sizeof *names->all, by_id);
+    names->unknown = (struct name){.text = unnamed, .length = sizeof unnamed - 1};
+}
+
+struct name *names_search(struct names *names, uint64_t id)
+{
+    const struct name key = {.id = id};
+    struct name *found = names->count > 0 ? bsearch(&key, names->all, names->count, sizeof key, by_id) : NULL;
+
+    return found ? found : &names->unknown;
+}
+
+void names_clear(struct names *names)
+{
+    for (struct names_block *block = names->blocks, *next; block; block = next) {
+        next = block->next;
+        free(block);
+    }
+    free(names->all);
+    *names = (struct names){0};
+}

@@ -1,0 +1,47 @@
+#include "analysis/xspace/window.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+/* What is read after a long skip, when the caller is likely to skip again. */
+#define GLANCE_SIZE ((size_t)256 << 10)
+
+void window_clear(struct window *window)
+{
+    free(window->data);
+    *window = (struct window){0};
+}
+
+int window_move(struct window *window, struct extent wanted, struct error *error)
+{
+    struct source *source = window->source;
+    const bool skipped = wanted.at >= window->held.end + WINDOW_SIZE;
+    const uint64_t ahead = skipped ? MAX(GLANCE_SIZE, wanted.end - wanted.at) : WINDOW_SIZE;
+    const size_t size = MIN(ahead, source->size - wanted.at);
+
+    if (!window->data)
+        window->data = memory_resize(NULL, MIN(WINDOW_SIZE, source->size), 1);
+    window->held = (struct extent){0};
+    if (size > 0 && source->read(source, wanted.at, window->data, size, error) < 0)
+        return -1;
+    window->held = (struct extent){wanted.at, wanted.at + size};
+    return 0;
+}
+
+void window_fail_mangled(uint64_t offset, struct error *error)
+{
+    error_set(error, ERROR_CORRUPT_TRACE, "damaged or not an XSpace: no valid field at byte %" PRIu64,
+              offset);
+}
+
+void window_fail_field(const struct window *window, struct extent message, bool ran_out, struct error *error)
+{
+    if (!ran_out || message.end < window->source->size)
+        window_fail_mangled(message.at, error);
+    else
+        error_set(error, ERROR_CORRUPT_TRACE,
+                  "cut short or not an XSpace: it ends after %" PRIu64 " bytes, inside the field that starts "
+                  "at byte %" PRIu64,
+                  message.end, message.at);
+}

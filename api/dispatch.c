@@ -1,0 +1,138 @@
+/* Carries an exchange from thread to thread, a step at a time. Only one thread has it at any moment. */
+#include "api/dispatch.h"
+
+#include "core/base/clock.h"
+
+static void advance(void *context);
+
+static void finish(void *context)
+{
+    struct exchange *exchange = context;
+
+    exchange->resume(exchange);
+}
+
+static void wake(void *context)
+{
+    struct exchange *exchange = context;
+    struct api *api = exchange->api;
+
+    exchange->waiting = false;
+    api->waiting_count--;
+    TAILQ_REMOVE(&api->waiting, exchange, link);
+    loop_clear_timer(api->loop, &exchange->timer);
+    loop_post(api->loop, advance, exchange);
+}
+
+static void park(void *context)
+{
+    struct exchange *exchange = context;
+    struct api *api = exchange->api;
+
+    exchange->waiting = true;
+    exchange->watch_client(exchange);
+    api->waiting_count++;
+    TAILQ_INSERT_TAIL(&api->waiting, exchange, link);
+    loop_set_timer(api->loop, &exchange->timer,
+                   exchange->client_gone || api->closing ? 0 : exchange->wait_until_ms, wake, exchange);
+}
+
+void exchanges_wake(struct api *api, const char *topic)
+{
+    for (struct exchange *exchange = TAILQ_FIRST(&api->waiting), *next; exchange; exchange = next) {
+        next = TAILQ_NEXT(exchange, link);
+        if (!topic || text_equal(exchange->topic, topic))
+            wake(exchange);
+    }
+}
+
+void exchange_hang_up(struct exchange *exchange)
+{
+    exchange->client_gone = true;
+    if (exchange->waiting)
+        wake(exchange);
+}
+
+static void send_on(struct exchange *exchange, bool from_http)
+{
+    struct api *api = exchange->api;
+
+    switch (exchange->place) {
+    case AT_HTTP:
+        loop_post(api->loop, advance, exchange);
+        break;
+    case AT_ENGINE:
+        engine_post(api->engine, advance, exchange);
+        break;
+    case AT_WORKER:
+    case AT_HISTORY:
+        pool_run(exchange->place == AT_WORKER ? api->workers : api->historian, advance, exchange);
+        break;
+    case AFTER_COMMIT:
+        engine_after_commit(api->engine, advance, exchange);
+        break;
+    case AFTER_WAIT:
+        if (from_http)
+            park(exchange);
+        else
+            loop_post(api->loop, park, exchange);
+    }
+}
+
+/* Runs the next step on this thread, and says whether another follows. */
+static bool take_step(struct exchange *exchange)
+{
+    const struct error *failure =
+        exchange->place == AFTER_COMMIT ? engine_commit_failure(exchange->api->engine) : NULL;
+    step *current = TAKE(exchange->next);
+
+    if (failure)
+        exchange->error = *failure;
+    else if (current(exchange) >= 0)
+        exchange->error.code = ERROR_NONE; /* a step may have recovered from one */
+    return exchange->next != NULL;
+}
+
+static void advance(void *context)
+{
+    struct exchange *exchange = context;
+    const bool at_http = exchange->place == AT_HTTP || exchange->place == AFTER_WAIT;
+
+    if (take_step(exchange))
+        send_on(exchange, at_http);
+    else if (at_http)
+        finish(exchange);
+    else
+        loop_post(exchange->api->loop, finish, exchange);
+}
+
+bool exchange_run(struct exchange *exchange, enum place place, step *first)
+{
+    exchange_then(exchange, place, first);
+    if (place == AT_HTTP && !take_step(exchange))
+        return true;
+    send_on(exchange, true);
+    return false;
+}
+
+int exchange_then(struct exchange *exchange, enum place place, step *next)
+{
+    exchange->place = place;
+    exchange->next = next;
+    return 1;
+}
+
+int exchange_wait(struct exchange *exchange, const char *topic, int64_t until_ms, step *next)
+{
+    exchange->topic = topic;
+    exchange->wait_until_ms = until_ms;
+    return exchange_then(exchange, AFTER_WAIT, next);
+}
+
+bool exchange_may_wait(const struct exchange *exchange, int64_t until_ms)
+{
+    const struct api *api = exchange->api;
+
+    return until_ms > 0 && clock_now_ms() < until_ms && !exchange->client_gone && !api->closing &&
+           api->waiting_count < api->config.most_waiting;
+}

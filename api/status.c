@@ -1,0 +1,87 @@
+/* About the service itself: its page, its targets and its health. */
+#include <string.h>
+
+#include "api/assets.h"
+#include "api/routes.h"
+#include "capture/metrics.h"
+#include "capture/targets/targets.h"
+
+#define OPENAPI_FILE "openapi.json"
+
+static const struct asset *asset_named(const char *name)
+{
+    const struct asset *asset = assets;
+
+    while (asset->name && !text_equal(asset->name, name))
+        asset++;
+    return asset->name ? asset : NULL;
+}
+
+bool asset_is_of_page(const char *name)
+{
+    return asset_named(name) && !text_equal(name, OPENAPI_FILE);
+}
+
+static const char *type_of(const char *name)
+{
+    static const char *const types[][2] = {
+        {".html", "text/html; charset=utf-8"},
+        {".css", "text/css; charset=utf-8"},
+        {".js", "text/javascript; charset=utf-8"},
+        {".svg", "image/svg+xml"},
+    };
+
+    for (size_t i = 0; i < COUNT(types); i++)
+        if (text_ends(name, types[i][0]))
+            return types[i][1];
+    return JSON_TYPE;
+}
+
+static int send_asset(struct exchange *exchange, const char *name)
+{
+    const struct asset *asset = asset_named(name);
+
+    return reply_text(exchange, 200, type_of(name), (const char *)asset->data, asset->size);
+}
+
+int api_openapi(struct exchange *exchange)
+{
+    return send_asset(exchange, OPENAPI_FILE);
+}
+
+int api_asset(struct exchange *exchange)
+{
+    const char *name = exchange->request.params[0];
+
+    reply_header(exchange, "Content-Security-Policy",
+                 "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'self'; "
+                 "frame-ancestors 'none'");
+    return send_asset(exchange, name ? name : "index.html");
+}
+
+int api_targets(struct exchange *exchange)
+{
+    return reply_take_json(exchange, 200,
+                           json_pack("{so}", "targets", targets_to_json(exchange->api->engine)));
+}
+
+int api_metrics(struct exchange *exchange)
+{
+    AUTO_FREE char *text = metrics_render(exchange->api->engine);
+
+    return reply_text(exchange, 200, "text/plain; version=0.0.4; charset=utf-8", text, strlen(text));
+}
+
+int api_healthz(struct exchange *exchange)
+{
+    return reply_take_json(exchange, 200, json_pack("{ss}", "status", "ok"));
+}
+
+/* It needs no token, so it gives no details. */
+int api_readyz(struct exchange *exchange)
+{
+    if (!engine_is_ready(exchange->api->engine))
+        return FAIL_HINT(&exchange->error, ERROR_STORAGE, "The log says which.",
+                         "the database cannot be written, or pathprof is shutting down");
+    return api_healthz(exchange);
+}

@@ -1,0 +1,311 @@
+/* The grpc:// route: one capture on each of a job's profiler servers.
+ *
+ * All hosts are probed first, so that those that answer can start together on open connections. A
+ * reply is held in memory whole, so only a few are read at a time; the rest wait in their jobs. */
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "capture/targets/drivers/profiler.h"
+#include "core/base/clock.h"
+
+enum {
+    TICK_MS = 10,
+    PROBE_MS = 4000,
+    STRAGGLER_MS = 1000, /* how long the others wait for a host, from the last one to answer */
+    ALIGN_MS = 25, /* how far ahead several hosts are told to start, beyond what reaching them all took */
+    MOST_ALIGN_MS = 1500, /* nothing can interrupt that wait in the job */
+    READS_AT_ONCE = 2,
+    SILENT_MS = 10000, /* a host that leaves a probe unanswered for this long gives up its turn to be read */
+    HOPELESS_MS = 20000, /* and is given up, once all the others have been done for this long */
+    RELEASE_MS = 300,    /* a job frees its profiler within 200 ms of a cancelled call */
+};
+
+enum stage {
+    PROBING,
+    CLEARING,
+    READY,
+    CAPTURING,
+    ANSWERED,
+    READING,
+    DONE
+};
+
+struct host {
+    struct profiler profiler;
+    enum stage stage;
+    int64_t since_ms;  /* when the stage began, or the last probe in it */
+    struct rpc *call;  /* the probe, then the capture */
+    struct rpc *aside; /* Terminate, or a later probe */
+    bool terminated, stopped, probing_pulse;
+};
+
+struct fleet {
+    struct session *session;
+    grpc_completion_queue *queue;
+    struct host *hosts;
+    struct rpc *rpcs; /* two for each host */
+    size_t count, in_stage[DONE + 1], delivered;
+    int64_t opened_ms, last_answer_ms, ends_ms, released_ms;
+};
+
+static void enter(struct fleet *fleet, struct host *host, enum stage stage)
+{
+    fleet->in_stage[host->stage]--;
+    fleet->in_stage[stage]++;
+    host->stage = stage;
+    host->since_ms = clock_now_ms();
+}
+
+static void report(struct fleet *fleet, const struct host *host, enum trace_state state,
+                   const struct error *error)
+{
+    session_report_host(fleet->session, host->profiler.name, state, error);
+}
+
+/* Is done with a host. With no error, the engine knows why. */
+static void drop(struct fleet *fleet, struct host *host, const struct error *error)
+{
+    if (host->stage == CAPTURING || host->stage == CLEARING)
+        fleet->released_ms = clock_now_ms() + RELEASE_MS;
+    rpc_cancel(host->call);
+    enter(fleet, host, DONE);
+    if (error)
+        report(fleet, host, TRACE_FAILED, error);
+}
+
+static void after_probe(struct fleet *fleet, struct host *host)
+{
+    struct error error;
+
+    if (!profiler_answered_probe(host->call)) {
+        rpc_error(host->call, &error);
+        error_hint(&error,
+                   "Check that the job is running, has called jax.profiler.start_server with this port, and "
+                   "can be reached from here. Under pathwaysutils that server needs an http:// target.");
+        drop(fleet, host, &error);
+    } else if (fleet->session->plan.name_was_stopped) {
+        profiler_use_up_stop(&host->profiler, host->call, &fleet->session->plan);
+        enter(fleet, host, CLEARING);
+    } else {
+        fleet->last_answer_ms = clock_now_ms();
+        enter(fleet, host, READY);
+    }
+}
+
+static void after_reply(struct fleet *fleet, struct host *host)
+{
+    struct error error;
+    const bool large = host->call->reply && grpc_byte_buffer_length(host->call->reply) > MEMORY_TRIM_BYTES;
+
+    enter(fleet, host, DONE);
+    if (profiler_keep_reply(&host->profiler, host->call, fleet->session, &error) < 0) {
+        report(fleet, host, TRACE_FAILED, &error);
+    } else {
+        fleet->delivered++;
+        report(fleet, host, TRACE_SUCCEEDED, NULL);
+    }
+    rpc_end(host->call);
+    if (large)
+        memory_trim();
+    fleet->last_answer_ms = clock_now_ms();
+}
+
+static void handle(struct fleet *fleet, struct rpc *rpc)
+{
+    struct host *host = &fleet->hosts[(rpc - fleet->rpcs) / 2];
+
+    if (rpc == host->aside) {
+        host->probing_pulse = false;
+        host->since_ms = clock_now_ms();
+    } else if (host->stage == PROBING) {
+        after_probe(fleet, host);
+    } else if (host->stage == CLEARING) {
+        fleet->last_answer_ms = clock_now_ms();
+        enter(fleet, host, READY);
+    } else if (host->stage == CAPTURING) {
+        enter(fleet, host, ANSWERED);
+    } else if (host->stage == READING) {
+        after_reply(fleet, host);
+    }
+}
+
+static void start_together(struct fleet *fleet)
+{
+    const struct plan *plan = &fleet->session->plan;
+    const int64_t ahead_ms = fleet->in_stage[READY] > 1
+                                 ? MIN(ALIGN_MS + fleet->last_answer_ms - fleet->opened_ms, MOST_ALIGN_MS)
+                                 : 0;
+    const int64_t start_ns = ahead_ms ? (clock_wall_ms() + ahead_ms) * 1000000 : 0;
+    struct error late;
+
+    error_set(&late, ERROR_TARGET_UNREACHABLE, "the host did not answer in time to start with the others");
+    fleet->ends_ms = clock_now_ms() + ahead_ms + plan->duration_ms;
+    for (struct host *host = fleet->hosts; host < fleet->hosts + fleet->count; host++) {
+        if (host->stage == READY) {
+            profiler_capture(&host->profiler, host->call, plan, start_ns);
+            enter(fleet, host, CAPTURING);
+        }
+    }
+    for (struct host *host = fleet->hosts; host < fleet->hosts + fleet->count; host++) {
+        if (host->stage == CAPTURING)
+            report(fleet, host, TRACE_RUNNING, NULL);
+        else if (host->stage != DONE)
+            drop(fleet, host, &late);
+    }
+}
+
+/* A host may be slow for good reason, so what counts is whether it still answers. */
+static void check_pulse(struct host *host, int64_t now_ms)
+{
+    if (host->probing_pulse || now_ms < host->since_ms + SECOND_MS)
+        return;
+    if (host->aside->pending) {
+        rpc_cancel(host->aside); /* a Terminate that was never answered */
+        return;
+    }
+    host->probing_pulse = true;
+    host->since_ms = now_ms;
+    profiler_probe(&host->profiler, host->aside, 0);
+}
+
+static bool is_silent(const struct host *host, int64_t now_ms)
+{
+    return (host->stage == CAPTURING || host->stage == READING) && host->probing_pulse &&
+           now_ms > host->since_ms + SILENT_MS;
+}
+
+/* Counts the reads that are under way. If only silent hosts are left, it gives them up in the end. */
+static size_t review_silence(struct fleet *fleet, int64_t now_ms)
+{
+    size_t silent = 0, reads = 0;
+    struct error error;
+
+    for (const struct host *host = fleet->hosts; host < fleet->hosts + fleet->count; host++) {
+        silent += is_silent(host, now_ms);
+        reads += host->stage == READING && !is_silent(host, now_ms);
+    }
+    if (fleet->delivered == 0 || silent + fleet->in_stage[DONE] < fleet->count ||
+        now_ms < fleet->last_answer_ms + HOPELESS_MS)
+        return reads;
+    error_set(&error, ERROR_TIMEOUT, "the host stopped answering, while the others delivered");
+    error_hint(&error, "Check whether this host is frozen or cut off.");
+    for (struct host *host = fleet->hosts; host < fleet->hosts + fleet->count; host++)
+        if (host->stage != DONE)
+            drop(fleet, host, &error);
+    return 0;
+}
+
+static void tend_capture(struct fleet *fleet, struct host *host, enum wish wish, int64_t now_ms)
+{
+    const bool over = host->terminated || now_ms >= fleet->ends_ms;
+
+    /* Once the job is collecting, only its reply says when the profiler is free. */
+    if (wish == WISH_CANCEL && !over) {
+        drop(fleet, host, NULL);
+    } else if (wish == WISH_STOP && !over) {
+        host->terminated = true;
+        profiler_terminate(&host->profiler, host->aside, &fleet->session->plan);
+    } else if (over && !host->stopped) {
+        host->stopped = true;
+        host->since_ms = now_ms;
+        report(fleet, host, TRACE_COLLECTING, NULL);
+    } else if (over && fleet->delivered > 0) {
+        check_pulse(host, now_ms);
+    }
+}
+
+static void tend(struct fleet *fleet)
+{
+    const enum wish wish = fleet->session->wish;
+    const int64_t now_ms = clock_now_ms();
+    size_t reads = review_silence(fleet, now_ms);
+
+    if (!fleet->ends_ms && wish < WISH_CANCEL && fleet->in_stage[READY] > 0 &&
+        (fleet->in_stage[PROBING] + fleet->in_stage[CLEARING] == 0 ||
+         now_ms > fleet->last_answer_ms + STRAGGLER_MS))
+        start_together(fleet);
+    for (struct host *host = fleet->hosts; host < fleet->hosts + fleet->count; host++) {
+        if (host->stage == DONE)
+            continue;
+        if (host->stage == CAPTURING && wish != WISH_LET_GO) {
+            tend_capture(fleet, host, wish, now_ms);
+        } else if (wish >= WISH_CANCEL) {
+            drop(fleet, host, NULL);
+        } else if (host->stage == ANSWERED && reads < READS_AT_ONCE) {
+            reads++;
+            rpc_start(host->call, RPC_ANSWER, NULL, NULL);
+            enter(fleet, host, READING);
+        } else if (host->stage == READING && fleet->count > 1) {
+            check_pulse(host, now_ms);
+        }
+    }
+}
+
+static void open_fleet(struct fleet *fleet, const json_t *names)
+{
+    const size_t limit = (size_t)fleet->session->plan.options.max_num_hosts;
+
+    fleet->count = limit ? MIN(limit, json_array_size(names)) : json_array_size(names);
+    fleet->hosts = memory_new(fleet->count, sizeof *fleet->hosts);
+    fleet->opened_ms = clock_now_ms();
+    fleet->queue = grpc_completion_queue_create_for_next(NULL);
+    fleet->rpcs = memory_new(2 * fleet->count, sizeof *fleet->rpcs);
+    fleet->in_stage[PROBING] = fleet->count;
+    for (size_t i = 0; i < fleet->count; i++) {
+        struct host *host = &fleet->hosts[i];
+
+        host->profiler.name = json_string_value(json_array_get(names, i));
+        host->profiler.channel = rpc_channel_new(host->profiler.name, false);
+        host->profiler.queue = fleet->queue;
+        host->call = &fleet->rpcs[2 * i];
+        host->aside = &fleet->rpcs[2 * i + 1];
+        profiler_probe(&host->profiler, host->call, PROBE_MS);
+        report(fleet, host, TRACE_QUEUED, NULL);
+    }
+}
+
+static void close_fleet(struct fleet *fleet)
+{
+    for (size_t i = 0; i < 2 * fleet->count; i++)
+        rpc_cancel(&fleet->rpcs[i]);
+    rpc_queue_free(fleet->queue);
+    for (size_t i = 0; i < 2 * fleet->count; i++)
+        rpc_end(&fleet->rpcs[i]);
+    for (size_t i = 0; i < fleet->count; i++)
+        grpc_channel_destroy(fleet->hosts[i].profiler.channel);
+    free(fleet->hosts);
+    free(fleet->rpcs);
+}
+
+static void run(struct session *session)
+{
+    const struct address *address = session->plan.address;
+    struct fleet fleet = {session};
+    json_auto_t *names = NULL;
+    struct error error;
+
+    if (address_resolve(address, &names, &error) < 0) {
+        session_report_host(session, address->hosts[0], TRACE_FAILED, &error);
+        return;
+    }
+    open_fleet(&fleet, names);
+    while (fleet.in_stage[DONE] < fleet.count) {
+        struct rpc *rpc = rpc_next(fleet.queue, TICK_MS);
+
+        if (rpc)
+            handle(&fleet, rpc);
+        tend(&fleet);
+    }
+    close_fleet(&fleet);
+    clock_sleep_ms(fleet.released_ms - clock_now_ms());
+}
+
+const struct driver grpc_driver = {
+    .kind = "grpc",
+    .route = "a grpc:// target",
+    .carries = CARRIES_TRACING | CARRIES_DEVICE_LEVEL | CARRIES_SWITCHES | CARRIES_HOST_LIMIT,
+    .remembers_stops = true,
+    .warm_up = rpc_init,
+    .start = session_start,
+    .run = run,
+};

@@ -1,0 +1,143 @@
+#include "core/base/fetch.h"
+
+#include <curl/curl.h>
+#include <pthread.h>
+#include <stdlib.h>
+
+enum {
+    POLL_MS = 100
+};
+
+struct fetcher {
+    CURLM *multi; /* holds the connection, and lets us look up from the transfer */
+    const struct fetch *fetch;
+    struct buffer *reply;
+};
+
+static void initialise(void)
+{
+    curl_global_init(CURL_GLOBAL_DEFAULT);
+}
+
+struct fetcher *fetcher_new(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    struct fetcher *fetcher = NEW(struct fetcher);
+
+    pthread_once(&once, initialise);
+    fetcher->multi = curl_multi_init();
+    return fetcher;
+}
+
+void fetcher_release(struct fetcher **fetcher)
+{
+    if (*fetcher)
+        curl_multi_cleanup((*fetcher)->multi);
+    free(*fetcher);
+}
+
+static size_t receive(char *data, size_t size, size_t count, void *context)
+{
+    struct fetcher *fetcher = context;
+
+    if (fetcher->reply->size + size * count > fetcher->fetch->most_bytes)
+        return 0;
+    buffer_add(fetcher->reply, data, size * count);
+    return size * count;
+}
+
+static struct curl_slist *make_headers(const struct fetch *fetch)
+{
+    AUTO_FREE char *bearer = fetch->token ? text_format("Authorization: Bearer %s", fetch->token) : NULL;
+    const char *const lines[] = {bearer, fetch->header,
+                                 fetch->json_body ? "Content-Type: application/json" : NULL};
+    struct curl_slist *headers = NULL;
+
+    for (size_t i = 0; i < COUNT(lines); i++)
+        if (lines[i])
+            headers = curl_slist_append(headers, lines[i]);
+    return headers;
+}
+
+static void configure(CURL *easy, struct fetcher *fetcher, struct curl_slist *headers)
+{
+    const struct fetch *fetch = fetcher->fetch;
+
+    curl_easy_setopt(easy, CURLOPT_URL, fetch->url);
+    curl_easy_setopt(easy, CURLOPT_USERAGENT, "pathprof/" PATHPROF_VERSION);
+    curl_easy_setopt(easy, CURLOPT_HTTPHEADER, headers);
+    curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
+    curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT_MS, (long)fetch->connect_ms);
+    curl_easy_setopt(easy, CURLOPT_LOW_SPEED_LIMIT, 1L);
+    curl_easy_setopt(easy, CURLOPT_LOW_SPEED_TIME, (long)fetch->stall_seconds);
+    curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, receive);
+    curl_easy_setopt(easy, CURLOPT_WRITEDATA, fetcher);
+    if (fetch->json_body)
+        curl_easy_setopt(easy, CURLOPT_POSTFIELDS, fetch->json_body);
+    if (fetch->direct)
+        curl_easy_setopt(easy, CURLOPT_PROXY, "");
+}
+
+static CURLcode transfer(struct fetcher *fetcher, CURL *easy)
+{
+    const struct fetch *fetch = fetcher->fetch;
+    int running = 1, left;
+    long sent = 0;
+
+    if (curl_multi_add_handle(fetcher->multi, easy) != CURLM_OK)
+        return CURLE_OUT_OF_MEMORY;
+    while (curl_multi_perform(fetcher->multi, &running) == CURLM_OK && running) {
+        curl_easy_getinfo(easy, CURLINFO_REQUEST_SIZE, &sent);
+        if (fetch->abandon && fetch->abandon(fetch->context, sent > 0))
+            break;
+        curl_multi_poll(fetcher->multi, NULL, 0, POLL_MS, NULL);
+    }
+
+    const CURLMsg *done = curl_multi_info_read(fetcher->multi, &left);
+    const CURLcode result = done ? done->data.result : CURLE_ABORTED_BY_CALLBACK;
+
+    curl_multi_remove_handle(fetcher->multi, easy);
+    return result;
+}
+
+static enum error_code classify(CURLcode result)
+{
+    switch (result) {
+    case CURLE_ABORTED_BY_CALLBACK:
+        return ERROR_TIMEOUT;
+    case CURLE_UNSUPPORTED_PROTOCOL:
+    case CURLE_WEIRD_SERVER_REPLY:
+    case CURLE_WRITE_ERROR:
+        return ERROR_TARGET_ERROR;
+    default:
+        return ERROR_TARGET_UNREACHABLE;
+    }
+}
+
+int fetcher_run(struct fetcher *fetcher, const struct fetch *fetch, struct buffer *reply, struct error *error)
+{
+    struct curl_slist *headers = make_headers(fetch);
+    CURL *easy = curl_easy_init();
+    char detail[CURL_ERROR_SIZE] = "";
+    long status = 0;
+
+    fetcher->fetch = fetch;
+    fetcher->reply = reply;
+    reply->size = 0;
+    buffer_add(reply, "", 0);
+    configure(easy, fetcher, headers);
+    curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, detail);
+
+    const CURLcode result = transfer(fetcher, easy);
+
+    curl_easy_getinfo(easy, CURLINFO_RESPONSE_CODE, &status);
+    curl_easy_cleanup(easy);
+    curl_slist_free_all(headers);
+    if (result == CURLE_WRITE_ERROR)
+        return FAIL(error, classify(result), "the reply is longer than the %zu bytes expected",
+                    fetch->most_bytes);
+    if (result != CURLE_OK)
+        return FAIL(error, classify(result), "%s", *detail ? detail : curl_easy_strerror(result));
+    return (int)status;
+}

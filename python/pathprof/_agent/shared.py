@@ -1,0 +1,41 @@
+"""What the agent's parts have in common, and how they report on a trace."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from .._errors import Error, Json, describe
+from .outbox import Outbox
+from .ownership import Ownership
+from .settings import Settings
+from .step_log import StepLog
+
+
+@dataclass(frozen=True)
+class Shared:
+    settings: Settings
+    ownership: Ownership
+    steps: StepLog
+    outbox: Outbox
+
+    def report(self, trace: str, state: str, file: bytes | None = None, **fields: Any) -> None:
+        body = {**self.settings.identity(), "trace": trace, "state": state, **fields}
+        self.outbox.post("report", body, file)
+
+    def report_failure(self, trace: str, error: BaseException, **fields: Any) -> None:
+        self.report(trace, "failed", error=_explain(error), **fields)
+
+
+def _explain(error: BaseException) -> Json:
+    """A trace's `error`, from an exception of ours, of JAX's or of pathwaysutils'."""
+    if not isinstance(error, Error):
+        message = describe(error)[:2000].encode(errors="replace").decode().replace("\0", "")
+        if "Another profiling session active" in message:
+            hint = "Something else is profiling the job, perhaps through its profiler server."
+            error = Error("target_busy", message, hint)
+        elif "Bad PluginProgram" in message:
+            hint = "The Pathways images are too old (options need 0.9.2), or a field is unknown."
+            error = Error("target_error", message, hint)
+        else:
+            error = Error("target_error", message)
+    fields = {"code": error.code, "message": error.message, "hint": error.hint}
+    return {name: value for name, value in fields.items() if value}

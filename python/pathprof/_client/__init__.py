@@ -1,0 +1,1 @@
+"""The client: the HTTP API as a notebook uses it."""

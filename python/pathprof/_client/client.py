@@ -1,0 +1,282 @@
+"""The service's API for notebooks and scripts."""
+
+from __future__ import annotations
+
+import builtins
+import contextlib
+import http.client
+import os
+import shutil
+import sys
+import time
+import urllib.parse
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from .._errors import Error, Json
+from .._http import Connection
+from . import view
+
+ENDED = ("succeeded", "failed", "cancelled")
+OUTAGE_SECONDS = 30  # A wait outlasts a restart of the service.
+
+# What a new jax.profiler.ProfileOptions holds. Sent as they are, these would ask for the longest
+# trace with the Python tracer on.
+JAX_DEFAULTS: Json = {
+    "duration_ms": 0,
+    "start_timestamp_ns": 0,
+    "host_tracer_level": 2,
+    "python_tracer_level": 1,
+    "enable_hlo_proto": True,
+    "include_dataset_ops": True,
+    "raise_error_on_start_failure": False,
+    "advanced_configuration": {},
+    "session_id": "",
+    "repository_path": "",
+}
+
+# The keyword arguments that take the place of an option of another name.
+RIVALS = {
+    "duration_ms": {"steps"},
+    "start_timestamp_ns": {"start_timestamp_ms", "delay_ms"},
+    "repository_path": {"log_dir"},
+}
+
+
+class Client:
+    """Talks to the service at `url`. It and `token` default to the PATHPROF_* variables.
+
+    A method that takes a trace takes its id as well. All of them raise `pathprof.Error`.
+    """
+
+    def __init__(self, url: str | None = None, token: str | None = None):
+        self.url = Connection(url).url
+        self._token = token
+
+    def __repr__(self) -> str:
+        return f"Client({self.url!r})"
+
+    def trace(self, *, progress: bool = True, **fields: Any) -> Trace:
+        """Starts a trace and waits for it. An interrupt stops it, keeping its data."""
+        trace = self.start(**fields)
+        try:
+            return self.wait(trace, progress=progress)
+        except KeyboardInterrupt:
+            with contextlib.suppress(Error):
+                self._call("POST", _path(trace, "stop"))
+                print(f"Stopped. client.wait({trace.id!r}) gives the trace.", file=sys.stderr)
+            raise
+
+    def start(self, *, profiler_options: Any = None, **fields: Any) -> Trace:
+        """Asks for a trace. `fields` are those of POST /traces, and win over `profiler_options`."""
+        body = {name: _plain(value) for name, value in fields.items()}
+        for name, default in JAX_DEFAULTS.items() if profiler_options is not None else ():
+            value = getattr(profiler_options, name, default)
+            if value != default and not ({name} | RIVALS.get(name, set())) & body.keys():
+                body[name] = value
+        return Trace(self, self._call("POST", "/traces", body))
+
+    def wait(self, trace: TraceOrId, timeout: float | None = None, progress: bool = True) -> Trace:
+        """Returns the trace once it has succeeded, and raises if it ends in another way."""
+        began = time.monotonic()
+        with _progress_line(progress) as line:
+            now = self.get(trace)
+            while now.state not in ENDED:
+                waited = time.monotonic() - began
+                line.show(f"{now.id} {now.state}, {waited:.0f} s")
+                if timeout is not None and waited >= timeout:
+                    message = f"trace {now.id} is still {now.state} after {timeout:g} s"
+                    raise Error("wait_timeout", message, "It goes on: wait again, or stop it.", now)
+                now = self._await_change(now)
+            line.show(f"{now.id} {now.state}")
+        if now.state != "succeeded":
+            error = now["error"] or {"code": now.state, "message": f"{now.id} was {now.state}"}
+            raise Error(error["code"], error["message"], error.get("hint"), now)
+        return now
+
+    def stop(self, trace: TraceOrId, progress: bool = True) -> Trace:
+        """Ends a trace early, and waits for its data."""
+        self._call("POST", _path(trace, "stop"))
+        return self.wait(trace, progress=progress)
+
+    def cancel(self, trace: TraceOrId) -> Trace:
+        """Ends a trace and discards its data."""
+        return Trace(self, self._call("POST", _path(trace, "cancel")))
+
+    def get(self, trace: TraceOrId) -> Trace:
+        return Trace(self, self._call("GET", _path(trace)))
+
+    def list(self, limit: int | None = 20, **filters: str) -> Traces:
+        """The newest traces, or all with `limit=None`. `filters` are those of GET /traces."""
+        found, query = Traces(), dict(filters)
+        while limit is None or len(found) < limit:
+            query["limit"] = str(100 if limit is None else min(limit - len(found), 100))
+            page = self._call("GET", f"/traces?{_query(query)}")
+            found.extend(Trace(self, trace) for trace in page["traces"])
+            if not page["next_cursor"]:
+                break
+            query["cursor"] = page["next_cursor"]
+        return found
+
+    def targets(self) -> builtins.list[Json]:
+        return builtins.list(self._call("GET", "/targets")["targets"])
+
+    def summary(self, trace: TraceOrId) -> Json:
+        return dict(self._call("GET", _path(trace, "summary")))
+
+    def compare(self, trace: TraceOrId, base: TraceOrId) -> Comparison:
+        """How `trace` differs from `base`, in step time and in the ops that account for it."""
+        trace, base = self.get(trace), self.get(base)
+        changes = self._call("GET", f"{_path(trace, 'compare')}?{_query({'base': base.id})}")
+        return Comparison(changes, trace, base)
+
+    def download(self, trace: TraceOrId, log_dir: str | os.PathLike[str] = ".") -> Path:
+        """Saves the files where `xprof --logdir LOG_DIR` finds them, and returns their folder."""
+        trace = self.get(trace)
+        if not trace["output"]["files"]:
+            hint = "A trace has files once it has succeeded; for gs://, the service needs --gcs."
+            raise Error("no_files", f"the service knows of no files of {trace.id}", hint, trace)
+        session = (trace.location or trace.id).rsplit("/", 1)[-1]
+        folder = Path(log_dir, "plugins", "profile", _file_name(session))
+        for file in trace["output"]["files"]:
+            self._save(_path(trace, "files", file["name"]), folder / _file_name(file["name"]))
+        return folder
+
+    def _save(self, path: str, destination: Path) -> None:
+        """The file appears whole or not at all."""
+        destination.parent.mkdir(parents=True, exist_ok=True)
+        partial = destination.with_name(f".{os.urandom(8).hex()}.partial")
+        try:
+            with (
+                partial.open("wb") as file,
+                self._connect() as link,
+                link.open("GET", path) as body,
+            ):
+                shutil.copyfileobj(body, file, 1 << 20)
+                if body.length:  # A sized read takes an early end in silence.
+                    raise http.client.IncompleteRead(b"", body.length)
+            partial.replace(destination)
+        finally:
+            partial.unlink(missing_ok=True)
+
+    def _await_change(self, trace: Trace) -> Trace:
+        deadline = time.monotonic() + OUTAGE_SECONDS
+        while True:
+            try:
+                return Trace(self, self._call("GET", f"{_path(trace)}?wait=1"))
+            except Error as error:
+                if error.code not in ("unreachable", "http_error") or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.2)
+
+    def _call(self, method: str, path: str, body: Json | None = None) -> Any:
+        with self._connect() as connection:
+            return connection.call(method, path, body)
+
+    def _connect(self) -> contextlib.closing[Connection]:
+        """A new one each time, so that threads can share a client and none is ever repeated."""
+        return contextlib.closing(Connection(self.url, self._token))
+
+
+class Trace(dict[str, Any]):
+    """A trace's record as it was when fetched: the API's JSON, which shows itself in a notebook."""
+
+    def __init__(self, client: Client, record: Json):
+        super().__init__(record)
+        self.client = client
+
+    @property
+    def id(self) -> str:
+        return str(self["id"])
+
+    @property
+    def state(self) -> str:
+        return str(self["state"])
+
+    @property
+    def location(self) -> str | None:
+        return self["output"]["location"] or None
+
+    def summary(self) -> Json:
+        return self.client.summary(self)
+
+    def compare(self, base: TraceOrId) -> Comparison:
+        return self.client.compare(self, base)
+
+    def download(self, log_dir: str | os.PathLike[str] = ".") -> Path:
+        return self.client.download(self, log_dir)
+
+    def __repr__(self) -> str:
+        return f"<Trace {self.id} {self.state} at {self.location}>"
+
+    def _repr_html_(self) -> str:
+        return view.page(self._html())
+
+    def _html(self) -> str:
+        summary = None
+        if self.state == "succeeded":
+            with contextlib.suppress(Error):  # An unread trace has none; its warning says why.
+                summary = self.summary()
+        return view.trace(self, summary, self.client.url)
+
+
+class Traces(list[Trace]):
+    def _repr_html_(self) -> str:
+        return view.page(view.history(self))
+
+
+class Comparison(dict[str, Any]):
+    """The API's comparison, which shows itself above the two traces side by side."""
+
+    def __init__(self, changes: Json, trace: Trace, base: Trace):
+        super().__init__(changes)
+        self.trace, self.base = trace, base
+
+    def _repr_html_(self) -> str:
+        return view.page(view.comparison(self, self.base._html(), self.trace._html()))
+
+
+TraceOrId = Trace | str
+
+
+class _ProgressLine:
+    def __init__(self, visible: bool):
+        self.visible, self.width = visible, 0
+
+    def show(self, text: str) -> None:
+        if self.visible:
+            print(f"\r{text:{self.width}}", end="", flush=True)
+            self.width = len(text)
+
+
+@contextlib.contextmanager
+def _progress_line(visible: bool) -> Iterator[_ProgressLine]:
+    line = _ProgressLine(visible)
+    try:
+        yield line
+    finally:
+        if line.width:
+            print()
+
+
+def _path(trace: TraceOrId, *rest: str) -> str:
+    segments = [trace if isinstance(trace, str) else trace["id"], *rest]
+    return "/traces/" + "/".join(urllib.parse.quote(segment, safe="") for segment in segments)
+
+
+def _query(parameters: Mapping[str, str]) -> str:
+    return urllib.parse.urlencode(parameters, quote_via=urllib.parse.quote)
+
+
+def _plain(value: Any) -> Any:
+    """Paths and NumPy's numbers, as JSON takes them."""
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return value.item() if hasattr(value, "item") else value
+
+
+def _file_name(name: str) -> str:
+    if name in ("", ".", "..") or Path(name).name != name:
+        raise Error("storage_error", f"{name!r} can't be the name of a file")
+    return name

@@ -1,0 +1,224 @@
+/* `pathprof collect` runs the service's engine for one trace, with its history in memory. */
+#include <errno.h>
+#include <semaphore.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "capture/engine/submit.h"
+#include "capture/targets/detect.h"
+#include "core/base/clock.h"
+#include "core/base/log.h"
+#include "core/model/location.h"
+#include "core/model/options.h"
+#include "server/commands/collect_arguments.h"
+#include "server/commands/commands.h"
+#include "server/commands/perfetto_link.h"
+#include "server/commands/settings.h"
+#include "server/commands/terminal.h"
+#include "server/commands/trace_paths.h"
+
+enum {
+    TICK_MS = 50,
+    LETTING_GO_MS = 1000
+};
+
+struct collection {
+    const struct collect_arguments *arguments;
+    struct loop *loop;
+    struct signals signals;
+    struct engine_config config;
+    struct engine *engine;
+    json_t *request;
+    struct receipt receipt;
+    struct trace *trace; /* as last seen */
+    int signals_handled;
+
+    /* For a call on the engine's thread. */
+    int (*call)(struct collection *collection);
+    sem_t done;
+    int result;
+    struct error error;
+};
+
+static void make_call(void *context)
+{
+    struct collection *collection = context;
+
+    collection->result = collection->call(collection);
+    sem_post(&collection->done);
+}
+
+static int on_engine(struct collection *collection, int (*call)(struct collection *collection))
+{
+    collection->call = call;
+    engine_post(collection->engine, make_call, collection);
+    while (sem_wait(&collection->done) < 0)
+        continue;
+    return collection->result;
+}
+
+static int submit(struct collection *collection)
+{
+    const struct submission submission = {
+        collection->request, SOURCE_API,
+        .folder_exists = request_folder_exists(&collection->config, collection->request)};
+
+    return traces_submit(collection->engine, &submission, &collection->receipt, &collection->error);
+}
+
+/* The first Ctrl-C keeps the data, and the second gives it up. */
+static int look(struct collection *collection)
+{
+    if (collection->signals_handled < collection->signals.count)
+        traces_control(collection->engine, collection->receipt.id,
+                       collection->signals_handled++ ? ON_CANCEL : ON_STOP, &collection->error);
+    trace_free(TAKE(collection->trace));
+    return traces_get(collection->engine, collection->receipt.id, &collection->trace, &collection->error);
+}
+
+static void show_progress(const struct trace *trace, enum trace_state before)
+{
+    static const char *const doing[TRACE_STATE_COUNT] = {
+        [TRACE_QUEUED] = "Waiting", [TRACE_RUNNING] = "Tracing", [TRACE_COLLECTING] = "Collecting"};
+    const int64_t since_ms = trace->stopped_ms   ? trace->stopped_ms
+                             : trace->started_ms ? trace->started_ms
+                                                 : trace->created_ms;
+
+    if (isatty(STDERR_FILENO) && doing[trace->state])
+        fprintf(stderr, "\r\033[K%s... %.1f s", doing[trace->state],
+                (double)(clock_wall_ms() - since_ms) / SECOND_MS);
+    else if (isatty(STDERR_FILENO))
+        fputs("\r\033[K", stderr);
+    else if (trace->state != before && doing[trace->state])
+        fprintf(stderr, "%s...\n", doing[trace->state]);
+}
+
+static int follow(struct collection *collection)
+{
+    size_t index;
+    json_t *warning;
+
+    for (enum trace_state state = TRACE_QUEUED; !trace_state_ended(state); state = collection->trace->state) {
+        loop_turn(collection->loop, TICK_MS);
+        if (on_engine(collection, look) < 0)
+            return -1;
+        show_progress(collection->trace, state);
+    }
+    json_array_foreach(collection->trace->warnings, index, warning) {
+        terminal_line(stderr, "warning: %s: %s", json_get_text(warning, "code"),
+                      json_get_text(warning, "message"));
+    }
+    collection->error = collection->trace->error;
+    if (collection->trace->state == TRACE_CANCELLED)
+        return FAIL_HINT(&collection->error, ERROR_INTERRUPTED, "Nothing was kept.",
+                         "the trace was cancelled");
+    return collection->trace->state == TRACE_SUCCEEDED ? 0 : -1;
+}
+
+static void ignore(void *listener, const char *topic)
+{
+    (void)listener, (void)topic;
+}
+
+static int take_trace(struct collection *collection, const char *log_dir, const struct allow_list *allow_list,
+                      struct files *files)
+{
+    AUTO_FREE char *target = detect_target(collection->arguments->hosts);
+    json_auto_t *targets = json_pack("[s]", target);
+    const int64_t duration_ms = json_get_integer(collection->request, "duration_ms");
+
+    collection->config = (struct engine_config){
+        .database = ":memory:",
+        .log_dir = log_dir,
+        .allow_list = allow_list,
+        .files = files,
+        .targets = targets,
+        .target_token = getenv("PATHWAYS_PROFILING_AUTH_TOKEN"),
+        .max_duration_ms = duration_ms ? duration_ms : DEFAULT_MAX_DURATION_MS,
+        .max_queued = 1,
+        .collect_timeout_ms = DEFAULT_COLLECT_TIMEOUT_MS,
+        .announce = ignore,
+    };
+    if (engine_new(&collection->config, &collection->engine, &collection->error) < 0 ||
+        engine_start(collection->engine, &collection->error) < 0)
+        return -1;
+
+    const int result = on_engine(collection, submit) < 0 ? -1 : follow(collection);
+
+    engine_wind_down(collection->engine, LETTING_GO_MS);
+    while (!engine_is_down(collection->engine))
+        clock_sleep_ms(1);
+    if (!engine_free(collection->engine))
+        _exit(terminal_fail("collect", &collection->error)); /* only a cancelled trace leaves work behind */
+    return result;
+}
+
+static int offer_to_perfetto(struct collection *collection)
+{
+    const struct collect_arguments *arguments = collection->arguments;
+    AUTO_FREE char *output = text_format("%s/remote.trace.json.gz", collection->trace->location);
+    AUTO_TRACE_PATHS struct trace_paths *paths = NULL;
+
+    if (location_in_bucket(output)) {
+        if (arguments->perfetto_link)
+            fputs("There is no Perfetto link for a trace in a bucket.\n", stderr);
+        return 0;
+    }
+    if (trace_paths_find(1, &collection->trace->location, &paths, &collection->error) < 0 ||
+        trace_paths_export(paths, output, &collection->error) < 0)
+        return -1;
+    if (!arguments->perfetto_link || collection->signals.count > 0)
+        return 0;
+    return perfetto_link_serve(output, (int)arguments->perfetto_port, collection->loop, &collection->signals,
+                               &collection->error);
+}
+
+static int collect(struct collection *collection, struct allow_list *allow_list, struct files *files)
+{
+    const char *given = collection->arguments->log_dir, *temporary = getenv("TMPDIR");
+    AUTO_FREE char *made = text_format("%s/pathprof-XXXXXX", temporary && *temporary ? temporary : "/tmp");
+    AUTO_FREE char *log_dir = NULL;
+
+    if (!given && !mkdtemp(made))
+        return FAIL(&collection->error, ERROR_STORAGE, "cannot make %s: %s", made, strerror(errno));
+    if (allow_list_add(allow_list, given ? given : made, false, &log_dir, &collection->error) < 0 ||
+        take_trace(collection, log_dir, allow_list, files) < 0) {
+        if (!given)
+            rmdir(made);
+        return -1;
+    }
+    terminal_line(stdout, "Dumped profiling information in: %s", log_dir);
+    terminal_line(stdout, "The trace is %s", collection->trace->location);
+    fflush(stdout);
+    return offer_to_perfetto(collection);
+}
+
+int command_collect(int argc, char **argv)
+{
+    AUTO_COLLECT_ARGUMENTS struct collect_arguments arguments = {0};
+    struct collection collection = {&arguments};
+    struct error *error = &collection.error;
+    json_auto_t *request = NULL;
+    struct files *files = NULL;
+
+    if (terminal_wants_help(argc, argv))
+        return fputs(collect_help, stdout) < 0;
+    if (collect_arguments_read(argc, argv, &arguments, error) < 0 ||
+        options_clean(arguments.request, &request, error) < 0 || files_new(arguments.gcs, &files, error) < 0)
+        return terminal_misuse("collect", "%s", error->message);
+    log_configure(LOG_LEVEL_OFF, false);
+    collection.request = request;
+    sem_init(&collection.done, 0, 0);
+
+    struct allow_list *allow_list = allow_list_new();
+    const bool failed = loop_new(&collection.loop, error) < 0 ||
+                        signals_watch(&collection.signals, collection.loop, error) < 0 ||
+                        collect(&collection, allow_list, files) < 0;
+
+    trace_free(collection.trace);
+    loop_free(collection.loop);
+    allow_list_free(allow_list);
+    files_free(files);
+    return failed ? terminal_fail("collect", error) : 0;
+}

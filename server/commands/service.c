@@ -1,0 +1,205 @@
+#include "server/commands/service.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/base/log.h"
+#include "core/model/location.h"
+#include "server/http/http.h"
+#include "server/http/listener.h"
+#include "storage/database/data_dir.h"
+
+enum {
+    TOKEN_BYTES = 4096,
+    WIND_DOWN_TICK_MS = 10
+};
+
+struct service {
+    const struct settings *settings;
+    char *token, *trigger_token, *data_dir, *log_dir, *database;
+    int lock;
+    struct listener listener;
+    struct allow_list *allow_list;
+    struct files *files;
+    struct api *api;
+    struct http *http;
+};
+
+static const char *variable(const char *name)
+{
+    const char *value = getenv(name);
+
+    return value && value[strspn(value, " \t\r\n")] ? value : NULL;
+}
+
+static int read_token(const char *flag, const char *path, char **out, struct error *error)
+{
+    if (text_from_file(path, TOKEN_BYTES, out, error) < 0)
+        return FAIL_IN(error, "%s", flag);
+    if (!**out || text_has_control(*out))
+        return FAIL(error, ERROR_INVALID_REQUEST, "%s: %s must hold a token, on one line", flag, path);
+    return 0;
+}
+
+static int read_tokens(struct service *service, struct error *error)
+{
+    const struct settings *settings = service->settings;
+    const char *given =
+        variable("PATHPROF_TOKEN") ? variable("PATHPROF_TOKEN") : variable("PATHWAYS_PROFILING_AUTH_TOKEN");
+
+    if (settings->token_file && read_token("--token-file", settings->token_file, &service->token, error) < 0)
+        return -1;
+    if (!service->token && given)
+        service->token = text_trim(text_copy(given));
+    if (!settings->trigger_token_file)
+        return 0;
+    if (read_token("--trigger-token-file", settings->trigger_token_file, &service->trigger_token, error) < 0)
+        return -1;
+    if (!service->token || text_equal(service->token, service->trigger_token))
+        return FAIL(error, ERROR_INVALID_REQUEST,
+                    "--trigger-token-file limits nothing unless there is a full token too, and a different "
+                    "one; set --token-file");
+    return 0;
+}
+
+/* pathwaysutils' own list, of gs:// prefixes with commas between. */
+static int allow_pathways_buckets(struct allow_list *list, struct error *error)
+{
+    static const char name[] = "PATHWAYS_PROFILING_ALLOWED_GCS_BUCKETS";
+    AUTO_FREE char *buckets = text_copy(variable(name));
+
+    for (char *rest = buckets, *bucket; (bucket = strsep(&rest, ","));) {
+        if (*text_trim(bucket) && !location_in_bucket(bucket))
+            return FAIL(error, ERROR_INVALID_REQUEST, "%s: \"%s\" must begin with gs://", name, bucket);
+        if (*bucket && allow_list_add(list, bucket, true, NULL, error) < 0)
+            return FAIL_IN(error, "%s", name);
+    }
+    return 0;
+}
+
+static int allow_locations(struct service *service, struct error *error)
+{
+    const struct settings *settings = service->settings;
+    AUTO_FREE char *traces = text_format("%s/traces", service->data_dir);
+    size_t index;
+    json_t *prefix;
+
+    if (allow_list_add(service->allow_list, traces, false, settings->log_dir ? NULL : &service->log_dir,
+                       error) < 0 ||
+        (settings->log_dir &&
+         allow_list_add(service->allow_list, settings->log_dir, false, &service->log_dir, error) < 0))
+        return FAIL_IN(error, "--log-dir");
+    json_array_foreach(settings->allowed_log_dirs, index, prefix) {
+        if (allow_list_add(service->allow_list, json_string_value(prefix), true, NULL, error) < 0)
+            return FAIL_IN(error, "--allow-log-dir");
+    }
+    return allow_pathways_buckets(service->allow_list, error);
+}
+
+static int claim_data_dir(struct service *service, struct error *error)
+{
+    if (location_resolve(service->settings->data_dir, &service->data_dir, error) < 0)
+        return FAIL_IN(error, "--data-dir");
+    if (location_in_bucket(service->data_dir))
+        return FAIL(error, ERROR_INVALID_REQUEST,
+                    "--data-dir must be a local folder; traces go to a bucket with --log-dir");
+    service->database = text_format("%s/pathprof.db", service->data_dir);
+    service->lock = data_dir_lock(service->data_dir, service->settings->allow_network_data_dir, error);
+    return service->lock < 0 ? -1 : 0;
+}
+
+static int start_api(struct service *service, struct loop *loop, size_t most_clients, struct error *error)
+{
+    const struct settings *settings = service->settings;
+    const struct engine_config engine = {
+        .database = service->database,
+        .log_dir = service->log_dir,
+        .allow_list = service->allow_list,
+        .files = service->files,
+        .targets = settings->targets,
+        .target_token = variable("PATHWAYS_PROFILING_AUTH_TOKEN"),
+        .rules_file = settings->rules,
+        .allow_proxy_session = settings->allow_proxy_session,
+        .max_duration_ms = settings->max_duration_ms,
+        .max_queued = settings->max_queued,
+        .collect_timeout_ms = settings->collect_timeout_ms,
+        .keep_days = settings->keep_days,
+        .keep_bytes = settings->keep_bytes,
+        .keep_traces = settings->keep_traces,
+        .max_auto_percent = settings->max_auto_percent,
+    };
+    const struct api_config api = {
+        .engine = &engine,
+        .token = service->token,
+        .trigger_token = service->trigger_token,
+        .cors_origins = settings->cors_origins,
+        .allowed_hosts = settings->allowed_hosts,
+        .check_host = service->listener.on_loopback && !service->token,
+        .xprof_url = settings->xprof_url,
+        .most_waiting = most_clients * 7 / 8, /* so that there is always room to ask /healthz */
+    };
+
+    return api_new(&api, loop, &service->api, error);
+}
+
+/* The engine comes late, so that no trace starts in a process that then cannot listen. */
+static int start(struct service *service, struct loop *loop, struct error *error)
+{
+    const struct settings *settings = service->settings;
+    const size_t most_clients = http_most_clients();
+
+    if (read_tokens(service, error) < 0 || files_new(settings->gcs, &service->files, error) < 0 ||
+        claim_data_dir(service, error) < 0 || allow_locations(service, error) < 0 ||
+        listener_open(settings->listen, service->token || settings->allow_anonymous, &service->listener,
+                      error) < 0 ||
+        start_api(service, loop, most_clients, error) < 0 ||
+        http_new(service->api, loop, service->listener.socket, most_clients, &service->http, error) < 0)
+        return -1;
+    service->listener.socket = -1;
+    log_info("pathprof " PATHPROF_VERSION " is listening on %s with its data in %s", service->listener.url,
+             service->data_dir);
+    return 0;
+}
+
+int service_new(const struct settings *settings, struct loop *loop, struct service **out, struct error *error)
+{
+    struct service *service = NEW(struct service);
+
+    *service = (struct service){settings, .lock = -1, .listener.socket = -1, .allow_list = allow_list_new()};
+    if (start(service, loop, error) < 0) {
+        service_free(service);
+        return -1;
+    }
+    *out = service;
+    return 0;
+}
+
+/* Agents deliver over HTTP, so serving goes on until the engine is down. */
+void service_run(struct service *service, const int *stop)
+{
+    struct engine *engine = api_engine(service->api);
+
+    while (!*stop)
+        http_turn(service->http, -1);
+    log_info("shutting down");
+    engine_wind_down(engine, service->settings->shutdown_grace_ms);
+    while (!engine_is_down(engine))
+        http_turn(service->http, WIND_DOWN_TICK_MS);
+}
+
+bool service_free(struct service *service)
+{
+    if (!http_free(service->http) || !api_free(service->api))
+        return false;
+    descriptor_release(&service->listener.socket);
+    descriptor_release(&service->lock);
+    files_free(service->files);
+    allow_list_free(service->allow_list);
+    free(service->token);
+    free(service->trigger_token);
+    free(service->data_dir);
+    free(service->log_dir);
+    free(service->database);
+    free(service);
+    return true;
+}

@@ -1,0 +1,17 @@
+/* Everything that `pathprof serve` puts together. */
+#pragma once
+
+#include "core/base/loop.h"
+#include "server/commands/settings.h"
+
+struct service;
+
+/* Both must outlive the service. */
+int service_new(const struct settings *settings, struct loop *loop, struct service **out,
+                struct error *error);
+
+/* Serves until a callback of the loop raises *stop above 0, then winds down. */
+void service_run(struct service *service, const int *stop);
+
+/* False if work is stuck and still uses its parts: then exit the process. */
+bool service_free(struct service *service);

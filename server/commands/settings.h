@@ -1,0 +1,28 @@
+/* The flags of `pathprof serve`, each of which is also a variable. */
+#pragma once
+
+#include <stdio.h>
+
+#include "core/base/json.h"
+#include "core/base/text.h"
+
+#define DEFAULT_MAX_DURATION_MS 600000
+#define DEFAULT_COLLECT_TIMEOUT_MS 900000
+
+/* Text that is left out is NULL, unless it has a default. */
+struct settings {
+    const char *listen, *data_dir, *log_dir, *token_file, *trigger_token_file, *gcs, *xprof_url, *rules,
+        *log_format;
+    json_t *targets, *allowed_log_dirs, *cors_origins, *allowed_hosts;
+    int64_t max_duration_ms, max_queued, collect_timeout_ms, shutdown_grace_ms, keep_bytes, keep_traces;
+    double keep_days, max_auto_percent;
+    bool allow_anonymous, allow_proxy_session, allow_network_data_dir, never_exit;
+    json_t *storage; /* what the above borrow from */
+};
+
+#define AUTO_SETTINGS AUTO(settings_clear)
+
+/* Reads the arguments after argv[0], and the environment. never_exit is set even on failure. */
+int settings_read(int argc, char **argv, struct settings *settings, struct error *error);
+void settings_clear(struct settings *settings);
+void settings_print_help(FILE *stream);

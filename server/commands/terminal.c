@@ -1,0 +1,46 @@
+#include "server/commands/terminal.h"
+
+#include "core/base/text.h"
+
+void terminal_line(FILE *stream, const char *format, ...)
+{
+    char line[2048];
+    va_list arguments;
+
+    va_start(arguments, format);
+    text_vprint(line, sizeof line, format, arguments);
+    va_end(arguments);
+
+    AUTO_FREE char *plain = text_printable(line);
+
+    fprintf(stream, "%s\n", plain);
+}
+
+int terminal_fail(const char *command, const struct error *error)
+{
+    terminal_line(stderr, "pathprof %s: %s", command, error->message);
+    if (*error_advice(error))
+        terminal_line(stderr, "%s", error_advice(error));
+    return 1;
+}
+
+int terminal_misuse(const char *command, const char *format, ...)
+{
+    char message[512];
+    va_list arguments;
+
+    va_start(arguments, format);
+    text_vprint(message, sizeof message, format, arguments);
+    va_end(arguments);
+    terminal_line(stderr, "pathprof %s: %s", command, message);
+    terminal_line(stderr, "See pathprof %s --help.", command);
+    return 2;
+}
+
+bool terminal_wants_help(int argc, char **argv)
+{
+    for (int i = 1; i < argc; i++)
+        if (text_equal(argv[i], "--help") || text_equal(argv[i], "-h"))
+            return true;
+    return false;
+}

@@ -1,0 +1,218 @@
+#include "storage/database/database.h"
+
+#include <assert.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    BUSY_TIMEOUT_MS = 2000,
+    MOST_STATEMENTS = 48
+};
+
+struct store {
+    sqlite3 *connection;
+    char *path;
+    struct {
+        const char *sql;
+        sqlite3_stmt *statement;
+    } prepared[MOST_STATEMENTS];
+    bool writing;
+    struct error spoiled; /* the first failure since the transaction began */
+};
+
+static const char *advice_for(int code)
+{
+    switch (code) {
+    case SQLITE_FULL:
+    case SQLITE_IOERR:
+        return "Free some space on its disk, or check the disk; pathprof carries on once it can write.";
+    case SQLITE_READONLY:
+    case SQLITE_CANTOPEN:
+    case SQLITE_PERM:
+        return "Make the data folder and the files in it writable, or choose another --data-dir.";
+    case SQLITE_CORRUPT:
+    case SQLITE_NOTADB:
+        return "The database is corrupt, and was left as it is. Restore a backup, repair a copy with "
+               "sqlite3's "
+               ".recover, or move it away to start anew.";
+    case SQLITE_BUSY:
+        return "Another program holds a write lock on it; close that program.";
+    default:
+        return "Try again.";
+    }
+}
+
+static int fail(struct store *store, struct error *error)
+{
+    const int code = sqlite3_errcode(store->connection);
+
+    error_set(error, ERROR_STORAGE, "database %s: %s", store->path, sqlite3_errmsg(store->connection));
+    error_hint(error, "%s", advice_for(code & 0xFF));
+    /* SQLite may have rolled back by itself, even for a read. */
+    if (store->writing && !store->spoiled.code)
+        store->spoiled = *error;
+    return -1;
+}
+
+int database_script(struct store *store, const char *sql, struct error *error)
+{
+    return sqlite3_exec(store->connection, sql, NULL, NULL, NULL) == SQLITE_OK ? 0 : fail(store, error);
+}
+
+static sqlite3_stmt *prepare(struct store *store, const char *sql)
+{
+    size_t i = 0;
+
+    while (store->prepared[i].sql && store->prepared[i].sql != sql)
+        i++;
+    assert(i < MOST_STATEMENTS - 1);
+    if (!store->prepared[i].sql && sqlite3_prepare_v3(store->connection, sql, -1, SQLITE_PREPARE_PERSISTENT,
+                                                      &store->prepared[i].statement, NULL) == SQLITE_OK)
+        store->prepared[i].sql = sql;
+    return store->prepared[i].statement;
+}
+
+int database_next(struct store *store, sqlite3_stmt *row, struct error *error)
+{
+    const int result = sqlite3_step(row);
+
+    return result == SQLITE_ROW ? 1 : result == SQLITE_DONE ? 0 : fail(store, error);
+}
+
+int database_query(struct store *store, const char *sql, const struct value *values, sqlite3_stmt **row,
+                   struct error *error)
+{
+    if (!(*row = prepare(store, sql)))
+        return fail(store, error);
+    for (int i = 0; values && i < sqlite3_bind_parameter_count(*row); i++) {
+        if (values[i].is_text)
+            sqlite3_bind_text(*row, i + 1, values[i].text, -1, SQLITE_STATIC);
+        else
+            sqlite3_bind_int64(*row, i + 1, values[i].integer);
+    }
+    return database_next(store, *row, error);
+}
+
+void database_release_row(sqlite3_stmt **row)
+{
+    sqlite3_reset(*row);
+}
+
+int database_integer(struct store *store, const char *sql, const struct value *values, int64_t *out,
+                     struct error *error)
+{
+    AUTO_ROW sqlite3_stmt *row = NULL;
+    const int found = database_query(store, sql, values, &row, error);
+
+    if (found > 0)
+        *out = sqlite3_column_int64(row, 0);
+    return found;
+}
+
+static int run(struct store *store, const char *sql, const struct value *values, struct error *error)
+{
+    AUTO_ROW sqlite3_stmt *row = NULL;
+
+    return database_query(store, sql, values, &row, error) < 0 ? -1 : 0;
+}
+
+int database_write(struct store *store, const char *sql, const struct value *values, struct error *error)
+{
+    if (store->spoiled.code) {
+        *error = store->spoiled;
+        return -1;
+    }
+    if (!store->writing) {
+        store->writing = true;
+        if (run(store, "BEGIN IMMEDIATE", NULL, error) < 0)
+            return -1;
+    }
+    return run(store, sql, values, error);
+}
+
+int database_json(sqlite3_stmt *row, int column, json_t **out, struct error *error)
+{
+    const char *text = (const char *)sqlite3_column_text(row, column);
+    json_t *json = text ? json_loads(text, 0, NULL) : NULL;
+
+    if (!json)
+        return FAIL_HINT(error, ERROR_STORAGE, advice_for(text ? SQLITE_CORRUPT : SQLITE_NOMEM),
+                         "a record in the database cannot be read");
+    *out = json;
+    return 0;
+}
+
+bool store_has_writes(const struct store *store)
+{
+    return store->writing;
+}
+
+int store_commit(struct store *store, struct error *error)
+{
+    const bool failed = store->writing && (store->spoiled.code || run(store, "COMMIT", NULL, error) < 0);
+
+    if (failed) {
+        *error = store->spoiled;
+        sqlite3_exec(store->connection, "ROLLBACK", NULL, NULL, NULL);
+    }
+    store->writing = false;
+    store->spoiled.code = ERROR_NONE;
+    return failed ? -1 : 0;
+}
+
+static int set_up(struct store *store, enum store_role role, struct error *error)
+{
+    const int flags =
+        SQLITE_OPEN_NOMUTEX | SQLITE_OPEN_READWRITE | (role == STORE_WRITER ? SQLITE_OPEN_CREATE : 0);
+
+    if (sqlite3_open_v2(store->path, &store->connection, flags, NULL) != SQLITE_OK)
+        return fail(store, error);
+    /* Even a read would make -wal and -shm files just as read-only, which outlast a chmod of this one. */
+    if (sqlite3_db_readonly(store->connection, "main") == 1)
+        return FAIL_HINT(error, ERROR_STORAGE, advice_for(SQLITE_READONLY), "database %s is read-only",
+                         store->path);
+    sqlite3_busy_timeout(store->connection, BUSY_TIMEOUT_MS);
+    if (role == STORE_READER)
+        return database_script(store, "PRAGMA query_only = ON; PRAGMA cache_size = -1024", error);
+    /* Nothing is written until the file is known to be ours. FULL makes each commit survive a power cut. */
+    if (schema_check(store, error) < 0 ||
+        database_script(store,
+                        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON;"
+                        "PRAGMA temp_store = MEMORY; PRAGMA journal_size_limit = 16777216",
+                        error) < 0)
+        return -1;
+    return schema_migrate(store, error);
+}
+
+/* Its count of memory in use puts one lock around every allocation of every connection. */
+static void configure_library(void)
+{
+    sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
+}
+
+int store_open(const char *path, enum store_role role, struct store **out, struct error *error)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    struct store *store = NEW(struct store);
+
+    pthread_once(&once, configure_library);
+    store->path = text_copy(path);
+    if (set_up(store, role, error) < 0) {
+        store_free(store);
+        return -1;
+    }
+    *out = store;
+    return 0;
+}
+
+void store_free(struct store *store)
+{
+    if (!store)
+        return;
+    for (size_t i = 0; i < MOST_STATEMENTS; i++)
+        sqlite3_finalize(store->prepared[i].statement);
+    sqlite3_close(store->connection);
+    free(store->path);
+    free(store);
+}

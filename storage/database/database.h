@@ -1,0 +1,43 @@
+/* A connection to SQLite, for the files in storage/ that hold SQL. */
+#pragma once
+
+#include <sqlite3.h>
+#include <stdbool.h>
+
+#include "core/base/memory.h"
+#include "storage/database/store.h"
+
+/* Values are always bound, never spliced into SQL. */
+struct value {
+    bool is_text;
+    const char *text; /* NULL binds NULL */
+    int64_t integer;
+};
+
+#define TEXT(x) ((struct value){.is_text = true, .text = (x)})
+#define INTEGER(x) ((struct value){.integer = (x)})
+#define VALUES(...) ((const struct value[]){__VA_ARGS__})
+#define AUTO_ROW AUTO(database_release_row)
+
+/* Runs a query up to its first row: 1 if there is one, 0 if not, or -1. sql must be a constant,
+ * since its address finds the prepared statement again. values may be NULL if it has no parameter. */
+int database_query(struct store *store, const char *sql, const struct value *values, sqlite3_stmt **row,
+                   struct error *error);
+int database_next(struct store *store, sqlite3_stmt *row, struct error *error);
+void database_release_row(sqlite3_stmt **row);
+
+/* The same, for the first column of the first row; out is unchanged if there is none. */
+int database_integer(struct store *store, const char *sql, const struct value *values, int64_t *out,
+                     struct error *error);
+
+/* Runs a statement in the open transaction, beginning one if need be. */
+int database_write(struct store *store, const char *sql, const struct value *values, struct error *error);
+
+int database_script(struct store *store, const char *sql, struct error *error);
+
+/* Parses a column, which we wrote; if it is not JSON, the database is damaged. */
+int database_json(sqlite3_stmt *row, int column, json_t **out, struct error *error);
+
+/* Checks that the database is ours and no newer than we are, and brings its schema up to date. */
+int schema_check(struct store *store, struct error *error);
+int schema_migrate(struct store *store, struct error *error);

@@ -1,0 +1,97 @@
+/* The schema, as the steps that lead to it. A released step is never edited: add another. */
+#include <inttypes.h>
+
+#include "storage/database/database.h"
+
+#define APPLICATION_ID 0x70707266 /* "pprf" */
+
+static const char *const migrations[] = {
+    /* A trace is its document. The other columns repeat parts of it, to be searched by. */
+    "CREATE TABLE traces ("
+    "  seq INTEGER PRIMARY KEY,"
+    "  id TEXT NOT NULL UNIQUE,"
+    "  state TEXT NOT NULL,"
+    "  target TEXT NOT NULL,"
+    "  source TEXT NOT NULL,"
+    "  created_ms INTEGER NOT NULL,"
+    "  location TEXT NOT NULL,"
+    "  idempotency_key TEXT,"
+    "  owns_files INTEGER NOT NULL,"
+    "  stored_bytes INTEGER NOT NULL,"
+    "  notes TEXT NOT NULL,"
+    "  document TEXT NOT NULL);"
+    "CREATE INDEX traces_by_state ON traces (state, source);"
+    "CREATE INDEX traces_by_target ON traces (target, state, source);"
+    "CREATE INDEX traces_by_location ON traces (location);"
+    "CREATE INDEX traces_by_key ON traces (idempotency_key) WHERE idempotency_key IS NOT NULL;"
+    "CREATE INDEX traces_with_files ON traces (seq) WHERE stored_bytes > 0;"
+
+    /* A label repeats the columns that it can be filtered with. */
+    "CREATE TABLE labels ("
+    "  seq INTEGER NOT NULL REFERENCES traces ON DELETE CASCADE,"
+    "  label TEXT NOT NULL," /* KEY:VALUE */
+    "  state TEXT NOT NULL,"
+    "  target TEXT NOT NULL,"
+    "  source TEXT NOT NULL,"
+    "  PRIMARY KEY (seq, label)) WITHOUT ROWID;"
+    "CREATE INDEX labels_by_state ON labels (label, state, source, seq);"
+    "CREATE INDEX labels_by_target ON labels (label, target, state, source, seq);"
+    "CREATE TRIGGER label_state AFTER UPDATE ON traces WHEN new.state != old.state BEGIN"
+    "  UPDATE labels SET state = new.state WHERE seq = new.seq; END;"
+
+    "CREATE TABLE digests (seq INTEGER PRIMARY KEY REFERENCES traces ON DELETE CASCADE, document TEXT NOT "
+    "NULL);"
+    "CREATE TABLE rules (name TEXT PRIMARY KEY, document TEXT NOT NULL);"
+    "CREATE TABLE marks (name TEXT PRIMARY KEY, value INTEGER NOT NULL, expires_ms INTEGER NOT NULL) WITHOUT "
+    "ROWID;"
+
+    /* Kept up to date, so that retention never has to count a long history. */
+    "CREATE TABLE totals (traces INTEGER NOT NULL, stored_bytes INTEGER NOT NULL);"
+    "INSERT INTO totals VALUES (0, 0);"
+    "CREATE TRIGGER count_insert AFTER INSERT ON traces BEGIN"
+    "  UPDATE totals SET traces = traces + 1, stored_bytes = stored_bytes + new.stored_bytes; END;"
+    "CREATE TRIGGER count_update AFTER UPDATE ON traces WHEN new.stored_bytes != old.stored_bytes BEGIN"
+    "  UPDATE totals SET stored_bytes = stored_bytes + new.stored_bytes - old.stored_bytes; END;"
+    "CREATE TRIGGER count_delete AFTER DELETE ON traces BEGIN"
+    "  UPDATE totals SET traces = traces - 1, stored_bytes = stored_bytes - old.stored_bytes; END;",
+};
+
+static int read_version(struct store *store, int64_t *version, struct error *error)
+{
+    return database_integer(store, "PRAGMA user_version", NULL, version, error);
+}
+
+int schema_check(struct store *store, struct error *error)
+{
+    int64_t version = 0, application = 0, tables = 0;
+
+    if (read_version(store, &version, error) < 0 ||
+        database_integer(store, "PRAGMA application_id", NULL, &application, error) < 0 ||
+        database_integer(store, "SELECT count(*) FROM sqlite_master", NULL, &tables, error) < 0)
+        return -1;
+    if (version > (int64_t)COUNT(migrations))
+        return FAIL_HINT(error, ERROR_STORAGE, "Upgrade pathprof, or choose another --data-dir.",
+                         "the database is from a newer release: its format is %" PRId64
+                         ", and this one reads up to %zu",
+                         version, COUNT(migrations));
+    if (version < 0 || (tables > 0 && application != APPLICATION_ID))
+        return FAIL_HINT(error, ERROR_STORAGE, "Move it away, or choose another --data-dir.",
+                         "the database in the data folder is not pathprof's");
+    return 0;
+}
+
+/* All steps or none. It writes even when there is no step, to find a read-only database at once. */
+int schema_migrate(struct store *store, struct error *error)
+{
+    AUTO_BUFFER struct buffer script = {0};
+    int64_t version = 0;
+
+    if (read_version(store, &version, error) < 0)
+        return -1;
+    buffer_print(&script, "BEGIN IMMEDIATE;");
+    for (size_t step = (size_t)version; step < COUNT(migrations); step++)
+        buffer_print(&script, "%s", migrations[step]);
+    buffer_print(&script, "PRAGMA application_id = %d; PRAGMA user_version = %zu; COMMIT", APPLICATION_ID,
+                 COUNT(migrations));
+    return database_script(store, script.data, error);
+}

@@ -1,0 +1,92 @@
+/* The history, in SQLite. A store is one connection, used by one thread at a time. There is one
+ * writer: its writes gather in a transaction, which its own reads see, until store_commit(). */
+#pragma once
+
+#include <stdbool.h>
+
+#include "core/model/trace.h"
+
+struct store;
+
+enum store_role {
+    STORE_WRITER,
+    STORE_READER
+};
+
+/* A writer creates or migrates the database, so open it first. */
+int store_open(const char *path, enum store_role role, struct store **out, struct error *error);
+void store_free(struct store *store);
+
+bool store_has_writes(const struct store *store);
+
+/* Puts the writes on disk. If this or any one of them failed, none of them happened. */
+int store_commit(struct store *store, struct error *error);
+
+/* Traces. Looking up an id that is not there fails with ERROR_NOT_FOUND. */
+
+/* key is an idempotency key, or NULL. */
+int store_trace_insert(struct store *store, const struct trace *trace, const char *key, struct error *error);
+int store_trace_update(struct store *store, const struct trace *trace, struct error *error);
+int store_trace_delete(struct store *store, const char *id, struct error *error);
+int store_trace_get(struct store *store, const char *id, struct trace **out, struct error *error);
+
+/* The trace's document as text, with no parsing. */
+int store_trace_text(struct store *store, const char *id, char **out, enum trace_state *state,
+                     struct error *error);
+
+/* 1 and the newest trace made with this key since then, or 0. */
+int store_trace_by_key(struct store *store, const char *key, int64_t since_ms, struct trace **out,
+                       struct error *error);
+
+/* 1 and the id of a trace at this location, or 0. */
+int store_trace_at(struct store *store, const char *location, char id[TRACE_ID_SIZE], struct error *error);
+
+/* The ids of the traces that have not ended, oldest first. */
+int store_live_ids(struct store *store, json_t **out, struct error *error);
+
+int store_digest_put(struct store *store, const char *id, const json_t *digest, struct error *error);
+
+/* 1 and the digest, or 0. */
+int store_digest_get(struct store *store, const char *id, json_t **out, struct error *error);
+
+/* Pages of history. */
+
+struct history_filter {
+    const char *state, *target, *source; /* NULL matches all */
+    const char *label;                   /* likewise; KEY:VALUE */
+    int64_t cursor;                      /* 0 for the newest */
+    size_t limit;
+};
+
+/* Documents, newest first, and the cursor of the next page or 0. */
+int store_history(struct store *store, const struct history_filter *filter, json_t **documents,
+                  int64_t *next_cursor, struct error *error);
+
+/* Retention. */
+
+struct store_totals {
+    int64_t traces, stored_bytes;
+};
+
+int store_totals(struct store *store, struct store_totals *out, struct error *error);
+
+/* 1 and the oldest ended trace, or the oldest one with files of ours on disk; else 0. */
+int store_oldest_ended(struct store *store, bool with_files, struct trace **out, struct error *error);
+
+/* Marks: named numbers that expire, for what must be remembered across a restart for a while. */
+
+int store_mark_put(struct store *store, const char *name, int64_t value, int64_t lifetime_ms,
+                   struct error *error);
+
+/* 1 and the value, or 0. */
+int store_mark_get(struct store *store, const char *name, int64_t *value, struct error *error);
+
+/* The marks named GROUP/NAME, as {NAME: value}. */
+int store_marks(struct store *store, const char *group, json_t **out, struct error *error);
+int store_marks_expire(struct store *store, struct error *error);
+
+/* Rules, as documents with a "name". */
+
+int store_rule_put(struct store *store, const json_t *rule, struct error *error);
+int store_rule_delete(struct store *store, const char *name, struct error *error);
+int store_rules(struct store *store, json_t **out, struct error *error);

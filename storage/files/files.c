@@ -1,0 +1,73 @@
+#include "storage/files/files.h"
+
+#include <stdlib.h>
+
+#include "core/base/text.h"
+#include "core/model/location.h"
+#include "storage/files/gcs.h"
+#include "storage/files/local.h"
+
+struct files {
+    struct gcs *gcs; /* NULL when off */
+};
+
+int files_new(const char *gcs_mode, struct files **out, struct error *error)
+{
+    struct gcs *gcs = NULL;
+
+    if (!text_equal(gcs_mode, "off") && gcs_new(gcs_mode, &gcs, error) < 0)
+        return -1;
+    *out = NEW(struct files);
+    (*out)->gcs = gcs;
+    return 0;
+}
+
+void files_free(struct files *files)
+{
+    if (files)
+        gcs_free(files->gcs);
+    free(files);
+}
+
+bool files_can_read(const struct files *files, const char *location)
+{
+    return files->gcs || !location_in_bucket(location);
+}
+
+void listing_clear(struct listing *listing)
+{
+    json_decref(TAKE(listing->files));
+    json_decref(TAKE(listing->folders));
+}
+
+int files_list(struct files *files, const char *folder, struct listing *out, struct error *error)
+{
+    struct listing listing = {json_array(), json_object()};
+
+    if ((location_in_bucket(folder) ? gcs_list(files->gcs, folder, &listing, error)
+                                    : local_list(folder, &listing, error)) < 0) {
+        listing_clear(&listing);
+        return -1;
+    }
+    *out = listing;
+    return 0;
+}
+
+int files_exist(struct files *files, const char *folder, struct error *error)
+{
+    AUTO_LISTING struct listing listing = {0};
+
+    if (!location_in_bucket(folder))
+        return local_exists(folder);
+    if (files_list(files, folder, &listing, error) < 0)
+        return -1;
+    return json_array_size(listing.files) + json_object_size(listing.folders) > 0;
+}
+
+int files_open(struct files *files, const char *folder, const char *name, struct source **out,
+               struct error *error)
+{
+    if (!location_in_bucket(folder))
+        return local_open(folder, name, out, error);
+    return gcs_open(files->gcs, folder, name, out, error);
+}

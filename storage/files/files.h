@@ -1,0 +1,36 @@
+/* Reading traces, on the local disk or in Cloud Storage. Any thread may call these, and they block. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "core/base/input.h"
+#include "core/base/json.h"
+
+struct files;
+
+/* gcs_mode is the value of --gcs. */
+int files_new(const char *gcs_mode, struct files **out, struct error *error);
+void files_free(struct files *files);
+
+/* False for a bucket when --gcs is off. The functions below need it to be true. */
+bool files_can_read(const struct files *files, const char *location);
+
+/* What lies directly in a folder, by name. */
+struct listing {
+    json_t *files;   /* [{name, bytes}] */
+    json_t *folders; /* {NAME: true} */
+};
+
+#define AUTO_LISTING AUTO(listing_clear)
+
+void listing_clear(struct listing *listing);
+
+/* A folder that is not there is empty, but a bucket that is not there is ERROR_NOT_FOUND. */
+int files_list(struct files *files, const char *folder, struct listing *out, struct error *error);
+
+/* Whether a local folder exists, or a bucket holds anything under that name: 1, 0 or -1. */
+int files_exist(struct files *files, const char *folder, struct error *error);
+
+/* A file that is gone is ERROR_NOT_FOUND. */
+int files_open(struct files *files, const char *folder, const char *name, struct source **out,
+               struct error *error);

@@ -1,0 +1,266 @@
+#include "storage/files/gcs.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "core/base/clock.h"
+#include "core/base/fetch.h"
+#include "core/model/location.h"
+#include "core/model/trace.h"
+#include "storage/files/gcs_token.h"
+
+enum {
+    ATTEMPTS = 6,
+    FIRST_BACKOFF_MS = 200,
+    PATIENCE_MS = 20000, /* no attempt begins later than this */
+    MOST_PAGES = 1000,
+    WINDOW_BYTES = 4 << 20,
+};
+
+struct gcs {
+    char *endpoint;
+    bool emulated;
+    struct gcs_token *token;
+};
+
+/* An object, read a window at a time, since each request is costly. */
+struct object {
+    struct source source;
+    struct gcs *gcs;
+    struct fetcher *fetcher;
+    char *url;
+    struct buffer window;
+    uint64_t window_offset;
+};
+
+int gcs_new(const char *mode, struct gcs **out, struct error *error)
+{
+    const char *emulator = getenv("STORAGE_EMULATOR_HOST");
+    struct gcs_token *token;
+
+    if (gcs_token_new(mode, &token, error) < 0)
+        return -1;
+
+    struct gcs *gcs = NEW(struct gcs);
+
+    gcs->token = token;
+    gcs->emulated = emulator && *emulator;
+    if (gcs->emulated)
+        gcs->endpoint = text_format("%s%.*s", strstr(emulator, "://") ? "" : "http://",
+                                    (int)strlen(emulator) - text_ends(emulator, "/"), emulator);
+    else
+        gcs->endpoint = text_copy("https://storage.googleapis.com");
+    *out = gcs;
+    return 0;
+}
+
+void gcs_free(struct gcs *gcs)
+{
+    if (!gcs)
+        return;
+    gcs_token_free(gcs->token);
+    free(gcs->endpoint);
+    free(gcs);
+}
+
+static int attempt(struct gcs *gcs, struct fetcher *fetcher, struct fetch fetch, bool renew_token,
+                   struct buffer *reply, struct error *error)
+{
+    AUTO_FREE char *token = NULL;
+
+    if (gcs_token_get(gcs->token, renew_token, &token, error) < 0)
+        return -1;
+    fetch.token = token;
+    return fetcher_run(fetcher, &fetch, reply, error);
+}
+
+static int refuse(int status, const struct buffer *reply, struct error *error)
+{
+    if (status < 0) {
+        error->code = ERROR_STORAGE;
+        error_hint(error, "Check the network and the --gcs mode.");
+        return FAIL_IN(error, "cannot reach Cloud Storage");
+    }
+
+    json_auto_t *body = json_loads(reply->data, 0, NULL);
+
+    error_set(error, status == 404 ? ERROR_NOT_FOUND : ERROR_STORAGE, "Cloud Storage answered %d: %s", status,
+              json_get_text(json_object_get(body, "error"), "message"));
+    if (status == 401 || status == 403)
+        error_hint(error, "pathprof's own identity needs roles/storage.objectViewer on the bucket.");
+    return -1;
+}
+
+/* Google asks for exponential backoff with jitter after 408, 429, 5xx and broken connections. */
+static int get(struct gcs *gcs, struct fetcher *fetcher, const char *url, const char *range,
+               struct buffer *reply, struct error *error)
+{
+    const struct fetch fetch = {.url = url,
+                                .header = range,
+                                .direct = gcs->emulated,
+                                .most_bytes = 2 * WINDOW_BYTES,
+                                .connect_ms = 5000,
+                                .stall_seconds = 15};
+    const int64_t give_up_ms = clock_now_ms() + PATIENCE_MS;
+    int status = 0;
+
+    for (int64_t tries = 1, backoff_ms = FIRST_BACKOFF_MS;; tries++, backoff_ms *= 2) {
+        const bool renew_token = status == 401;
+
+        status = attempt(gcs, fetcher, fetch, renew_token, reply, error);
+        if (status == 200 || status == 206)
+            return status;
+        if (status == 401 && !renew_token)
+            continue;
+        if (tries >= ATTEMPTS || clock_now_ms() > give_up_ms ||
+            !(status < 0 || status == 408 || status == 429 || status >= 500))
+            return refuse(status, reply, error);
+        clock_sleep_ms(backoff_ms / 2 + clock_now_us() % (backoff_ms / 2));
+    }
+}
+
+static int get_json(struct gcs *gcs, struct fetcher *fetcher, const char *url, json_t **out,
+                    struct error *error)
+{
+    AUTO_BUFFER struct buffer reply = {0};
+
+    if (get(gcs, fetcher, url, NULL, &reply, error) < 0)
+        return -1;
+    if (!(*out = json_loads(reply.data, 0, NULL)))
+        return FAIL(error, ERROR_STORAGE, "Cloud Storage's answer is not JSON");
+    return 0;
+}
+
+/* The URL of the bucket's objects, with what follows the bucket in a location in *prefix, ending in '/'. */
+static char *objects_url(const struct gcs *gcs, const char *folder, char **prefix)
+{
+    const char *bucket = folder + strlen(BUCKET_SCHEME), *path = strchrnul(bucket, '/');
+
+    *prefix = *path ? text_format("%s/", path + 1) : text_copy("");
+    return text_format("%s/storage/v1/b/%.*s/o", gcs->endpoint, (int)(path - bucket), bucket);
+}
+
+static int64_t object_size(const json_t *object)
+{
+    int64_t size = 0;
+
+    return text_to_integer(json_get_text(object, "size"), &size) ? MAX(size, 0) : 0;
+}
+
+static void add_page(const json_t *page, const char *prefix, struct listing *listing)
+{
+    const size_t skip = strlen(prefix);
+    size_t index;
+    json_t *item;
+
+    json_array_foreach(json_object_get(page, "items"), index, item) {
+        const char *name = json_get_text(item, "name");
+
+        /* An object named like the folder only stands for it. */
+        if (text_starts(name, prefix) && name[skip] && !strchr(name + skip, '/'))
+            files_record(listing->files, name + skip, object_size(item));
+    }
+    json_array_foreach(json_object_get(page, "prefixes"), index, item) {
+        const char *name = json_string_value(item);
+
+        if (text_starts(name, prefix) && strlen(name) > skip + 1)
+            json_object_setn_new(listing->folders, name + skip, strlen(name) - skip - 1, json_true());
+    }
+}
+
+int gcs_list(struct gcs *gcs, const char *folder, struct listing *listing, struct error *error)
+{
+    AUTO_FETCHER struct fetcher *fetcher = fetcher_new();
+    AUTO_FREE char *prefix = NULL;
+    AUTO_FREE char *objects = objects_url(gcs, folder, &prefix);
+    AUTO_FREE char *escaped = text_url_escape(prefix);
+    AUTO_FREE char *next = text_copy("");
+
+    for (int pages = 0; pages < MOST_PAGES; pages++) {
+        AUTO_FREE char *url = text_format("%s?prefix=%s&delimiter=%%2F%s%s", objects, escaped,
+                                          *next ? "&pageToken=" : "", next);
+        json_auto_t *page = NULL;
+
+        if (get_json(gcs, fetcher, url, &page, error) < 0)
+            return -1;
+        add_page(page, prefix, listing);
+        free(next);
+        next = text_url_escape(json_get_text(page, "nextPageToken"));
+        if (!*next)
+            return 0;
+    }
+    return FAIL(error, ERROR_STORAGE, "the listing of %s runs to over %d pages", folder, MOST_PAGES);
+}
+
+static int move_window(struct object *object, uint64_t offset, struct error *error)
+{
+    const uint64_t size = MIN(object->source.size - offset, WINDOW_BYTES);
+    AUTO_FREE char *range = text_format("Range: bytes=%" PRIu64 "-%" PRIu64, offset, offset + size - 1);
+    const int status = get(object->gcs, object->fetcher, object->url, range, &object->window, error);
+
+    object->window_offset = status == 200 ? 0 : offset;
+    if (status >= 0 && object->window.size == (status == 200 ? object->source.size : size))
+        return 0;
+    object->window.size = 0;
+    if (status >= 0)
+        error_set(error, ERROR_STORAGE, "the object changed while it was being read");
+    error->code = ERROR_STORAGE;
+    return -1;
+}
+
+static int object_read(struct source *source, uint64_t offset, void *out, size_t size, struct error *error)
+{
+    struct object *object = CONTAINER_OF(source, struct object, source);
+
+    for (size_t done = 0; done < size;) {
+        const uint64_t at = offset + done;
+
+        if ((at < object->window_offset || at >= object->window_offset + object->window.size) &&
+            move_window(object, at, error) < 0)
+            return -1;
+
+        const size_t start = at - object->window_offset,
+                     length = MIN(size - done, object->window.size - start);
+
+        memcpy((char *)out + done, object->window.data + start, length);
+        done += length;
+    }
+    return 0;
+}
+
+static void object_free(struct source *source)
+{
+    struct object *object = CONTAINER_OF(source, struct object, source);
+
+    fetcher_release(&object->fetcher);
+    buffer_clear(&object->window);
+    free(object->url);
+    free(object);
+}
+
+int gcs_open(struct gcs *gcs, const char *folder, const char *name, struct source **out, struct error *error)
+{
+    AUTO_FETCHER struct fetcher *fetcher = fetcher_new();
+    AUTO_FREE char *prefix = NULL;
+    AUTO_FREE char *objects = objects_url(gcs, folder, &prefix);
+    AUTO_FREE char *path = text_format("%s%s", prefix, name);
+    AUTO_FREE char *escaped = text_url_escape(path);
+    AUTO_FREE char *url = text_format("%s/%s", objects, escaped);
+    json_auto_t *metadata = NULL;
+
+    if (get_json(gcs, fetcher, url, &metadata, error) < 0)
+        return -1;
+
+    /* Naming the generation keeps all windows to one version of the object. */
+    AUTO_FREE char *generation = text_url_escape(json_get_text(metadata, "generation"));
+    struct object *object = NEW(struct object);
+
+    object->source = (struct source){(uint64_t)object_size(metadata), object_read, object_free};
+    object->gcs = gcs;
+    object->fetcher = TAKE(fetcher);
+    object->url = text_format("%s?alt=media%s%s", url, *generation ? "&generation=" : "", generation);
+    *out = &object->source;
+    return 0;
+}

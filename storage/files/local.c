@@ -1,0 +1,214 @@
+#include "storage/files/local.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "core/model/trace.h"
+
+#define PART_PREFIX ".pathprof-part-"
+
+enum {
+    FLUSH_BYTES = 8 << 20
+};
+
+struct writer {
+    int folder, file;
+    char *path;
+    const char *name; /* the end of path */
+    char part[64];    /* the file's name until it is whole */
+    size_t unflushed;
+};
+
+static int fail(const char *action, const char *path, struct error *error)
+{
+    return FAIL(error, ERROR_STORAGE, "cannot %s %s: %s", action, path, strerror(errno));
+}
+
+static int sync_folder(int folder)
+{
+    AUTO_CLOSE const int readable = openat(folder, ".", O_RDONLY | O_CLOEXEC);
+
+    /* Some file systems cannot sync a folder, and say so with EINVAL. */
+    return readable < 0 || (fsync(readable) < 0 && errno != EINVAL) ? -1 : 0;
+}
+
+/* A handle on the folder, or -1 with errno. */
+static int open_folder(const char *folder, bool make)
+{
+    const int flags = O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
+    AUTO_FREE char *path = text_copy(folder);
+    int current = open("/", flags);
+
+    for (char *rest = path, *segment; current >= 0 && (segment = strsep(&rest, "/"));) {
+        if (!*segment)
+            continue;
+
+        AUTO_CLOSE const int parent = current;
+
+        current = openat(parent, segment, flags);
+        if (current < 0 && errno == ENOENT && make &&
+            (mkdirat(parent, segment, 0777) == 0 || errno == EEXIST)) {
+            sync_folder(parent);
+            current = openat(parent, segment, flags);
+        }
+    }
+    return current;
+}
+
+static int open_parent(const char *folder, bool make, const char **name)
+{
+    *name = strrchr(folder, '/') + 1;
+
+    AUTO_FREE char *parent = text_copy_n(folder, (size_t)(*name - folder));
+
+    return open_folder(parent, make);
+}
+
+bool local_exists(const char *path)
+{
+    struct stat status;
+
+    return lstat(path, &status) == 0;
+}
+
+int local_make_folder(const char *folder, bool must_be_new, struct error *error)
+{
+    const char *name = NULL;
+    AUTO_CLOSE const int handle = must_be_new ? open_parent(folder, true, &name) : open_folder(folder, true);
+
+    if (handle < 0 || (must_be_new && mkdirat(handle, name, 0777) < 0))
+        return fail("make the folder", folder, error);
+    return 0;
+}
+
+static void add_entry(int folder, char *name, struct listing *listing)
+{
+    struct stat status;
+
+    if (name[0] == '.' && (!name[1] || text_equal(name, "..")))
+        return;
+    if (fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) < 0 || !text_mend(name))
+        return;
+    if (S_ISREG(status.st_mode))
+        files_record(listing->files, name, status.st_size);
+    else if (S_ISDIR(status.st_mode))
+        json_object_set_new(listing->folders, name, json_true());
+}
+
+int local_list(const char *folder, struct listing *listing, struct error *error)
+{
+    AUTO_CLOSE const int handle = open_folder(folder, false);
+    AUTO_FREE struct dirent **entries = NULL;
+
+    if (handle < 0)
+        return errno == ENOENT ? 0 : fail("open", folder, error);
+
+    const int count = scandirat(handle, ".", &entries, NULL, alphasort);
+
+    for (int i = 0; i < count; i++) {
+        add_entry(handle, entries[i]->d_name, listing);
+        free(entries[i]);
+    }
+    return count < 0 ? fail("list", folder, error) : 0;
+}
+
+int local_open(const char *folder, const char *name, struct source **out, struct error *error)
+{
+    AUTO_CLOSE const int handle = open_folder(folder, false);
+    const bool reachable = handle >= 0 && !strchr(name, '/');
+    /* O_NONBLOCK, lest a FIFO under that name hold the thread. */
+    const int file = reachable ? openat(handle, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC) : -1;
+
+    if (file >= 0)
+        return source_from_descriptor(file, out, error);
+    if (errno == ENOENT || errno == ELOOP || errno == ENOTDIR)
+        return FAIL(error, ERROR_NOT_FOUND, "%s/%s is no longer there", folder, name);
+    return fail("open a file in", folder, error);
+}
+
+int local_remove(const char *folder, const json_t *files, struct error *error)
+{
+    const char *folder_name;
+    AUTO_CLOSE const int parent = open_parent(folder, false, &folder_name);
+    AUTO_CLOSE const int handle = open_folder(folder, false);
+    AUTO_LISTING struct listing listing = {json_array(), json_object()};
+    size_t index;
+    json_t *file;
+
+    if (handle < 0)
+        return errno == ENOENT || errno == ENOTDIR ? 0 : fail("open", folder, error);
+    if (local_list(folder, &listing, error) < 0)
+        return -1;
+    json_array_foreach(listing.files, index, file) {
+        const char *name = json_get_text(file, "name");
+        const bool ours = text_starts(name, PART_PREFIX) || json_find(files, "name", name);
+
+        if (ours && unlinkat(handle, name, 0) < 0 && errno != ENOENT)
+            return fail("remove a file in", folder, error);
+    }
+    unlinkat(parent, folder_name, AT_REMOVEDIR);
+    return 0;
+}
+
+int writer_new(const char *folder, const char *name, struct writer **out, struct error *error)
+{
+    static atomic_uint serial;
+    AUTO_WRITER struct writer *writer = NEW(struct writer);
+
+    writer->path = text_format("%s/%s", folder, name);
+    writer->name = writer->path + strlen(folder) + 1;
+    TEXT_PRINT(writer->part, PART_PREFIX "%d-%u", getpid(), serial++);
+    writer->file = writer->folder = open_folder(folder, false);
+    if (writer->folder >= 0)
+        writer->file =
+            openat(writer->folder, writer->part, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0666);
+    if (writer->file < 0)
+        return fail("write", writer->path, error);
+    *out = TAKE(writer);
+    return 0;
+}
+
+int writer_add(struct writer *writer, const void *data, size_t size, struct error *error)
+{
+    for (size_t done = 0; done < size;) {
+        const ssize_t wrote = write(writer->file, (const char *)data + done, size - done);
+
+        if (wrote < 0 && errno != EINTR)
+            return fail("write", writer->path, error);
+        done += wrote > 0 ? (size_t)wrote : 0;
+    }
+    /* Dirty pages count against a container's memory, and would all be left to the final sync. */
+    if ((writer->unflushed += size) >= FLUSH_BYTES) {
+        sync_file_range(writer->file, 0, 0, SYNC_FILE_RANGE_WRITE);
+        writer->unflushed = 0;
+    }
+    return 0;
+}
+
+int writer_finish(struct writer *writer, struct error *error)
+{
+    AUTO_CLOSE const int parent = openat(writer->folder, "..", O_PATH | O_CLOEXEC);
+
+    if (fsync(writer->file) < 0 || renameat(writer->folder, writer->part, writer->folder, writer->name) < 0 ||
+        sync_folder(writer->folder) < 0 || sync_folder(parent) < 0)
+        return fail("write", writer->path, error);
+    return 0;
+}
+
+void writer_release(struct writer **writer)
+{
+    if (!*writer)
+        return;
+    unlinkat((*writer)->folder, (*writer)->part, 0);
+    descriptor_release(&(*writer)->file);
+    descriptor_release(&(*writer)->folder);
+    free((*writer)->path);
+    free(TAKE(*writer));
+}

@@ -1,9 +1,0 @@
-"""Where things are."""
-
-import os
-from pathlib import Path
-
-ROOT = Path(__file__).resolve().parents[3]
-BINARY = Path(os.environ.get("PATHPROF_BINARY", ROOT / "build/pathprof")).resolve()
-DEMO = ROOT / "demo/train.py"
-SHARED = ROOT.parent / "shared/data"  # Sample files that the project doesn't ship; may be absent.

@@ -1,0 +1,75 @@
+"""The launcher, autoattach and the wheel, in programs that need no service."""
+
+import ast
+import shutil
+import sys
+import zipfile
+
+import pytest
+from harness import ROOT, run
+
+AUTOATTACH = ROOT / "python/autoattach"
+PROGRAM = """
+import pickle, sys, neighbour
+class Config: pass
+pickle.dumps(Config())
+print(__name__, __file__, sys.argv, sys.path[0], "jax" in sys.modules)
+sys.exit(3)
+"""
+
+
+@pytest.mark.parametrize("program", [["code/train.py"], ["-m", "train"]])
+def test_the_launcher_runs_a_program_as_python_does(tmp_path, program):
+    folder = tmp_path / "code"
+    folder.mkdir()
+    (folder / "train.py").write_text(PROGRAM)
+    (folder / "neighbour.py").touch()
+    words, cwd = [*program, "-m", "--help", "a b"], folder if "-m" in program else tmp_path
+    plain = run(sys.executable, *words, cwd=cwd)
+    launched = run(sys.executable, "-m", "pathprof", *words, cwd=cwd)
+    assert (launched.returncode, launched.stdout, launched.stderr) == (3, plain.stdout, "")
+
+
+@pytest.mark.parametrize("words", [[], ["-m"], ["--what"], ["absent.py"]])
+def test_the_launcher_explains_itself(words):
+    result = run(sys.executable, "-m", "pathprof", *words)
+    assert result.returncode == 2
+    assert "usage: python -m pathprof" in result.stderr
+
+
+def test_autoattach_loads_nothing_into_a_program_without_jax():
+    command = [sys.executable, "-c", "import sys; print(*sys.modules)"]
+    plain = run(*command, env={"PYTHONPATH": None}).stdout.split()
+    attached = run(*command, env={"PYTHONPATH": AUTOATTACH}).stdout.split()
+    assert set(attached) == {*plain, "sitecustomize"}
+
+
+def test_autoattach_runs_the_sitecustomize_that_it_hides(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("import sys; sys.path.append('/added'); ran = True")
+    source = "import sitecustomize as s, sys, pathprof; print(s.ran, *sys.path[1:3], sys.path[-1])"
+    result = run(sys.executable, "-c", source, env={"PYTHONPATH": f"{AUTOATTACH}:{tmp_path}"})
+    assert (result.stdout, result.stderr) == (f"True {AUTOATTACH} {tmp_path} /added\n", "")
+
+
+def test_a_broken_package_does_not_stop_the_job_importing_jax(tmp_path):
+    shutil.copytree(AUTOATTACH, tmp_path / "autoattach")
+    result = run(sys.executable, "-c", "import jax", env={"PYTHONPATH": tmp_path / "autoattach"})
+    assert result.returncode == 0
+    assert "pathprof: not attached" in result.stderr
+
+
+def test_autoattach_keeps_to_old_syntax():
+    tree = ast.parse((AUTOATTACH / "sitecustomize.py").read_text(), feature_version=(3, 4))
+    assert not any(isinstance(node, ast.JoinedStr) for node in ast.walk(tree))
+
+
+def test_the_wheel_builds_offline_and_needs_only_the_standard_library(tmp_path):
+    pytest.importorskip("setuptools", "77", reason="building offline takes setuptools 77")
+    source = shutil.copytree(ROOT / "python", tmp_path / "source")
+    pip = [sys.executable, "-m", "pip", "--disable-pip-version-check"]
+    built = run(*pip, "wheel", "--no-index", "--no-build-isolation", "-w", tmp_path, source)
+    assert built.returncode == 0, built.stderr
+    (wheel,) = tmp_path.glob("pathprof-*-py3-none-any.whl")
+    assert "pathprof/py.typed" in zipfile.ZipFile(wheel).namelist()
+    check = "import pathprof._agent.agent; print(pathprof.__file__)"
+    assert str(wheel) in run(sys.executable, "-S", "-c", check, env={"PYTHONPATH": wheel}).stdout

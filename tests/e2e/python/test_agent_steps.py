@@ -1,0 +1,202 @@
+"""`steps: N` and step times: on simulated loops of every kind, and on real JAX."""
+
+import collections
+import itertools
+import random
+import statistics
+
+import pytest
+from agent_jobs import marked_steps, read_events
+from agent_jobs.fixtures import *  # noqa: F403
+from harness import succeeded, trace_files, wait_until, warning_codes
+from pathprof._agent import step_log
+
+
+def simulate(chance, wait_every, pace_of, count=900):
+    """When each step is marked, and when it runs, in a loop that dispatches ahead of its device."""
+    marks, runs, host, device = [], [], 0, 0
+    for number in range(count):
+        marks.append(host)
+        host += 0.5 if number == 0 else chance.uniform(0.0001, 0.0003)
+        if number >= 32:
+            host = max(host, runs[number - 32][1])
+        start = max(host, device)
+        device = start + pace_of(number) * chance.uniform(0.95, 1.05)
+        runs.append((start, device))
+        if wait_every and (number + 1) % wait_every == 0:
+            host = device + 0.0001
+    return marks, runs
+
+
+def whole_steps_traced(marks, runs, asked_at, steps):
+    """Does as the agent does, looking after every marker."""
+    seen = [mark for mark in marks if mark <= asked_at]
+    began = asked_at + step_log.best_delay(seen, steps + 1, asked_at)
+    for count in range(len(seen) + steps, len(marks)):
+        now = marks[count - 1]
+        if now > began and step_log.steps_computed(marks[:count], began, now) >= steps + 1:
+            return sum(began <= start and end <= now for start, end in runs)
+    raise AssertionError("the trace never ended")
+
+
+@pytest.mark.parametrize("wait_every", [1, 2, 5, 10, 25, 40, 50, 100, None])
+def test_a_steady_loop_gives_the_steps_and_few_more(wait_every):
+    chance = random.Random(wait_every or 0)
+    extra = []
+    for _ in range(25):
+        marks, runs = simulate(chance, wait_every, lambda _: 0.02)
+        steps = chance.choice([1, 5, 20])
+        extra.append(whole_steps_traced(marks, runs, chance.uniform(5, 12), steps) - steps)
+    burst = min(wait_every or 1, 50)
+    assert min(extra) >= 0
+    assert statistics.median(extra) <= 3 + burst / 5
+    assert max(extra) <= 3 + burst
+
+
+@pytest.mark.parametrize("wait_every", [1, 2, 5, 10, 25, 40, 50, 100, None])
+@pytest.mark.parametrize("factor", [0.25, 1.5, 3, 10])
+def test_a_change_of_pace_never_costs_a_step(wait_every, factor):
+    chance = random.Random(f"{wait_every} {factor}")
+    for _ in range(20):
+        change = chance.randrange(300, 400)
+        marks, runs = simulate(
+            chance, wait_every, lambda n, change=change: 0.02 * (factor if n >= change else 1)
+        )
+        asked_at = runs[change + chance.randrange(-8, 8)][0] + chance.uniform(0, 0.02)
+        assert whole_steps_traced(marks, runs, asked_at, 5) >= 5
+
+
+@pytest.mark.parametrize("wait_every", [1, 10, None])
+def test_a_job_that_has_just_begun_gives_the_steps(wait_every):
+    chance = random.Random(1)
+    for _ in range(40):
+        marks, runs = simulate(chance, wait_every, lambda _: 0.02, count=200)
+        assert 5 <= whole_steps_traced(marks, runs, chance.uniform(0, 1), 5) <= 25
+
+
+def test_a_checkpoint_is_not_taken_for_a_burst():
+    chance = random.Random(2)
+    marks, runs = simulate(chance, 1, lambda number: 20 if number == 300 else 0.02)
+    assert 5 <= whole_steps_traced(marks, runs, marks[310], 5) <= 8
+
+
+class Clocked:
+    """A StepLog that follows markers at the times that a test gives."""
+
+    def __init__(self, monkeypatch):
+        self.now = 0
+        clock = type("Clock", (), {"monotonic": staticmethod(lambda: self.now)})
+        monkeypatch.setattr(_steps, "time", clock)
+        self.marker = type("Marker", (), {"__init__": lambda *_, **__: None})
+        self.log = step_log.StepLog()
+        self.log.follow(self.marker)
+        self.numbers = itertools.count()
+
+    def run(self, *lengths_ms):
+        for length in lengths_ms:
+            self.marker("train", step_num=next(self.numbers))
+            self.now += length / 1000
+
+
+@pytest.fixture
+def clocked(monkeypatch):
+    return Clocked(monkeypatch)
+
+
+def test_each_step_time_is_told_once(clocked):
+    clocked.run(10, 11, 12, 13)
+    assert clocked.log.take_times() == [10, 11, 12]
+    assert clocked.log.take_times() == []
+    clocked.run(20, 20)
+    assert clocked.log.take_times() == [13, 20]
+
+
+def test_steps_that_touch_a_trace_are_left_out(clocked):
+    clocked.run(10, 11, 12)
+    with clocked.log.disturb():
+        clocked.now += 0.001
+        clocked.run(13, 14)
+        assert clocked.log.take_times() == [10, 11]
+        clocked.run(15)
+    clocked.now += 0.001
+    clocked.run(16, 17, 18)
+    assert clocked.log.take_times() == [16, 17]
+
+
+def test_a_burst_is_told_as_its_mean_step(clocked):
+    clocked.run(*([1] * 9 + [191]) * 3, 1)
+    assert clocked.log.take_times() == [20, 20, 20]
+
+
+def test_a_marker_inside_a_step_is_no_step(clocked):
+    for number in range(4):
+        for name in "train", "input":
+            clocked.marker(name, step_num=number)
+            clocked.now += 0.01
+    assert clocked.log.take_times() == [20, 20, 20]
+
+
+# Each step is one sort, on the device's own thread, which takes three times as long while `slow`.
+ASYNCHRONOUS = """
+    import jax
+    chained = jax.jit(lambda values, last: jax.numpy.sort(values + last)[:1])
+    inputs = [jax.random.uniform(jax.random.key(0), [size]) for size in (60_000, 180_000)]
+    last, slow = jax.numpy.zeros(1), False
+    for values in inputs:
+        last = chained(values, last).block_until_ready()
+
+    def step():
+        global last
+        number = next(numbers)
+        with jax.profiler.StepTraceAnnotation("train", step_num=number):
+            last = chained(inputs[slow], last)
+        if WAIT_EVERY and number % WAIT_EVERY == 0:
+            last.block_until_ready()
+"""
+
+
+def computed_steps(trace):
+    ops = [stats.get("hlo_op", "") for _, stats in read_events(*trace_files(trace))]
+    return max(collections.Counter(op for op in ops if "sort" in op).values(), default=0)
+
+
+@pytest.mark.parametrize("wait_every", [1, 10, None])
+def test_real_steps_are_computed_and_not_just_marked(service, puppet, wait_every):
+    job = puppet(service, ASYNCHRONOUS.replace("WAIT_EVERY", str(wait_every)))
+    job.run_steps(45)
+    counts = []
+    for slow in False, False, False, True:
+        job.do(f"slow = {slow}")
+        trace = succeeded(service.trace(steps=5))
+        assert "fewer_steps" not in warning_codes(trace)
+        counts.append(computed_steps(trace))
+    # A loaded machine can delay one stop, which adds steps. Nothing may ever take one away.
+    assert 5 <= min(counts) <= 14, counts
+
+
+def test_the_demo_gives_five_steps(service, demo_job):
+    demo_job(service=service)
+    service.wait_for_target()
+    counts = [len(marked_steps(succeeded(service.trace(steps=5)))) for _ in range(3)]
+    assert 5 <= min(counts) <= 8, counts
+
+
+def test_a_job_that_marks_no_steps_is_told_how_to(service, puppet):
+    puppet(service, "import jax; jax.devices(); step = lambda: time.sleep(0.01)")
+    trace = service.trace(steps=5)
+    assert (trace["state"], trace["error"]["code"]) == ("failed", "target_error")
+    assert "StepTraceAnnotation" in trace["error"]["hint"]
+    service.wait_for_target()
+
+
+def test_steps_cut_short_are_kept_with_a_warning(serve, puppet):
+    service = serve("--max-duration-ms", "500")
+    puppet(service)
+    trace = succeeded(service.trace(steps=10_000))
+    assert "fewer_steps" in warning_codes(trace)
+    assert marked_steps(trace)
+
+
+def test_the_service_learns_the_step_time(service, puppet):
+    puppet(service)
+    assert wait_until(lambda: service.targets()["default"].get("step_ms")) >= 10
