@@ -14,7 +14,7 @@
 struct xplane_files {
     size_t count;
     const char *const *names; /* HOST.xplane.pb */
-    int (*open)(void *context, size_t index, struct source **out, struct error *error);
+    int (*open)(void *context, size_t index, struct input **out, struct error *error);
     void *context;
 };
 
@@ -23,7 +23,7 @@ struct xplane_files {
  * accelerators.
  *
  * Fails with ERROR_EMPTY_TRACE for a file of 0 bytes or no event in any file, ERROR_CORRUPT_TRACE for
- * a file that is not a whole XSpace, or with the error of a source. */
+ * a file that is not a whole XSpace, or with the error of an input. */
 int digest_make(const struct xplane_files *files, bool expect_devices, json_t **out, struct error *error);
 
 /* The public summary. */

@@ -11,4 +11,4 @@ int access_check_location(struct exchange *exchange, const json_t *request);
 
 /* CORS, for an origin that is allowed. */
 void access_add_headers(struct exchange *exchange);
-step api_preflight;
+stage api_preflight;

@@ -18,8 +18,8 @@ struct reporting {
 };
 
 /* A job that is killed between two polls hangs up on neither, but its connection closes. */
-struct line {
-    struct parting parting;
+struct poll_connection {
+    struct close_hook close_hook;
     struct engine *engine;
     char target[TEXT_NAME_SIZE], agent[TEXT_NAME_SIZE];
     uint64_t serial;
@@ -27,27 +27,28 @@ struct line {
 
 static void note_hang_up(void *context)
 {
-    AUTO_FREE struct line *line = context;
+    AUTO_FREE struct poll_connection *connection = context;
 
-    agents_on_hang_up(line->engine, line->target, line->agent, line->serial);
+    agents_on_hang_up(connection->engine, connection->target, connection->agent, connection->serial);
 }
 
-static void hang_up(struct parting *parting)
+static void hang_up(struct close_hook *close_hook)
 {
-    struct line *line = CONTAINER_OF(parting, struct line, parting);
+    struct poll_connection *connection = CONTAINER_OF(close_hook, struct poll_connection, close_hook);
 
-    engine_post(line->engine, note_hang_up, line);
+    engine_post(connection->engine, note_hang_up, connection);
 }
 
-static struct parting *line_new(const struct exchange *exchange)
+static struct close_hook *close_hook_new(const struct exchange *exchange)
 {
     const struct polling *polling = exchange->state;
-    struct line *line = NEW(struct line);
+    struct poll_connection *connection = NEW(struct poll_connection);
 
-    *line = (struct line){{hang_up}, exchange->api->engine, .serial = polling->ticket.serial};
-    TEXT_PRINT(line->target, "%s", polling->poll.from.target);
-    TEXT_PRINT(line->agent, "%s", polling->poll.from.agent);
-    return &line->parting;
+    *connection =
+        (struct poll_connection){{hang_up}, exchange->api->engine, .serial = polling->ticket.serial};
+    TEXT_PRINT(connection->target, "%s", polling->poll.from.target);
+    TEXT_PRINT(connection->agent, "%s", polling->poll.from.agent);
+    return &connection->close_hook;
 }
 
 /* The delay is worked out at the last moment, so that the hosts that are told last start no later. */
@@ -55,7 +56,7 @@ static int send_order(struct exchange *exchange)
 {
     const struct polling *polling = exchange->state;
 
-    exchange->reply.parting = line_new(exchange);
+    exchange->reply.close_hook = close_hook_new(exchange);
     if (polling->start_us)
         json_object_set_new(polling->order, "delay_ms",
                             json_real((double)MAX(polling->start_us - clock_now_us(), 0) / 1000));
@@ -74,7 +75,7 @@ static int after_hold(struct exchange *exchange)
 {
     if (!exchange->client_gone)
         return exchange_then(exchange, AT_ENGINE, fetch_order);
-    hang_up(line_new(exchange));
+    hang_up(close_hook_new(exchange));
     return reply_no_content(exchange);
 }
 

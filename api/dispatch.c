@@ -1,4 +1,4 @@
-/* Carries an exchange from thread to thread, a step at a time. Only one thread has it at any moment. */
+/* Carries an exchange from thread to thread, a stage at a time. Only one thread has it at any moment. */
 #include "api/dispatch.h"
 
 #include "core/base/clock.h"
@@ -79,17 +79,17 @@ static void send_on(struct exchange *exchange, bool from_http)
     }
 }
 
-/* Runs the next step on this thread, and says whether another follows. */
-static bool take_step(struct exchange *exchange)
+/* Runs the next stage on this thread, and says whether another follows. */
+static bool run_stage(struct exchange *exchange)
 {
     const struct error *failure =
         exchange->place == AFTER_COMMIT ? engine_commit_failure(exchange->api->engine) : NULL;
-    step *current = TAKE(exchange->next);
+    stage *current = TAKE(exchange->next);
 
     if (failure)
         exchange->error = *failure;
     else if (current(exchange) >= 0)
-        exchange->error.code = ERROR_NONE; /* a step may have recovered from one */
+        exchange->error.code = ERROR_NONE; /* a stage may have recovered from one */
     return exchange->next != NULL;
 }
 
@@ -98,7 +98,7 @@ static void advance(void *context)
     struct exchange *exchange = context;
     const bool at_http = exchange->place == AT_HTTP || exchange->place == AFTER_WAIT;
 
-    if (take_step(exchange))
+    if (run_stage(exchange))
         send_on(exchange, at_http);
     else if (at_http)
         finish(exchange);
@@ -106,23 +106,23 @@ static void advance(void *context)
         loop_post(exchange->api->loop, finish, exchange);
 }
 
-bool exchange_run(struct exchange *exchange, enum place place, step *first)
+bool exchange_run(struct exchange *exchange, enum place place, stage *first)
 {
     exchange_then(exchange, place, first);
-    if (place == AT_HTTP && !take_step(exchange))
+    if (place == AT_HTTP && !run_stage(exchange))
         return true;
     send_on(exchange, true);
     return false;
 }
 
-int exchange_then(struct exchange *exchange, enum place place, step *next)
+int exchange_then(struct exchange *exchange, enum place place, stage *next)
 {
     exchange->place = place;
     exchange->next = next;
     return 1;
 }
 
-int exchange_wait(struct exchange *exchange, const char *topic, int64_t until_ms, step *next)
+int exchange_wait(struct exchange *exchange, const char *topic, int64_t until_ms, stage *next)
 {
     exchange->topic = topic;
     exchange->wait_until_ms = until_ms;

@@ -2,5 +2,5 @@
 
 #include "api/handler.h"
 
-/* Runs a step and those that follow it. True if that was all done here; else resume is called later. */
-bool exchange_run(struct exchange *exchange, enum place place, step *first);
+/* Runs a stage and those that follow it. True if that was all done here; else resume is called later. */
+bool exchange_run(struct exchange *exchange, enum place place, stage *first);

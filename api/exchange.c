@@ -112,7 +112,7 @@ static void release(void *context)
     json_decref(exchange->held);
     json_decref(exchange->request.path);
     json_decref(exchange->request.query);
-    free(exchange->reply.parting);
+    free(exchange->reply.close_hook);
     json_decref(exchange->reply.headers);
     json_decref(exchange->reply.shared_body);
     buffer_clear(&exchange->request.body);

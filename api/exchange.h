@@ -34,13 +34,13 @@ struct request {
 
 struct exchange;
 
-/* A step of a handler: 0 when done, -1 with the exchange's error, or the result of exchange_then(). */
-typedef int step(struct exchange *exchange);
+/* A stage of a handler: 0 when done, -1 with the exchange's error, or the result of exchange_then(). */
+typedef int stage(struct exchange *exchange);
 
 /* A call to make if the client closes the connection instead of sending another request. It is the
  * start of a block that run frees, or else the transport. */
-struct parting {
-    void (*run)(struct parting *parting);
+struct close_hook {
+    void (*run)(struct close_hook *close_hook);
 };
 
 struct reply {
@@ -49,12 +49,12 @@ struct reply {
     json_t *headers;     /* {name: value}, or NULL */
     struct buffer body;  /* for a stream, its current piece */
     json_t *shared_body; /* a string to send instead, or NULL */
-    step *next_piece;    /* set for a stream: replaces the body, and leaves it empty at the end */
+    stage *next_piece;   /* set for a stream: replaces the body, and leaves it empty at the end */
     uint64_t stream_size;
-    struct parting *parting; /* or NULL */
+    struct close_hook *close_hook; /* or NULL */
 };
 
-/* Where a step runs. */
+/* Where a stage runs. */
 enum place {
     AT_HTTP,
     AT_ENGINE,
@@ -83,7 +83,7 @@ struct exchange {
     json_t *held; /* values to release at the end */
     size_t *counter;
 
-    step *next;
+    stage *next;
     enum place place;
     size_t counted_bytes;
     const char *topic;

@@ -31,18 +31,18 @@ struct api {
     } cache[CACHED_TRACES];
 };
 
-/* Has the handler go on with another step. Return its result. */
-int exchange_then(struct exchange *exchange, enum place place, step *next);
+/* Has the handler go on with another stage. Return its result. */
+int exchange_then(struct exchange *exchange, enum place place, stage *next);
 
 /* The same, once the engine announces the topic, the time is up, the client has gone or the service
- * closes. From AT_HTTP or AT_ENGINE, no announcement after this step can be missed. */
-int exchange_wait(struct exchange *exchange, const char *topic, int64_t until_ms, step *next);
+ * closes. From AT_HTTP or AT_ENGINE, no announcement after this stage can be missed. */
+int exchange_wait(struct exchange *exchange, const char *topic, int64_t until_ms, stage *next);
 
 /* Whether there is any point in waiting until then, and room for it. AT_HTTP. */
 bool exchange_may_wait(const struct exchange *exchange, int64_t until_ms);
 void exchanges_wake(struct api *api, const char *topic);
 
-/* Zeroed state for the steps to share. clear, which may be NULL, releases what it holds. */
+/* Zeroed state for the stages to share. clear, which may be NULL, releases what it holds. */
 void *exchange_state_new(struct exchange *exchange, size_t size, callback *clear);
 
 /* Keeps a value until the exchange ends, and returns it. */

@@ -60,7 +60,7 @@ int api_trace_compare(struct exchange *exchange)
 
 struct transfer {
     struct trace *trace;
-    struct source *source;
+    struct input *input;
     uint64_t offset, left;
     struct xplanes xplanes;
     struct perfetto *perfetto;
@@ -75,11 +75,11 @@ static void transfer_clear(void *context)
         memory_trim();
     }
     xplanes_clear(&transfer->xplanes);
-    source_free(transfer->source);
+    input_free(transfer->input);
     trace_free(transfer->trace);
 }
 
-static int begin_transfer(struct exchange *exchange, step *open)
+static int begin_transfer(struct exchange *exchange, stage *open)
 {
     struct transfer *transfer = exchange_state_new(exchange, sizeof *transfer, transfer_clear);
 
@@ -101,7 +101,7 @@ static int check_readable(const struct engine_config *config, const struct trace
 }
 
 static void reply_stream(struct exchange *exchange, const char *content_type, const char *name, uint64_t size,
-                         step *next_piece)
+                         stage *next_piece)
 {
     AUTO_FREE char *escaped = text_url_escape(name);
 
@@ -117,8 +117,8 @@ static int read_file_piece(struct exchange *exchange)
     struct transfer *transfer = exchange->state;
     const size_t size = MIN(transfer->left, PIECE_BYTES);
 
-    if (transfer->source->read(transfer->source, transfer->offset, buffer_extend(&exchange->reply.body, size),
-                               size, &exchange->error) < 0)
+    if (transfer->input->read(transfer->input, transfer->offset, buffer_extend(&exchange->reply.body, size),
+                              size, &exchange->error) < 0)
         return -1;
     transfer->offset += size;
     transfer->left -= size;
@@ -136,10 +136,10 @@ static int open_file(struct exchange *exchange)
         return FAIL(&exchange->error, ERROR_NOT_FOUND,
                     "trace %s has no file \"%.200s\"; output.files lists them", trace->id, name);
     if (check_readable(config, trace, &exchange->error) < 0 ||
-        files_open(config->files, trace->location, name, &transfer->source, &exchange->error) < 0)
+        files_open(config->files, trace->location, name, &transfer->input, &exchange->error) < 0)
         return -1;
 
-    const uint64_t size = transfer->source->size;
+    const uint64_t size = transfer->input->size;
     const enum range_kind range =
         range_parse(exchange->request.headers.range, size, &transfer->offset, &transfer->left);
 

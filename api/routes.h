@@ -8,13 +8,13 @@
 
 struct route {
     const char *method, *path; /* NULL ends the table */
-    step *run;
+    stage *run;
     enum access access; /* the least that will do */
-    enum place place;   /* of the first step */
+    enum place place;   /* of the first stage */
     const struct field *query;
     bool any_query;      /* the handler checks the query, or ignores it */
     uint64_t most_bytes; /* in the body, if not the usual */
-    step *take_piece;    /* makes the body an upload, handed over in pieces; run takes the last */
+    stage *take_piece;   /* makes the body an upload, handed over in pieces; run takes the last */
 };
 
 extern const struct route routes[];
@@ -28,21 +28,21 @@ int routes_refuse(struct exchange *exchange);
 
 /* traces.c */
 extern const struct field create_query[], wait_query[];
-step api_trace_create, api_trace_get, api_trace_stop, api_trace_cancel, api_trace_delete, api_profiling;
+stage api_trace_create, api_trace_get, api_trace_stop, api_trace_cancel, api_trace_delete, api_profiling;
 
 /* history.c */
 extern const struct field history_query[];
-step api_trace_list;
+stage api_trace_list;
 
 /* results.c */
 extern const struct field compare_query[];
-step api_trace_file, api_trace_summary, api_trace_compare, api_trace_perfetto;
+stage api_trace_file, api_trace_summary, api_trace_compare, api_trace_perfetto;
 
-/* service.c */
-step api_asset, api_openapi, api_targets, api_metrics, api_healthz, api_readyz;
+/* status.c */
+stage api_asset, api_openapi, api_targets, api_metrics, api_healthz, api_readyz;
 
 /* hooks.c and rules.c */
-step api_alertmanager, api_rule_create, api_rule_list, api_rule_delete;
+stage api_alertmanager, api_rule_create, api_rule_list, api_rule_delete;
 
 /* agent.c and upload.c */
-step api_agent_poll, api_agent_report, api_upload_piece, api_upload_finish;
+stage api_agent_poll, api_agent_report, api_upload_piece, api_upload_finish;

@@ -31,32 +31,32 @@ const struct field wait_query[] = {
     {0},
 };
 
-struct visit {
+struct watch_state {
     struct submission submission;
     struct receipt receipt;
     const char *id;
     int status;
     int64_t wait_until_ms; /* or 0 */
-    step *answer;          /* once the wait is over */
+    stage *answer;         /* once the wait is over */
     const struct cached_trace *seen;
 };
 
 static int answer_with_trace(struct exchange *exchange)
 {
-    const struct visit *visit = exchange->state;
+    const struct watch_state *state = exchange->state;
 
-    return reply_shared_json(exchange, visit->status, visit->seen->text);
+    return reply_shared_json(exchange, state->status, state->seen->text);
 }
 
 static int watch(struct exchange *exchange)
 {
-    struct visit *visit = exchange->state;
+    struct watch_state *state = exchange->state;
 
-    if (document_look_up(exchange->api, visit->id, &visit->seen, &exchange->error) < 0)
+    if (document_look_up(exchange->api, state->id, &state->seen, &exchange->error) < 0)
         return -1;
-    if (!trace_state_ended(visit->seen->state) && exchange_may_wait(exchange, visit->wait_until_ms))
-        return exchange_wait(exchange, visit->id, visit->wait_until_ms, watch);
-    return visit->answer(exchange);
+    if (!trace_state_ended(state->seen->state) && exchange_may_wait(exchange, state->wait_until_ms))
+        return exchange_wait(exchange, state->id, state->wait_until_ms, watch);
+    return state->answer(exchange);
 }
 
 static int return_to_watch(struct exchange *exchange)
@@ -64,27 +64,27 @@ static int return_to_watch(struct exchange *exchange)
     return exchange_then(exchange, AT_HTTP, watch);
 }
 
-static struct visit *visit_new(struct exchange *exchange)
+static struct watch_state *watch_state_new(struct exchange *exchange)
 {
-    struct visit *visit = exchange_state_new(exchange, sizeof *visit, NULL);
+    struct watch_state *state = exchange_state_new(exchange, sizeof *state, NULL);
     const double wait = json_get_number(exchange->request.query, "wait");
 
-    visit->id = exchange->request.params[0];
-    visit->status = 200;
-    visit->wait_until_ms = wait > 0 ? clock_now_ms() + (int64_t)(wait * SECOND_MS) + 1 : 0;
-    visit->answer = answer_with_trace;
-    return visit;
+    state->id = exchange->request.params[0];
+    state->status = 200;
+    state->wait_until_ms = wait > 0 ? clock_now_ms() + (int64_t)(wait * SECOND_MS) + 1 : 0;
+    state->answer = answer_with_trace;
+    return state;
 }
 
 int api_trace_get(struct exchange *exchange)
 {
-    visit_new(exchange);
+    watch_state_new(exchange);
     return watch(exchange);
 }
 
 static int control(struct exchange *exchange, enum trace_event event)
 {
-    if (traces_control(exchange->api->engine, visit_new(exchange)->id, event, &exchange->error) < 0)
+    if (traces_control(exchange->api->engine, watch_state_new(exchange)->id, event, &exchange->error) < 0)
         return -1;
     return exchange_then(exchange, AFTER_COMMIT, return_to_watch);
 }
@@ -101,10 +101,10 @@ int api_trace_cancel(struct exchange *exchange)
 
 static int preview(struct exchange *exchange)
 {
-    const struct visit *visit = exchange->state;
+    const struct watch_state *state = exchange->state;
     AUTO_TRACE struct trace *trace = NULL;
 
-    if (traces_preview(exchange->api->engine, &visit->submission, &trace, &exchange->error) < 0)
+    if (traces_preview(exchange->api->engine, &state->submission, &trace, &exchange->error) < 0)
         return -1;
     return reply_take_json(exchange, 200,
                            json_pack("{sO sO sO?}", "options", trace->options, "warnings", trace->warnings,
@@ -113,20 +113,20 @@ static int preview(struct exchange *exchange)
 
 static int accepted(struct exchange *exchange)
 {
-    struct visit *visit = exchange->state;
+    struct watch_state *state = exchange->state;
 
-    visit->id = visit->receipt.id;
-    visit->status = visit->receipt.repeated ? 200 : 201;
-    reply_header(exchange, "Location", "/traces/%s", visit->id);
+    state->id = state->receipt.id;
+    state->status = state->receipt.repeated ? 200 : 201;
+    reply_header(exchange, "Location", "/traces/%s", state->id);
     return return_to_watch(exchange);
 }
 
 static int submit(struct exchange *exchange)
 {
-    struct visit *visit = exchange->state;
-    const struct receipt *receipt = &visit->receipt;
+    struct watch_state *state = exchange->state;
+    const struct receipt *receipt = &state->receipt;
     const int result =
-        traces_submit(exchange->api->engine, &visit->submission, &visit->receipt, &exchange->error);
+        traces_submit(exchange->api->engine, &state->submission, &state->receipt, &exchange->error);
 
     /* The trace keeps what it needs, and there may be thousands who wait. */
     json_decref(TAKE(exchange->held));
@@ -141,7 +141,7 @@ static int submit(struct exchange *exchange)
 
 static int look_for_folder(struct exchange *exchange)
 {
-    struct submission *submission = &((struct visit *)exchange->state)->submission;
+    struct submission *submission = &((struct watch_state *)exchange->state)->submission;
 
     submission->folder_exists = request_folder_exists(&exchange->api->engine_config, submission->request);
     return exchange_then(exchange, AT_ENGINE, submit);
@@ -171,7 +171,7 @@ static int send_submission(struct exchange *exchange, const json_t *request)
 
 int api_trace_create(struct exchange *exchange)
 {
-    struct submission *submission = &visit_new(exchange)->submission;
+    struct submission *submission = &watch_state_new(exchange)->submission;
 
     if (read_submission(exchange, submission) < 0)
         return -1;
@@ -183,31 +183,31 @@ int api_trace_create(struct exchange *exchange)
 /* pathwaysutils' client looks only at the status, so anything short of success must be an error. */
 static int answer_as_pathwaysutils(struct exchange *exchange)
 {
-    const struct visit *visit = exchange->state;
-    json_auto_t *trace = json_loads(json_string_value(visit->seen->text), 0, NULL);
+    const struct watch_state *state = exchange->state;
+    json_auto_t *trace = json_loads(json_string_value(state->seen->text), 0, NULL);
 
-    if (visit->seen->state == TRACE_SUCCEEDED)
+    if (state->seen->state == TRACE_SUCCEEDED)
         return reply_take_json(exchange, 200, json_pack("{ss}", "response", "profiling completed"));
-    if (visit->seen->state == TRACE_FAILED)
+    if (state->seen->state == TRACE_FAILED)
         error_from_json(&exchange->error, json_object_get(trace, "error"));
     else
-        error_set(&exchange->error, ERROR_WRONG_STATE, "trace %s is %s", visit->id,
-                  trace_state_name(visit->seen->state));
-    return reply_problem(exchange, 500, json_pack("{ss}", "trace", visit->id));
+        error_set(&exchange->error, ERROR_WRONG_STATE, "trace %s is %s", state->id,
+                  trace_state_name(state->seen->state));
+    return reply_problem(exchange, 500, json_pack("{ss}", "trace", state->id));
 }
 
 int api_profiling(struct exchange *exchange)
 {
-    struct visit *visit = visit_new(exchange);
+    struct watch_state *state = watch_state_new(exchange);
 
-    if (read_submission(exchange, &visit->submission) < 0)
+    if (read_submission(exchange, &state->submission) < 0)
         return -1;
-    if (options_view(visit->submission.request).duration_ms == 0)
+    if (options_view(state->submission.request).duration_ms == 0)
         return FAIL(&exchange->error, ERROR_INVALID_REQUEST,
                     "duration_ms must be over 0 here; for an open end use POST /traces");
-    visit->wait_until_ms = clock_now_ms() + WAIT_FOR_EVER_SECONDS * SECOND_MS;
-    visit->answer = answer_as_pathwaysutils;
-    return send_submission(exchange, visit->submission.request);
+    state->wait_until_ms = clock_now_ms() + WAIT_FOR_EVER_SECONDS * SECOND_MS;
+    state->answer = answer_as_pathwaysutils;
+    return send_submission(exchange, state->submission.request);
 }
 
 static int forget(struct exchange *exchange)

@@ -15,15 +15,15 @@ void window_clear(struct window *window)
 
 int window_move(struct window *window, struct extent wanted, struct error *error)
 {
-    struct source *source = window->source;
+    struct input *input = window->input;
     const bool skipped = wanted.at >= window->held.end + WINDOW_SIZE;
     const uint64_t ahead = skipped ? MAX(GLANCE_SIZE, wanted.end - wanted.at) : WINDOW_SIZE;
-    const size_t size = MIN(ahead, source->size - wanted.at);
+    const size_t size = MIN(ahead, input->size - wanted.at);
 
     if (!window->data)
-        window->data = memory_resize(NULL, MIN(WINDOW_SIZE, source->size), 1);
+        window->data = memory_resize(NULL, MIN(WINDOW_SIZE, input->size), 1);
     window->held = (struct extent){0};
-    if (size > 0 && source->read(source, wanted.at, window->data, size, error) < 0)
+    if (size > 0 && input->read(input, wanted.at, window->data, size, error) < 0)
         return -1;
     window->held = (struct extent){wanted.at, wanted.at + size};
     return 0;
@@ -37,7 +37,7 @@ void window_fail_mangled(uint64_t offset, struct error *error)
 
 void window_fail_field(const struct window *window, struct extent message, bool ran_out, struct error *error)
 {
-    if (!ran_out || message.end < window->source->size)
+    if (!ran_out || message.end < window->input->size)
         window_fail_mangled(message.at, error);
     else
         error_set(error, ERROR_CORRUPT_TRACE,

@@ -1,4 +1,4 @@
-/* A moving view of a source, for protobuf messages that are too large to hold. A read from a bucket is
+/* A moving view of an input, for protobuf messages that are too large to hold. A read from a bucket is
  * an HTTP request, so reads are few and large. */
 #pragma once
 
@@ -7,14 +7,14 @@
 
 #define WINDOW_SIZE ((size_t)4 << 20)
 
-/* A stretch of the source that is yet to be decoded. */
+/* A stretch of the input that is yet to be decoded. */
 struct extent {
     uint64_t at, end;
 };
 
-/* Starts as {source}. */
+/* Starts as {input}. */
 struct window {
-    struct source *source;
+    struct input *input;
     struct extent held;
     uint8_t *data;
 };

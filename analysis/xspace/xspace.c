@@ -84,11 +84,11 @@ void xplane_host_name(const char *file_name, char out[NAME_SIZE])
 
 int xspace_open(const struct xplane_files *files, size_t index, struct xspace **out, struct error *error)
 {
-    AUTO_SOURCE struct source *source = NULL;
+    AUTO_INPUT struct input *input = NULL;
 
-    if (files->open(files->context, index, &source, error) < 0)
+    if (files->open(files->context, index, &input, error) < 0)
         return -1;
-    if (source->size == 0)
+    if (input->size == 0)
         return FAIL_HINT(error, ERROR_EMPTY_TRACE,
                          "The profiler writes 0 bytes when a trace is over 2 GB. Trace less: shorten "
                          "duration_ms, or lower host_tracer_level and python_tracer_level.",
@@ -96,8 +96,8 @@ int xspace_open(const struct xplane_files *files, size_t index, struct xspace **
 
     struct xspace *space = NEW(struct xspace);
 
-    space->size = space->planes.end = source->size;
-    space->window.source = TAKE(source);
+    space->size = space->planes.end = input->size;
+    space->window.input = TAKE(input);
     *out = space;
     return 0;
 }
@@ -108,7 +108,7 @@ void xspace_free(struct xspace *space)
         return;
     names_clear(&space->plane.event_names);
     names_clear(&space->plane.stat_names);
-    source_free(space->window.source);
+    input_free(space->window.input);
     window_clear(&space->window);
     free(space);
 }

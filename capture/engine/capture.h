@@ -47,7 +47,7 @@ void capture_succeed(struct capture *capture);
 void capture_fail(struct capture *capture, const struct error *error);
 
 /* Tells the driver what we now want, which can only grow more urgent. */
-void capture_wish(struct capture *capture, enum wish wish);
+void capture_order(struct capture *capture, enum order order);
 
 /* What drivers report. An ended trace no longer changes; the last says that the driver is done. */
 void capture_on_host(struct capture *capture, const char *name, enum trace_state state,

@@ -191,7 +191,7 @@ void captures_interrupt(struct engine *engine)
         /* An agent keeps its result for the next process. */
         if (is_ours_and_running(capture) && capture->target->address) {
             capture_fail(capture, &error);
-            capture_wish(capture, WISH_LET_GO);
+            capture_order(capture, ORDER_ABANDON);
         }
     }
 }

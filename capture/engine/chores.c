@@ -12,7 +12,7 @@ struct chore {
     struct files *files;
     const struct plan *plan;
     struct evidence evidence;
-    struct findings findings;
+    struct outcome outcome;
 };
 
 static struct chore *chore_new(struct capture *capture)
@@ -20,7 +20,7 @@ static struct chore *chore_new(struct capture *capture)
     struct chore *chore = NEW(struct chore);
 
     *chore = (struct chore){capture, capture->engine->config.files, &capture->session.plan};
-    chore->findings.warnings = json_array();
+    chore->outcome.warnings = json_array();
     return chore;
 }
 
@@ -30,11 +30,11 @@ static void chore_finish(struct chore *chore)
     size_t index;
     json_t *warning;
 
-    json_array_foreach(chore->findings.warnings, index, warning) {
+    json_array_foreach(chore->outcome.warnings, index, warning) {
         capture_on_warning(chore->capture, json_get_text(warning, "code"), json_get_text(warning, "message"));
     }
     evidence_clear(&chore->evidence);
-    findings_clear(&chore->findings);
+    outcome_clear(&chore->outcome);
     free(chore);
 }
 
@@ -42,8 +42,8 @@ static void prepare(void *context)
 {
     struct chore *chore = context;
 
-    prepare_location(chore->files, chore->plan, chore->findings.warnings, &chore->evidence.folders_before,
-                     &chore->findings.error);
+    prepare_location(chore->files, chore->plan, chore->outcome.warnings, &chore->evidence.folders_before,
+                     &chore->outcome.error);
 }
 
 static void after_prepare(void *context)
@@ -51,7 +51,7 @@ static void after_prepare(void *context)
     struct chore *chore = context;
     struct capture *capture = chore->capture;
     struct trace *trace = capture->trace;
-    const struct error error = chore->findings.error;
+    const struct error error = chore->outcome.error;
 
     capture->folders_before = TAKE(chore->evidence.folders_before);
     chore_finish(chore);
@@ -72,31 +72,31 @@ void capture_launch(struct capture *capture)
 {
     plan_make(capture);
     capture->phase = PHASE_PREPARING;
-    engine_errand(capture->engine, prepare, after_prepare, chore_new(capture));
+    engine_work(capture->engine, prepare, after_prepare, chore_new(capture));
 }
 
 static void verify(void *context)
 {
     struct chore *chore = context;
 
-    verify_trace(chore->files, chore->plan, &chore->evidence, &chore->findings);
+    verify_trace(chore->files, chore->plan, &chore->evidence, &chore->outcome);
 }
 
-static void apply_findings(struct capture *capture, struct findings *findings)
+static void apply_outcome(struct capture *capture, struct outcome *outcome)
 {
     struct trace *trace = capture->trace;
     size_t index;
     json_t *worker;
 
     free(trace->location);
-    trace->location = TAKE(findings->location);
+    trace->location = TAKE(outcome->location);
     json_decref(trace->files);
-    trace->files = TAKE(findings->files);
-    capture->digest = TAKE(findings->digest);
+    trace->files = TAKE(outcome->files);
+    capture->digest = TAKE(outcome->digest);
     trace->verified = capture->digest != NULL;
-    if (json_array_size(findings->workers) > 0)
+    if (json_array_size(outcome->workers) > 0)
         json_array_clear(trace->hosts);
-    json_array_foreach(findings->workers, index, worker) {
+    json_array_foreach(outcome->workers, index, worker) {
         trace_set_host(trace, json_string_value(worker), TRACE_SUCCEEDED, NULL);
     }
 }
@@ -105,10 +105,10 @@ static void after_verify(void *context)
 {
     struct chore *chore = context;
     struct capture *capture = chore->capture;
-    const struct error error = chore->findings.error;
+    const struct error error = chore->outcome.error;
 
     if (!capture_has_ended(capture))
-        apply_findings(capture, &chore->findings);
+        apply_outcome(capture, &chore->outcome);
     chore_finish(chore);
     if (error.code)
         capture_fail(capture, &error);
@@ -130,5 +130,5 @@ void capture_verify(struct capture *capture)
         .allow_list = trace->source == SOURCE_JOB ? capture->engine->config.allow_list : NULL,
     };
     capture->phase = PHASE_VERIFYING;
-    engine_errand(capture->engine, verify, after_verify, chore);
+    engine_work(capture->engine, verify, after_verify, chore);
 }

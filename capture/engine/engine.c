@@ -15,35 +15,35 @@ enum {
     LAST_WORDS_MS = 1500, /* for the drivers to let go of the jobs */
 };
 
-struct errand {
+struct work {
     struct engine *engine;
     callback *work, *done;
     void *context;
 };
 
-static void finish_errand(void *context)
+static void finish_work(void *context)
 {
-    AUTO_FREE struct errand *errand = context;
+    AUTO_FREE struct work *work = context;
 
-    errand->engine->errands--;
-    errand->done(errand->context);
+    work->engine->works--;
+    work->done(work->context);
 }
 
-static void run_errand(void *context)
+static void run_work(void *context)
 {
-    struct errand *errand = context;
+    struct work *work = context;
 
-    errand->work(errand->context);
-    loop_post(errand->engine->loop, finish_errand, errand);
+    work->work(work->context);
+    loop_post(work->engine->loop, finish_work, work);
 }
 
-void engine_errand(struct engine *engine, callback *work, callback *done, void *context)
+void engine_work(struct engine *engine, callback *work, callback *done, void *context)
 {
-    struct errand *errand = NEW(struct errand);
+    struct work *item = NEW(struct work);
 
-    *errand = (struct errand){engine, work, done, context};
-    engine->errands++;
-    pool_run(engine->pool, run_errand, errand);
+    *item = (struct work){engine, work, done, context};
+    engine->works++;
+    pool_run(engine->pool, run_work, item);
 }
 
 /* Any write will do to learn whether the database works again. */
@@ -102,7 +102,7 @@ static void *run(void *context)
 
     while (!engine->leaving) {
         commit(engine);
-        if (engine->winding_down && engine->errands == 0 && !has_more_to_commit(engine) &&
+        if (engine->winding_down && engine->works == 0 && !has_more_to_commit(engine) &&
             !captures_running(engine))
             engine->down = true;
         loop_turn(engine->loop, has_more_to_commit(engine) ? 0 : -1);
@@ -209,7 +209,7 @@ bool engine_free(struct engine *engine)
         loop_post(engine->loop, leave, engine);
         pthread_join(engine->thread, NULL);
     }
-    if (engine->errands > 0)
+    if (engine->works > 0)
         return false;
     pool_free(engine->pool);
     rules_free(engine);

@@ -40,18 +40,18 @@ void capture_fail(struct capture *capture, const struct error *error)
     end(capture, ON_ERROR);
 }
 
-void capture_wish(struct capture *capture, enum wish wish)
+void capture_order(struct capture *capture, enum order order)
 {
-    if (wish <= capture->session.wish)
+    if (order <= capture->session.order)
         return;
-    capture->session.wish = wish;
-    if (capture->phase == PHASE_DRIVING && capture->driver->pass_wish)
-        capture->driver->pass_wish(capture);
+    capture->session.order = order;
+    if (capture->phase == PHASE_DRIVING && capture->driver->pass_order)
+        capture->driver->pass_order(capture);
 }
 
 static void expire(void *context)
 {
-    capture_wish(context, WISH_LET_GO);
+    capture_order(context, ORDER_ABANDON);
 }
 
 static void set_deadline(struct capture *capture, int64_t remaining_ms)
@@ -82,7 +82,7 @@ void capture_stop(struct capture *capture)
     }
     plan_note_stop(capture);
     begin_collecting(capture);
-    capture_wish(capture, WISH_STOP);
+    capture_order(capture, ORDER_STOP);
 }
 
 void capture_cancel(struct capture *capture)
@@ -90,7 +90,7 @@ void capture_cancel(struct capture *capture)
     if (capture_has_ended(capture))
         return;
     end(capture, ON_CANCEL);
-    capture_wish(capture, WISH_CANCEL);
+    capture_order(capture, ORDER_CANCEL);
 }
 
 void capture_begin(struct capture *capture)
@@ -124,7 +124,7 @@ void capture_follow(struct capture *capture, int64_t remaining_ms)
     capture->phase = PHASE_DRIVING;
     capture->job_started = true;
     if (capture->trace->state == TRACE_COLLECTING)
-        capture->session.wish = WISH_STOP;
+        capture->session.order = ORDER_STOP;
     set_deadline(capture, remaining_ms);
 }
 

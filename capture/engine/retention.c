@@ -63,7 +63,7 @@ static void start_removal(struct engine *engine, const char *folder, const json_
 
     *removal = (struct removal){engine, text_copy(folder), json_deep_copy(files), trace, verdict};
     engine->pruning |= verdict != KEEP;
-    engine_errand(engine, remove_files, after_removal, removal);
+    engine_work(engine, remove_files, after_removal, removal);
 }
 
 void retention_discard(struct engine *engine, const char *folder, const json_t *files)

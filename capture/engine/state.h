@@ -87,7 +87,7 @@ struct engine {
     struct captures captures, changes;
     void *captures_by_id; /* a tsearch() tree */
     size_t live_counts[TRACE_STATE_COUNT];
-    size_t errands; /* work that was given to the pool and has not come back */
+    size_t works; /* work that was given to the pool and has not come back */
     TAILQ_HEAD(, rule) rules;
     bool rules_changed, pruning;
     struct {
@@ -106,4 +106,4 @@ struct engine {
 };
 
 /* Runs work on another thread, then done on the engine's. */
-void engine_errand(struct engine *engine, callback *work, callback *done, void *context);
+void engine_work(struct engine *engine, callback *work, callback *done, void *context);

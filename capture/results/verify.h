@@ -14,7 +14,7 @@ struct evidence {
     const struct allow_list *allow_list; /* set if the job chose the location, which must then pass it */
 };
 
-struct findings {
+struct outcome {
     struct error error;
     json_t *warnings; /* given by the caller */
     char *location;
@@ -25,7 +25,7 @@ struct findings {
 
 /* It blocks. */
 void verify_trace(struct files *files, const struct plan *plan, const struct evidence *evidence,
-                  struct findings *findings);
+                  struct outcome *outcome);
 
 void evidence_clear(struct evidence *evidence);
-void findings_clear(struct findings *findings);
+void outcome_clear(struct outcome *outcome);

@@ -4,7 +4,7 @@
 
 #include "core/base/text.h"
 
-static int open_file(void *context, size_t index, struct source **out, struct error *error)
+static int open_file(void *context, size_t index, struct input **out, struct error *error)
 {
     const struct xplanes *xplanes = context;
 

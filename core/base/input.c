@@ -6,19 +6,19 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-struct file_source {
-    struct source source;
+struct file_input {
+    struct input input;
     int descriptor;
 };
 
-struct memory_source {
-    struct source source;
+struct memory_input {
+    struct input input;
     const char *data;
 };
 
-static int file_read(struct source *source, uint64_t offset, void *out, size_t size, struct error *error)
+static int file_read(struct input *input, uint64_t offset, void *out, size_t size, struct error *error)
 {
-    const struct file_source *file = (struct file_source *)source;
+    const struct file_input *file = (struct file_input *)input;
 
     for (size_t done = 0; done < size;) {
         const ssize_t got = pread(file->descriptor, (char *)out + done, size - done, (off_t)(offset + done));
@@ -32,13 +32,13 @@ static int file_read(struct source *source, uint64_t offset, void *out, size_t s
     return 0;
 }
 
-static void file_free(struct source *source)
+static void file_free(struct input *input)
 {
-    close(((struct file_source *)source)->descriptor);
-    free(source);
+    close(((struct file_input *)input)->descriptor);
+    free(input);
 }
 
-int source_from_descriptor(int descriptor, struct source **out, struct error *error)
+int input_from_descriptor(int descriptor, struct input **out, struct error *error)
 {
     struct stat status;
 
@@ -47,40 +47,40 @@ int source_from_descriptor(int descriptor, struct source **out, struct error *er
         return FAIL(error, ERROR_STORAGE, "not a regular file");
     }
 
-    struct file_source *file = NEW(struct file_source);
+    struct file_input *file = NEW(struct file_input);
 
-    *file = (struct file_source){{(uint64_t)status.st_size, file_read, file_free}, descriptor};
-    *out = &file->source;
+    *file = (struct file_input){{(uint64_t)status.st_size, file_read, file_free}, descriptor};
+    *out = &file->input;
     return 0;
 }
 
-static int memory_read(struct source *source, uint64_t offset, void *out, size_t size, struct error *error)
+static int memory_read(struct input *input, uint64_t offset, void *out, size_t size, struct error *error)
 {
     (void)error;
-    memcpy(out, ((struct memory_source *)source)->data + offset, size);
+    memcpy(out, ((struct memory_input *)input)->data + offset, size);
     return 0;
 }
 
-static void memory_free(struct source *source)
+static void memory_free(struct input *input)
 {
-    free(source);
+    free(input);
 }
 
-struct source *source_from_memory(const void *data, size_t size)
+struct input *input_from_memory(const void *data, size_t size)
 {
-    struct memory_source *memory = NEW(struct memory_source);
+    struct memory_input *memory = NEW(struct memory_input);
 
-    *memory = (struct memory_source){{size, memory_read, memory_free}, data};
-    return &memory->source;
+    *memory = (struct memory_input){{size, memory_read, memory_free}, data};
+    return &memory->input;
 }
 
-void source_free(struct source *source)
+void input_free(struct input *input)
 {
-    if (source)
-        source->free(source);
+    if (input)
+        input->free(input);
 }
 
-void source_release(struct source **source)
+void input_release(struct input **input)
 {
-    source_free(*source);
+    input_free(*input);
 }

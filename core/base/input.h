@@ -1,5 +1,5 @@
 /* Bytes that can be read at any offset: a local file, an object in a bucket, or memory. One thread
- * uses a source at a time. */
+ * uses an input at a time. */
 #pragma once
 
 #include <stddef.h>
@@ -8,20 +8,20 @@
 #include "core/base/error.h"
 #include "core/base/memory.h"
 
-struct source {
+struct input {
     uint64_t size;
-    /* Reads exactly size bytes, which lie within the source, or fails with ERROR_STORAGE. */
-    int (*read)(struct source *source, uint64_t offset, void *out, size_t size, struct error *error);
-    void (*free)(struct source *source);
+    /* Reads exactly size bytes, which lie within the input, or fails with ERROR_STORAGE. */
+    int (*read)(struct input *input, uint64_t offset, void *out, size_t size, struct error *error);
+    void (*free)(struct input *input);
 };
 
-#define AUTO_SOURCE AUTO(source_release)
+#define AUTO_INPUT AUTO(input_release)
 
 /* Takes the descriptor, also on failure. It must be a regular file's. */
-int source_from_descriptor(int descriptor, struct source **out, struct error *error);
+int input_from_descriptor(int descriptor, struct input **out, struct error *error);
 
-/* The bytes must outlive the source. */
-struct source *source_from_memory(const void *data, size_t size);
+/* The bytes must outlive the input. */
+struct input *input_from_memory(const void *data, size_t size);
 
-void source_free(struct source *source);
-void source_release(struct source **source);
+void input_free(struct input *input);
+void input_release(struct input **input);

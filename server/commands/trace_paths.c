@@ -141,7 +141,7 @@ static int add_argument(struct trace_paths *paths, const char *argument, struct 
     return 0;
 }
 
-static int open_path(void *context, size_t index, struct source **out, struct error *error)
+static int open_path(void *context, size_t index, struct input **out, struct error *error)
 {
     const struct trace_paths *paths = context;
     /* Without O_NONBLOCK a named pipe would hang us before it could be refused. */
@@ -149,7 +149,7 @@ static int open_path(void *context, size_t index, struct source **out, struct er
 
     if (descriptor < 0)
         return FAIL(error, ERROR_INVALID_REQUEST, "cannot open it: %s", strerror(errno));
-    return source_from_descriptor(descriptor, out, error);
+    return input_from_descriptor(descriptor, out, error);
 }
 
 int trace_paths_find(int count, char *const *arguments, struct trace_paths **out, struct error *error)

@@ -16,7 +16,7 @@ void clients_init(struct clients *clients, struct loop *loop, size_t most)
 /* libmicrohttpd sees the socket end, and closes it. */
 static void cut_off(struct client *client)
 {
-    free(TAKE(client->parting));
+    free(TAKE(client->close_hook));
     shutdown(client->socket, SHUT_RDWR);
     client_await(client, 0);
 }
@@ -81,8 +81,8 @@ void client_check_hang_up(const struct client *client)
 
 void client_free(struct client *client)
 {
-    if (client->parting)
-        client->parting->run(client->parting);
+    if (client->close_hook)
+        client->close_hook->run(client->close_hook);
     client_end_request(client);
     client_await(client, 0);
     if (--client->clients->count == 0)

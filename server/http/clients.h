@@ -18,7 +18,7 @@ struct client {
     int64_t deadline_ms; /* 0 while we are the ones at work */
     TAILQ_ENTRY(client) link;
 
-    struct parting *parting; /* left by the last reply */
+    struct close_hook *close_hook; /* left by the last reply */
 
     /* The current request. */
     char *target, *basic_password;
@@ -51,5 +51,5 @@ void client_end_request(struct client *client);
 /* libmicrohttpd misses a hang-up that arrives together with data. This makes it look again. */
 void client_check_hang_up(const struct client *client);
 
-/* Sets the connection aside until the exchange has finished its step. */
+/* Sets the connection aside until the exchange has finished its stage. */
 void client_suspend(struct client *client);

@@ -63,7 +63,7 @@ static void *on_request_line(void *context, const char *target, struct MHD_Conne
 
     (void)context;
     client_end_request(client);
-    free(TAKE(client->parting));
+    free(TAKE(client->close_hook));
     client->target = text_copy(target ? target : "");
     client_await(client, REQUEST_MS);
     return client;
@@ -174,7 +174,7 @@ static enum MHD_Result send_reply(struct client *client)
 
     exchange_seal(client->exchange);
     if (client->keeps_alive) /* or its closing would mean nothing */
-        client->parting = TAKE(client->exchange->reply.parting);
+        client->close_hook = TAKE(client->exchange->reply.close_hook);
 
     struct MHD_Response *response = make_response(client, reply);
 

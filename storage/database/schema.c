@@ -1,4 +1,4 @@
-/* The schema, as the steps that lead to it. A released step is never edited: add another. */
+/* The schema, as the migrations that lead to it. A released migration is never edited: add another. */
 #include <inttypes.h>
 
 #include "storage/database/database.h"
@@ -80,7 +80,7 @@ int schema_check(struct store *store, struct error *error)
     return 0;
 }
 
-/* All steps or none. It writes even when there is no step, to find a read-only database at once. */
+/* All migrations or none. It writes even when there is no migration, to find a read-only database at once. */
 int schema_migrate(struct store *store, struct error *error)
 {
     AUTO_BUFFER struct buffer script = {0};
@@ -89,8 +89,8 @@ int schema_migrate(struct store *store, struct error *error)
     if (read_version(store, &version, error) < 0)
         return -1;
     buffer_print(&script, "BEGIN IMMEDIATE;");
-    for (size_t step = (size_t)version; step < COUNT(migrations); step++)
-        buffer_print(&script, "%s", migrations[step]);
+    for (size_t migration = (size_t)version; migration < COUNT(migrations); migration++)
+        buffer_print(&script, "%s", migrations[migration]);
     buffer_print(&script, "PRAGMA application_id = %d; PRAGMA user_version = %zu; COMMIT", APPLICATION_ID,
                  COUNT(migrations));
     return database_script(store, script.data, error);

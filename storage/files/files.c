@@ -64,7 +64,7 @@ int files_exist(struct files *files, const char *folder, struct error *error)
     return json_array_size(listing.files) + json_object_size(listing.folders) > 0;
 }
 
-int files_open(struct files *files, const char *folder, const char *name, struct source **out,
+int files_open(struct files *files, const char *folder, const char *name, struct input **out,
                struct error *error)
 {
     if (!location_in_bucket(folder))

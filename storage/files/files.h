@@ -32,5 +32,5 @@ int files_list(struct files *files, const char *folder, struct listing *out, str
 int files_exist(struct files *files, const char *folder, struct error *error);
 
 /* A file that is gone is ERROR_NOT_FOUND. */
-int files_open(struct files *files, const char *folder, const char *name, struct source **out,
+int files_open(struct files *files, const char *folder, const char *name, struct input **out,
                struct error *error);

@@ -27,7 +27,7 @@ struct gcs {
 
 /* An object, read a window at a time, since each request is costly. */
 struct object {
-    struct source source;
+    struct input input;
     struct gcs *gcs;
     struct fetcher *fetcher;
     char *url;
@@ -196,12 +196,12 @@ int gcs_list(struct gcs *gcs, const char *folder, struct listing *listing, struc
 
 static int move_window(struct object *object, uint64_t offset, struct error *error)
 {
-    const uint64_t size = MIN(object->source.size - offset, WINDOW_BYTES);
+    const uint64_t size = MIN(object->input.size - offset, WINDOW_BYTES);
     AUTO_FREE char *range = text_format("Range: bytes=%" PRIu64 "-%" PRIu64, offset, offset + size - 1);
     const int status = get(object->gcs, object->fetcher, object->url, range, &object->window, error);
 
     object->window_offset = status == 200 ? 0 : offset;
-    if (status >= 0 && object->window.size == (status == 200 ? object->source.size : size))
+    if (status >= 0 && object->window.size == (status == 200 ? object->input.size : size))
         return 0;
     object->window.size = 0;
     if (status >= 0)
@@ -210,9 +210,9 @@ static int move_window(struct object *object, uint64_t offset, struct error *err
     return -1;
 }
 
-static int object_read(struct source *source, uint64_t offset, void *out, size_t size, struct error *error)
+static int object_read(struct input *input, uint64_t offset, void *out, size_t size, struct error *error)
 {
-    struct object *object = CONTAINER_OF(source, struct object, source);
+    struct object *object = CONTAINER_OF(input, struct object, input);
 
     for (size_t done = 0; done < size;) {
         const uint64_t at = offset + done;
@@ -230,9 +230,9 @@ static int object_read(struct source *source, uint64_t offset, void *out, size_t
     return 0;
 }
 
-static void object_free(struct source *source)
+static void object_free(struct input *input)
 {
-    struct object *object = CONTAINER_OF(source, struct object, source);
+    struct object *object = CONTAINER_OF(input, struct object, input);
 
     fetcher_release(&object->fetcher);
     buffer_clear(&object->window);
@@ -240,7 +240,7 @@ static void object_free(struct source *source)
     free(object);
 }
 
-int gcs_open(struct gcs *gcs, const char *folder, const char *name, struct source **out, struct error *error)
+int gcs_open(struct gcs *gcs, const char *folder, const char *name, struct input **out, struct error *error)
 {
     AUTO_FETCHER struct fetcher *fetcher = fetcher_new();
     AUTO_FREE char *prefix = NULL;
@@ -257,10 +257,10 @@ int gcs_open(struct gcs *gcs, const char *folder, const char *name, struct sourc
     AUTO_FREE char *generation = text_url_escape(json_get_text(metadata, "generation"));
     struct object *object = NEW(struct object);
 
-    object->source = (struct source){(uint64_t)object_size(metadata), object_read, object_free};
+    object->input = (struct input){(uint64_t)object_size(metadata), object_read, object_free};
     object->gcs = gcs;
     object->fetcher = TAKE(fetcher);
     object->url = text_format("%s?alt=media%s%s", url, *generation ? "&generation=" : "", generation);
-    *out = &object->source;
+    *out = &object->input;
     return 0;
 }

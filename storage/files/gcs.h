@@ -9,4 +9,4 @@ int gcs_new(const char *mode, struct gcs **out, struct error *error);
 void gcs_free(struct gcs *gcs);
 
 int gcs_list(struct gcs *gcs, const char *folder, struct listing *listing, struct error *error);
-int gcs_open(struct gcs *gcs, const char *folder, const char *name, struct source **out, struct error *error);
+int gcs_open(struct gcs *gcs, const char *folder, const char *name, struct input **out, struct error *error);

@@ -119,7 +119,7 @@ int local_list(const char *folder, struct listing *listing, struct error *error)
     return count < 0 ? fail("list", folder, error) : 0;
 }
 
-int local_open(const char *folder, const char *name, struct source **out, struct error *error)
+int local_open(const char *folder, const char *name, struct input **out, struct error *error)
 {
     AUTO_CLOSE const int handle = open_folder(folder, false);
     const bool reachable = handle >= 0 && !strchr(name, '/');
@@ -127,7 +127,7 @@ int local_open(const char *folder, const char *name, struct source **out, struct
     const int file = reachable ? openat(handle, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC) : -1;
 
     if (file >= 0)
-        return source_from_descriptor(file, out, error);
+        return input_from_descriptor(file, out, error);
     if (errno == ENOENT || errno == ELOOP || errno == ENOTDIR)
         return FAIL(error, ERROR_NOT_FOUND, "%s/%s is no longer there", folder, name);
     return fail("open a file in", folder, error);

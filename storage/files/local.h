@@ -6,7 +6,7 @@
 
 bool local_exists(const char *path);
 int local_list(const char *folder, struct listing *listing, struct error *error);
-int local_open(const char *folder, const char *name, struct source **out, struct error *error);
+int local_open(const char *folder, const char *name, struct input **out, struct error *error);
 
 /* Makes a folder and those above it. With must_be_new, one that exists already is an error. */
 int local_make_folder(const char *folder, bool must_be_new, struct error *error);

@@ -203,12 +203,12 @@ void build_bytes(struct builder *builder, const void *bytes, size_t size)
     buffer_add(current_host(builder), bytes, size);
 }
 
-static int open_host(void *context, size_t index, struct source **out, struct error *error)
+static int open_host(void *context, size_t index, struct input **out, struct error *error)
 {
     const struct builder *builder = context;
 
     (void)error;
-    *out = source_from_memory(builder->hosts[index].data, builder->hosts[index].size);
+    *out = input_from_memory(builder->hosts[index].data, builder->hosts[index].size);
     return 0;
 }
 

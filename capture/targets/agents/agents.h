@@ -22,7 +22,7 @@ struct agent {
     struct {
         char trace[TRACE_ID_SIZE];
         char role[TEXT_NAME_SIZE]; /* its name among the trace's hosts */
-        enum wish wish;
+        enum order order;
         int64_t start_us;
         bool taken;   /* it has the start */
         bool holding; /* its profiler is not known to be free of the trace */

@@ -39,12 +39,12 @@ json_t *agents_next_order(struct engine *engine, const struct agent_poll *poll, 
     }
     /* A trace that we have given up, or know nothing of, must not run on in the job. */
     if (!agent->part.holding && poll->trace && text_equal(poll->action, "start") &&
-        (!has_it || agent->part.wish >= WISH_CANCEL))
+        (!has_it || agent->part.order >= ORDER_CANCEL))
         return json_pack("{ss ss}", "trace", poll->trace, "action", "cancel");
-    if (!agent->part.holding || agent->part.wish == WISH_RUN)
+    if (!agent->part.holding || agent->part.order == ORDER_RUN)
         return NULL;
 
-    const char *action = agent->part.wish == WISH_STOP ? "stop" : "cancel";
+    const char *action = agent->part.order == ORDER_STOP ? "stop" : "cancel";
 
     return has_it && text_equal(poll->action, action)
                ? NULL

@@ -96,7 +96,7 @@ static void give_part(struct agent *agent, const struct capture *capture, const 
     memset(&agent->part, 0, sizeof agent->part);
     TEXT_PRINT(agent->part.trace, "%s", capture->trace->id);
     TEXT_PRINT(agent->part.role, "%s", role);
-    agent->part.wish = capture->session.wish;
+    agent->part.order = capture->session.order;
     agent->part.start_us = start_us;
     agent->part.holding = true;
 }
@@ -159,19 +159,19 @@ void agents_resume(struct capture *capture, int64_t remaining_ms)
     }
 }
 
-static void pass_wish(struct capture *capture)
+static void pass_order(struct capture *capture)
 {
     struct target *target = capture->target;
     struct agent *agent;
 
     TAILQ_FOREACH(agent, &target->agents, link) {
         if (agent_capture(agent) == capture)
-            agent->part.wish = capture->session.wish;
+            agent->part.order = capture->session.order;
         if (text_equal(agent->own_trace, capture->trace->id))
             agent->own_trace[0] = '\0';
     }
     announce(target);
-    if (capture->session.wish < WISH_CANCEL)
+    if (capture->session.order < ORDER_CANCEL)
         return;
     /* The trace ends now, and the target drains until every agent has let go, or that seems hopeless. */
     if (is_held(target))
@@ -251,7 +251,7 @@ const struct driver jax_agent_driver = {
     .carries = AGENT_CARRIES,
     .enlist = enlist,
     .start = start,
-    .pass_wish = pass_wish,
+    .pass_order = pass_order,
 };
 
 const struct driver pathways_agent_driver = {
@@ -261,5 +261,5 @@ const struct driver pathways_agent_driver = {
     .pathways = true,
     .enlist = enlist,
     .start = start,
-    .pass_wish = pass_wish,
+    .pass_order = pass_order,
 };

@@ -1,7 +1,7 @@
 /* A driver is one route to a job. It only starts, stops and reports.
  *
  * Most drivers are a function that blocks, on a thread of its own, until the job's profiler is free
- * again. It reads its session's plan, looks at the wish every few milliseconds, and reports each host. */
+ * again. It reads its session's plan, looks at the order every few milliseconds, and reports each host. */
 #pragma once
 
 #include <stdatomic.h>
@@ -11,11 +11,11 @@
 #include "core/model/trace.h"
 
 /* What the engine wants of a driver. It only ever moves down this list. */
-enum wish {
-    WISH_RUN,
-    WISH_STOP,   /* end the trace now, and keep the data */
-    WISH_CANCEL, /* end it now; the data is not wanted */
-    WISH_LET_GO, /* wait for the job no longer */
+enum order {
+    ORDER_RUN,
+    ORDER_STOP,    /* end the trace now, and keep the data */
+    ORDER_CANCEL,  /* end it now; the data is not wanted */
+    ORDER_ABANDON, /* wait for the job no longer */
 };
 
 /* It does not change while a worker or a driver has it. */
@@ -34,7 +34,7 @@ struct plan {
 
 struct session {
     struct plan plan;
-    _Atomic enum wish wish;
+    _Atomic enum order order;
 };
 
 struct capture;
@@ -49,7 +49,7 @@ struct driver {
     void (*warm_up)(void);
     void (*enlist)(struct capture *capture); /* notes what must be on disk before the start */
     void (*start)(struct capture *capture);
-    void (*pass_wish)(struct capture *capture);
+    void (*pass_order)(struct capture *capture);
 
     /* What session_start() runs. */
     void (*run)(struct session *session);

@@ -195,14 +195,14 @@ static size_t review_silence(struct fleet *fleet, int64_t now_ms)
     return 0;
 }
 
-static void tend_capture(struct fleet *fleet, struct host *host, enum wish wish, int64_t now_ms)
+static void tend_capture(struct fleet *fleet, struct host *host, enum order order, int64_t now_ms)
 {
     const bool over = host->terminated || now_ms >= fleet->ends_ms;
 
     /* Once the job is collecting, only its reply says when the profiler is free. */
-    if (wish == WISH_CANCEL && !over) {
+    if (order == ORDER_CANCEL && !over) {
         drop(fleet, host, NULL);
-    } else if (wish == WISH_STOP && !over) {
+    } else if (order == ORDER_STOP && !over) {
         host->terminated = true;
         profiler_terminate(&host->profiler, host->aside, &fleet->session->plan);
     } else if (over && !host->stopped) {
@@ -216,20 +216,20 @@ static void tend_capture(struct fleet *fleet, struct host *host, enum wish wish,
 
 static void tend(struct fleet *fleet)
 {
-    const enum wish wish = fleet->session->wish;
+    const enum order order = fleet->session->order;
     const int64_t now_ms = clock_now_ms();
     size_t reads = review_silence(fleet, now_ms);
 
-    if (!fleet->ends_ms && wish < WISH_CANCEL && fleet->in_stage[READY] > 0 &&
+    if (!fleet->ends_ms && order < ORDER_CANCEL && fleet->in_stage[READY] > 0 &&
         (fleet->in_stage[PROBING] + fleet->in_stage[CLEARING] == 0 ||
          now_ms > fleet->last_answer_ms + STRAGGLER_MS))
         start_together(fleet);
     for (struct host *host = fleet->hosts; host < fleet->hosts + fleet->count; host++) {
         if (host->stage == DONE)
             continue;
-        if (host->stage == CAPTURING && wish != WISH_LET_GO) {
-            tend_capture(fleet, host, wish, now_ms);
-        } else if (wish >= WISH_CANCEL) {
+        if (host->stage == CAPTURING && order != ORDER_ABANDON) {
+            tend_capture(fleet, host, order, now_ms);
+        } else if (order >= ORDER_CANCEL) {
             drop(fleet, host, NULL);
         } else if (host->stage == ANSWERED && reads < READS_AT_ONCE) {
             reads++;

@@ -27,7 +27,7 @@ static bool follow(void *context, bool sent)
     }
     if (call->state == TRACE_RUNNING && clock_now_ms() >= call->sent_ms + call->session->plan.duration_ms)
         session_report_host(call->session, call->host, call->state = TRACE_COLLECTING, NULL);
-    return call->session->wish == WISH_LET_GO;
+    return call->session->order == ORDER_ABANDON;
 }
 
 static int check_reply(int status, const struct buffer *reply, struct error *error)
@@ -82,7 +82,7 @@ static void run(struct session *session)
         /* The job names its folder after the second, so a trace in the same one would overwrite this. */
         clock_sleep_ms(began_ms + SECOND_MS - clock_now_ms());
         session_report_host(session, call.host, TRACE_SUCCEEDED, NULL);
-    } else if (session->wish != WISH_LET_GO) {
+    } else if (session->order != ORDER_ABANDON) {
         session_report_host(session, call.host, TRACE_FAILED, &error);
     }
 }

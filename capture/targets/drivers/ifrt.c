@@ -38,7 +38,7 @@ struct proxy {
 static void await(struct proxy *proxy, struct rpc *rpc)
 {
     while (rpc->pending)
-        if (!rpc_next(proxy->queue, TICK_MS) && (proxy->session->wish == WISH_LET_GO ||
+        if (!rpc_next(proxy->queue, TICK_MS) && (proxy->session->order == ORDER_ABANDON ||
                                                  (proxy->give_up_ms && clock_now_ms() > proxy->give_up_ms)))
             rpc_cancel(rpc);
 }
@@ -249,7 +249,7 @@ static void wait_out_trace(const struct proxy *proxy)
 {
     const int64_t ends_ms = clock_now_ms() + proxy->session->plan.duration_ms;
 
-    while (proxy->session->wish == WISH_RUN && clock_now_ms() < ends_ms && proxy->ending.pending)
+    while (proxy->session->order == ORDER_RUN && clock_now_ms() < ends_ms && proxy->ending.pending)
         rpc_next(proxy->queue, TICK_MS);
 }
 
@@ -260,7 +260,7 @@ static int take_trace(struct proxy *proxy, struct error *error)
 
     if (shake_hands(proxy, error) < 0 || initialise(proxy, error) < 0 || compile(proxy, error) < 0)
         return explain_refusal(error);
-    if (session->wish >= WISH_CANCEL)
+    if (session->order >= ORDER_CANCEL)
         return FAIL(error, ERROR_INTERRUPTED, "the trace was given up before it began");
     if (execute(proxy, 0, error) < 0)
         return explain_refusal(error);
@@ -294,7 +294,7 @@ static void run(struct session *session)
     session_report_host(session, proxy.host, TRACE_QUEUED, NULL);
     if (take_trace(&proxy, &error) == 0)
         session_report_host(session, proxy.host, TRACE_SUCCEEDED, NULL);
-    else if (session->wish != WISH_LET_GO)
+    else if (session->order != ORDER_ABANDON)
         session_report_host(session, proxy.host, TRACE_FAILED, &error);
     take_leave(&proxy);
     rpc_end(&proxy.ending);

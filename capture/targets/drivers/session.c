@@ -38,7 +38,7 @@ static void after_run(void *context)
 
 void session_start(struct capture *capture)
 {
-    engine_errand(capture->engine, run, after_run, capture);
+    engine_work(capture->engine, run, after_run, capture);
 }
 
 static void receive(void *context)

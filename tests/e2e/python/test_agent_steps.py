@@ -86,7 +86,7 @@ class Clocked:
     def __init__(self, monkeypatch):
         self.now = 0
         clock = type("Clock", (), {"monotonic": staticmethod(lambda: self.now)})
-        monkeypatch.setattr(_steps, "time", clock)
+        monkeypatch.setattr(step_log, "time", clock)
         self.marker = type("Marker", (), {"__init__": lambda *_, **__: None})
         self.log = step_log.StepLog()
         self.log.follow(self.marker)

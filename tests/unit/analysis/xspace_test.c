@@ -201,17 +201,17 @@ TEST(mangled_files_give_a_summary_or_a_clear_error)
 /* A file that is one long host name, all zeros, and then a real file. It counts its reads, and can fail one.
  */
 static struct sparse {
-    struct source source;
+    struct input input;
     struct buffer head;
     const struct buffer *tail;
     size_t reads, failing_read;
 } sparse;
 
-static int sparse_read(struct source *source, uint64_t offset, void *out, size_t size, struct error *error)
+static int sparse_read(struct input *input, uint64_t offset, void *out, size_t size, struct error *error)
 {
-    const uint64_t tail_at = source->size - sparse.tail->size, from = MAX(offset, tail_at);
+    const uint64_t tail_at = input->size - sparse.tail->size, from = MAX(offset, tail_at);
 
-    assert_true(offset + size <= source->size);
+    assert_true(offset + size <= input->size);
     if (++sparse.reads == sparse.failing_read)
         return FAIL(error, ERROR_STORAGE, "the bucket went away");
     memset(out, 0, size);
@@ -222,21 +222,21 @@ static int sparse_read(struct source *source, uint64_t offset, void *out, size_t
     return 0;
 }
 
-static void sparse_free(struct source *source)
+static void sparse_free(struct input *input)
 {
-    (void)source;
+    (void)input;
     buffer_clear(&sparse.head);
 }
 
-static int sparse_open(void *hole_size, size_t index, struct source **out, struct error *error)
+static int sparse_open(void *hole_size, size_t index, struct input **out, struct error *error)
 {
     const uint64_t hole = *(uint64_t *)hole_size;
 
     (void)index, (void)error;
     put_varint(&sparse.head, 4 << 3 | 2);
     put_varint(&sparse.head, hole);
-    sparse.source = (struct source){sparse.head.size + hole + sparse.tail->size, sparse_read, sparse_free};
-    *out = &sparse.source;
+    sparse.input = (struct input){sparse.head.size + hole + sparse.tail->size, sparse_read, sparse_free};
+    *out = &sparse.input;
     return 0;
 }
 

@@ -54,13 +54,13 @@ TEST(no_link_is_followed)
     AUTO_FREE char *link = text_format("%s/link", (char *)*state);
     AUTO_FREE char *inside = text_format("%s/new", link);
     json_auto_t *files = json_of("[{'name': 'file'}]");
-    struct source *source;
+    struct input *input;
     struct writer *writer;
     struct error error;
 
     write_file(*state, "file", true);
     assert_int_equal(symlink(*state, link), 0);
-    assert_refused(local_open(link, "file", &source, &error), ERROR_NOT_FOUND, "file");
+    assert_refused(local_open(link, "file", &input, &error), ERROR_NOT_FOUND, "file");
     assert_refused(local_make_folder(inside, true, &error), ERROR_STORAGE, "new");
     assert_refused(writer_new(link, "other", &writer, &error), ERROR_STORAGE, "other");
     assert_done(local_remove(link, files, &error));
