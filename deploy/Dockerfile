@@ -5,7 +5,7 @@ FROM ${BASE} AS build
 RUN apt-get update && apt-get install -y --no-install-recommends \
     cmake dpkg-dev file gcc libc6-dev libcurl4-openssl-dev libgrpc-dev libjansson-dev \
     libmicrohttpd-dev libprotobuf-c-dev libsqlite3-dev ninja-build protobuf-c-compiler \
-    protobuf-compiler zlib1g-dev
+    protobuf-compiler uthash-dev zlib1g-dev
 WORKDIR /src
 COPY . .
 RUN cmake -S . -B build -G Ninja && cmake --build build --target package

@@ -4,7 +4,7 @@
 BUILD_PACKAGES=(
     ca-certificates cmake gcc libc6-dev libcurl4-openssl-dev libgrpc-dev libjansson-dev
     libmicrohttpd-dev libprotobuf-c-dev libsqlite3-dev ninja-build protobuf-c-compiler
-    protobuf-compiler zlib1g-dev
+    protobuf-compiler uthash-dev zlib1g-dev
 )
 CHECKED=(-DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS=-O1 -DPATHPROF_WERROR=ON)
 
