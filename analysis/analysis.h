@@ -18,13 +18,30 @@ struct xplane_files {
     void *context;
 };
 
-/* Reads every event of every file into a digest: the summary, and what a comparison needs besides.
- * Digests are stored, so their form is kept. With expect_devices the job is known to run on
- * accelerators.
- *
- * Fails with ERROR_EMPTY_TRACE for a file of 0 bytes or no event in any file, ERROR_CORRUPT_TRACE for
- * a file that is not a whole XSpace, or with the error of an input. */
-int digest_make(const struct xplane_files *files, bool expect_devices, json_t **out, struct error *error);
+/* What is known of some of a trace's hosts. */
+struct survey;
+
+#define AUTO_SURVEY AUTO(survey_release)
+
+/* Reads every event of one host's file, and borrows the input to do so. Fails with ERROR_EMPTY_TRACE for
+ * 0 bytes, ERROR_CORRUPT_TRACE for what is not a whole XSpace, or with the code of the input's own error.
+ * The message names the file. A file without events is no error. */
+int survey_read(const char *file_name, struct input *input, struct survey **out, struct error *error);
+
+/* Takes other. Hosts give the same digest in any order, and the cost of adding one does not grow with
+ * their number. */
+void survey_merge(struct survey *into, struct survey *other);
+
+/* Reads one file after another, and fails if any does. There must be at least one. */
+int survey_read_all(const struct xplane_files *files, struct survey **out, struct error *error);
+
+void survey_free(struct survey *survey);
+void survey_release(struct survey **variable);
+
+/* A digest is the summary, and what a comparison needs besides. Digests are stored, so their form is
+ * kept. With expect_devices the job is known to run on accelerators. Nothing more can be merged into
+ * the survey afterwards. Fails with ERROR_EMPTY_TRACE if no host has an event. */
+int digest_make(struct survey *survey, bool expect_devices, json_t **out, struct error *error);
 
 /* The public summary. */
 json_t *digest_summary(const json_t *digest);

@@ -89,7 +89,8 @@ static json_t *hosts_to_json(struct survey *survey)
     AUTO_FREE struct host *hosts = memory_new(survey->host_count, sizeof *hosts);
     json_t *rows = json_array();
 
-    memcpy(hosts, survey->hosts, survey->host_count * sizeof *hosts);
+    for (size_t i = 0; i < survey->host_count; i++)
+        hosts[i] = *survey->hosts[i];
     if (survey->host_count > KEPT_ROWS)
         qsort_r(hosts, survey->host_count, sizeof *hosts, slowest_first, survey);
     for (size_t i = 0; i < MIN(survey->host_count, KEPT_ROWS); i++) {
@@ -121,7 +122,8 @@ static json_int_t device_steps(const struct survey *survey)
 
     if (survey->step_source == STEP_SOURCE_COUNT)
         return 0;
-    for (const struct host *host = survey->hosts; host < survey->hosts + survey->host_count; host++) {
+    for (size_t i = 0; i < survey->host_count; i++) {
+        const struct host *host = survey->hosts[i];
         const uint64_t own = steps_of(survey, host).count;
 
         sum += host->device_count * (own > 0 ? own : survey->steps[survey->step_source].steps.count);
@@ -146,24 +148,22 @@ static json_t *summary_to_json(struct survey *survey, bool expect_devices)
     return summary;
 }
 
-static int fail_empty(const struct survey *survey, const struct xplane_files *files, struct error *error)
+static int fail_empty(const struct survey *survey, struct error *error)
 {
     const char *reason = survey->profiler_error.text, *lead = *reason ? "; the profiler said: " : "";
 
-    if (files->count == 1)
-        return FAIL(error, ERROR_EMPTY_TRACE, "%s holds no events%s%s", files->names[0], lead, reason);
-    return FAIL(error, ERROR_EMPTY_TRACE, "none of the %zu files holds an event%s%s", files->count, lead,
-                reason);
+    if (survey->host_count == 1)
+        return FAIL(error, ERROR_EMPTY_TRACE, "%s" XPLANE_SUFFIX " holds no events%s%s",
+                    survey->hosts[0]->name, lead, reason);
+    return FAIL(error, ERROR_EMPTY_TRACE, "none of the %zu files holds an event%s%s", survey->host_count,
+                lead, reason);
 }
 
-int digest_make(const struct xplane_files *files, bool expect_devices, json_t **out, struct error *error)
+int digest_make(struct survey *survey, bool expect_devices, json_t **out, struct error *error)
 {
-    AUTO_SURVEY struct survey *survey = NULL;
-
-    if (survey_take(files, &survey, error) < 0)
-        return -1;
     if (survey->event_count == 0)
-        return fail_empty(survey, files, error);
+        return fail_empty(survey, error);
+    ops_rank(&survey->ops);
     *out = json_pack("{si so so sI sI}", "version", DIGEST_VERSION, "summary",
                      summary_to_json(survey, expect_devices), "ops", ops_to_json(&survey->ops), "op_count",
                      (json_int_t)survey->ops.count, "device_steps", device_steps(survey));

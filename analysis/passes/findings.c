@@ -109,9 +109,9 @@ static void check_hosts(const struct survey *survey, json_t *findings)
 
     const struct host *slowest = survey->steps[source].slowest;
 
-    for (const struct host *host = survey->hosts; host < survey->hosts + survey->host_count; host++)
-        if (host != slowest && host->steps[source].count > 0)
-            steps_add(&others, (int64_t)host->steps[source].median_ps);
+    for (size_t i = 0; i < survey->host_count; i++)
+        if (survey->hosts[i] != slowest && survey->hosts[i]->steps[source].count > 0)
+            steps_add(&others, (int64_t)survey->hosts[i]->steps[source].median_ps);
 
     const double slow_ps = slowest->steps[source].median_ps;
     const double usual_ps = others.count > 0 ? steps_quantile_ps(&others, 0.5) : 0;
@@ -125,11 +125,11 @@ static void check_hosts(const struct survey *survey, json_t *findings)
 
 static void check_size(const struct survey *survey, json_t *findings)
 {
-    const struct host *largest = survey->hosts;
+    const struct host *largest = survey->hosts[0];
 
     for (size_t i = 1; i < survey->host_count; i++)
-        if (survey->hosts[i].bytes > largest->bytes)
-            largest = &survey->hosts[i];
+        if (survey->hosts[i]->bytes > largest->bytes)
+            largest = survey->hosts[i];
     if (largest->bytes >= NEAR_LIMIT_BYTES)
         report(findings, "near_size_limit", false,
                "The file of %.128s is %.2f GB, and at 2 GB the profiler writes an empty one. Shorten "

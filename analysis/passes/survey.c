@@ -51,7 +51,7 @@ static void forget_devices(struct survey *survey)
     for (size_t i = 0; i < survey->device_count; i++)
         free(survey->devices[i].name);
     for (size_t i = 0; i < survey->host_count; i++)
-        survey->hosts[i].device_count = 0;
+        survey->hosts[i]->device_count = 0;
     survey->device_count = 0;
     ops_clear(&survey->ops);
 }
@@ -260,16 +260,15 @@ static void visit_clear(struct visit *visit)
     xspace_free(visit->space);
 }
 
-static int visit_host(struct survey *survey, const struct xplane_files *files, size_t index,
-                      struct error *error)
+static int visit_host(struct survey *survey, const char *file_name, struct input *input, struct error *error)
 {
-    AUTO(visit_clear) struct visit visit = {survey, &survey->hosts[index]};
+    AUTO(visit_clear) struct visit visit = {survey, survey->hosts[0]};
     char name[NAME_SIZE];
     int more;
 
-    xplane_host_name(files->names[index], name);
+    xplane_host_name(file_name, name);
     visit.host->name = text_copy(name);
-    if (xspace_open(files, index, &visit.space, error) < 0)
+    if (xspace_new(input, &visit.space, error) < 0)
         return -1;
     while ((more = xspace_next_plane(visit.space, error)) > 0)
         if (visit_plane(&visit, error) < 0)
@@ -287,30 +286,96 @@ static int visit_host(struct survey *survey, const struct xplane_files *files, s
     return 0;
 }
 
-int survey_take(const struct xplane_files *files, struct survey **out, struct error *error)
+int survey_read(const char *file_name, struct input *input, struct survey **out, struct error *error)
 {
     AUTO_SURVEY struct survey *survey = NEW(struct survey);
 
-    survey->hosts = memory_new(files->count, sizeof *survey->hosts);
-    survey->host_count = files->count;
+    survey->hosts = NEW(struct host *);
+    survey->hosts[survey->host_count++] = NEW(struct host);
     survey->step_source = STEP_SOURCE_COUNT;
-    for (size_t i = 0; i < files->count; i++)
-        if (visit_host(survey, files, i, error) < 0)
-            return FAIL_IN(error, "%s", files->names[i]);
-    ops_rank(&survey->ops);
+    if (visit_host(survey, file_name, input, error) < 0)
+        return FAIL_IN(error, "%s", file_name);
     *out = TAKE(survey);
+    return 0;
+}
+
+static void merge_steps(struct job_steps *into, struct job_steps *other, enum step_source source)
+{
+    if (!other->slowest ||
+        (into->slowest && into->slowest->steps[source].median_ps >= other->slowest->steps[source].median_ps))
+        return;
+    steps_clear(&into->steps);
+    *into = *other;
+    *other = (struct job_steps){0};
+}
+
+void survey_merge(struct survey *into, struct survey *other)
+{
+    if (into->saw_accelerator != other->saw_accelerator)
+        forget_devices(into->saw_accelerator ? other : into);
+    into->saw_accelerator |= other->saw_accelerator;
+    into->hosts = memory_resize(into->hosts, into->host_count + other->host_count, sizeof(struct host *));
+    for (size_t i = 0; i < other->host_count; i++)
+        into->hosts[into->host_count++] = other->hosts[i];
+    into->devices =
+        memory_resize(into->devices, into->device_count + other->device_count, sizeof *into->devices);
+    for (size_t i = 0; i < other->device_count; i++)
+        into->devices[into->device_count++] = other->devices[i];
+    other->host_count = other->device_count = 0;
+    for (const struct op *op = other->ops.all; op < other->ops.all + other->ops.count; op++) {
+        const uint32_t number = ops_intern(&into->ops, op->name);
+
+        into->ops.all[number].self_ps += op->self_ps;
+        into->ops.all[number].total_ps += op->total_ps;
+        into->ops.all[number].count += op->count;
+    }
+    for (enum step_source source = 0; source < STEP_SOURCE_COUNT; source++)
+        merge_steps(&into->steps[source], &other->steps[source], source);
+    into->step_source = MIN(into->step_source, other->step_source);
+    into->event_count += other->event_count;
+    into->compile_count += other->compile_count;
+    into->compile_ps += other->compile_ps;
+    sight(&into->dropped_events, other->dropped_events.host, other->dropped_events.text);
+    sight(&into->dropped_names, other->dropped_names.host, other->dropped_names.text);
+    sight(&into->profiler_error, other->profiler_error.host, other->profiler_error.text);
+    survey_free(other);
+}
+
+int survey_read_all(const struct xplane_files *files, struct survey **out, struct error *error)
+{
+    AUTO_SURVEY struct survey *all = NULL;
+
+    for (size_t i = 0; i < files->count; i++) {
+        AUTO_INPUT struct input *input = NULL;
+        struct survey *one;
+
+        if (files->open(files->context, i, &input, error) < 0)
+            return FAIL_IN(error, "%s", files->names[i]);
+        if (survey_read(files->names[i], input, &one, error) < 0)
+            return -1;
+        if (all)
+            survey_merge(all, one);
+        else
+            all = one;
+    }
+    *out = TAKE(all);
     return 0;
 }
 
 void survey_release(struct survey **variable)
 {
-    struct survey *survey = *variable;
+    survey_free(*variable);
+}
 
+void survey_free(struct survey *survey)
+{
     if (!survey)
         return;
     forget_devices(survey);
-    for (size_t i = 0; i < survey->host_count; i++)
-        free(survey->hosts[i].name);
+    for (size_t i = 0; i < survey->host_count; i++) {
+        free(survey->hosts[i]->name);
+        free(survey->hosts[i]);
+    }
     for (size_t source = 0; source < STEP_SOURCE_COUNT; source++)
         steps_clear(&survey->steps[source].steps);
     free(survey->devices);

@@ -46,7 +46,7 @@ struct sighting {
 
 struct survey {
     uint64_t event_count;
-    struct host *hosts;
+    struct host **hosts;
     size_t host_count;
 
     /* Until an accelerator is seen, the hosts' CPUs count as the devices. Idle ones are left out. */
@@ -62,9 +62,3 @@ struct survey {
     double compile_ps;
     struct sighting dropped_events, dropped_names, profiler_error;
 };
-
-#define AUTO_SURVEY AUTO(survey_release)
-
-/* Fails as digest_make() does, but accepts a trace without events. */
-int survey_take(const struct xplane_files *files, struct survey **out, struct error *error);
-void survey_release(struct survey **variable);

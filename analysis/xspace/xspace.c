@@ -82,12 +82,8 @@ void xplane_host_name(const char *file_name, char out[NAME_SIZE])
     text_print(out, NAME_SIZE, "%.*s", (int)length, name);
 }
 
-int xspace_open(const struct xplane_files *files, size_t index, struct xspace **out, struct error *error)
+int xspace_new(struct input *input, struct xspace **out, struct error *error)
 {
-    AUTO_INPUT struct input *input = NULL;
-
-    if (files->open(files->context, index, &input, error) < 0)
-        return -1;
     if (input->size == 0)
         return FAIL_HINT(error, ERROR_EMPTY_TRACE,
                          "The profiler writes 0 bytes when a trace is over 2 GB. Trace less: shorten "
@@ -97,8 +93,18 @@ int xspace_open(const struct xplane_files *files, size_t index, struct xspace **
     struct xspace *space = NEW(struct xspace);
 
     space->size = space->planes.end = input->size;
-    space->window.input = TAKE(input);
+    space->window.input = input;
     *out = space;
+    return 0;
+}
+
+int xspace_open(const struct xplane_files *files, size_t index, struct xspace **out, struct error *error)
+{
+    AUTO_INPUT struct input *input = NULL;
+
+    if (files->open(files->context, index, &input, error) < 0 || xspace_new(input, out, error) < 0)
+        return -1;
+    (*out)->opened = TAKE(input);
     return 0;
 }
 
@@ -108,7 +114,7 @@ void xspace_free(struct xspace *space)
         return;
     names_clear(&space->plane.event_names);
     names_clear(&space->plane.stat_names);
-    input_free(space->window.input);
+    input_free(space->opened);
     window_clear(&space->window);
     free(space);
 }

@@ -67,6 +67,7 @@ struct xspace {
     bool keep_descriptions;
 
     /* The reader's own. */
+    struct input *opened;
     struct window window;
     struct extent planes, lines, events;
     bool unfamiliar;
@@ -75,6 +76,7 @@ struct xspace {
 #define AUTO_XSPACE AUTO(xspace_release)
 
 /* Fails with ERROR_EMPTY_TRACE for a file of 0 bytes. No error here names the file: the caller does. */
+int xspace_new(struct input *input, struct xspace **out, struct error *error);
 int xspace_open(const struct xplane_files *files, size_t index, struct xspace **out, struct error *error);
 void xspace_free(struct xspace *space);
 void xspace_release(struct xspace **space);

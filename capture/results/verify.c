@@ -113,10 +113,11 @@ static int make_digest(const struct check *check, const struct xplanes *xplanes,
     while (sem_wait(&readers) < 0)
         continue;
 
-    const int result = digest_make(&xplanes->files, check->plan->pathways, &check->outcome->digest, error);
+    AUTO_SURVEY struct survey *survey = NULL;
+    const int result = survey_read_all(&xplanes->files, &survey, error);
 
     sem_post(&readers);
-    return result;
+    return result < 0 ? -1 : digest_make(survey, check->plan->pathways, &check->outcome->digest, error);
 }
 
 /* Failing to read a bucket says nothing about the trace in it; failing to read our own disk does. */

@@ -109,10 +109,11 @@ static void print_summary(const json_t *summary)
 static int summarize(int count, char **arguments, bool as_json, struct error *error)
 {
     AUTO_TRACE_PATHS struct trace_paths *paths = NULL;
+    AUTO_SURVEY struct survey *survey = NULL;
     json_auto_t *digest = NULL;
 
     if (trace_paths_find(count, arguments, &paths, error) < 0 ||
-        digest_make(&paths->files, false, &digest, error) < 0)
+        survey_read_all(&paths->files, &survey, error) < 0 || digest_make(survey, false, &digest, error) < 0)
         return -1;
 
     json_auto_t *summary = digest_summary(digest);

@@ -29,7 +29,7 @@ static void check(const struct xplane_files *files)
     struct error error = {0};
     json_auto_t *digest = NULL, *export = gunzip_export(files, 4096, &error);
 
-    if (digest_make(files, false, &digest, &error) < 0) {
+    if (digest_files(files, false, &digest, &error) < 0) {
         if (error.code != ERROR_CORRUPT_TRACE && error.code != ERROR_EMPTY_TRACE)
             abort();
         return;

@@ -230,3 +230,10 @@ void builder_clear(struct builder *builder)
     }
     builder->files.count = 0;
 }
+
+int digest_files(const struct xplane_files *files, bool expect_devices, json_t **out, struct error *error)
+{
+    AUTO_SURVEY struct survey *survey = NULL;
+
+    return survey_read_all(files, &survey, error) < 0 ? -1 : digest_make(survey, expect_devices, out, error);
+}

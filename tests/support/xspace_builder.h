@@ -48,6 +48,9 @@ void build_bytes(struct builder *builder, const void *bytes, size_t size);
 const struct xplane_files *builder_files(struct builder *builder);
 void builder_clear(struct builder *builder);
 
+/* Reads the files and makes their digest. */
+int digest_files(const struct xplane_files *files, bool expect_devices, json_t **out, struct error *error);
+
 /* Protobuf fields, for what the above cannot write. */
 void put_varint(struct buffer *out, uint64_t value);
 void put_number_field(struct buffer *out, unsigned number, uint64_t value);

@@ -20,7 +20,7 @@ static inline json_t *digest_of(const struct xplane_files *files, bool expect_de
     json_auto_t *digest = NULL;
     struct error error = {0};
 
-    if (digest_make(files, expect_devices, &digest, &error) < 0)
+    if (digest_files(files, expect_devices, &digest, &error) < 0)
         fail_msg("%s", error.message);
 
     AUTO_FREE char *text = json_print(digest);

@@ -10,7 +10,7 @@ static struct error failure_of(const struct xplane_files *files)
     json_auto_t *digest = NULL;
     struct error error = {0};
 
-    digest_make(files, false, &digest, &error);
+    digest_files(files, false, &digest, &error);
     return error;
 }
 
