@@ -5,24 +5,31 @@
 #include "server/commands/commands.h"
 #include "server/commands/terminal.h"
 
-static const struct {
-    const char *name, *purpose;
-    int (*run)(int argc, char **argv);
-} commands[] = {
-    {"serve", "run the service: the HTTP API and the status page", command_serve},
-    {"collect", "take one trace from a job's profiler server, with no service", command_collect},
-    {"summary", "say what is in a trace's files", command_summary},
-    {"perfetto", "convert a trace's files for Perfetto", command_perfetto},
+static const struct command *const commands[] = {
+    &serve_command,
+    &collect_command,
+    &summary_command,
+    &perfetto_command,
 };
 
 static int print_help(FILE *stream, int status)
 {
     fputs("Usage: pathprof COMMAND [ARGUMENTS]\n\nProfiles a running JAX or Pathways job.\n\n", stream);
     for (size_t i = 0; i < COUNT(commands); i++)
-        fprintf(stream, "  %-10s %s\n", commands[i].name, commands[i].purpose);
+        fprintf(stream, "  %-10s %s\n", commands[i]->name, commands[i]->purpose);
     fputs("\npathprof COMMAND --help describes a command, and pathprof --version gives the version.\n",
           stream);
     return status;
+}
+
+static int run(const struct command *command, int argc, char **argv)
+{
+    AUTO_COMMAND_LINE struct command_line line = command_line_scan(command, argc, argv);
+
+    if (!line.wants_help)
+        return command->run(&line);
+    command_print_help(command, stdout);
+    return 0;
 }
 
 int main(int argc, char **argv)
@@ -38,8 +45,8 @@ int main(int argc, char **argv)
     if (text_equal(argv[1], "--help") || text_equal(argv[1], "-h") || text_equal(argv[1], "help"))
         return print_help(stdout, 0);
     for (size_t i = 0; i < COUNT(commands); i++)
-        if (text_equal(argv[1], commands[i].name))
-            return commands[i].run(argc - 1, argv + 1);
+        if (text_equal(argv[1], commands[i]->name))
+            return run(commands[i], argc - 1, argv + 1);
     terminal_line(stderr, "pathprof: there is no command \"%s\"", argv[1]);
     return print_help(stderr, 2);
 }

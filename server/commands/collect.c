@@ -161,14 +161,14 @@ static int offer_to_perfetto(struct collection *collection)
     AUTO_TRACE_PATHS struct trace_paths *paths = NULL;
 
     if (location_in_bucket(output)) {
-        if (arguments->perfetto_link)
+        if (!arguments->no_perfetto_link)
             fputs("There is no Perfetto link for a trace in a bucket.\n", stderr);
         return 0;
     }
-    if (trace_paths_find(1, &collection->trace->location, &paths, &collection->error) < 0 ||
+    if (trace_paths_find(1, (const char **)&collection->trace->location, &paths, &collection->error) < 0 ||
         trace_paths_export(paths, output, &collection->error) < 0)
         return -1;
-    if (!arguments->perfetto_link || collection->signals.count > 0)
+    if (arguments->no_perfetto_link || collection->signals.count > 0)
         return 0;
     return perfetto_link_serve(output, (int)arguments->perfetto_port, collection->loop, &collection->signals,
                                &collection->error);
@@ -194,7 +194,7 @@ static int collect(struct collection *collection, struct allow_list *allow_list,
     return offer_to_perfetto(collection);
 }
 
-int command_collect(int argc, char **argv)
+static int run(struct command_line *line)
 {
     AUTO_COLLECT_ARGUMENTS struct collect_arguments arguments = {0};
     struct collection collection = {&arguments};
@@ -202,9 +202,7 @@ int command_collect(int argc, char **argv)
     json_auto_t *request = NULL;
     struct files *files = NULL;
 
-    if (terminal_wants_help(argc, argv))
-        return fputs(collect_help, stdout) < 0;
-    if (collect_arguments_read(argc, argv, &arguments, error) < 0 ||
+    if (collect_arguments_read(line, &arguments, error) < 0 ||
         options_clean(arguments.request, &request, error) < 0 || files_new(arguments.gcs, &files, error) < 0)
         return terminal_misuse("collect", "%s", error->message);
     log_configure(LOG_LEVEL_OFF, false);
@@ -222,3 +220,23 @@ int command_collect(int argc, char **argv)
     files_free(files);
     return failed ? terminal_fail("collect", error) : 0;
 }
+
+const struct command collect_command = {
+    .name = "collect",
+    .purpose = "take one trace from a job's profiler server, with no service",
+    .usage = "PORT[,PORT...] DURATION_MS [FLAGS] [--OPTION=VALUE]...",
+    .about =
+        "Takes one trace from jax.profiler.start_server, be it JAX's or pathwaysutils', with no service.\n"
+        "It takes the arguments of jax.collect_profile and pathwaysutils.collect_profile. The one "
+        "difference\n"
+        "is that the Python tracer is off, since it can slow, exhaust or crash a job: turn it on with\n"
+        "--python_tracer_level=1. Ctrl-C stops early and keeps the data; a DURATION_MS of 0 runs until "
+        "then.\n"
+        "An OPTION that is no field of a request goes into advanced_configuration, such as tpu_trace_mode.\n",
+    .flags = collect_flags,
+    .least_operands = 2,
+    .most_operands = 2,
+    .operands_wanted = "it needs PORT and DURATION_MS, and all else as --OPTION=VALUE",
+    .other_flags = "any field of a request, such as host_tracer_level, delay_ms or session_id",
+    .run = run,
+};

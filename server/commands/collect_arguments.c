@@ -9,33 +9,18 @@
 #include "core/model/location.h"
 #include "core/model/options.h"
 
-const char collect_help[] =
-    "Usage: pathprof collect PORT[,PORT...] DURATION_MS [--host H] [--log_dir D] [--no_perfetto_link]\n"
-    "                        [--OPTION=VALUE]...\n\n"
-    "Takes one trace from jax.profiler.start_server, be it JAX's or pathwaysutils', with no service.\n"
-    "It takes the arguments of jax.collect_profile and pathwaysutils.collect_profile. The one difference\n"
-    "is that the Python tracer is off, since it can slow, exhaust or crash a job: turn it on with\n"
-    "--python_tracer_level=1. Ctrl-C stops early and keeps the data; a DURATION_MS of 0 runs until then.\n\n"
-    "  --host H             the job's host (127.0.0.1)\n"
-    "  --log_dir D          a folder or gs://BUCKET/PATH (a new temporary folder)\n"
-    "  --no_perfetto_link   write remote.trace.json.gz, but do not wait for Perfetto to fetch it\n"
-    "  --perfetto_port N    where to offer it (9001, the only port that Perfetto will fetch from)\n"
-    "  --gcs MODE           how to check gs:// output, as for pathprof serve (off)\n"
-    "  --OPTION=VALUE       any field of a request, such as host_tracer_level, delay_ms or session_id;\n"
-    "                       any other name goes into advanced_configuration, such as tpu_trace_mode\n";
+#define FLAG(member) "--" #member, offsetof(struct collect_arguments, member)
 
-struct own_flags {
-    const char *host, *log_dir, *gcs;
-    bool no_perfetto_link;
-    int64_t perfetto_port;
-};
-
-static const struct field own_flags[] = {
-    {FIELD(struct own_flags, host), FIELD_TEXT, .max = 65536},
-    {FIELD(struct own_flags, log_dir), FIELD_TEXT, .max = LOCATION_BYTES, .alias = "repository_path"},
-    {FIELD(struct own_flags, gcs), FIELD_TEXT, .max = LOCATION_BYTES},
-    {FIELD(struct own_flags, no_perfetto_link), FIELD_BOOLEAN},
-    {FIELD(struct own_flags, perfetto_port), FIELD_INTEGER, 0, 65535, 9001},
+const struct field collect_flags[] = {
+    {FLAG(host), FIELD_TEXT, .max = 65536, .help = "H\tthe job's host (127.0.0.1)"},
+    {FLAG(log_dir), FIELD_TEXT, .max = LOCATION_BYTES, .alias = "--repository_path",
+     .help = "D\ta folder or gs://BUCKET/PATH (a new temporary folder)"},
+    {FLAG(no_perfetto_link), FIELD_BOOLEAN,
+     .help = "\twrite remote.trace.json.gz, but do not wait for Perfetto to fetch it"},
+    {FLAG(perfetto_port), FIELD_INTEGER, 0, 65535, 9001,
+     .help = "N\twhere to offer it; Perfetto fetches only from the default"},
+    {FLAG(gcs), FIELD_TEXT, .max = LOCATION_BYTES,
+     .help = "MODE\thow to check gs:// output, as for pathprof serve (off)"},
     {0},
 };
 
@@ -74,39 +59,16 @@ static json_t *guess_value(const char *text)
     return integer ? integer : json_text(text);
 }
 
-static void add_option(struct collect_arguments *arguments, json_t *own, char *name, const char *value)
+static void add_option(struct collect_arguments *arguments, const char *name, const char *value)
 {
     const struct field *field = fields_find(option_fields, name);
     json_t *advanced = json_object_get(arguments->request, "advanced_configuration");
 
-    text_mend(name);
-    if (fields_find(own_flags, name))
-        json_object_set_new(own, name, json_text(value));
-    else if (field && !text_equal(field->name, "advanced_configuration"))
+    if (field && !text_equal(field->name, "advanced_configuration"))
         json_object_set_new(arguments->request, field->name,
                             field->type <= FIELD_BOOLEAN ? guess_value(value) : json_text(value));
     else
         json_object_set_new(advanced, name, guess_value(value));
-}
-
-static void sort_arguments(int argc, char **argv, struct collect_arguments *arguments, json_t *own,
-                           json_t *positional)
-{
-    for (int i = 1; i < argc; i++) {
-        if (!text_starts(argv[i], "--")) {
-            json_array_append_new(positional, json_text(argv[i]));
-            continue;
-        }
-
-        AUTO_FREE char *name = text_copy(argv[i] + 2);
-        char *value = name;
-
-        strsep(&value, "=");
-        if (!value && i + 1 < argc && !text_starts(argv[i + 1], "--") &&
-            !text_same_name(name, "no_perfetto_link"))
-            value = argv[++i];
-        add_option(arguments, own, name, value ? value : "true");
-    }
 }
 
 /* Each port on each host. As in JAX, a host may carry grpc:// and, in a list, a port of its own. */
@@ -149,25 +111,24 @@ static int check_hosts(const json_t *hosts, struct error *error)
     return 0;
 }
 
-int collect_arguments_read(int argc, char **argv, struct collect_arguments *arguments, struct error *error)
+int collect_arguments_read(struct command_line *line, struct collect_arguments *arguments,
+                           struct error *error)
 {
-    json_auto_t *own = json_object(), *positional = json_array();
-    struct own_flags flags;
+    const char *name;
+    json_t *value;
+
+    if (command_line_read(line, arguments, error) < 0)
+        return -1;
+
+    json_auto_t *ports = json_text(line->operands[0]);
 
     arguments->request = json_pack("{s{}}", "advanced_configuration");
-    sort_arguments(argc, argv, arguments, own, positional);
-    if (json_array_size(positional) != 2)
-        return FAIL(error, ERROR_INVALID_REQUEST,
-                    "it needs PORT and DURATION_MS, and all else as --OPTION=VALUE");
-    if (fields_read(own_flags, own, REFUSE_UNKNOWN, &arguments->own, &flags, error) < 0)
-        return -1;
-    json_object_set(arguments->request, "duration_ms", json_array_get(positional, 1));
-    arguments->hosts =
-        list_hosts(flags.host ? flags.host : "127.0.0.1", json_string_value(json_array_get(positional, 0)));
-    arguments->log_dir = flags.log_dir;
-    arguments->perfetto_link = !flags.no_perfetto_link;
-    arguments->perfetto_port = flags.perfetto_port;
-    arguments->gcs = flags.gcs ? flags.gcs : "off";
+    json_object_foreach(line->others, name, value) {
+        add_option(arguments, name, json_string_value(value));
+    }
+    json_object_set_new(arguments->request, "duration_ms", json_text(line->operands[1]));
+    arguments->hosts = list_hosts(arguments->host ? arguments->host : "127.0.0.1", json_string_value(ports));
+    arguments->gcs = arguments->gcs ? arguments->gcs : "off";
     return check_hosts(arguments->hosts, error);
 }
 
@@ -175,5 +136,4 @@ void collect_arguments_clear(struct collect_arguments *arguments)
 {
     json_decref(arguments->hosts);
     json_decref(arguments->request);
-    json_decref(arguments->own);
 }

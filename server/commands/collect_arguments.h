@@ -1,22 +1,22 @@
 /* The command line of jax.collect_profile and pathwaysutils.collect_profile, as a request. */
 #pragma once
 
-#include "core/base/json.h"
-#include "core/base/text.h"
+#include "server/commands/command_line.h"
 
 struct collect_arguments {
     json_t *hosts;       /* an array of HOST:PORT */
     json_t *request;     /* not yet clean, and without log_dir */
     const char *log_dir; /* or NULL */
-    bool perfetto_link;
+    const char *host, *gcs;
+    bool no_perfetto_link;
     int64_t perfetto_port;
-    const char *gcs;
-    json_t *own; /* what the above borrow from */
 };
 
 #define AUTO_COLLECT_ARGUMENTS AUTO(collect_arguments_clear)
 
-extern const char collect_help[];
+extern const struct field collect_flags[];
 
-int collect_arguments_read(int argc, char **argv, struct collect_arguments *arguments, struct error *error);
+/* The arguments borrow from the line. */
+int collect_arguments_read(struct command_line *line, struct collect_arguments *arguments,
+                           struct error *error);
 void collect_arguments_clear(struct collect_arguments *arguments);

@@ -1,7 +1,8 @@
-/* argv[0] is the command's name. Each returns the exit status: 0, 1 for a failure, 2 for a misuse. */
 #pragma once
 
-int command_serve(int argc, char **argv);
-int command_collect(int argc, char **argv);
-int command_summary(int argc, char **argv);
-int command_perfetto(int argc, char **argv);
+#include "server/commands/command_line.h"
+
+extern const struct command serve_command;
+extern const struct command collect_command;
+extern const struct command summary_command;
+extern const struct command perfetto_command;

@@ -1,4 +1,3 @@
-#include <getopt.h>
 #include <unistd.h>
 
 #include "core/base/text.h"
@@ -6,47 +5,56 @@
 #include "server/commands/terminal.h"
 #include "server/commands/trace_paths.h"
 
-static const char help[] =
-    "Usage: pathprof perfetto -o OUT.json.gz FILE_OR_DIR...\n"
-    "\n"
-    "Converts a trace to gzipped Chrome trace JSON, which ui.perfetto.dev opens. It holds every event of\n"
-    "every host, on one clock.\n"
-    "\n" TRACE_PATHS_HELP "\n"
-    "  -o, --output FILE  where to write it; - is standard output\n"
-    "  -h, --help         show this\n";
+struct flags {
+    const char *output;
+};
 
-static int export(int count, char **arguments, const char *output)
+static const struct field flag_table[] = {
+    {"--output", offsetof(struct flags, output), FIELD_TEXT, .alias = "-o", .tags = FLAG_VERBATIM,
+     .help = "OUT.json.gz\twhere to write it; - is standard output"},
+    {0},
+};
+
+static int export(const struct command_line *line, const char *output)
 {
     AUTO_TRACE_PATHS struct trace_paths *paths = NULL;
     struct error error = {0};
 
-    if (!output || !*output)
+    if (!output)
         return terminal_misuse("perfetto", "say where to write, with -o OUT.json.gz");
     if (text_ends(output, XPLANE_SUFFIX))
         return terminal_misuse("perfetto", "-o %s would overwrite a trace; name the output OUT.json.gz",
                                output);
     if (text_equal(output, "-") && isatty(STDOUT_FILENO))
         return terminal_misuse("perfetto", "the output is gzip: send it to a file or a pipe");
-    if (count == 0)
-        return terminal_misuse("perfetto", "name a trace's files or its folder");
-    if (trace_paths_find(count, arguments, &paths, &error) < 0 ||
+    if (trace_paths_find(line->operand_count, line->operands, &paths, &error) < 0 ||
         trace_paths_export(paths, output, &error) < 0)
         return terminal_fail("perfetto", &error);
     return 0;
 }
 
-int command_perfetto(int argc, char **argv)
+static int run(struct command_line *line)
 {
-    static const struct option flags[] = {
-        {"output", required_argument, NULL, 'o'}, {"help", no_argument, NULL, 'h'}, {0}};
-    const char *output = NULL;
+    struct error error = {0};
+    struct flags flags;
 
-    for (int flag; (flag = getopt_long(argc, argv, ":o:h", flags, NULL)) != -1;) {
-        if (flag == 'h')
-            return fputs(help, stdout) < 0;
-        if (flag == '?')
-            return terminal_misuse("perfetto", "unknown flag %s", argv[optind - 1]);
-        output = flag == 'o' ? optarg : NULL;
-    }
-    return export(argc - optind, argv + optind, output);
+    if (command_line_read(line, &flags, &error) < 0)
+        return terminal_misuse("perfetto", "%s", error.message);
+    return export(line, flags.output);
 }
+
+const struct command perfetto_command = {
+    .name = "perfetto",
+    .purpose = "convert a trace's files for Perfetto",
+    .usage = "-o OUT.json.gz FILE_OR_DIR...",
+    .about = "Converts a trace to gzipped Chrome trace JSON, which ui.perfetto.dev opens. It holds every "
+             "event of\n"
+             "every host, on one clock.\n"
+             "\n" TRACE_PATHS_HELP,
+    .flags = flag_table,
+    .least_operands = 1,
+    .most_operands = ANY_NUMBER,
+    .operands_wanted = "name a trace's files or its folder",
+    .abbreviates = true,
+    .run = run,
+};

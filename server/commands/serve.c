@@ -50,17 +50,13 @@ static int serve_until_stopped(const struct settings *settings, const struct err
     return 0;
 }
 
-int command_serve(int argc, char **argv)
+static int run(struct command_line *line)
 {
     AUTO_SETTINGS struct settings settings = {0};
     struct error mistake = {0}, error;
     struct loop *loop;
 
-    if (terminal_wants_help(argc, argv)) {
-        settings_print_help(stdout);
-        return 0;
-    }
-    if (settings_read(argc, argv, &settings, &mistake) < 0 && !settings.never_exit)
+    if (settings_read(line, &settings, &mistake) < 0 && !settings.never_exit)
         return terminal_misuse("serve", "%s", mistake.message);
     log_configure(LOG_LEVEL_INFO, text_equal(settings.log_format, "json"));
     if (loop_new(&loop, &error) < 0)
@@ -71,3 +67,13 @@ int command_serve(int argc, char **argv)
     loop_free(loop);
     return status;
 }
+
+const struct command serve_command = {
+    .name = "serve",
+    .purpose = "run the service: the HTTP API and the status page",
+    .usage = "[FLAGS]",
+    .about = "Serves the HTTP API and the status page. A job that runs the agent needs no flag.\n"
+             "Each flag is also a variable: --data-dir is PATHPROF_DATA_DIR. Flags win.\n",
+    .flags = settings_flags,
+    .run = run,
+};

@@ -1,25 +1,22 @@
 #include "server/commands/settings.h"
 
-#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/base/clock.h"
-#include "core/base/fields.h"
-#include "core/base/text.h"
-
 #define DEFAULT_LISTEN "127.0.0.1:8642"
-#define FLAG(name, member) name, offsetof(struct settings, member)
+#define TAGGED_FLAG(flag, member, tag) \
+    .tags = FLAG_VARIABLE | (tag), .name = flag, offsetof(struct settings, member)
+#define FLAG(flag, member) TAGGED_FLAG(flag, member, 0)
 #define TEXT FIELD_TEXT, .max = 4096
 #define LIST FIELD_ARRAY, .max = 1024
 
 /* clang-format off */
-static const struct field flags[] = {
+const struct field settings_flags[] = {
     {FLAG("--listen", listen), TEXT,
      .help = "HOST:PORT\twhere to serve (" DEFAULT_LISTEN "); beyond loopback it needs a token"},
     {FLAG("--data-dir", data_dir), TEXT,
      .help = "DIR\tholds pathprof.db and traces/ ($XDG_STATE_HOME/pathprof)"},
-    {FLAG("--target", targets), LIST,
+    {TAGGED_FLAG("--target", targets, FLAG_URLS), LIST,
      .help = "[NAME=]URL\ta job: grpc://HOST:PORT[,...], grpc+dns://, http:// or ifrt://"},
     {FLAG("--log-dir", log_dir), TEXT,
      .help = "LOCATION\twhere a trace goes unless it says: a folder or gs://... (traces/)"},
@@ -69,101 +66,22 @@ static const struct field flags[] = {
 };
 /* clang-format on */
 
-void settings_print_help(FILE *stream)
-{
-    fputs("Usage: pathprof serve [FLAGS]\n\n"
-          "Serves the HTTP API and the status page. A job that runs the agent needs no flag.\n"
-          "Each flag is also a variable: --data-dir is PATHPROF_DATA_DIR. Flags win.\n\n",
-          stream);
-    for (const struct field *flag = flags; flag->name; flag++) {
-        const char *meaning = strchr(flag->help, '\t');
-        AUTO_FREE char *usage = text_format("%s %.*s", flag->name, (int)(meaning - flag->help), flag->help);
-
-        fprintf(stream, "  %-26s %s", usage, meaning + 1);
-        if (flag->fallback != 0)
-            fprintf(stream, " (%.0f)", flag->fallback);
-        fputs(flag->type == FIELD_ARRAY ? "; repeatable\n" : "\n", stream);
-    }
-}
-
-static void add_value(json_t *given, const struct field *flag, const char *value)
-{
-    if (flag->type != FIELD_ARRAY) {
-        json_object_set_new(given, flag->name, json_text(value));
-        return;
-    }
-    if (!json_object_get(given, flag->name))
-        json_object_set_new(given, flag->name, json_array());
-    json_array_append_new(json_object_get(given, flag->name), json_text(value));
-}
-
-/* Reads on after a mistake, so that a later --never-exit is still seen. */
-static void read_arguments(int argc, char **argv, json_t *given, struct error *mistake)
-{
-    for (int i = 1; i < argc; i++) {
-        AUTO_FREE char *name = text_copy_n(argv[i], strcspn(argv[i], "="));
-        const struct field *flag = name[0] == '-' ? fields_find(flags, name) : NULL;
-        const char *value = argv[i][strlen(name)] ? argv[i] + strlen(name) + 1 : NULL;
-
-        if (flag && !value && flag->type == FIELD_BOOLEAN)
-            value = "true";
-        else if (flag && !value && i + 1 < argc && !text_starts(argv[i + 1], "--"))
-            value = argv[++i];
-        if (flag && value)
-            add_value(given, flag, value);
-        else if (flag && !mistake->code)
-            error_set(mistake, ERROR_INVALID_REQUEST, "%s needs a value", flag->name);
-        else if (!mistake->code)
-            error_set(mistake, ERROR_UNKNOWN_FIELD, "there is no flag %s; the nearest is %s", name,
-                      fields_nearest(flags, name)->name);
-    }
-}
-
-/* A list is split at white space, and at commas except between the hosts of a target. */
-static void add_list(json_t *given, const struct field *flag, const char *text)
-{
-    const bool targets = flag->offset == offsetof(struct settings, targets);
-    AUTO_FREE char *copy = text_copy(text);
-
-    for (char *comma = copy; (comma = strchr(comma, ',')); comma++)
-        if (!targets || memmem(comma + 1, strcspn(comma + 1, ","), "://", 3))
-            *comma = ' ';
-    /* PATHPROF_TARGET is also the agent's name for its job, and then none of our business. */
-    for (char *rest = copy, *item; (item = strsep(&rest, " \t\r\n"));)
-        if (*item && (!targets || strchr(text, ':')))
-            add_value(given, flag, item);
-}
-
-static void read_environment(json_t *given, struct error *mistake)
-{
-    for (const struct field *flag = flags; flag->name; flag++) {
-        AUTO_FREE char *name = text_format("PATHPROF%s", flag->name + 1);
-
-        for (char *c = name; *c; c++)
-            *c = (char)(*c == '-' ? '_' : toupper((unsigned char)*c));
-
-        const char *value = getenv(name);
-        json_auto_t *one = json_object(), *clean = NULL;
-
-        if (!value || json_object_get(given, flag->name))
-            continue;
-        (flag->type == FIELD_ARRAY ? add_list : add_value)(one, flag, value);
-        json_object_update(given, one);
-        if (!mistake->code && fields_clean(flags, one, REFUSE_UNKNOWN, &clean, mistake) < 0)
-            error_prefix(mistake, "%s", name);
-    }
-}
-
-static void add_defaults(json_t *clean)
+char *settings_default_data_dir(void)
 {
     const char *state = getenv("XDG_STATE_HOME"), *home = getenv("HOME");
-    AUTO_FREE char *data_dir = state && *state ? text_format("%s/pathprof", state)
-                               : home && *home ? text_format("%s/.local/state/pathprof", home)
-                                               : NULL;
 
-    json_object_update_missing_new(clean,
-                                   json_pack("{ss ss ss so}", "--listen", DEFAULT_LISTEN, "--gcs", "off",
-                                             "--log-format", "text", "--data-dir", json_text(data_dir)));
+    return state && *state ? text_format("%s/pathprof", state)
+           : home && *home ? text_format("%s/.local/state/pathprof", home)
+                           : NULL;
+}
+
+static void add_defaults(struct settings *settings)
+{
+    settings->default_data_dir = settings_default_data_dir();
+    settings->data_dir = settings->data_dir ? settings->data_dir : settings->default_data_dir;
+    settings->listen = settings->listen ? settings->listen : DEFAULT_LISTEN;
+    settings->gcs = settings->gcs ? settings->gcs : "off";
+    settings->log_format = settings->log_format ? settings->log_format : "text";
 }
 
 static int check(const struct settings *settings, struct error *error)
@@ -191,26 +109,16 @@ static int check(const struct settings *settings, struct error *error)
     return 0;
 }
 
-int settings_read(int argc, char **argv, struct settings *settings, struct error *error)
+int settings_read(struct command_line *line, struct settings *settings, struct error *error)
 {
-    json_auto_t *given = json_object();
-    struct error mistake = {0};
-
-    read_arguments(argc, argv, given, &mistake);
-    read_environment(given, &mistake);
-    text_to_boolean(json_get_text(given, "--never-exit"), &settings->never_exit);
-    if (mistake.code) {
-        *error = mistake;
+    text_to_boolean(json_get_text(line->given, "--never-exit"), &settings->never_exit);
+    if (command_line_read(line, settings, error) < 0)
         return -1;
-    }
-    if (fields_clean(flags, given, REFUSE_UNKNOWN, &settings->storage, error) < 0)
-        return -1;
-    add_defaults(settings->storage);
-    fields_view(flags, settings->storage, settings);
+    add_defaults(settings);
     return check(settings, error);
 }
 
 void settings_clear(struct settings *settings)
 {
-    json_decref(TAKE(settings->storage));
+    free(TAKE(settings->default_data_dir));
 }

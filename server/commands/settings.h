@@ -1,10 +1,7 @@
 /* The flags of `pathprof serve`, each of which is also a variable. */
 #pragma once
 
-#include <stdio.h>
-
-#include "core/base/json.h"
-#include "core/base/text.h"
+#include "server/commands/command_line.h"
 
 #define DEFAULT_MAX_DURATION_MS 600000
 #define DEFAULT_COLLECT_TIMEOUT_MS 900000
@@ -17,12 +14,16 @@ struct settings {
     int64_t max_duration_ms, max_queued, collect_timeout_ms, shutdown_grace_ms, keep_bytes, keep_traces;
     double keep_days, max_auto_percent;
     bool allow_anonymous, allow_proxy_session, allow_network_data_dir, never_exit;
-    json_t *storage; /* what the above borrow from */
+    char *default_data_dir;
 };
 
 #define AUTO_SETTINGS AUTO(settings_clear)
 
-/* Reads the arguments after argv[0], and the environment. never_exit is set even on failure. */
-int settings_read(int argc, char **argv, struct settings *settings, struct error *error);
+extern const struct field settings_flags[];
+
+/* The settings borrow from the line. never_exit is set even on failure. */
+int settings_read(struct command_line *line, struct settings *settings, struct error *error);
 void settings_clear(struct settings *settings);
-void settings_print_help(FILE *stream);
+
+/* The data folder when --data-dir is left out, to free(). NULL if HOME is not set. */
+char *settings_default_data_dir(void);

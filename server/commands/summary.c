@@ -1,5 +1,4 @@
 #include <errno.h>
-#include <getopt.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -11,14 +10,15 @@
 
 #define WRAP_COLUMN 96
 
-static const char help[] =
-    "Usage: pathprof summary [--json] FILE_OR_DIR...\n"
-    "\n"
-    "Reads every event of a trace, and tells what is in it: step times, the ops that took longest, how\n"
-    "busy each device was, and what looks wrong. Exits with 1 if the trace is empty or damaged.\n"
-    "\n" TRACE_PATHS_HELP "\n"
-    "      --json  print what GET /traces/{id}/summary gives\n"
-    "  -h, --help  show this\n";
+struct flags {
+    bool json;
+};
+
+static const struct field flag_table[] = {
+    {"--json", offsetof(struct flags, json), FIELD_BOOLEAN,
+     .help = "\tprint what GET /traces/{id}/summary gives"},
+    {0},
+};
 
 static void print_overview(const json_t *summary)
 {
@@ -106,13 +106,13 @@ static void print_summary(const json_t *summary)
     }
 }
 
-static int summarize(int count, char **arguments, bool as_json, struct error *error)
+static int summarize(const struct command_line *line, bool as_json, struct error *error)
 {
     AUTO_TRACE_PATHS struct trace_paths *paths = NULL;
     AUTO_SURVEY struct survey *survey = NULL;
     json_auto_t *digest = NULL;
 
-    if (trace_paths_find(count, arguments, &paths, error) < 0 ||
+    if (trace_paths_find(line->operand_count, line->operands, &paths, error) < 0 ||
         survey_read_all(&paths->files, &survey, error) < 0 || digest_make(survey, false, &digest, error) < 0)
         return -1;
 
@@ -128,22 +128,28 @@ static int summarize(int count, char **arguments, bool as_json, struct error *er
     return 0;
 }
 
-int command_summary(int argc, char **argv)
+static int run(struct command_line *line)
 {
-    static const struct option flags[] = {
-        {"json", no_argument, NULL, 'j'}, {"help", no_argument, NULL, 'h'}, {0}};
     struct error error = {0};
-    bool as_json = false;
+    struct flags flags;
 
-    for (int flag; (flag = getopt_long(argc, argv, ":h", flags, NULL)) != -1;) {
-        if (flag == 'h')
-            return fputs(help, stdout) < 0;
-        if (flag != 'j')
-            return terminal_misuse("summary", "unknown flag %s", argv[optind - 1]);
-        as_json = true;
-    }
-    if (optind == argc)
-        return terminal_misuse("summary", "name a trace's files or its folder");
-    return summarize(argc - optind, argv + optind, as_json, &error) < 0 ? terminal_fail("summary", &error)
-                                                                        : 0;
+    if (command_line_read(line, &flags, &error) < 0)
+        return terminal_misuse("summary", "%s", error.message);
+    return summarize(line, flags.json, &error) < 0 ? terminal_fail("summary", &error) : 0;
 }
+
+const struct command summary_command = {
+    .name = "summary",
+    .purpose = "say what is in a trace's files",
+    .usage = "[--json] FILE_OR_DIR...",
+    .about =
+        "Reads every event of a trace, and tells what is in it: step times, the ops that took longest, how\n"
+        "busy each device was, and what looks wrong. Exits with 1 if the trace is empty or damaged.\n"
+        "\n" TRACE_PATHS_HELP,
+    .flags = flag_table,
+    .least_operands = 1,
+    .most_operands = ANY_NUMBER,
+    .operands_wanted = "name a trace's files or its folder",
+    .abbreviates = true,
+    .run = run,
+};

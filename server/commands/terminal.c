@@ -36,11 +36,3 @@ int terminal_misuse(const char *command, const char *format, ...)
     terminal_line(stderr, "See pathprof %s --help.", command);
     return 2;
 }
-
-bool terminal_wants_help(int argc, char **argv)
-{
-    for (int i = 1; i < argc; i++)
-        if (text_equal(argv[i], "--help") || text_equal(argv[i], "-h"))
-            return true;
-    return false;
-}

@@ -1,7 +1,6 @@
 /* What commands say to a person. */
 #pragma once
 
-#include <stdbool.h>
 #include <stdio.h>
 
 #include "core/base/error.h"
@@ -12,5 +11,3 @@ void terminal_line(FILE *stream, const char *format, ...) PRINTF(2);
 /* These print to stderr, and return the exit status: 1 for a failure, 2 for a misuse. */
 int terminal_fail(const char *command, const struct error *error);
 int terminal_misuse(const char *command, const char *format, ...) PRINTF(2);
-
-bool terminal_wants_help(int argc, char **argv);

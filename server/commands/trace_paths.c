@@ -152,12 +152,13 @@ static int open_path(void *context, size_t index, struct input **out, struct err
     return input_from_descriptor(descriptor, out, error);
 }
 
-int trace_paths_find(int count, char *const *arguments, struct trace_paths **out, struct error *error)
+int trace_paths_find(size_t count, const char *const *arguments, struct trace_paths **out,
+                     struct error *error)
 {
     AUTO_TRACE_PATHS struct trace_paths *paths = NEW(struct trace_paths);
 
     paths->files = (struct xplane_files){.open = open_path, .context = paths};
-    for (int i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++)
         if (add_argument(paths, arguments[i], error) < 0)
             return -1;
     *out = TAKE(paths);

@@ -15,7 +15,8 @@ struct trace_paths {
 #define AUTO_TRACE_PATHS AUTO(trace_paths_release)
 
 /* Says on stderr which session it took, where there was a choice. */
-int trace_paths_find(int count, char *const *arguments, struct trace_paths **out, struct error *error);
+int trace_paths_find(size_t count, const char *const *arguments, struct trace_paths **out,
+                     struct error *error);
 void trace_paths_release(struct trace_paths **paths);
 
 /* Writes the Perfetto export: to a file whole or not at all, or for "-" to stdout. */

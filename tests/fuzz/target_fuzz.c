@@ -2,6 +2,7 @@
 #include "capture/targets/address.h"
 #include "core/model/location.h"
 #include "server/commands/collect_arguments.h"
+#include "server/commands/commands.h"
 #include "server/commands/settings.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -44,9 +45,16 @@ static void check_command_line(char *text)
 
     while (text && argc < (int)COUNT(argv))
         argv[argc++] = strsep(&text, "\n");
-    if (collect_arguments_read(argc, argv, &arguments, &error) < 0)
+
+    AUTO_COMMAND_LINE struct command_line collect = command_line_scan(&collect_command, argc, argv);
+    AUTO_COMMAND_LINE struct command_line serve = command_line_scan(&serve_command, argc, argv);
+    AUTO_COMMAND_LINE struct command_line perfetto = command_line_scan(&perfetto_command, argc, argv);
+
+    if (perfetto.mistake.code)
+        require_clear(&perfetto.mistake);
+    if (collect_arguments_read(&collect, &arguments, &error) < 0)
         require_clear(&error);
-    if (settings_read(argc, argv, &settings, &error) < 0)
+    if (settings_read(&serve, &settings, &error) < 0)
         require_clear(&error);
 }
 
