@@ -27,8 +27,8 @@ static int prepare_bucket(struct files *files, const struct plan *plan, json_t *
         return 0;
     }
     if (!plan->options.session_id)
-        *folders_before = TAKE(listing.folders);
-    else if (json_array_size(listing.files) > 0)
+        *folders_before = file_list_to_json(&listing.folders);
+    else if (listing.files.first)
         return refuse_taken(plan->folder, error);
     return 0;
 }

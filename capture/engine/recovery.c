@@ -35,7 +35,7 @@ static struct target *find_target(struct engine *engine, const struct trace *tra
 /* A crash can come between a file and its record, and nothing would ever prune that file. */
 static void record_delivered_files(struct trace *trace)
 {
-    AUTO_LISTING struct listing listing = {json_array(), json_object()};
+    AUTO_LISTING struct listing listing = {0};
     struct error ignored;
     size_t index;
     json_t *host;
@@ -43,10 +43,10 @@ static void record_delivered_files(struct trace *trace)
     local_list(trace->location, &listing, &ignored);
     json_array_foreach(trace->hosts, index, host) {
         AUTO_FREE char *name = host_file_name(json_get_text(host, "name"));
-        const json_t *file = json_find(listing.files, "name", name);
+        const struct file *file = file_list_find(&listing.files, name);
 
         if (file)
-            files_record(trace->files, name, json_get_integer(file, "bytes"));
+            files_record(trace->files, name, file->bytes);
     }
 }
 

@@ -65,14 +65,14 @@ static int find_new_folder(const struct check *check, struct error *error)
 {
     AUTO_LISTING struct listing parent = {0};
     AUTO_FREE char *found = NULL;
-    const char *name;
-    json_t *unused;
     int count = 0;
 
     if (files_list(check->files, check->plan->folder, &parent, error) < 0)
         return -1;
-    json_object_foreach(parent.folders, name, unused) {
-        if (json_object_get(check->evidence->folders_before, name) || !text_is_name(name))
+    FOREACH_FILE(entry, &parent.folders) {
+        const char *name = entry->name;
+
+        if (json_find(check->evidence->folders_before, "name", name) || !text_is_name(name))
             continue;
 
         AUTO_FREE char *folder = text_format("%s/%s", check->plan->folder, name);
@@ -81,7 +81,8 @@ static int find_new_folder(const struct check *check, struct error *error)
         if (files_list(check->files, folder, &listing, error) < 0)
             return -1;
 
-        json_auto_t *workers = find_workers(listing.files, check->evidence->own_file);
+        json_auto_t *files = file_list_to_json(&listing.files);
+        json_auto_t *workers = find_workers(files, check->evidence->own_file);
 
         if (json_array_size(workers) > 0 && count++ == 0)
             found = TAKE(folder);
@@ -189,10 +190,10 @@ static int find_what_the_job_wrote(const struct check *check, struct error *erro
     }
     if (files_list(check->files, outcome->location, &listing, error) < 0)
         return handle_unreadable(check, error);
-    if (json_array_size(listing.files) == 0 && json_array_size(outcome->files) > 0)
+    if (!listing.files.first && json_array_size(outcome->files) > 0)
         return trust_the_job(check, "they are on the job's own disk", error);
     json_decref(outcome->files);
-    outcome->files = TAKE(listing.files);
+    outcome->files = file_list_to_json(&listing.files);
     return read_files(check, error);
 }
 

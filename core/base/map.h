@@ -6,3 +6,6 @@
 #define uthash_malloc(size) memory_new(1, size)
 
 #include <uthash.h>
+
+/* Declares item, and goes through a map in the order of adding. The loop must not remove item. */
+#define MAP_FOREACH(item, map) for (__typeof__(*(map)) *(item) = (map); (item); (item) = (item)->hh.next)

@@ -21,6 +21,14 @@ char *text_copy(const char *text)
     return text ? text_copy_n(text, strlen(text)) : NULL;
 }
 
+void text_replace(char **variable, const char *text)
+{
+    char *copy = text_copy(text);
+
+    free(*variable);
+    *variable = copy;
+}
+
 char *text_format(const char *format, ...)
 {
     struct buffer buffer = {0};

@@ -15,6 +15,9 @@ char *text_copy(const char *text);
 char *text_copy_n(const char *text, size_t length);
 char *text_format(const char *format, ...) PRINTF(1);
 
+/* Frees what a variable holds, and gives it a copy of the text, which may be NULL. */
+void text_replace(char **variable, const char *text);
+
 /* Prints into fixed room. What does not fit is cut, and the result is valid UTF-8. */
 void text_print(char *out, size_t size, const char *format, ...) PRINTF(3);
 void text_vprint(char *out, size_t size, const char *format, va_list arguments)

@@ -36,13 +36,13 @@ bool files_can_read(const struct files *files, const char *location)
 
 void listing_clear(struct listing *listing)
 {
-    json_decref(TAKE(listing->files));
-    json_decref(TAKE(listing->folders));
+    file_list_clear(&listing->files);
+    file_list_clear(&listing->folders);
 }
 
 int files_list(struct files *files, const char *folder, struct listing *out, struct error *error)
 {
-    struct listing listing = {json_array(), json_object()};
+    struct listing listing = {0};
 
     if ((location_in_bucket(folder) ? gcs_list(files->gcs, folder, &listing, error)
                                     : local_list(folder, &listing, error)) < 0) {
@@ -61,7 +61,7 @@ int files_exist(struct files *files, const char *folder, struct error *error)
         return local_exists(folder);
     if (files_list(files, folder, &listing, error) < 0)
         return -1;
-    return json_array_size(listing.files) + json_object_size(listing.folders) > 0;
+    return listing.files.first || listing.folders.first;
 }
 
 int files_open(struct files *files, const char *folder, const char *name, struct input **out,

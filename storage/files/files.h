@@ -4,7 +4,7 @@
 #include <stdbool.h>
 
 #include "core/base/input.h"
-#include "core/base/json.h"
+#include "core/model/file_list.h"
 
 struct files;
 
@@ -15,10 +15,9 @@ void files_free(struct files *files);
 /* False for a bucket when --gcs is off. The functions below need it to be true. */
 bool files_can_read(const struct files *files, const char *location);
 
-/* What lies directly in a folder, by name. */
+/* What lies directly in a folder, by name. Starts as {0}. */
 struct listing {
-    json_t *files;   /* [{name, bytes}] */
-    json_t *folders; /* {NAME: true} */
+    struct file_list files, folders;
 };
 
 #define AUTO_LISTING AUTO(listing_clear)

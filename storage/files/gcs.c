@@ -8,7 +8,6 @@
 #include "core/base/clock.h"
 #include "core/base/fetch.h"
 #include "core/model/location.h"
-#include "core/model/trace.h"
 #include "storage/files/gcs_token.h"
 
 enum {
@@ -160,13 +159,17 @@ static void add_page(const json_t *page, const char *prefix, struct listing *lis
 
         /* An object named like the folder only stands for it. */
         if (text_starts(name, prefix) && name[skip] && !strchr(name + skip, '/'))
-            files_record(listing->files, name + skip, object_size(item));
+            file_list_put(&listing->files, name + skip, object_size(item));
     }
     json_array_foreach(json_object_get(page, "prefixes"), index, item) {
         const char *name = json_string_value(item);
 
-        if (text_starts(name, prefix) && strlen(name) > skip + 1)
-            json_object_setn_new(listing->folders, name + skip, strlen(name) - skip - 1, json_true());
+        if (!text_starts(name, prefix) || strlen(name) <= skip + 1)
+            continue;
+
+        AUTO_FREE char *folder = text_copy_n(name + skip, strlen(name) - skip - 1);
+
+        file_list_put(&listing->folders, folder, 0);
     }
 }
 

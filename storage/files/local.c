@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "core/model/trace.h"
+#include "core/base/text.h"
 
 #define PART_PREFIX ".pathprof-part-"
 
@@ -97,9 +97,9 @@ static void add_entry(int folder, char *name, struct listing *listing)
     if (fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) < 0 || !text_mend(name))
         return;
     if (S_ISREG(status.st_mode))
-        files_record(listing->files, name, status.st_size);
+        file_list_put(&listing->files, name, status.st_size);
     else if (S_ISDIR(status.st_mode))
-        json_object_set_new(listing->folders, name, json_true());
+        file_list_put(&listing->folders, name, 0);
 }
 
 int local_list(const char *folder, struct listing *listing, struct error *error)
@@ -138,16 +138,14 @@ int local_remove(const char *folder, const json_t *files, struct error *error)
     const char *folder_name;
     AUTO_CLOSE const int parent = open_parent(folder, false, &folder_name);
     AUTO_CLOSE const int handle = open_folder(folder, false);
-    AUTO_LISTING struct listing listing = {json_array(), json_object()};
-    size_t index;
-    json_t *file;
+    AUTO_LISTING struct listing listing = {0};
 
     if (handle < 0)
         return errno == ENOENT || errno == ENOTDIR ? 0 : fail("open", folder, error);
     if (local_list(folder, &listing, error) < 0)
         return -1;
-    json_array_foreach(listing.files, index, file) {
-        const char *name = json_get_text(file, "name");
+    FOREACH_FILE(file, &listing.files) {
+        const char *name = file->name;
         const bool ours = text_starts(name, PART_PREFIX) || json_find(files, "name", name);
 
         if (ours && unlinkat(handle, name, 0) < 0 && errno != ENOENT)

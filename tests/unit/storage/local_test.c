@@ -18,11 +18,14 @@ static void write_file(const char *folder, const char *name, bool finish)
 
 static void assert_holds(const char *folder, const char *files)
 {
-    AUTO_LISTING struct listing listing = {json_array(), json_object()};
+    AUTO_LISTING struct listing listing = {0};
     struct error error;
 
     assert_done(local_list(folder, &listing, &error));
-    assert_json(listing.files, files);
+
+    json_auto_t *found = file_list_to_json(&listing.files);
+
+    assert_json(found, files);
 }
 
 TEST(a_file_appears_whole_or_not_at_all)
