@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 #include <string.h>
 
+#include "api/assets.h"
 #include "api/routes.h"
 #include "core/model/options.h"
 
@@ -85,6 +86,25 @@ static int check_browser(struct exchange *exchange)
     return 0;
 }
 
+int access_reply_sign_in(struct exchange *exchange, int status)
+{
+    const struct asset *page = asset_named(SIGN_IN_FILE);
+
+    /* Its script and style are inline, which is safe since it shows no text but its own. */
+    reply_header(
+        exchange, "Content-Security-Policy",
+        "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; connect-src 'self'; "
+        "img-src data:; form-action 'none'; frame-ancestors 'none'");
+    return reply_text(exchange, status, "text/html; charset=utf-8", (const char *)page->data, page->size);
+}
+
+/* A browser that was sent to a page lists text/html first. Other clients get the problem document. */
+static bool is_person(const struct request *request)
+{
+    return text_equal(request->method, "GET") &&
+           text_starts(request->headers.accept, "text/html,application/xhtml+xml");
+}
+
 int access_check(struct exchange *exchange)
 {
     const struct api_config *config = &exchange->api->config;
@@ -98,12 +118,21 @@ int access_check(struct exchange *exchange)
     request->granted = !config->token || offers(&request->headers, config->token) ? ACCESS_FULL
                        : offers(&request->headers, config->trigger_token)         ? ACCESS_TRIGGER
                                                                                   : ACCESS_PUBLIC;
+    if (request->granted != ACCESS_PUBLIC)
+        reply_header(exchange, "X-Pathprof-Access", "%s",
+                     !config->token                    ? "open"
+                     : request->granted == ACCESS_FULL ? "full"
+                                                       : "trigger");
     if (request->granted <= needed)
         return 0;
     if (request->granted == ACCESS_TRIGGER)
         return FAIL(&exchange->error, ERROR_FORBIDDEN,
                     "the trigger token can only read, start and stop; use the full token");
-    reply_header(exchange, "WWW-Authenticate", "Basic realm=\"pathprof\"");
+    /* A browser's own prompt cannot say that a token was wrong, so the page takes over from it then. */
+    if (!is_person(request) || !request->headers.authorization)
+        reply_header(exchange, "WWW-Authenticate", "Basic realm=\"pathprof\"");
+    if (is_person(request))
+        access_reply_sign_in(exchange, 401);
     return FAIL(
         &exchange->error, ERROR_UNAUTHORIZED,
         "the token is missing or wrong; send it as \"Authorization: Bearer TOKEN\", as X-Auth-Token, or as "

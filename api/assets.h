@@ -12,4 +12,7 @@ struct asset {
 
 extern const struct asset assets[];
 
+/* NULL if there is none. */
+const struct asset *asset_named(const char *name);
+
 bool asset_is_of_page(const char *name);

@@ -11,7 +11,7 @@
 struct request_headers {
     const char *host, *origin, *authorization, *auth_token, *basic_password;
     const char *content_length, *transfer_encoding, *expect, *connection;
-    const char *idempotency_key, *range, *preflight_method;
+    const char *idempotency_key, *range, *preflight_method, *accept;
     const char *conflict; /* the name of one that came twice, with different values */
 };
 

@@ -1,6 +1,7 @@
 /* About the service itself: its page, its targets and its health. */
 #include <string.h>
 
+#include "api/access.h"
 #include "api/assets.h"
 #include "api/routes.h"
 #include "capture/metrics.h"
@@ -8,7 +9,7 @@
 
 #define OPENAPI_FILE "openapi.json"
 
-static const struct asset *asset_named(const char *name)
+const struct asset *asset_named(const char *name)
 {
     const struct asset *asset = assets;
 
@@ -53,6 +54,8 @@ int api_asset(struct exchange *exchange)
 {
     const char *name = exchange->request.params[0];
 
+    if (text_equal(name, SIGN_IN_FILE))
+        return access_reply_sign_in(exchange, 200);
     reply_header(exchange, "Content-Security-Policy",
                  "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'self'; "
                  "frame-ancestors 'none'");

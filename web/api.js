@@ -5,6 +5,10 @@ const BASE = new URL(".", location.origin + location.pathname);
 const POLL_TIMEOUT_MS = 10000;
 
 let clockOffsetMs = 0;
+let granted = "open";
+
+// What the token allows, by the latest reply: "full", "trigger", or "open" if the service has no token.
+export const access = () => granted;
 
 // The service's time, which the browser's may differ from.
 export const now = () => Date.now() + clockOffsetMs;
@@ -26,17 +30,18 @@ function setClock(response) {
   clockOffsetMs = Math.abs(offsetMs) > 2000 ? offsetMs : 0;
 }
 
-// Throws an Error for people to read, with the HTTP status if there was one.
+// Throws an Error for people to read, with the HTTP status and the service's code if there were any.
 export async function call(path, options) {
   const response = await fetch(url(path), { cache: "no-store", ...options }).catch(() => {
     throw new Error("The service does not answer.");
   });
 
   setClock(response);
+  granted = response.headers.get("X-Pathprof-Access") ?? granted;
   if (response.ok) return response;
   const problem = await response.json().catch(() => ({}));
   const message = problem.detail ?? `The service answered ${response.status}.`;
-  throw Object.assign(new Error(message), { status: response.status });
+  throw Object.assign(new Error(message), { status: response.status, code: problem.code });
 }
 
 export async function get(path) {
@@ -48,9 +53,4 @@ export async function post(path, body = null) {
   const headers = { "Content-Type": "application/json" };
   const response = await call(path, { method: "POST", headers, body: body && JSON.stringify(body) });
   return parseJson(await response.text());
-}
-
-export async function needsToken() {
-  const response = await fetch(url("targets"), { credentials: "omit" }).catch(() => null);
-  return response?.status === 401;
 }

@@ -1,124 +1,74 @@
-// The page's state, the polling that keeps it current, and what its buttons do. The address holds
-// what is shown, as #ID or #ID?base=ID, so that it can be shared.
+// Draws the whole page from three things: the address (place.js), what the service says (answers.js), and
+// the little that is below. Buttons change one of those and never the page, so nothing shown can outlive
+// its cause.
 
-import * as api from "./api.js";
+import { ask, keepDrawn, outage, redraw, refresh } from "./answers.js";
+import { access, call, post, tracePath } from "./api.js";
 import { detailView, missingView, welcomeView } from "./detail.js";
-import { show } from "./dom.js";
-import { form, offerTargets, readRequest, showRefusal } from "./form.js";
-import { traceName } from "./format.js";
-import { isLive, traceLink } from "./parts.js";
+import { h, show } from "./dom.js";
+import { drawForm, forgetRefusal, form, isBlocked, readRequest, refuse } from "./form.js";
+import { date } from "./format.js";
+import { askPage, historyView, isFiltered } from "./history.js";
 import { openInPerfetto } from "./perfetto.js";
-import { historyView, rulesView, targetsView } from "./sidebar.js";
+import { FILTERS, link, place, traceLink } from "./place.js";
+import { liveFirst, rulesView, targetsView } from "./targets.js";
+import { askTrace, delivered, isLive, traceName } from "./traces.js";
 
-const PAGE_SIZE = 10;
-const POLL_MS = 2000;
-const LIVE_POLL_MS = 400;
 const TOAST_MS = 5000;
+const SECOND_TAP_MS = 700;
+const SECOND_TAP_PX = 30;
 
-const state = {
-  targets: [],
-  rules: [],
-  traces: [],
-  cursors: [], // of the pages of history that lead to this one
-  nextCursor: null,
-  selected: null,
-  base: null,
-  trace: null, // the selected one, as {value} or {error}
-  results: new Map(), // likewise, by path; a trace's results never change
-  needsToken: false,
-};
+const lists = { history: { name: "history", filters: {}, cursors: [] }, bases: null };
+let newest = null; // shown when the address names none; it stays while newer ones come
+let shown = null; // the trace in full
+let watched = null; // its id, if it was live while shown
 
 const byId = (id) => document.getElementById(id);
 
-// Turns the service's refusal into a value. Other failures may pass, and are tried again.
-async function outcome(path) {
-  try {
-    return { value: await api.get(path) };
-  } catch (error) {
-    if (error.status < 500) return { error };
-    throw error;
-  }
+function followAddress() {
+  const filters = Object.fromEntries(FILTERS.map((name) => [name, place()[name]]));
+
+  if (FILTERS.some((name) => filters[name] !== lists.history.filters[name])) Object.assign(lists.history, { filters, cursors: [] });
 }
 
-function resultPaths({ id, state: traceState, output }, base) {
-  if (traceState !== "succeeded" || !output.verified) return {};
-  return {
-    summary: api.tracePath(id, "summary"),
-    ...(base && {
-      baseSummary: api.tracePath(base, "summary"),
-      comparison: `${api.tracePath(id, "compare")}?${new URLSearchParams({ base })}`,
-    }),
-  };
+function detail(page, targets) {
+  newest ??= page?.traces[0]?.id;
+  const id = place().id || newest;
+
+  if (!id) return page && !isFiltered(lists.history) && welcomeView(targets);
+  const listed = page?.traces.find((trace) => trace.id === id);
+  const { value = shown?.id === id ? shown : null, error } = listed ? { value: listed } : askTrace(id);
+
+  shown = error ? null : value;
+  if (!shown) return error && missingView(id, error);
+  watched = isLive(shown) || watched === id ? id : null;
+  return detailView(shown, { targets, watched, bases: lists.bases });
 }
 
-async function loadLists() {
-  const query = new URLSearchParams({ limit: PAGE_SIZE });
-
-  if (state.cursors.length > 0) query.set("cursor", state.cursors.at(-1));
-  const [page, { targets }, { rules }] = await Promise.all([`traces?${query}`, "targets", "rules"].map(api.get));
-  return { traces: page.traces, nextCursor: page.next_cursor, targets, rules };
+function outageView({ error, since }) {
+  if (error.status === 401) return ["The token is no longer accepted. ", h("a", { href: `sign-in.html${location.hash}` }, "Sign in")];
+  return `${error.message} ${since ? `This is how things stood on ${date(since)}. ` : ""}Trying again…`;
 }
 
-async function loadSelection(traces) {
-  const [id, query] = location.hash.slice(1).split("?");
-  const selected = id || traces[0]?.id;
-  const listed = traces.find((trace) => trace.id === selected);
-  const trace = listed ? { value: listed } : selected && (await outcome(api.tracePath(selected)));
-  const base = new URLSearchParams(query).get("base") ?? trace?.value?.baseline;
-  const results = new Map();
+function draw() {
+  followAddress();
+  const known = ask("targets").value?.targets, targets = liveFirst(known ?? []);
+  const rules = ask("rules").value?.rules;
+  const page = askPage(lists.history).value;
 
-  for (const path of Object.values(trace?.value ? resultPaths(trace.value, base) : {})) {
-    results.set(path, state.results.get(path) ?? (await outcome(path)));
-  }
-  return { selected, base, trace, results };
-}
-
-function detail() {
-  if (!state.trace) return welcomeView(state);
-  if (state.trace.error) return missingView(state.trace.error);
-  const paths = Object.entries(resultPaths(state.trace.value, state.base));
-  const results = Object.fromEntries(paths.map(([name, path]) => [name, state.results.get(path)]));
-  return detailView(state.trace.value, results, state);
-}
-
-function render() {
-  // Pinned, so that a newer trace does not replace the one being read.
-  if (state.selected && !location.hash) history.replaceState(null, "", traceLink(state.selected));
-  offerTargets(state.targets);
-  show(byId("targets"), targetsView(state.targets));
-  show(byId("history"), historyView(state));
-  show(byId("rules"), rulesView(state.rules));
-  show(byId("detail"), detail());
-
-  // Once a reader has used a menu it ignores its markup, so Back would leave it behind.
-  const menu = byId("base");
-  if (menu && menu.value !== (state.base ?? "")) menu.value = state.base ?? "";
-}
-
-let latestRefresh = 0;
-let pollTimer;
-
-async function refresh() {
-  const turn = ++latestRefresh;
-  let trouble = null;
-
-  clearTimeout(pollTimer);
-  try {
-    const lists = await loadLists();
-    const selection = await loadSelection(lists.traces);
-    if (turn !== latestRefresh) return;
-    Object.assign(state, lists, selection);
-    render();
-  } catch (error) {
-    if (turn !== latestRefresh) return;
-    trouble = error;
-  }
-  // Asking again without the token would bring up the browser's prompt without end.
-  const lockedOut = trouble?.status === 401;
-  const soon = !trouble && state.traces.some((trace) => isLive(trace) && trace.state !== "queued");
-
-  show(byId("connection"), trouble && `${trouble.message} ${lockedOut ? "Reload to sign in." : "Trying again…"}`);
-  if (!lockedOut && !document.hidden) pollTimer = setTimeout(refresh, soon ? LIVE_POLL_MS : POLL_MS);
+  show(byId("detail"), detail(page, targets));
+  show(byId("targets"), known && targetsView(targets, !shown));
+  show(byId("target-names"), [...new Set([...targets.map(({ name }) => name), ...page?.traces.map(({ target }) => target) ?? []])]
+    .map((value) => h("option", { value })));
+  if (known) drawForm(targets);
+  show(byId("history"), historyView(lists.history, shown?.id, targets));
+  show(byId("rules"), rules && rulesView(rules, targets));
+  show(byId("token"), access() !== "open" &&
+    h("a", { href: `sign-in.html${location.hash}` }, access() === "trigger" ? "Trigger token: change" : "Change token"));
+  show(byId("connection"), outage() && outageView(outage()));
+  document.body.classList.toggle("stale", Boolean(outage()));
+  document.body.classList.toggle("opened", Boolean(place().id));
+  document.title = shown && place().id ? `${traceName(shown)} · pathprof` : "pathprof";
 }
 
 let toastTimer;
@@ -137,60 +87,109 @@ async function copy(code) {
   toast("Copied.");
 }
 
+async function take() {
+  forgetRefusal();
+  try {
+    const trace = await post("traces", readRequest());
+    lists.history.cursors = [];
+    location.hash = traceLink(trace.id);
+  } catch (error) {
+    await refresh();
+    refuse(error);
+    redraw();
+  }
+}
+
 async function remove(id) {
-  if (!confirm(`Delete ${traceName(state.trace.value)}, and the local files that pathprof wrote for it?`)) return;
-  await api.call(api.tracePath(id), { method: "DELETE" });
-  history.replaceState(null, "", location.pathname);
-  state.cursors = [];
+  if (!confirm(`Delete ${traceName(shown)}, and the local files that pathprof wrote for it?`)) return;
+  await call(tracePath(id), { method: "DELETE" });
+  await refresh();
+  newest = null;
+  lists.history.cursors = [];
+  history.replaceState(null, "", link({ id: "", base: null }));
   byId("detail").focus({ preventScroll: true });
 }
 
-const ACTIONS = {
-  stop: (id) => api.post(api.tracePath(id, "stop")),
-  cancel: (id) => api.post(api.tracePath(id, "cancel")),
+// These ask the service to change something.
+const CHANGES = {
+  take,
+  stop: (id) => post(tracePath(id, "stop")),
+  cancel: (id) => confirm(`Discard ${traceName(shown)}? What it has recorded will be lost.`) && post(tracePath(id, "cancel")),
+  finish: (id) =>
+    confirm(`Finish with the ${delivered(shown)} of ${shown.hosts.length} hosts that have delivered? The others' data will be lost.`) &&
+    post(tracePath(id, "finish")),
+  reread: (id) => post(tracePath(id, "summary")),
   delete: remove,
-  perfetto: (id) => openInPerfetto(id, traceName(state.trace.value)),
-  copy: (_, button) => copy(button.previousElementSibling),
-  older: () => state.cursors.at(-1) === state.nextCursor || state.cursors.push(state.nextCursor),
-  newer: () => state.cursors.pop(),
-  skip: () => byId("detail").focus(),
+  forget: (name) => call(`targets/${encodeURIComponent(name)}`, { method: "DELETE" }),
 };
 
-document.addEventListener("click", async ({ target }) => {
-  const button = target.closest("[data-action]");
+const ACTIONS = {
+  perfetto: (id) => openInPerfetto(id, traceName(shown)),
+  copy: (_, button) => copy(button.previousElementSibling),
+  older: (name) => lists[name].cursors.push(askPage(lists[name]).value.next_cursor),
+  newer: (name) => lists[name].cursors.pop(),
+  skip: () => byId("detail").focus(),
+  "choose-base": () => (lists.bases = lists.bases ? null : { name: "bases", filters: { target: "", label: "", state: "succeeded" }, cursors: [] }),
+};
 
-  if (!button) return;
+// The latest change, as {button, x, y, until}. Until it has been drawn for a moment, a tap on the same
+// button or the same spot is the other half of a double tap, whatever has come to lie there.
+let latest = null;
+
+const isSecondTap = (event, button) =>
+  latest && performance.now() < latest.until &&
+  (button === latest.button || (event.detail > 0 && Math.hypot(event.clientX - latest.x, event.clientY - latest.y) < SECOND_TAP_PX));
+
+async function change(event, button) {
+  const tap = (latest = { button, x: event.clientX, y: event.clientY, until: Infinity });
+
+  button.ariaBusy = "true";
   try {
-    await ACTIONS[button.dataset.action](button.dataset.id, button);
+    await CHANGES[button.dataset.action](button.dataset.id);
+  } finally {
+    // The reader can mend a refused request and send it again at once.
+    tap.until = performance.now() + (button.type === "submit" && byId("refusal").textContent ? 0 : SECOND_TAP_MS);
+    button.ariaBusy = null;
+    refresh();
+  }
+}
+
+// Enter in a field of the form is a click on its button too.
+document.addEventListener("click", async (event) => {
+  const button = event.target.closest("[data-action]"), action = button?.dataset.action;
+  const ignored = isSecondTap(event, button) || (action === "take" && isBlocked());
+
+  if (button || ignored) event.preventDefault();
+  if (!button || ignored) return;
+  try {
+    await (CHANGES[action] ? change(event, button) : ACTIONS[action](button.dataset.id, button));
   } catch (error) {
     toast(error.message);
   }
-  refresh();
+  redraw();
 });
 
-// An empty base turns off the comparison that a triggered trace opens with.
-byId("detail").addEventListener("change", ({ target }) => {
-  location.hash = `${traceLink(state.selected)}?${new URLSearchParams({ base: target.value })}`;
+document.addEventListener("change", ({ target: { dataset, value } }) => {
+  if (dataset.list === "history") location.hash = link({ [dataset.filter]: value.trim() });
+  if (dataset.list === "bases") Object.assign(lists.bases, { cursors: [], filters: { ...lists.bases.filters, [dataset.filter]: value.trim() } });
+  redraw();
 });
 
-let submitting = false;
-
-form.addEventListener("submit", async (event) => {
-  event.preventDefault();
-  if (submitting) return;
-  submitting = true;
-  showRefusal("");
-  try {
-    const trace = await api.post("traces", readRequest());
-    state.cursors = [];
-    location.hash = traceLink(trace.id);
-  } catch (error) {
-    showRefusal(error.message);
-  }
-  submitting = false;
+form.addEventListener("input", () => {
+  forgetRefusal();
+  latest = latest?.until === Infinity ? latest : null;
+  redraw();
 });
 
-addEventListener("hashchange", refresh);
-document.addEventListener("visibilitychange", () => document.hidden || refresh());
-state.needsToken = await api.needsToken();
-refresh();
+let opened = place();
+
+addEventListener("hashchange", () => {
+  const moved = place().id !== opened.id || place().base !== opened.base;
+
+  opened = place();
+  if (moved) lists.bases = null;
+  redraw();
+  if (moved) scrollTo(0, 0);
+});
+
+keepDrawn(draw);

@@ -1,133 +1,140 @@
 // One trace in full.
 
+import { ask, pollFaster } from "./answers.js";
 import { tracePath } from "./api.js";
-import { comparisonView, summaryView } from "./charts.js";
+import { comparisonView } from "./comparison.js";
 import { h } from "./dom.js";
-import * as format from "./format.js";
-import { badge, button, card, command, facts, isLive, note, progress, traceLength } from "./parts.js";
+import { note } from "./figures.js";
+import { count, date, facts } from "./format.js";
+import { baseChoice } from "./history.js";
+import { filesOf, optionsCard, outputCard, reportsCard } from "./output.js";
+import { badge, button, command, progress } from "./parts.js";
+import { link, place, traceLink } from "./place.js";
+import { curlCommand } from "./shell.js";
+import { summaryView } from "./summary.js";
+import { attachHelp, isUp } from "./targets.js";
+import { askTrace, delivered, endings, hasSummary, isLive, mayChange, traceLength, traceName } from "./traces.js";
 
-const WAITING_FOR = {
-  queued: (trace) => (trace.scheduled_at ? `Due at ${format.date(trace.scheduled_at)}.` : "Waiting for the target."),
-  running: () => "Recording. Stop keeps what it has so far; Cancel discards it.",
-  collecting: () => "The job is writing the trace. A large one can take minutes.",
-};
+// A summary changes only when someone has the files read again.
+const RESULT = { keepMs: 30000 };
 
-const hasFiles = ({ output }) => output.files.length > 0 && !output.pruned_at;
+const askSummary = (id) => ask(tracePath(id, "summary"), RESULT);
 
-function baseChoice(trace, { traces, base }) {
-  const others = traces.filter((other) => other.id !== trace.id && other.state === "succeeded");
-  const choices = new Map(others.map((other) => [other.id, format.traceName(other)]));
-
-  if (base && !choices.has(base)) choices.set(base, base);
-  return choices.size > 0 &&
-    h("select", { id: "base", "aria-label": "Compare with" },
-      h("option", { value: "" }, base ? "No comparison" : "Compare with…"),
-      [...choices].map(([id, name]) =>
-        h("option", { "data-key": id, value: id, selected: id === base }, id === trace.baseline ? `${name} (baseline)` : name)));
+function doing(trace) {
+  if (trace.state === "queued") return trace.scheduled_at ? `Due at ${date(trace.scheduled_at)}.` : "Waiting for the target.";
+  if (trace.state === "running") return "Recording.";
+  if (trace.state !== "collecting") return "The trace has ended.";
+  if (trace.source === "import" || (trace.hosts.length > 0 && delivered(trace) === trace.hosts.length)) return "Reading the files.";
+  return trace.hosts.length > 1
+    ? `${delivered(trace)} of ${count(trace.hosts.length, "host")} have delivered. A large trace can take minutes.`
+    : "The job is writing the trace. A large one can take minutes.";
 }
 
-function actions(trace, state) {
-  const readable = trace.state === "succeeded" && trace.output.verified;
+// It comes first and its buttons keep their places, whatever the trace does next.
+function controls(trace, targets) {
+  const { stop, finish, cancel, why } = endings(trace, targets);
+  const ours = trace.source !== "job";
+
+  if (isLive(trace) && trace.state !== "queued") pollFaster();
+  return h("div.card.controls",
+    h("div.buttons",
+      ours && button(trace.state === "queued" ? "Withdraw" : "Stop and keep", "stop", trace.id, Boolean(stop)),
+      button("Finish now", "finish", trace.id, Boolean(finish)),
+      ours && mayChange() && button("Discard", "cancel", trace.id, Boolean(cancel))),
+    h("p", doing(trace), why && ` ${why}`),
+    progress(trace));
+}
+
+function actions(trace, files, choosingBase) {
   const xprof = trace.state === "succeeded" && !trace.output.pruned_at && trace.output.xprof_url;
 
   return h("div.actions",
-    readable && baseChoice(trace, state),
-    readable && hasFiles(trace) && button("Open in Perfetto", "perfetto", trace.id),
+    hasSummary(trace) && button(choosingBase ? "Close the list" : "Compare with…", "choose-base", trace.id),
+    hasSummary(trace) && files.whole && button("Open in Perfetto", "perfetto", trace.id),
     /^https?:/.test(xprof) && h("a.button", { href: xprof, target: "_blank", rel: "noreferrer" }, "Open in XProf"),
-    trace.state === "running" && button("Stop", "stop", trace.id),
-    isLive(trace) ? button("Cancel", "cancel", trace.id) : button("Delete", "delete", trace.id));
+    mayChange() ? button("Delete", "delete", trace.id) : h("span.quiet", "Deleting needs the full token."));
 }
 
-function heading(trace, state) {
+function heading(trace, summary) {
   const oneWorker = trace.profile_request && trace.options.max_num_hosts === 1;
+  const labelLink = ([key, value]) => h("li", h("a", { href: link({ label: `${key}=${value}` }) }, `${key}=${value}`));
 
-  return h("header.heading",
-    h("div.title",
-      h("div.line", h("h2", format.traceName(trace)), badge(trace.state)),
-      h("p.quiet", facts(trace.target, traceLength(trace), format.date(trace.created_at), `from ${trace.source}`,
-        oneWorker && "only one worker is traced (max_num_hosts)")),
-      h("ul.labels", Object.entries(trace.labels).map(([key, value]) => h("li", `${key}=${value}`)))),
-    actions(trace, state));
+  return h("div.title",
+    h("div.line", h("h2", traceName(trace)), badge(trace.state)),
+    h("p.quiet", facts(trace.target, traceLength(trace), summary?.steps && count(summary.steps.count, "step"),
+      date(trace.created_at), `from ${trace.source}`, oneWorker && "only one worker is traced (Hosts, at most)")),
+    h("ul.labels", Object.entries(trace.labels).map(labelLink)));
 }
 
-// A misleading finding is also one of the trace's warnings, and is shown once.
-function notes(trace, summary) {
-  const findings = summary?.findings.filter(({ code }) => !trace.warnings.some((warning) => warning.code === code));
+function whyNoSummary(trace) {
+  if (trace.state === "cancelled") {
+    return trace.started_at ? "This trace was cancelled, and what it had recorded was discarded." : "This trace was withdrawn before it began.";
+  }
+  return trace.state === "succeeded" && !hasSummary(trace) &&
+    "The service did not read its files, so there is no summary and nothing to compare.";
+}
+
+function whyNoComparison(id, { value: base, error }) {
+  if (error) return error.status === 404 ? `The base, ${id}, has been deleted or never existed.` : error.message;
+  if (!base || hasSummary(base)) return null;
+  if (isLive(base)) return `The base, ${traceName(base)}, is ${base.state}. The comparison comes when it ends.`;
+  return `The base, ${traceName(base)}, has no summary: ${base.state === "succeeded" ? "its files were not read" : `it ${base.error ? "failed" : "was cancelled"}`}.`;
+}
+
+// {view, drawsSteps}, for the base in the address or else the trace's own.
+function comparisonOf(trace, summary) {
+  const id = place().base ?? trace.baseline;
+
+  if (!id) return {};
+  const answer = askTrace(id), base = answer.value, usable = base && hasSummary(base);
+  const baseSummary = usable ? askSummary(id) : {};
+  const comparison = usable ? ask(`${tracePath(trace.id, "compare")}?${new URLSearchParams({ base: id })}`, RESULT) : {};
+  const why = whyNoComparison(id, answer) ?? comparison.error?.message;
+  const end = h("a.end", { href: link({ id: trace.id, base: trace.baseline ? "" : null }) }, "End the comparison");
+
+  if (why) return { view: h("div.note.info.no-base", h("p", why), end) };
+  if (!comparison.value || !baseSummary.value) return {};
+  const name = [
+    h("a", { href: traceLink(id) }, traceName(base)),
+    h("small", facts(id === trace.baseline && "its baseline", base.target, date(base.created_at),
+      ...Object.entries(base.labels).map(([key, value]) => `${key}=${value}`))),
+    end,
+  ];
+
+  return { view: comparisonView(comparison.value, name, baseSummary.value, summary), drawsSteps: comparison.value.step };
+}
+
+function results(trace, summary, files) {
+  const { view, drawsSteps } = comparisonOf(trace, summary);
 
   return [
-    trace.error && note("bad", trace.error),
-    trace.warnings.map((warning) => note("warn", warning)),
-    findings?.map((finding) => note("info", finding)),
+    view,
+    !summary.verdict && h("div.note.info.outdated",
+      h("p", "An earlier release made this summary, so it has no verdict, and its step times may cover only the dispatch."),
+      files.whole && (mayChange() ? button("Read the files again", "reread", trace.id) : h("p", "Reading its files again needs the full token."))),
+    summaryView(summary, trace.warnings, { withSteps: !drawsSteps }),
   ];
 }
 
-function downloads(trace) {
-  const { files, pruned_at, verified } = trace.output;
-  const link = (name, path) => h("a", { href: path, download: name }, name);
+// watched: the reader has seen it live, so its controls stay. bases: the open list of bases, or null.
+export function detailView(trace, { targets, watched, bases }) {
+  const { value: summary, error } = hasSummary(trace) ? askSummary(trace.id) : {};
+  const files = filesOf(trace);
+  const message = error?.message ?? whyNoSummary(trace);
+  const couldBeRead = trace.state === "succeeded" && !hasSummary(trace) && files.whole && mayChange();
 
-  return h("ul.files",
-    files.map((file) =>
-      h("li", pruned_at ? file.name : link(file.name, tracePath(trace.id, "files", file.name)),
-        h("span.quiet", format.size(file.bytes)))),
-    verified && !pruned_at && trace.state === "succeeded" &&
-      h("li", link(`${format.traceName(trace)}.json.gz`, tracePath(trace.id, "perfetto")), h("span.quiet", "for Perfetto")));
-}
-
-function outputCard(trace, withToken) {
-  const { location, pruned_at, verified, files } = trace.output;
-  const written = location && (trace.state === "succeeded" || files.length > 0);
-  const standing = pruned_at ? `files removed ${format.ago(pruned_at)}` : verified ? "verified" : "not verified";
-
-  return card("output", written ? ["Output", h("small", standing)] : "Request",
-    files.length > 0 && downloads(trace),
-    written && command("Location", location),
-    written && !pruned_at && command("View", format.xprofCommand(location)),
-    command("Repeat", format.curlCommand(format.repeatRequest(trace), withToken)));
-}
-
-function hostsCard(hosts) {
-  const troubleFirst = [...hosts].sort((a, b) => Boolean(b.error) - Boolean(a.error));
-
-  return card("reports", "Hosts",
-    h("ul.rows", troubleFirst.map((host) =>
-      h("li", h("div.line", h("strong", host.name), badge(host.state)), host.error && h("p.quiet", host.error.message)))));
-}
-
-function optionsCard({ id, options, request, profile_request }) {
-  const row = ([name, value]) => [
-    h("dt", name),
-    h(name in request ? "dd.given" : "dd", typeof value === "string" ? value : JSON.stringify(value)),
-  ];
-
-  return card("options", ["Options", h("small", `of trace ${id}`)],
-    h("dl", Object.entries(options).filter(([, value]) => value !== null).map(row)),
-    profile_request &&
-      h("details", h("summary", "The Pathways request"), h("pre", JSON.stringify(profile_request, null, 2))));
-}
-
-// Results are {value} or {error} once they have been fetched.
-function resultsView({ summary, baseSummary, comparison }) {
-  const error = summary?.error ?? comparison?.error ?? baseSummary?.error;
-
-  return [
-    error && note("info", error),
-    summary?.value && comparison?.value && baseSummary?.value &&
-      comparisonView(comparison.value, baseSummary.value, summary.value),
-    summary?.value && summaryView(summary.value, comparison?.value?.step),
-  ];
-}
-
-export function detailView(trace, results, state) {
   return h("article", { "data-key": trace.id },
-    heading(trace, state),
-    isLive(trace) && h("div.card.waiting", h("p", WAITING_FOR[trace.state](trace)), progress(trace)),
-    notes(trace, results.summary?.value),
-    resultsView(results),
-    outputCard(trace, state.needsToken),
-    h("div.pair", { "data-key": "record" }, optionsCard(trace), trace.hosts.length > 0 && hostsCard(trace.hosts)));
+    watched && controls(trace, targets),
+    h("header.heading", heading(trace, summary), !isLive(trace) && actions(trace, files, bases)),
+    bases && baseChoice(bases, trace),
+    trace.error && note("bad", trace.error),
+    message && h("div.note.info.no-summary", h("p", message), couldBeRead && button("Read the files now", "reread", trace.id)),
+    summary ? results(trace, summary, files) : trace.warnings.map((warning) => note("warn", warning)),
+    outputCard(trace, files),
+    h("div.columns", { "data-key": "record" }, optionsCard(trace), trace.hosts.length > 0 && reportsCard(trace.hosts)));
 }
 
-export function welcomeView({ needsToken, targets }) {
+export function welcomeView(targets) {
   const request = { duration_ms: 2000, ...(targets.length > 1 && { target: targets[0].name }) };
 
   return h("div.card.welcome",
@@ -135,8 +142,10 @@ export function welcomeView({ needsToken, targets }) {
       [[0, 0, 120], [0, 16, 68], [72, 16, 48], [10, 32, 40], [80, 32, 22]].map(([x, y, width]) =>
         h("rect", { x, y, width, height: 12, rx: 3 }))),
     h("h2", "No traces yet"),
-    h("p.quiet", "Take one with the form or from a shell, and see where the job's time goes."),
-    command("Trace", format.curlCommand(request, needsToken)));
+    targets.some(isUp)
+      ? [h("p.quiet", "Take one with the form or from a shell, and see where the job's time goes."), command("Trace", curlCommand(request))]
+      : attachHelp());
 }
 
-export const missingView = (error) => note("bad", { message: error.message });
+export const missingView = (id, error) =>
+  note("bad", { message: error.status === 404 ? `There is no trace ${id}. It may have been deleted.` : error.message });

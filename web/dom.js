@@ -24,6 +24,13 @@ export function h(selector, ...children) {
 
 export function show(container, ...children) {
   patchChildren(container, h("div", children));
+  // A field that has been used ignores its markup, so data-value sets it, unless someone is typing there.
+  for (const field of container.querySelectorAll("[data-value]")) {
+    const typing = field.matches("input:focus") && field.shownValue === field.dataset.value;
+
+    if (!typing && field.value !== field.dataset.value) field.value = field.dataset.value;
+    field.shownValue = field.dataset.value;
+  }
 }
 
 // Siblings are told apart by data-key, else by tag and class and then by order.
@@ -60,8 +67,8 @@ function patch(node, fresh) {
     return;
   }
   for (const name of node.getAttributeNames()) {
-    // Whether a <details> is open is the reader's choice.
-    if (!fresh.hasAttribute(name) && name !== "open") node.removeAttribute(name);
+    // The reader opens a <details>, and app.js marks a button as busy.
+    if (!fresh.hasAttribute(name) && name !== "open" && name !== "aria-busy") node.removeAttribute(name);
   }
   for (const { name, value } of fresh.attributes) {
     if (node.getAttribute(name) !== value) node.setAttribute(name, value);

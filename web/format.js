@@ -1,6 +1,4 @@
-// Numbers, times and commands as people read them.
-
-import { now, url } from "./api.js";
+// Numbers and times as people read them.
 
 const threeDigits = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
 const calendar = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
@@ -10,8 +8,8 @@ const SIZE_UNITS = [[1e9, "GB"], [1e6, "MB"], [1e3, "kB"], [1, "B"]];
 
 // A unit is [the least value to use it for, its name, its size if that differs].
 function inUnits(value, units, zero) {
-  const [least, name, size = least] = units.find(([least]) => Math.abs(value) >= least) ?? [];
-  return name ? `${threeDigits.format(value / size)} ${name}` : zero;
+  const [least, name, unit = least] = units.find(([least]) => Math.abs(value) >= least) ?? [];
+  return name ? `${threeDigits.format(value / unit)} ${name}` : zero;
 }
 
 export const duration = (ms) => inUnits(ms, TIME_UNITS, "0 ms");
@@ -21,29 +19,12 @@ export const percent = (value) => `${value.toFixed(1)}%`;
 export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
 export const signed = (value, format) => (value > 0 ? "+" : value < 0 ? "−" : "") + format(Math.abs(value));
 export const date = (time) => calendar.format(new Date(time));
+export const facts = (...items) => items.filter(Boolean).join(" · ");
 
-export function ago(time) {
-  const minutes = Math.floor((now() - Date.parse(time)) / 6e4);
+export function ago(ms) {
+  const minutes = Math.floor(ms / 6e4);
 
   if (minutes < 1) return "just now";
   if (minutes < 60) return `${minutes} min ago`;
   return minutes < 48 * 60 ? `${Math.floor(minutes / 60)} h ago` : `${Math.floor(minutes / 1440)} days ago`;
-}
-
-export const traceName = (trace) => trace.options.session_id ?? trace.id;
-
-const quote = (word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
-
-export const xprofCommand = (location) =>
-  `xprof --logdir ${quote(location.replace(/\/plugins\/profile(\/[^/]+)?$/, ""))}`;
-
-export function curlCommand(request, withToken) {
-  const token = withToken ? ' -H "Authorization: Bearer $PATHPROF_TOKEN"' : "";
-  return `curl ${quote(url("traces?wait"))}${token} -d ${quote(JSON.stringify(request))}`;
-}
-
-// The same trace again, less what can be used only once.
-export function repeatRequest(trace) {
-  const { session_id, start_timestamp_ms, start_timestamp_ns, ...request } = trace.request;
-  return { ...request, target: trace.target };
 }

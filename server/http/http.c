@@ -113,6 +113,7 @@ static void begin_exchange(struct http *http, struct client *client, const char 
     struct request_headers headers = {0};
 
     MHD_get_connection_values(client->connection, MHD_HEADER_KIND, note_header, &headers);
+    headers.accept = MHD_lookup_connection_value(client->connection, MHD_HEADER_KIND, "Accept");
     if (headers.authorization)
         MHD_free(MHD_basic_auth_get_username_password(client->connection, &client->basic_password));
     headers.basic_password = client->basic_password;

@@ -61,7 +61,34 @@ class Browser:
         return wait_until(attempt, selector)[0]
 
     def click(self, selector):
-        self.find(selector, lambda element: element.click())
+        self.find(f"{selector}:not(:disabled, [aria-disabled=true])", lambda found: found.click())
+
+    def tap(self, x, y):
+        """A click on whatever lies at that point of the window."""
+        for kind in "mousePressed", "mouseReleased":
+            event = {"type": kind, "x": x, "y": y, "button": "left", "clickCount": 1}
+            self.driver.execute_cdp_cmd("Input.dispatchMouseEvent", event)
+
+    def box(self, selector):
+        """Where the first match lies in the window."""
+        self.find(selector)
+        script = "return document.querySelector(arguments[0]).getBoundingClientRect().toJSON()"
+        return self.run(script, selector)
+
+    def middle(self, selector):
+        box = self.box(selector)
+        return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+
+    def is_in_view(self, selector):
+        box = self.box(selector)
+        return box["height"] > 0 and box["top"] >= -1 and box["bottom"] <= self.run("return innerHeight") + 1
+
+    def answer(self, yes):
+        """Answers the page's question, and returns it."""
+        alert = self.driver.switch_to.alert
+        question = alert.text
+        (alert.accept if yes else alert.dismiss)()
+        return question
 
     def fill(self, selector, text):
         self.find(selector).clear()
@@ -86,6 +113,16 @@ class Browser:
             f"{part!r} in {selector}",
         )
 
+    def wait_for_texts(self, selector, texts):
+        try:
+            wait_until(lambda: self.texts(selector) == texts)
+        finally:
+            assert self.texts(selector) == texts
+
+    def use_screen(self, width, height):
+        screen = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
+        self.driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
+
     def use_theme(self, theme):
         features = [{"name": "prefers-color-scheme", "value": theme}]
         self.driver.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": features})
@@ -96,7 +133,7 @@ class Browser:
         return [entry["message"] for entry in log if entry["source"] != "network"]
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def chromium():
     with start_chromium() as driver:
         yield driver
@@ -106,6 +143,7 @@ def chromium():
 def browser(chromium):
     """Fails the test if the page logged an error."""
     tab = Browser(chromium)
+    tab.use_screen(1280, 900)
     yield tab
     errors = tab.errors()
     tab.open("about:blank")

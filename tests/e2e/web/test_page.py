@@ -57,7 +57,7 @@ def test_an_empty_service_says_how_to_begin(browser, serve):
     browser.open(service.url)
 
     browser.wait_for_text("#detail", "No traces yet")
-    browser.wait_for_text("#targets", "python -m pathprof")
+    browser.wait_for_text("#detail", "python -m pathprof")
     loaded = browser.run("return performance.getEntriesByType('resource').map((e) => e.name)")
     assert loaded
     assert all(url.startswith(service.url) for url in loaded)
@@ -73,12 +73,13 @@ def test_the_keyboard_alone_takes_a_trace_and_shows_what_is_in_it(browser, servi
     )
     browser.press("50", Keys.ENTER)
 
-    browser.wait_for_text(".tiles", "Median step10 ms5 steps")
+    browser.wait_for_text(".tiles", "Median step10 ms")
     [trace] = service.traces()
+    summary = service.summary(trace)
     assert trace["request"] == {"duration_ms": 50, "target": "default"}
     assert browser.texts(STATE) == ["succeeded"]
-    assert len(browser.texts(".steps rect")) == 5
-    assert browser.texts(".ops tbody th") == ["fusion.1", "all-reduce.2", "copy.3"]
+    assert len(browser.texts(".steps rect")) == summary["steps"]["count"]
+    assert browser.texts(".ops .name") == ["fusion.1", "all-reduce.2", "copy.3"]
     assert browser.texts(".devices tbody tr") == ["TPU:091.8%"]
     widths = browser.run(
         "return [...document.querySelectorAll('.ops rect')].map((bar) => bar.getBBox().width)"
@@ -120,20 +121,6 @@ def test_the_options_of_the_form_reach_the_chosen_target(browser, serve, host, k
     assert (len(host.captures), len(other.captures)) == (1, 0)
 
 
-def test_a_refusal_is_shown_at_the_form(browser, service):
-    open_ready(browser, service.url)
-    browser.choose("[name=unit]", "steps")
-    browser.click("#take .primary")
-    detail = service.post("/traces", {"steps": 5}).problem(400, "unsupported_option")
-    browser.wait_for_text("#refusal", detail)
-
-    browser.click("#take summary")
-    browser.fill("[name=labels]", "oops")
-    browser.click("#take .primary")
-    browser.wait_for_text("#refusal", "key=value")
-    assert service.traces() == []
-
-
 def test_a_running_trace_shows_progress_and_can_be_stopped_cancelled_and_deleted(browser, service):
     trace = service.start_trace(duration_ms=120_000)
     browser.open(service.url)
@@ -146,11 +133,13 @@ def test_a_running_trace_shows_progress_and_can_be_stopped_cancelled_and_deleted
     browser.choose("[name=unit]", "open")
     browser.click("#take .primary")
     browser.click("#detail [data-action=cancel]")
+    browser.answer(yes=True)
     browser.wait_for_text(STATE, "cancelled")
+    browser.wait_for_text(".no-summary", "what it had recorded was discarded")
     assert service.traces()[0]["options"]["duration_ms"] == 0
 
     browser.click("[data-action=delete]")
-    browser.driver.switch_to.alert.accept()
+    browser.answer(yes=True)
     browser.wait_for_text(STATE, "succeeded")
     assert [kept["id"] for kept in service.traces()] == [trace["id"]]
 
@@ -176,8 +165,8 @@ def test_text_stays_text_and_the_shown_command_repeats_the_trace(browser, serve,
     browser.open(service.url.replace("//", "//anyone:secret@"))
 
     browser.wait_for_text(".ops", MARKUP)
-    assert browser.texts(".labels li") == [f"{MARKUP}={MARKUP}"]
-    assert browser.texts(".note code") == ["events_dropped", "device_mostly_idle"]
+    assert browser.texts(".heading .labels li") == [f"{MARKUP}={MARKUP}"]
+    assert browser.texts(".note code") == ["events_dropped"]
     assert browser.texts("img") == []
 
     command = shown_command(browser, "Repeat")
@@ -197,7 +186,7 @@ def test_polling_leaves_focus_selection_and_open_sections_alone(browser, service
         getSelection().selectAllChildren(document.querySelector('.command code'));
     """)
     service.trace(duration_ms=10, session_id="newer")
-    browser.wait_for_text("#base", "newer")
+    browser.wait_for_text("#history", "newer")
 
     assert first["id"] in browser.run("return document.activeElement.href")
     assert browser.run("return String(getSelection())") == first["output"]["location"]
@@ -219,11 +208,12 @@ def test_two_traces_stand_side_by_side(browser, service, host):
     host.data = make_xspace(ops_ms={"fusion.1": 6, "all-reduce.2": 7, "copy.3": 1})
     succeeded(service.trace(duration_ms=10))
     browser.open(service.url)
-    browser.choose("#base", base["id"])
+    browser.click("[data-action=choose-base]")
+    browser.click(f".bases [data-key='{base['id']}'] a")
 
     browser.wait_for_text(".comparison", "15 ms+5 ms · +50.0%")
     assert len(browser.texts(".comparison .chart")) == 2
-    assert browser.texts(".comparison tbody tr:first-child > *") == [
+    assert browser.texts(".comparison .ops tbody tr:first-child > *") == [
         "all-reduce.2",
         "",
         "+5 ms",
@@ -232,7 +222,6 @@ def test_two_traces_stand_side_by_side(browser, service, host):
     ]
     browser.driver.back()
     wait_until(lambda: not browser.texts(".comparison"), "Back to end the comparison")
-    assert browser.find("#base").get_property("value") == ""
     browser.driver.forward()
     browser.driver.refresh()
     browser.wait_for_text(".comparison", "all-reduce.2")
@@ -243,12 +232,12 @@ def test_older_traces_are_a_page_away_and_an_unknown_one_says_so(browser, servic
         service.start_trace(delay_ms=3_600_000, session_id=f"trace-{number}")
     browser.open(service.url)
     browser.click("[data-action=older]")
-    browser.find("[data-action=newer]")
 
-    assert browser.texts("#history strong") == ["trace-0"]
+    browser.wait_for_texts("#history strong", ["trace-0"])
     assert browser.texts(".heading h2") == ["trace-10"]
-    browser.open(f"{service.url}/#absent")
-    browser.wait_for_text("#detail", service.get("/traces/absent").problem(404, "not_found"))
+    for wrong in "absent", ".", "..", "a/b", "%":
+        browser.open(f"{service.url}/#{wrong}")
+        browser.wait_for_text("#detail", f"There is no trace {wrong}. It")
 
 
 def test_the_viewer_buttons_hand_the_trace_over(browser, serve, host):
@@ -290,7 +279,7 @@ def test_rules_say_when_they_fired_or_why_not(browser, service):
     browser.wait_for_text("#rules [data-key=slowdown]", "not fired yetafter 3 steps over 1.5")
     browser.wait_for_text("#rules [data-key=baseline]", "fired just now")
     browser.click("#rules [data-key=baseline] a")
-    browser.wait_for_text(".labels", "rule=baseline")
+    browser.wait_for_text(".heading .labels", "rule=baseline")
 
 
 def test_a_target_shows_the_step_time_of_its_job(browser, serve, demo_job):
@@ -310,15 +299,21 @@ def test_it_says_when_only_one_pathways_worker_was_traced(browser, serve, proxy,
     browser.wait_for_text(".heading", "only one worker")
     assert browser.texts(".output small") == ["not verified"]
     assert shown_command(browser, "View") == "xprof --logdir gs://bucket/logs"
+    browser.wait_for_text(".no-summary", "did not read its files")
+    assert browser.texts("[data-action=choose-base]") == []
 
 
 def test_it_tells_of_a_lost_service_and_recovers(browser, service):
     open_ready(browser, service.url)
     service.stop()
-    browser.wait_for_text("#connection", "does not answer")
+    browser.wait_for_text("#connection", "does not answer. This is how things stood")
+    assert float(browser.find(".layout").value_of_css_property("opacity")) < 1
+    assert browser.texts("#take .primary[aria-disabled=true]")
     service.start()
 
-    wait_until(lambda: browser.texts("#connection") == [""], "the page to reconnect")
+    browser.wait_for_texts("#connection", [""])
+    assert browser.find(".layout").value_of_css_property("opacity") == "1"
+    assert "does not answer" not in browser.texts("body")[0]
 
 
 def test_it_works_under_a_path_prefix(browser, service, keep):

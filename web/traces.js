@@ -1,0 +1,54 @@
+// What follows from a trace's record: its name and length, and what can be done with it.
+
+import { access, now, tracePath } from "./api.js";
+import { ask } from "./answers.js";
+import { count, duration } from "./format.js";
+
+export const isLive = (trace) => ["queued", "running", "collecting"].includes(trace.state);
+
+export const hasSummary = (trace) => trace.state === "succeeded" && trace.output.verified;
+
+export const traceName = (trace) => trace.options.session_id ?? trace.id;
+
+// An id from the address may be anything, and "." would name another route.
+export const askTrace = (id) =>
+  /^[a-z\d][\w.-]*$/i.test(id) ? ask(tracePath(id)) : { error: { status: 404 } };
+
+// What was asked for while it is to come, and then how long it really ran.
+export function traceLength(trace) {
+  const { options, started_at, stopped_at } = trace;
+
+  if (started_at && stopped_at) return duration(Date.parse(stopped_at) - Date.parse(started_at));
+  if (!isLive(trace) || trace.source === "import") return null;
+  if (options.steps) return `for ${count(options.steps, "step")}`;
+  return options.duration_ms ? `for ${duration(options.duration_ms)}` : "until stopped";
+}
+
+// From 0 to 1, or null if the end is not known.
+export function shareDone({ state, options, started_at }) {
+  if (state !== "running" || !(options.duration_ms > 0) || options.steps) return null;
+  return Math.min(Math.max((now() - Date.parse(started_at)) / options.duration_ms, 0), 1);
+}
+
+export const mayChange = () => access() !== "trigger";
+
+export const delivered = (trace) => trace.hosts.filter((host) => host.state === "succeeded").length;
+
+// Which of the ways to end a trace would work now, and why others would not.
+export function endings(trace, targets) {
+  if (!isLive(trace)) return {};
+  const finish = delivered(trace) > 0 && delivered(trace) < trace.hosts.length;
+
+  if (trace.source === "job") return { finish, why: "The job started this trace, and only the job can end it." };
+  const runsOn = trace.state === "running" && targets.find(({ name }) => name === trace.target)?.kind === "http";
+
+  return {
+    stop: trace.state !== "collecting" && !runsOn,
+    finish,
+    cancel: trace.state !== "queued" && mayChange(),
+    why: [
+      runsOn && "An http:// target cannot stop early.",
+      !mayChange() && trace.state !== "queued" && "Discarding it needs the full token.",
+    ].filter(Boolean).join(" "),
+  };
+}
