@@ -29,7 +29,7 @@ endif()
 
 # find_library, because Debian's CMake files for gRPC do not load and pkg-config takes 13 s over it.
 find_package(Threads REQUIRED)
-foreach(name curl gpr grpc jansson microhttpd protobuf-c sqlite3 z)
+foreach(name archive curl gpr grpc jansson microhttpd protobuf-c sqlite3 z)
   find_library(LIB_${name} ${name})
   if(NOT LIB_${name})
     message(FATAL_ERROR "lib${name} is missing: ./run build installs it")
@@ -46,7 +46,7 @@ endfunction()
 
 add_layer(core ${LIB_jansson} ${LIB_curl} Threads::Threads m)
 add_layer(analysis core ${LIB_z})
-add_layer(storage core ${LIB_sqlite3})
+add_layer(storage core ${LIB_archive} ${LIB_sqlite3})
 add_layer(capture storage analysis proto ${LIB_grpc} ${LIB_gpr})
 add_layer(api capture)
 add_layer(server api ${LIB_microhttpd})

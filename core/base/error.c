@@ -42,6 +42,9 @@ static const struct {
                            "record. Trace for longer, while the job computes."},
     [ERROR_CORRUPT_TRACE] = {"corrupt_trace",
                              "The file was cut short or is not an XSpace. Take the trace again."},
+    [ERROR_UNSUPPORTED_FORMAT] =
+        {"unsupported_format",
+         "pathprof reads .xplane.pb files. Open these in XProf, or take the trace with pathprof."},
     [ERROR_INTERRUPTED] = {"interrupted", "pathprof stopped while the trace was running. Take it again."},
 };
 

@@ -13,10 +13,10 @@
 #include "core/model/options.h"
 #include "server/commands/collect_arguments.h"
 #include "server/commands/commands.h"
+#include "server/commands/output.h"
 #include "server/commands/perfetto_link.h"
 #include "server/commands/settings.h"
 #include "server/commands/terminal.h"
-#include "server/commands/trace_paths.h"
 
 enum {
     TICK_MS = 50,
@@ -165,8 +165,9 @@ static int offer_to_perfetto(struct collection *collection)
             fputs("There is no Perfetto link for a trace in a bucket.\n", stderr);
         return 0;
     }
-    if (trace_paths_find(1, (const char **)&collection->trace->location, &paths, &collection->error) < 0 ||
-        trace_paths_export(paths, output, &collection->error) < 0)
+    if (trace_paths_find(1, (const char **)&collection->trace->location, NULL, &paths, &collection->error) <
+            0 ||
+        output_perfetto(paths, output, &collection->error) < 0)
         return -1;
     if (arguments->no_perfetto_link || collection->signals.count > 0)
         return 0;

@@ -5,4 +5,6 @@
 extern const struct command serve_command;
 extern const struct command collect_command;
 extern const struct command summary_command;
+extern const struct command compare_command;
+extern const struct command report_command;
 extern const struct command perfetto_command;

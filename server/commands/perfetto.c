@@ -2,20 +2,21 @@
 
 #include "core/base/text.h"
 #include "server/commands/commands.h"
+#include "server/commands/output.h"
 #include "server/commands/terminal.h"
-#include "server/commands/trace_paths.h"
 
 struct flags {
-    const char *output;
+    const char *output, *gcs;
 };
 
 static const struct field flag_table[] = {
     {"--output", offsetof(struct flags, output), FIELD_TEXT, .alias = "-o", .tags = FLAG_VERBATIM,
      .help = "OUT.json.gz\twhere to write it; - is standard output"},
+    TRACE_PATHS_GCS_FLAG(struct flags),
     {0},
 };
 
-static int export(const struct command_line *line, const char *output)
+static int export(const struct command_line *line, const char *output, const char *gcs)
 {
     AUTO_TRACE_PATHS struct trace_paths *paths = NULL;
     struct error error = {0};
@@ -27,8 +28,8 @@ static int export(const struct command_line *line, const char *output)
                                output);
     if (text_equal(output, "-") && isatty(STDOUT_FILENO))
         return terminal_misuse("perfetto", "the output is gzip: send it to a file or a pipe");
-    if (trace_paths_find(line->operand_count, line->operands, &paths, &error) < 0 ||
-        trace_paths_export(paths, output, &error) < 0)
+    if (trace_paths_find(line->operand_count, line->operands, gcs, &paths, &error) < 0 ||
+        output_perfetto(paths, output, &error) < 0)
         return terminal_fail("perfetto", &error);
     return 0;
 }
@@ -40,7 +41,7 @@ static int run(struct command_line *line)
 
     if (command_line_read(line, &flags, &error) < 0)
         return terminal_misuse("perfetto", "%s", error.message);
-    return export(line, flags.output);
+    return export(line, flags.output, flags.gcs);
 }
 
 const struct command perfetto_command = {

@@ -4,14 +4,15 @@
 
 void terminal_line(FILE *stream, const char *format, ...)
 {
-    char line[2048];
+    AUTO_BUFFER struct buffer line = {0};
     va_list arguments;
 
     va_start(arguments, format);
-    text_vprint(line, sizeof line, format, arguments);
+    buffer_vprint(&line, format, arguments);
     va_end(arguments);
+    text_mend(line.data);
 
-    AUTO_FREE char *plain = text_printable(line);
+    AUTO_FREE char *plain = text_printable(line.data);
 
     fprintf(stream, "%s\n", plain);
 }

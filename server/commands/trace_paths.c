@@ -1,163 +1,234 @@
 #include "server/commands/trace_paths.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "core/base/text.h"
+#include "analysis/xspace/start.h"
+#include "capture/results/queue.h"
+#include "core/model/location.h"
+#include "server/commands/scratch.h"
 #include "server/commands/terminal.h"
+#include "storage/files/archive.h"
+#include "storage/files/formats.h"
 
-/* The entries of a folder, in the order in which worker-2 comes before worker-10. */
-struct listing {
-    struct dirent **entries;
-    int count; /* -1 if it cannot be read */
+enum {
+    /* One process cannot end a trace and begin another so soon. */
+    SAME_MOMENT_MS = 500
 };
 
-static struct listing list_folder(const char *folder, int (*wanted)(const struct dirent *))
+static const char *last_part(const char *path)
 {
-    struct listing listing = {0};
+    const char *slash = strrchr(path, '/');
 
-    listing.count = scandir(folder, &listing.entries, wanted, versionsort);
-    return listing;
+    return slash ? slash + 1 : path;
 }
 
-static void listing_clear(struct listing *listing)
+static int64_t start_ms(const struct trace_paths *paths, const char *path)
 {
-    for (int i = 0; i < listing->count; i++)
-        free(listing->entries[i]);
-    free(listing->entries);
+    AUTO_INPUT struct input *input = NULL;
+    struct error ignored;
+
+    return run_open(&paths->search, path, &input, &ignored) < 0 ? 0 : xplane_start_ms(input);
 }
 
-static int is_visible(const struct dirent *entry)
+static bool is_same_file(const char *a, const char *b)
 {
-    return entry->d_name[0] != '.';
+    struct stat first, second;
+
+    return text_equal(a, b) || (stat(a, &first) == 0 && stat(b, &second) == 0 &&
+                                first.st_dev == second.st_dev && first.st_ino == second.st_ino);
 }
 
-static int is_xplane(const struct dirent *entry)
+/* Two files of one name are two runs of a host, unless two of its processes traced the same moment. */
+static int add_path(struct trace_paths *paths, const char *path, const char *name, int64_t size,
+                    struct error *error)
 {
-    return is_visible(entry) && text_ends(entry->d_name, XPLANE_SUFFIX);
-}
+    const size_t count = paths->files.count;
 
-static char *join(const char *folder, const char *name)
-{
-    return text_format("%s%s%s", folder, text_ends(folder, "/") ? "" : "/", name);
-}
-
-/* A file that is named twice would count twice. */
-static void add_path(struct trace_paths *paths, const char *path)
-{
-    for (size_t i = 0; i < paths->files.count; i++)
-        if (text_equal(paths->paths[i], path))
-            return;
-    paths->paths = memory_resize(paths->paths, paths->files.count + 1, sizeof *paths->paths);
-    paths->paths[paths->files.count++] = text_copy(path);
-    paths->files.names = (const char *const *)paths->paths;
-}
-
-/* The number of files in the folder, or -1. */
-static int add_session(struct trace_paths *paths, const char *folder)
-{
-    AUTO(listing_clear) struct listing listing = list_folder(folder, is_xplane);
-
-    for (int i = 0; i < listing.count; i++) {
-        AUTO_FREE char *path = join(folder, listing.entries[i]->d_name);
-
-        add_path(paths, path);
-    }
-    return listing.count;
-}
-
-/* When a folder's first file was written, or -1 if it holds no trace. */
-static double session_time(const char *folder)
-{
-    AUTO(listing_clear) struct listing listing = list_folder(folder, is_xplane);
-    AUTO_FREE char *first = listing.count > 0 ? join(folder, listing.entries[0]->d_name) : NULL;
-    struct stat status;
-
-    if (!first || stat(first, &status) < 0)
-        return -1;
-    return (double)status.st_mtim.tv_sec + (double)status.st_mtim.tv_nsec / 1e9;
-}
-
-static bool add_newest_session(struct trace_paths *paths, const char *parent)
-{
-    AUTO(listing_clear) struct listing listing = list_folder(parent, is_visible);
-    AUTO_FREE char *newest = NULL;
-    double newest_time = 0;
-    int count = 0;
-
-    for (int i = 0; i < listing.count; i++) {
-        AUTO_FREE char *folder = join(parent, listing.entries[i]->d_name);
-        const double time = session_time(folder);
-
-        count += time >= 0;
-        if (time >= newest_time) {
-            free(newest);
-            newest = TAKE(folder);
-            newest_time = time;
-        }
-    }
-    if (count > 1)
-        terminal_line(stderr, "Reading %s, the newest of %d sessions.", newest, count);
-    return newest && add_session(paths, newest) > 0;
-}
-
-static int add_folder(struct trace_paths *paths, const char *folder, struct error *error)
-{
-    static const char *const session_parents[] = {"plugins/profile", "profile", ""};
-    const int count = add_session(paths, folder);
-
-    if (count < 0)
-        return FAIL(error, ERROR_INVALID_REQUEST, "cannot read %s: %s", folder, strerror(errno));
-    if (count > 0)
-        return 0;
-    for (size_t i = 0; i < COUNT(session_parents); i++) {
-        AUTO_FREE char *parent = join(folder, session_parents[i]);
-
-        if (add_newest_session(paths, parent))
+    for (size_t i = 0; i < count; i++) {
+        if (!text_equal(last_part(paths->paths[i]), last_part(path)))
+            continue;
+        if (is_same_file(paths->paths[i], path))
             return 0;
+
+        const int64_t apart_ms = llabs(start_ms(paths, path) - start_ms(paths, paths->paths[i]));
+
+        if (apart_ms == 0 || apart_ms > SAME_MOMENT_MS)
+            return FAIL_HINT(error, ERROR_INVALID_REQUEST,
+                             "Read one at a time, or use pathprof compare. If they are hosts of one trace, "
+                             "name them apart.",
+                             "%s and %s are separate runs of one host", paths->names[i], name);
     }
-    return FAIL_HINT(error, ERROR_NO_FILES, "Name a trace's log folder, its session folder or its files.",
-                     "no " XPLANE_SUFFIX " file is in %s, or in a session folder under it", folder);
+    paths->paths = memory_resize(paths->paths, count + 1, sizeof *paths->paths);
+    paths->names = memory_resize(paths->names, count + 1, sizeof *paths->names);
+    paths->sizes = memory_resize(paths->sizes, count + 1, sizeof *paths->sizes);
+    paths->paths[count] = text_copy(path);
+    paths->names[count] = text_copy(name);
+    paths->sizes[count] = size;
+    paths->files.names = (const char *const *)paths->names;
+    paths->files.count++;
+    return 0;
+}
+
+static int add_file(struct trace_paths *paths, const char *path, struct error *error);
+
+/* Messages speak of what the user named, also where it has been unpacked into another folder. */
+static int add_folder(struct trace_paths *paths, const char *folder, const char *named, struct error *error)
+{
+    AUTO_RUN struct run run = {0};
+
+    if (run_find(&paths->search, folder, &run, error) < 0) {
+        const struct error found = *error;
+
+        if (folder != named && text_starts(found.message, folder))
+            TEXT_PRINT(error->message, "%s%s", named, found.message + strlen(folder));
+        return -1;
+    }
+    if (run.rivals > 0)
+        terminal_line(stderr, "Reading %s%s, the newest of %zu sessions.", named,
+                      run.location + strlen(folder), run.rivals + 1);
+    FOREACH_FILE(file, &run.files) {
+        AUTO_FREE char *parent = run_folder_of(&run, file);
+        AUTO_FREE char *path = text_format("%s%s%s", parent, text_ends(parent, "/") ? "" : "/", file->name);
+        AUTO_FREE char *name = text_format("%s%s", named, path + strlen(folder));
+
+        if ((format_of(path) == FORMAT_XPLANE_GZIP ? add_file(paths, path, error)
+                                                   : add_path(paths, path, name, file->bytes, error)) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int add_unpacked(struct trace_paths *paths, struct input *input, const char *name, struct error *error)
+{
+    AUTO_FREE char *folder = NULL;
+
+    if (scratch_folder(&folder, error) < 0 || archive_unpack(input, name, folder, error) < 0)
+        return -1;
+    return add_folder(paths, folder, name, error);
+}
+
+static int add_file(struct trace_paths *paths, const char *path, struct error *error)
+{
+    const enum format format = format_of(path);
+    AUTO_INPUT struct input *input = NULL;
+
+    if (run_open(&paths->search, path, &input, error) < 0)
+        return FAIL_IN(error, "%s", path);
+    if (archive_is_packed(input))
+        return add_unpacked(paths, input, path, error);
+    if (format == FORMAT_CHROME_JSON || format == FORMAT_RIEGELI)
+        return format_refuse(format, path, error);
+    return add_path(paths, path, path, (int64_t)input->size, error);
+}
+
+static int copy_stream(int from, int to, const char *name, struct error *error)
+{
+    char block[64 << 10];
+    int64_t total = 0;
+
+    for (ssize_t size; (size = read(from, block, sizeof block)) != 0; total += size) {
+        if (size < 0)
+            return FAIL(error, ERROR_INVALID_REQUEST, "cannot read %s: %s", name, strerror(errno));
+        if (total > ARCHIVE_MOST_BYTES)
+            return FAIL(error, ERROR_TOO_LARGE, "%s gives over %d GiB", name,
+                        (int)(ARCHIVE_MOST_BYTES >> 30));
+        if (write(to, block, (size_t)size) != size)
+            return FAIL_HINT(error, ERROR_STORAGE, "Set TMPDIR to a folder with room for the trace.",
+                             "cannot keep a copy of %s", name);
+    }
+    return total > 0 ? 0
+                     : FAIL_HINT(error, ERROR_EMPTY_TRACE, "Check the command that writes to it.",
+                                 "%s gave no bytes", name);
+}
+
+/* A trace is read more than once, so a pipe is first copied to a file. */
+static int add_stream(struct trace_paths *paths, int stream, const char *name, struct error *error)
+{
+    AUTO_FREE char *folder = NULL;
+    AUTO_INPUT struct input *input = NULL;
+
+    if (stream < 0 || isatty(stream))
+        return FAIL(error, ERROR_INVALID_REQUEST, "cannot read %s: %s", name,
+                    stream < 0 ? strerror(errno) : "it is a terminal");
+    if (scratch_folder(&folder, error) < 0)
+        return -1;
+
+    AUTO_FREE char *path = text_format("%s/%s", folder, last_part(name));
+    AUTO_CLOSE const int copy = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+
+    if (copy_stream(stream, copy, name, error) < 0 || run_open(&paths->search, path, &input, error) < 0)
+        return -1;
+    return archive_is_packed(input) ? add_unpacked(paths, input, name, error)
+                                    : add_path(paths, path, name, (int64_t)input->size, error);
+}
+
+/* A bucket has no folders, so a name is taken for one if anything lies under it. */
+static int add_from_bucket(struct trace_paths *paths, const char *argument, struct error *error)
+{
+    AUTO_FREE char *location = NULL;
+
+    if (!files_can_read(paths->search.files, argument))
+        return FAIL_HINT(
+            error, ERROR_INVALID_REQUEST,
+            "Add --gcs metadata on Google Cloud, or --gcs token-file:FILE with the output of gcloud auth "
+            "print-access-token. Or copy it here, with gcloud storage cp -r.",
+            "%s is in a bucket, and --gcs is off", argument);
+    if (location_clean(argument, &location, error) < 0)
+        return -1;
+
+    const int is_folder = files_exist(paths->search.files, location, error);
+
+    if (is_folder < 0)
+        return -1;
+    return is_folder || !strchr(location + strlen(BUCKET_SCHEME), '/')
+               ? add_folder(paths, location, location, error)
+               : add_file(paths, location, error);
 }
 
 static int add_argument(struct trace_paths *paths, const char *argument, struct error *error)
 {
     struct stat status;
 
-    if (text_starts(argument, "gs://"))
-        return FAIL_HINT(error, ERROR_INVALID_REQUEST, "Copy it here first, with gcloud storage cp -r.",
-                         "%s is not on this machine", argument);
+    if (text_equal(argument, "-"))
+        return add_stream(paths, STDIN_FILENO, "stdin", error);
+    if (location_in_bucket(argument))
+        return add_from_bucket(paths, argument, error);
     if (stat(argument, &status) < 0)
         return FAIL(error, ERROR_INVALID_REQUEST, "cannot read %s: %s", argument, strerror(errno));
     if (S_ISDIR(status.st_mode))
-        return add_folder(paths, argument, error);
-    add_path(paths, argument);
-    return 0;
+        return add_folder(paths, argument, argument, error);
+    if (!S_ISFIFO(status.st_mode) && !S_ISSOCK(status.st_mode))
+        return add_file(paths, argument, error);
+
+    AUTO_CLOSE const int pipe = open(argument, O_RDONLY | O_CLOEXEC);
+
+    return add_stream(paths, pipe, argument, error);
 }
 
 static int open_path(void *context, size_t index, struct input **out, struct error *error)
 {
     const struct trace_paths *paths = context;
-    /* Without O_NONBLOCK a named pipe would hang us before it could be refused. */
-    const int descriptor = open(paths->paths[index], O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 
-    if (descriptor < 0)
-        return FAIL(error, ERROR_INVALID_REQUEST, "cannot open it: %s", strerror(errno));
-    return input_from_descriptor(descriptor, out, error);
+    return run_open(&paths->search, paths->paths[index], out, error);
 }
 
-int trace_paths_find(size_t count, const char *const *arguments, struct trace_paths **out,
+int trace_paths_find(size_t count, const char *const *arguments, const char *gcs, struct trace_paths **out,
                      struct error *error)
 {
     AUTO_TRACE_PATHS struct trace_paths *paths = NEW(struct trace_paths);
 
     paths->files = (struct xplane_files){.open = open_path, .context = paths};
+    paths->search = (struct run_search){.as_user = true, .start_ms = xplane_start_ms};
+    paths->warnings = json_array();
+    paths->name =
+        count == 1 ? text_copy(arguments[0]) : text_format("%s and %zu more", arguments[0], count - 1);
+    if (files_new(gcs ? gcs : "off", &paths->search.files, error) < 0)
+        return -1;
     for (size_t i = 0; i < count; i++)
         if (add_argument(paths, arguments[i], error) < 0)
             return -1;
@@ -165,69 +236,77 @@ int trace_paths_find(size_t count, const char *const *arguments, struct trace_pa
     return 0;
 }
 
-void trace_paths_release(struct trace_paths **paths)
+void trace_paths_release(struct trace_paths **variable)
 {
-    if (!*paths)
+    struct trace_paths *paths = *variable;
+
+    if (!paths)
         return;
-    for (size_t i = 0; i < (*paths)->files.count; i++)
-        free((*paths)->paths[i]);
-    free((*paths)->paths);
-    free(*paths);
+    for (size_t i = 0; i < paths->files.count; i++) {
+        free(paths->paths[i]);
+        free(paths->names[i]);
+    }
+    files_free(paths->search.files);
+    json_decref(paths->warnings);
+    free(paths->paths);
+    free(paths->names);
+    free(paths->sizes);
+    free(paths->name);
+    free(paths);
 }
 
-static int fail_to_write(const char *output, struct error *error)
+struct damage {
+    char **messages; /* for each file, or NULL */
+    size_t count, files;
+};
+
+/* The last file is not left out, so that a trace with no good file fails with a cause. */
+static bool note_damage(void *context, size_t index, const struct error *error)
 {
-    return FAIL_HINT(error, ERROR_STORAGE, "Check that the folder exists, is yours to write, and has room.",
-                     "cannot write %s: %s", output, strerror(errno));
+    struct damage *damage = context;
+
+    if ((error->code != ERROR_CORRUPT_TRACE && error->code != ERROR_EMPTY_TRACE) ||
+        ++damage->count == damage->files)
+        return false;
+    damage->messages[index] = text_copy(error->message);
+    return true;
 }
 
-static int export_to_stream(const struct trace_paths *paths, FILE *stream, const char *output,
-                            struct error *error)
+static void drop_damaged(struct trace_paths *paths, const struct damage *damage)
 {
-    struct perfetto *perfetto;
-    char chunk[64 << 10];
-    ssize_t size;
+    size_t kept = 0;
 
-    if (perfetto_new(&paths->files, &perfetto, error) < 0)
-        return -1;
-    do {
-        size = perfetto_read(perfetto, chunk, sizeof chunk, error);
-        if (size > 0 && (fwrite(chunk, (size_t)size, 1, stream) != 1 || fflush(stream) != 0))
-            size = fail_to_write(output, error);
-    } while (size > 0);
-    perfetto_free(perfetto);
-    return (int)size;
+    for (size_t i = 0; i < damage->files; i++) {
+        AUTO_FREE char *message = damage->messages[i];
+
+        if (!message) {
+            paths->paths[kept] = paths->paths[i];
+            paths->names[kept] = paths->names[i];
+            paths->sizes[kept++] = paths->sizes[i];
+            continue;
+        }
+        terminal_line(stderr, "warning: left out %s", message);
+        if (json_array_size(paths->warnings) == 0)
+            warning_add(paths->warnings, "hosts_missing",
+                        "%zu of %zu files cannot be read, and their hosts are left out. %s", damage->count,
+                        damage->files, message);
+        free(paths->paths[i]);
+        free(paths->names[i]);
+    }
+    paths->files.count = kept;
 }
 
-static int export_to_path(const struct trace_paths *paths, const char *path, const char *mode,
-                          const char *output, struct error *error)
+int trace_paths_read(struct trace_paths *paths, json_t **digest, struct error *error)
 {
-    FILE *stream = fopen(path, mode);
+    AUTO_FREE char **messages = memory_new(paths->files.count, sizeof *messages);
+    struct damage damage = {messages, .files = paths->files.count};
+    const struct reading reading = {&paths->files, paths->sizes, location_in_bucket(paths->paths[0]),
+                                    .skip = note_damage, .context = &damage};
+    struct reading_queue *queue = reading_queue_new();
+    AUTO_SURVEY struct survey *survey = NULL;
+    const int result = reading_queue_read(queue, &reading, &survey, error);
 
-    if (!stream)
-        return fail_to_write(output, error);
-
-    const int result = export_to_stream(paths, stream, output, error);
-
-    return fclose(stream) != 0 && result == 0 ? fail_to_write(output, error) : result;
-}
-
-int trace_paths_export(const struct trace_paths *paths, const char *output, struct error *error)
-{
-    AUTO_FREE char *partial = text_format("%s.%d.part", output, (int)getpid());
-    struct stat status;
-
-    if (text_equal(output, "-"))
-        return export_to_stream(paths, stdout, "standard output", error);
-    /* Renaming onto a link or a device, such as /dev/stdout, would replace it. */
-    if (lstat(output, &status) == 0 && !S_ISREG(status.st_mode))
-        return export_to_path(paths, output, "we", output, error);
-
-    int result = export_to_path(paths, partial, "wxe", output, error);
-
-    if (result == 0 && rename(partial, output) < 0)
-        result = fail_to_write(output, error);
-    if (result < 0)
-        unlink(partial);
-    return result;
+    reading_queue_free(queue);
+    drop_damaged(paths, &damage);
+    return result < 0 ? -1 : digest_make(survey, false, digest, error);
 }

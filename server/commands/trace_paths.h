@@ -1,23 +1,40 @@
-/* The .xplane.pb files that a command line names. */
+/* The .xplane.pb files that a command line names, and their reading. */
 #pragma once
 
 #include "analysis/analysis.h"
+#include "server/commands/command_line.h"
+#include "storage/files/runs.h"
 
 #define TRACE_PATHS_HELP                                                                                  \
-    "Each file is one host of the trace. A folder stands for the .xplane.pb files in it; a log folder,\n" \
-    "for those of its newest session.\n"
+    "Name a trace's .xplane.pb files, one for each host, or a folder at or above them, here or as\n"      \
+    "gs://BUCKET/PATH. A log folder stands for its newest trace. A .gz, .zip or .tar.gz works too, and\n" \
+    "so do a pipe and - for standard input.\n"
+
+/* The row of --gcs, for a struct of flags with the member gcs. */
+#define TRACE_PATHS_GCS_FLAG(type)                                                               \
+    {                                                                                            \
+        "--gcs", offsetof(type, gcs), FIELD_TEXT,                                                \
+            .max = 4096, .tags = FLAG_VARIABLE,                                                  \
+            .help = "MODE\thow to read gs://: metadata, token-file:FILE, anonymous or off (off)" \
+    }
 
 struct trace_paths {
     struct xplane_files files;
-    char **paths;
+    struct run_search search;
+    char *name;   /* of the trace, for people */
+    char **paths; /* of each file */
+    char **names; /* the same, but for what was unpacked, where it came from */
+    int64_t *sizes;
+    json_t *warnings; /* [{code, message}], about files that were left out */
 };
 
 #define AUTO_TRACE_PATHS AUTO(trace_paths_release)
 
-/* Says on stderr which session it took, where there was a choice. */
-int trace_paths_find(size_t count, const char *const *arguments, struct trace_paths **out,
+/* gcs is the value of --gcs, or NULL. Says on stderr which trace it took, where there was a choice. */
+int trace_paths_find(size_t count, const char *const *arguments, const char *gcs, struct trace_paths **out,
                      struct error *error);
 void trace_paths_release(struct trace_paths **paths);
 
-/* Writes the Perfetto export: to a file whole or not at all, or for "-" to stdout. */
-int trace_paths_export(const struct trace_paths *paths, const char *output, struct error *error);
+/* Reads the files in parallel. A damaged one among several is taken off the list, with a warning that
+ * also goes to stderr. */
+int trace_paths_read(struct trace_paths *paths, json_t **digest, struct error *error);

@@ -19,7 +19,7 @@ def refusal(tmp_path):
 def test_version_and_help():
     assert run_pathprof("--version").stdout.startswith("pathprof 1.")
     overview = run_pathprof("--help").stdout
-    for command in "serve", "collect", "summary", "perfetto":
+    for command in "serve", "collect", "summary", "compare", "report", "perfetto":
         assert command in overview
         result = run_pathprof(command, "--help")
         assert result.returncode == 0 and f"pathprof {command}" in result.stdout

@@ -1,0 +1,284 @@
+#include "server/commands/answer_text.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "core/base/text.h"
+#include "server/commands/terminal.h"
+
+enum {
+    WRAP_COLUMN = 96,
+    BAR_COLUMNS = 60,
+    MOST_ROWS = 10, /* --json gives the rest */
+};
+
+static const struct {
+    const char *key, *ms_key, *name, *block;
+} parts[] = {
+    {"compute", "compute_ms", "compute", "█"},
+    {"collective", "collective_ms", "collectives", "▓"},
+    {"copy", "copy_ms", "copies", "▒"},
+    {"idle", "idle_ms", "idle", "·"},
+};
+
+#define FOREACH_SHOWN(row, rows) \
+    for (size_t at = 0; at < MOST_ROWS && ((row) = json_array_get(rows, at)); at++)
+
+static void print_wrapped(const char *indent, const char *text, size_t columns)
+{
+    while (*text) {
+        const char *space = strlen(text) > columns ? memrchr(text, ' ', columns) : NULL;
+        const size_t length = space ? (size_t)(space - text) : strlen(text);
+
+        terminal_line(stdout, "%s%.*s", indent, (int)length, text);
+        text += length + (space != NULL);
+    }
+}
+
+/* In a file or a pipe the verdict is one line, for head and grep. */
+static void print_verdict(const json_t *answer)
+{
+    const char *verdict = json_get_text(answer, "verdict");
+    struct winsize window = {0};
+
+    ioctl(STDOUT_FILENO, TIOCGWINSZ, &window);
+    print_wrapped("", verdict, window.ws_col ? MIN(window.ws_col, WRAP_COLUMN) : SIZE_MAX);
+    if (*verdict)
+        putchar('\n');
+}
+
+static void print_notes(const json_t *notes)
+{
+    const json_t *note;
+    size_t index;
+
+    json_array_foreach(notes, index, note) {
+        const double percent = json_get_number(note, "percent");
+
+        printf("\n%s", json_get_text(note, "code"));
+        printf(percent > 0 ? " (%.0f%% of the time)\n" : "\n", percent);
+        print_wrapped("  ", json_get_text(note, "message"), WRAP_COLUMN);
+    }
+}
+
+/* Rounding where each part ends, and not its length, keeps the bar's length true. */
+static void print_bar(const char *label, const double ms[COUNT(parts)], double whole_ms)
+{
+    double end_ms = 0;
+    long column = 0;
+
+    printf("%-14s", label);
+    for (size_t i = 0; i < COUNT(parts) && whole_ms > 0; i++)
+        for (end_ms += ms[i]; column < MIN(lround(end_ms / whole_ms * BAR_COLUMNS), BAR_COLUMNS); column++)
+            fputs(parts[i].block, stdout);
+    printf("  %.3f ms\n", end_ms);
+}
+
+static void print_breakdown(const json_t *breakdown)
+{
+    const double total_ms = json_get_number(breakdown, "total_ms");
+    double ms[COUNT(parts)];
+
+    if (total_ms <= 0)
+        return;
+    for (size_t i = 0; i < COUNT(parts); i++)
+        ms[i] = json_get_number(breakdown, parts[i].ms_key);
+    print_bar(text_equal(json_get_text(breakdown, "per"), "step") ? "Mean step" : "Whole trace", ms,
+              total_ms);
+    printf("%12s", "");
+    for (size_t i = 0; i < COUNT(parts); i++)
+        printf("  %s %s %.0f%%", parts[i].block, parts[i].name, 100 * ms[i] / total_ms);
+    printf("\n\n");
+}
+
+/* The end of a row: its name, what else is known of it, and its line. */
+static void print_name(const json_t *row, const char *about_key)
+{
+    const char *about = json_get_text(row, about_key), *source = json_get_text(row, "source");
+
+    terminal_line(stdout, "  %s%s%s%s%s%s", json_get_text(row, "name"), *about ? " (" : "", about,
+                  *about ? ")" : "", *source ? "  " : "", source);
+}
+
+static void print_rest(const json_t *rows)
+{
+    if (json_array_size(rows) > MOST_ROWS)
+        printf("%12s  and %zu more, which --json gives\n", "", json_array_size(rows) - MOST_ROWS);
+}
+
+/* With all_ms, each row also has its share of that. */
+static void print_times(const json_t *rows, const char *heading, const char *key, const char *about_key,
+                        double all_ms)
+{
+    const json_t *row;
+
+    if (json_array_size(rows) > 0)
+        printf("\n%12s %7s  %s\n", text_equal(key, "self_ms") ? "Self ms" : "ms", all_ms > 0 ? "Share" : "",
+               heading);
+    FOREACH_SHOWN(row, rows)
+    {
+        printf("%12.3f ", json_get_number(row, key));
+        printf(all_ms > 0 ? "%6.1f%%" : "       ", all_ms > 0 ? 100 * json_get_number(row, key) / all_ms : 0);
+        print_name(row, about_key);
+    }
+    print_rest(rows);
+}
+
+static void print_overview(const json_t *summary)
+{
+    const json_t *steps = json_object_get(summary, "steps"), *memory = json_object_get(summary, "memory");
+    const json_t *compilations = json_object_get(summary, "compilations");
+    const json_t *utilization = json_object_get(summary, "utilization");
+
+    if (json_is_object(steps))
+        printf("Steps         %" PRId64 " (%s): median %.3f ms, p95 %.3f ms, max %.3f ms\n",
+               json_get_integer(steps, "count"), json_get_text(steps, "source"),
+               json_get_number(steps, "median_ms"), json_get_number(steps, "p95_ms"),
+               json_get_number(steps, "max_ms"));
+    else
+        puts("Steps         none");
+    if (json_is_number(json_object_get(utilization, "flops_percent")))
+        printf("FLOP/s        %.1f%% of the peak\n", json_get_number(utilization, "flops_percent"));
+    if (json_is_number(json_object_get(utilization, "bandwidth_percent")))
+        printf("Bandwidth     %.1f%% of the peak\n", json_get_number(utilization, "bandwidth_percent"));
+    if (json_is_object(memory)) {
+        const double limit_bytes = json_get_number(memory, "limit_bytes");
+
+        printf("Peak memory   %.3g GB", json_get_number(memory, "peak_bytes") / 1e9);
+        printf(limit_bytes > 0 ? " of %.3g GB\n" : "\n", limit_bytes / 1e9);
+    }
+    printf("Compilations  %" PRId64 ", taking %.1f ms\n", json_get_integer(compilations, "count"),
+           json_get_number(compilations, "total_ms"));
+    printf("Hosts         %" PRId64 "\n", json_get_integer(summary, "host_count"));
+    printf("Events        %" PRId64 "\n", json_get_integer(summary, "events"));
+}
+
+/* The rows that come first when sorted by sign * key. Those without that key come last. */
+static json_t *foremost(const json_t *rows, const char *key, double sign)
+{
+    json_t *sorted = json_array(), *row;
+    size_t index;
+
+    json_array_foreach(rows, index, row) {
+        size_t at = json_array_size(sorted);
+
+        while (at > 0 &&
+               sign * json_get_number(json_array_get(sorted, at - 1), key) > sign * json_get_number(row, key))
+            at--;
+        json_array_insert(sorted, at, row);
+    }
+    return sorted;
+}
+
+static void print_devices(const json_t *devices)
+{
+    json_auto_t *idlest = foremost(devices, "busy_percent", 1);
+    const json_t *device;
+
+    if (json_array_size(devices) > 0)
+        printf("\n%12s  %s\n", "Busy", "Device");
+    FOREACH_SHOWN(device, idlest)
+    terminal_line(stdout, "%11.1f%%  %s %s", json_get_number(device, "busy_percent"),
+                  json_get_text(device, "host"), json_get_text(device, "name"));
+    print_rest(devices);
+}
+
+static void print_hosts(const json_t *hosts)
+{
+    json_auto_t *slowest = foremost(hosts, "median_step_ms", -1);
+    const json_t *host;
+
+    printf("\n%12s  %s\n", "Step ms", "Host");
+    FOREACH_SHOWN(host, slowest)
+    {
+        const json_t *median = json_object_get(host, "median_step_ms");
+
+        printf(json_is_number(median) ? "%12.3f" : "           -", json_number_value(median));
+        print_name(host, "");
+    }
+    print_rest(hosts);
+}
+
+void print_summary(const json_t *summary)
+{
+    const json_t *hosts = json_object_get(summary, "hosts"), *category;
+    const json_t *categories = json_object_get(summary, "categories");
+    const bool several = json_array_size(hosts) > 1;
+    double ops_ms = 0;
+    size_t index;
+
+    json_array_foreach(categories, index, category)
+        ops_ms += json_get_number(category, "self_ms");
+    print_verdict(summary);
+    print_breakdown(json_object_get(summary, "breakdown"));
+    print_overview(summary);
+    print_times(json_object_get(summary, "idle"), "The host, while devices were idle", "ms",
+                several ? "host" : "", 0);
+    print_times(json_object_get(summary, "scopes"), "Scope", "self_ms", "", ops_ms);
+    print_times(json_object_get(summary, "top_ops"), "Op", "self_ms", "scope", ops_ms);
+    print_times(categories, "Kind of op", "self_ms", "", ops_ms);
+    print_times(json_object_get(json_object_get(summary, "compilations"), "functions"), "Compiled",
+                "total_ms", "", 0);
+    print_devices(json_object_get(summary, "devices"));
+    if (several)
+        print_hosts(hosts);
+    print_notes(json_object_get(summary, "findings"));
+}
+
+static void print_both_breakdowns(const json_t *breakdown)
+{
+    double base_ms[COUNT(parts)], ms[COUNT(parts)], base_total_ms = 0, total_ms = 0;
+
+    for (size_t i = 0; i < COUNT(parts); i++) {
+        base_total_ms += base_ms[i] = json_get_number(json_object_get(breakdown, parts[i].key), "base_ms");
+        total_ms += ms[i] = json_get_number(json_object_get(breakdown, parts[i].key), "ms");
+    }
+    print_bar("Base, mean", base_ms, MAX(base_total_ms, total_ms));
+    print_bar("New, mean", ms, MAX(base_total_ms, total_ms));
+    printf("%12s", "");
+    for (size_t i = 0; i < COUNT(parts); i++)
+        printf("  %s %s %+.2f", parts[i].block, parts[i].name, ms[i] - base_ms[i]);
+    printf(" ms\n\n");
+}
+
+static void print_changes(const json_t *changes, const char *heading, const char *per)
+{
+    static const char *const sides[] = {"base_ms", "ms"};
+    const json_t *change;
+
+    if (json_array_size(changes) > 0)
+        printf("\n%12s %10s %10s  %s, per %s\n", "Change ms", "Base ms", "New ms", heading, per);
+    FOREACH_SHOWN(change, changes)
+    {
+        printf("%+12.3f", json_get_number(change, "change_ms"));
+        for (size_t i = 0; i < COUNT(sides); i++)
+            printf(json_is_number(json_object_get(change, sides[i])) ? " %10.3f" : "      small",
+                   json_get_number(change, sides[i]));
+        print_name(change, "scope");
+    }
+    print_rest(changes);
+}
+
+void print_comparison(const json_t *comparison)
+{
+    const json_t *step = json_object_get(comparison, "step"),
+                 *breakdown = json_object_get(comparison, "breakdown");
+    const char *per = json_get_text(comparison, "per");
+
+    print_verdict(comparison);
+    if (json_is_object(breakdown))
+        print_both_breakdowns(breakdown);
+    if (json_is_object(step)) {
+        printf("Median step   %.3f ms, then %.3f ms: %+.1f%%", json_get_number(step, "base_ms"),
+               json_get_number(step, "ms"), json_get_number(step, "change_percent"));
+        printf(json_is_number(json_object_get(step, "noise_ms")) ? ", with %.3f ms of noise\n" : "\n",
+               json_get_number(step, "noise_ms"));
+    }
+    print_changes(json_object_get(comparison, "scopes"), "Scope", per);
+    print_changes(json_object_get(comparison, "ops"), "Op", per);
+    print_notes(json_object_get(comparison, "warnings"));
+}
