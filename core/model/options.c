@@ -12,7 +12,9 @@
 enum {
     MOST_LABELS = 32,
     LABEL_KEY_BYTES = 64,
-    LABEL_VALUE_BYTES = 256
+    LABEL_VALUE_BYTES = 256,
+    LONG_PYTHON_TRACE_MS = 5000,
+    LONG_PYTHON_TRACE_STEPS = 50,
 };
 
 /* Tags besides enum carries. */
@@ -133,6 +135,19 @@ json_t *options_effective(const json_t *request)
     return effective;
 }
 
+static void warn_of_python_tracer(const json_t *request, json_t *warnings)
+{
+    const struct options options = options_view(request);
+    const bool is_long = options.steps ? options.steps > LONG_PYTHON_TRACE_STEPS
+                                       : !options.duration_ms || options.duration_ms > LONG_PYTHON_TRACE_MS;
+
+    if (options.python_tracer_level && is_long)
+        warning_add(warnings, "long_python_trace",
+                    "the Python tracer slows the job and holds every call in its memory; keep it to %d s or "
+                    "%d steps",
+                    LONG_PYTHON_TRACE_MS / 1000, LONG_PYTHON_TRACE_STEPS);
+}
+
 int options_fit(const json_t *request, unsigned carries, const char *route, json_t *warnings,
                 struct error *error)
 {
@@ -153,6 +168,8 @@ int options_fit(const json_t *request, unsigned carries, const char *route, json
             warning_add(warnings, "option_ignored", "%s is ignored: %s cannot carry it", field->name, route);
     }
     advanced_warn(json_object_get(request, "advanced_configuration"), warnings);
+    if (carries & CARRIES_TRACING)
+        warn_of_python_tracer(request, warnings);
     return 0;
 }
 
