@@ -5,77 +5,72 @@ Its threads are daemons, and start once the job has imported JAX.
     pathprof-poll      holds a poll open and hands orders on; never touches the profiler
     pathprof-trace     starts and stops the profiler, and may hang in Pathways' stop
     pathprof-outbox    sends reports and files
-    pathprof-sigterm   sleeps until a SIGTERM comes in mid-trace
+    pathprof-family    looks out for a child that computes, until this process clearly does
 
 The job's threads never do any of their I/O, and wait for them only in `Ownership.borrow` and in
-`_at_exit`.
+`_at_exit`. The agent handles no signal, so a signal does to the job what it would do without it.
 """
 
 import atexit
 import collections
+import importlib
 import os
 import queue
-import sys
 import threading
 import time
 from collections.abc import Callable
-from types import ModuleType
 
 from .._errors import Error, Json, contained, describe, log
 from .._http import Connection, retry_pause
-from . import jax_api
+from . import jax_api, memory
 from .capture import JOB_EXITED, Capture
-from .imports import after_import
+from .family import Evidence, Family, multiprocessing_parent
 from .job_traces import JobTraces
 from .outbox import Outbox
 from .ownership import Ownership
+from .pathways import DefaultDevice
 from .settings import Settings
 from .shared import Shared
-from .sigterm import SigtermGuard
 from .step_log import StepLog
 
 HEAD_START_SECONDS = 0.01  # The next poll would compete with a start for the GIL.
 MIN_POLL_SECONDS = 0.05  # So that a service that answers at once can't make the job spin.
+FAMILY_SECONDS = 0.2
 
 
 class Agent:
-    def __init__(self, url: str | None, target: str | None, token: str | None):
-        self._polls, self._reports = Connection(url, token), Connection(url, token)
-        steps = StepLog()
-        self._shared = Shared(Settings(target), Ownership(), steps, Outbox(self._reports, steps))
-        self._job_traces = JobTraces(self._shared)
-        self._sigterm = SigtermGuard(self._finish_tracing)
+    def __init__(self, settings: Settings, family: Family, steps: StepLog, device: DefaultDevice):
+        self._polls = Connection(settings.url, settings.token)
+        self._reports = Connection(settings.url, settings.token)
+        outbox = Outbox(self._reports, steps)
+        self._shared = Shared(settings, family, device, Ownership(), steps, outbox)
+        self._work: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()  # For "trace".
+        self.job_traces = JobTraces(self._shared, lambda: self._work.put(memory.release))
         self._pid = os.getpid()
-        self._captures: queue.SimpleQueue[Capture] = queue.SimpleQueue()
         self._lock = threading.Lock()  # Keeps a new capture from slipping past the exit.
         self._capture: Capture | None = None
         self._seen: collections.deque[str] = collections.deque(maxlen=1024)
         self._last_order: Json = {}
         self._connected = self._exiting = self._left = False
+        self._reports_at_leave = 0
 
-    def install(self) -> None:
-        os.register_at_fork(after_in_child=self._after_fork)
-        after_import(
-            {
-                "jax": self._start,
-                "pathwaysutils.profiling": self._job_traces.patch,
-                "pathwaysutils.experimental.profiling": self._job_traces.patch,
-            }
-        )
-
-    def _start(self, jax: ModuleType) -> None:
-        if os.getpid() != self._pid:
-            return
-        self._job_traces.patch(jax.profiler)
-        self._job_traces.patch(sys.modules.get("jax._src.profiler"))
-        if pgle := jax_api.find("jax._src.profiler", "PGLEProfiler"):
-            self._job_traces.patch_pgle(pgle)
-        self._shared.steps.follow(jax.profiler.StepTraceAnnotation)
-        atexit.register(self._at_exit)  # After JAX's hooks, so that it runs before them.
-        _start_thread("sigterm", self._sigterm.watch)
+    def start(self) -> None:
+        """Call it after JAX is imported, so that the exit hook runs before JAX's own."""
+        atexit.register(self._at_exit)
+        if multiprocessing_parent():  # Once forked, such a child exits without the hooks of atexit.
+            util = importlib.import_module("multiprocessing.util")
+            util.Finalize(None, self._at_exit, exitpriority=100)
         _start_thread("outbox", self._shared.outbox.run)
-        _start_thread("trace", self._run_captures)
+        _start_thread("trace", self._run_work)
         _start_thread("poll", self._run_polls)
+        if self._shared.family.is_root:
+            _start_thread("family", self._watch_family)
+
+    def disown(self) -> None:
+        """For a forked child, which has the agent's sockets and none of its threads."""
+        with contained("close the agent's sockets in a child"):
+            self._polls.disown()
+            self._reports.disown()
 
     def _run_polls(self) -> None:
         pause = 0.01
@@ -84,7 +79,10 @@ class Agent:
         failures, complaint = 0, None
         while not self._left:
             try:
-                self._poll()
+                if self._stand_aside():
+                    time.sleep(FAMILY_SECONDS)
+                else:
+                    self._poll()
                 failures, complaint = 0, None
             except Exception as error:
                 self._connected, failures = False, failures + 1
@@ -94,14 +92,40 @@ class Agent:
                 complaint = code
                 time.sleep(retry_pause(failures))
 
+    def _watch_family(self) -> None:
+        """A poll lasts seconds, in which a trace would include this idle process."""
+        while self._shared.family.evidence <= Evidence.PROGRAMS and not self._left:
+            time.sleep(FAMILY_SECONDS)
+            if self._connected:
+                self._stand_aside()
+
+    def _stand_aside(self) -> bool:
+        """Stays out of the target while another process of the job is the one that computes."""
+        busy = (
+            self._capture and not self._capture.reported.is_set()
+        ) or not self.job_traces.is_idle()
+        if busy or self._shared.family.is_traced():
+            return False
+        reports = self._shared.outbox.reports_sent  # One on the job's own trace also enrols us.
+        if self._connected or reports != self._reports_at_leave:
+            self._reports_at_leave = reports
+            self._leave()
+        return True
+
+    def _leave(self) -> None:
+        self._connected = False
+        identity = self._shared.settings.identity()
+        self._shared.outbox.post("poll", {**identity, **self._last_order, "leaving": True})
+
     def _poll(self) -> None:
-        self._job_traces.reconcile()
+        self.job_traces.reconcile()
         identity, began = self._shared.settings.identity(), time.monotonic()
         if not self._connected:
             self._shared.steps.drop_times()  # A slowdown that is long over must fire no rule.
         body = {**identity, **self._last_order, "steps_ms": self._shared.steps.take_times()}
         self._connected = True
         order = self._polls.call("POST", "/agent/v1/poll", body)["order"]
+        self._connected = True  # A leave that was sent meanwhile may have overtaken the poll.
         taken = order and {"trace": order["trace"], "action": order["action"]}
         if taken and taken != self._last_order:
             self._last_order = taken
@@ -111,7 +135,7 @@ class Agent:
 
     def _obey(self, order: Json) -> None:
         trace, action, capture = order["trace"], order["action"], self._capture
-        if trace not in self._seen and not self._job_traces.owns(trace):
+        if trace not in self._seen and not self.job_traces.owns(trace):
             self._seen.append(trace)
             try:
                 self._begin(order)
@@ -133,19 +157,17 @@ class Agent:
                 hint = "On Pathways, a stop never returns if the bucket doesn't exist."
                 raise Error("target_busy", message, hint)
             capture = self._capture = Capture(self._shared, order)
-            self._captures.put(capture)
+            self._work.put(capture.run)
+            self._work.put(memory.release)
         capture.started.wait(HEAD_START_SECONDS)
 
-    def _run_captures(self) -> None:
+    def _run_work(self) -> None:
         self._shared.ownership.inside = True
         while True:
-            capture = self._captures.get()
-            with contained("take a trace"), self._sigterm:
-                capture.run()
-                self._shared.outbox.flush()  # A SIGTERM before the upload would lose the trace.
+            with contained("take a trace"):
+                self._work.get()()
 
-    def _finish_tracing(self) -> bool:
-        """Ends what is open, and returns whether the service has heard all about it."""
+    def _finish_tracing(self) -> None:
         with self._lock:
             self._exiting, capture = True, self._capture
         if capture:
@@ -155,26 +177,21 @@ class Agent:
                 error = Error("timeout", message, "Check that the bucket exists.")
                 log.warning("pathprof: %s (PATHPROF_EXIT_TIMEOUT)", message)
                 self._shared.report_failure(capture.id, error)
-        self._job_traces.abandon()
-        return self._shared.outbox.flush()
+        self.job_traces.abandon()
 
     def _at_exit(self) -> None:
-        if os.getpid() != self._pid:
+        if os.getpid() != self._pid or self._exiting:
             return
+        outbox = self._shared.outbox
         with contained("end tracing at exit"):
-            delivered = self._finish_tracing()
+            self._finish_tracing()
+            delivered = outbox.flush()
             self._left = True
+            if lost := outbox.undelivered_traces():
+                log.warning("pathprof: exiting with %d traces not reported to the service", lost)
             if delivered and self._connected:
-                identity = self._shared.settings.identity()
-                self._shared.outbox.post("poll", {**identity, **self._last_order, "leaving": True})
-                self._shared.outbox.flush(silence=1)
-        self._sigterm.die_if_due()
-
-    def _after_fork(self) -> None:
-        self._job_traces.enabled = False
-        with contained("close the agent's sockets in a child"):
-            self._polls.disown()
-            self._reports.disown()
+                self._leave()
+                outbox.flush(silence=1)
 
 
 def _start_thread(name: str, run: Callable[[], None]) -> None:

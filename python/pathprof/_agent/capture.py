@@ -3,19 +3,21 @@
 import threading
 import time
 
-from .._errors import Error, Json
-from . import jax_api, step_log
+from .._errors import Error, Json, log
+from . import family, memory, step_log
+from .session import Session
 from .shared import Shared
+from .trace_files import InMemory
 
-FIRST_STEP_SECONDS = 3  # How long a job that has never marked a step gets to do so.
+QUIET_WAIT_SECONDS = 3  # A longer wait for the first step is logged, and noted in the trace.
 MAX_STEP_DELAY_SECONDS = 5
 MIN_STALL_SECONDS = 30
 
-PREEMPTED = {
-    "code": "preempted",
-    "message": "the job began a trace of its own, which ended this one",
-}
 JOB_EXITED = {"code": "job_exited", "message": "the job began to exit, which ended this trace"}
+MARK_STEPS = (
+    'Put each step in jax.profiler.StepTraceAnnotation("train", step_num=step), '
+    "or ask for duration_ms instead of steps."
+)
 
 
 class Capture:
@@ -26,11 +28,12 @@ class Capture:
         self.free = False  # Whether it is done with the profiler.
         self.started, self.reported = threading.Event(), threading.Event()
         self._shared, self._order = shared, order
-        self._session = jax_api.Session(order)
+        self._session = Session(order, shared.settings.host, shared.default_device)
         self._ordered_at = time.monotonic()
         self._ended = threading.Event()
         self._cancelled = False
         self._warnings: list[Json] = []
+        self._next_check = 0.0
 
     def end(self, warning: Json | None = None) -> None:
         """Stops early and keeps the data. The warning is for a trace that this cuts short."""
@@ -53,82 +56,135 @@ class Capture:
     def run(self) -> None:
         try:
             self._wait_for_start()
-            file = self._capture()
-            if self._cancelled:
-                raise Error("interrupted", "the trace was cancelled")
+            with self._shared.steps.disturb():
+                self._capture()
+                if self._cancelled:
+                    raise Error("interrupted", "the trace was cancelled")
+                data = self._session.save()
         except Exception as error:
             self.free = True
-            self._shared.report_failure(self.id, error, warnings=self._warnings)
+            self._shared.report_failure(self.id, error, **self._details())
         else:
             self.free = True
-            own_file = None if self._session.uploads else jax_api.own_file()
-            self._shared.report(
-                self.id, "succeeded", file, warnings=self._warnings, own_file=own_file
-            )
+            file = None if data is None else InMemory(data)
+            self._shared.report(self.id, "succeeded", file, **self._details())
         finally:
+            self._session.discard()
             self.reported.set()
+
+    def _details(self) -> Json:
+        session = self._session
+        return {
+            "warnings": [*session.warnings, *self._warnings],
+            "own_file": session.own_file,
+            "folder_unknown": session.folder_unknown,
+        }
 
     def _wait_for_start(self) -> None:
         self._sleep_until(self._ordered_at + (self._order.get("delay_ms") or 0) / 1000)
         if steps := self._order.get("steps"):
             self._wait_for_first_step()
-            now = time.monotonic()
-            delay = step_log.best_delay(self._shared.steps.marks(), steps + 1, now)
+            marks, now = self._shared.steps.marks(), time.monotonic()
+            delay = step_log.best_delay(marks, steps + 1, now)
             # Hosts that each chose their moment might not trace the same steps.
             if delay <= MAX_STEP_DELAY_SECONDS and self._shared.settings.identity()["count"] == 1:
                 self._sleep_until(now + delay)
         if self._ended.is_set():
-            cause = self._warnings[0]["message"] if self._warnings else "the trace was stopped"
-            raise Error("interrupted", f"{cause} before it had started")
+            raise Error("interrupted", f"{self._cause_of_end()} before it had started")
+
+    def _cause_of_end(self) -> str:
+        return str(self._warnings[-1]["message"]) if self._warnings else "the trace was stopped"
 
     def _wait_for_first_step(self) -> None:
-        deadline = time.monotonic() + FIRST_STEP_SECONDS
-        while not self._shared.steps.marks() and not self._ended.wait(0.005):
-            if time.monotonic() > deadline:
-                hint = (
-                    'Put each step in jax.profiler.StepTraceAnnotation("train", step_num=step), '
-                    "or ask for duration_ms instead of steps."
-                )
-                raise Error("target_error", "the job has marked no steps", hint)
+        """A job may restore a checkpoint for minutes, and then compile inside its first marker."""
+        limit, began = self._shared.settings.first_step_timeout, time.monotonic()
+        if self._wait_for_warm_up(began + min(QUIET_WAIT_SECONDS, limit)):
+            return
+        if not self._ended.is_set():
+            log.warning(
+                "pathprof: a trace is waiting up to %g s for the job to mark its first step. %s",
+                limit,
+                MARK_STEPS,
+            )
+        self._wait_for_warm_up(began + limit)
+        waited = time.monotonic() - began
+        if not self._shared.steps.marks():
+            raise self._no_steps(waited)
+        if not self._ended.is_set():
+            message = f"the trace waited {waited:.0f} s for the job's first step"
+            self._warnings.append({"code": "started_late", "message": message})
 
-    def _capture(self) -> bytes | None:
+    def _wait_for_warm_up(self, deadline: float) -> bool:
+        while self._shared.steps.is_in_first(1):
+            if not self._shared.family.is_traced():
+                message = "the job's steps turned out to run in another of its processes"
+                raise Error("target_error", message, "Ask again: that one is traced from now on.")
+            if time.monotonic() >= deadline or self._ended.wait(0.02):
+                return False
+        return True
+
+    def _no_steps(self, waited: float) -> Error:
+        message = f"the job has marked no steps in {waited:.0f} s"
+        hint = f"{MARK_STEPS} If it needs longer to start, raise PATHPROF_FIRST_STEP_TIMEOUT."
+        if doubt := self._shared.family.doubt():
+            message, hint = f"{message}; {doubt}", f"{family.ADVICE} {MARK_STEPS}"
+        if self._ended.is_set():
+            return Error("interrupted", f"{self._cause_of_end()}, and {message}", hint)
+        return Error("target_error", message, hint)
+
+    def _capture(self) -> None:
         shared = self._shared
-        patience = self.patience(shared.settings.yield_timeout)
-        shared.ownership.claim(lambda: self.end(PREEMPTED), patience)
+        shared.ownership.claim(self._give_way, self.patience(shared.settings.yield_timeout))
         try:
-            with shared.steps.disturb():
-                self._session.start()
-                self.started.set()
-                try:
-                    self._record()
-                finally:
-                    file = self._session.stop()
-            return file
+            budget = memory.Budget()
+            self._session.start()
+            self.started.set()
+            try:
+                self._record(budget)
+            finally:
+                self._session.stop()
         finally:
             shared.ownership.release()
 
-    def _record(self) -> None:
+    def _give_way(self, reason: str) -> None:
+        self.end({"code": "preempted", "message": f"{reason}, which ended this trace"})
+
+    def _record(self, budget: memory.Budget) -> None:
         began = time.monotonic()
         deadline = began + self._order["duration_ms"] / 1000
-        for name in self._session.ignored:
-            message = f"{name} was left out: the job's JAX or pathwaysutils is too old for it"
-            self._warnings.append({"code": "option_ignored", "message": message})
-        self._shared.report(self.id, "running")
+        self._shared.report(self.id, "running", folder_unknown=self._session.folder_unknown)
         if steps := self._order.get("steps"):
-            self._wait_for_steps(steps, began, deadline)
+            self._wait_for_steps(steps, began, deadline, budget)
         else:
-            self._sleep_until(deadline)
+            while (left := deadline - time.monotonic()) > 0 and self._goes_on(left, budget):
+                pass
         self._ended.set()
-        self._shared.report(self.id, "collecting")
+        self._shared.report(self.id, "collecting", folder_unknown=self._session.folder_unknown)
+        if doubt := self._shared.family.doubt():
+            message = f"{doubt}. {family.ADVICE}"
+            self._warnings.append({"code": "computes_elsewhere", "message": message})
 
-    def _wait_for_steps(self, steps: int, began: float, deadline: float) -> None:
-        marks = self._shared.steps.marks()
+    def _goes_on(self, seconds: float, budget: memory.Budget) -> bool:
+        """Lets the trace run for at most that long, and says whether it may run on."""
+        if self._ended.wait(min(seconds, memory.CHECK_SECONDS)):
+            return False
+        if (now := time.monotonic()) >= self._next_check:
+            self._next_check = now + memory.CHECK_SECONDS
+            if warning := budget.check():
+                self.end(warning)
+        return not self._ended.is_set()
+
+    def _wait_for_steps(
+        self, steps: int, began: float, deadline: float, budget: memory.Budget
+    ) -> None:
+        step_marks = self._shared.steps
+        marks = step_marks.marks()
         wait = step_log.typical_wait(marks, began)
         stall, pause = max(MIN_STALL_SECONDS, 20 * wait), min(max(wait / 16, 0.001), 0.02)
         needed = len(marks) + steps
-        while not self._ended.wait(pause):
+        while self._goes_on(pause, budget):
             now = time.monotonic()
-            marks += (new := self._shared.steps.marks(after=marks[-1]))
+            marks += (new := step_marks.marks(after=marks[-1]))
             # One more than asked for, because the trace's two ends fall inside steps.
             if (
                 new
@@ -136,7 +192,9 @@ class Capture:
                 and step_log.steps_computed(marks, began, now) >= steps + 1
             ):
                 return
-            if now >= min(deadline, max(began, marks[-1]) + stall):
+            # The second step compiles again if the first changed how its inputs are laid out.
+            stalled = now >= max(began, marks[-1]) + stall and not step_marks.is_in_first(2)
+            if stalled or now >= deadline:
                 break
         done = int(max(step_log.steps_computed(marks, began, time.monotonic()) - 1, 0))
         if done < steps:

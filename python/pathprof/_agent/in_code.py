@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from . import jax_api
+from . import jax_api, pathways
 
 # For the agent's record of the trace that is being started.
 current_labels = contextvars.ContextVar[Mapping[str, str] | None]("labels", default=None)
@@ -47,7 +47,7 @@ def start_trace(
         if profile_request is None:
             profiler.start_trace(log_dir, **arguments)
         else:
-            jax_api.raw_start_trace()(profile_request, **arguments)
+            pathways.raw_start_trace()(profile_request, **arguments)
     finally:
         current_labels.reset(token)
 

@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from .._errors import Json, contained
-from . import jax_api
+from . import jax_api, pathways
 from .in_code import current_labels
 from .shared import Shared
+from .trace_files import OnDisk
 
 
 class JobRecord:
@@ -23,20 +24,25 @@ class JobRecord:
         self._shared, self.id = shared, _new_ulid()
         self.visible = False  # Whether `jax_api.tracing` can see this trace, and so its end.
         self._job: Json = {}
+        self._warnings: list[Json] = []
 
     def describe(self, start: "functools.partial[Any]") -> None:
         self.visible = bool(jax_api.tracing())
         arguments = inspect.signature(start.func).bind(*start.args, **start.keywords).arguments
-        raw = arguments.get("profile_request")
-        request = raw or jax_api.pathways_request() or {}
+        raw, given = arguments.get("profile_request"), arguments.get("profiler_options")
         log_dir = str(raw["traceLocation"] if raw else arguments["log_dir"])
-        options = jax_api.read_options(arguments.get("profiler_options") or _default_options())
-        if "maxNumHosts" in request:
-            options["max_num_hosts"] = request["maxNumHosts"]
-        session_id = request.get("xprofTraceOptions", {}).get("traceSessionName")
+        options = jax_api.read_options(given or jax_api.default_options())
+        session_id = options.get("session_id")
+        # On Pathways it is the request that counts, and an old pathwaysutils leaves much out of it.
+        if (request := raw or pathways.sent_request()) is not None:
+            session_id = request.get("xprofTraceOptions", {}).get("traceSessionName")
+            if "maxNumHosts" in request:
+                options["max_num_hosts"] = request["maxNumHosts"]
+            if given and (left_out := pathways.options_left_out(options, request)):
+                self._warnings.append(pathways.left_out_warning(left_out))
         self._job = {
             "log_dir": log_dir.rstrip("/") if "://" in log_dir else os.path.abspath(log_dir),
-            "session_id": session_id or options.get("session_id") or None,
+            "session_id": session_id or None,
             "options": {} if raw else {k: v for k, v in options.items() if v != ""},
             "profile_request": copy.deepcopy(dict(raw)) if raw else None,
             "labels": dict(current_labels.get() or {}),
@@ -49,16 +55,24 @@ class JobRecord:
         with contained("record the job's trace"):
             if state != "running":
                 self._job.setdefault("stopped_ms", _now_ms())
-            if state == "succeeded" and "://" not in self._job["log_dir"]:
-                self._find_files()
-            fields: Json = {"job": dict(self._job), "own_file": jax_api.own_file()}
+            is_on_disk = state == "succeeded" and "://" not in self._job["log_dir"]
+            written = self._find_files() if is_on_disk else None
+            fields: Json = {
+                "job": dict(self._job),
+                "own_file": jax_api.own_file(),
+                "warnings": self._warnings,
+            }
             if error:
                 self._shared.report_failure(self.id, error, **fields)
             else:
-                self._shared.report(self.id, state, **fields)
+                offer = written if self._shared.settings.delivers else None
+                self._shared.report(self.id, state, offer=offer, **fields)
 
-    def _find_files(self) -> None:
-        """Unless it is given a name, JAX calls the folder after the time of the stop."""
+    def _find_files(self) -> OnDisk | None:
+        """Lists this host's files, and returns its trace.
+
+        Unless it is given a name, JAX calls the folder after the time of the stop.
+        """
         root, self._job["files"] = Path(self._job["log_dir"], "plugins", "profile"), []
         with contextlib.suppress(OSError, ValueError):
             if not self._job["session_id"]:
@@ -69,10 +83,8 @@ class JobRecord:
             folder = root / self._job["session_id"]
             files = sorted(file for file in folder.iterdir() if file.name.startswith(ours))
             self._job["files"] = [{"name": f.name, "bytes": f.stat().st_size} for f in files]
-
-
-def _default_options() -> Any:
-    return (jax_api.find("jax.profiler", "ProfileOptions") or object)()
+            return OnDisk(folder / jax_api.own_file())
+        return None
 
 
 def _now_ms() -> int:

@@ -9,7 +9,7 @@ from . import jax_api
 
 
 class _Claim(NamedTuple):
-    give_way: Callable[[], None]
+    give_way: Callable[[str], None]
     patience: float | None
 
 
@@ -31,7 +31,7 @@ class Ownership:
     def inside(self, value: bool) -> None:
         self._thread.inside = value
 
-    def claim(self, give_way: Callable[[], None], patience: float | None) -> None:
+    def claim(self, give_way: Callable[[str], None], patience: float | None) -> None:
         """For the agent. A job that wants the profiler calls `give_way` and waits `patience`."""
         with self._changed:
             if self._loans or jax_api.tracing():
@@ -44,14 +44,14 @@ class Ownership:
             self._claim = None
             self._changed.notify_all()
 
-    def borrow(self) -> bool:
+    def borrow(self, reason: str) -> bool:
         """For the job: ends the agent's trace and waits for it. False if that took too long."""
         with self._changed:
             self._loans += 1
             free = False
             try:
                 if claim := self._claim:
-                    claim.give_way()
+                    claim.give_way(reason)
                     self._changed.wait_for(lambda: self._claim is None, claim.patience)
                 free = self._claim is None
             finally:
@@ -61,7 +61,8 @@ class Ownership:
 
     def borrow_if_free(self) -> bool:
         with self._changed:
-            return self._claim is None and self.borrow()
+            self._loans += self._claim is None
+            return self._claim is None
 
     def give_back(self) -> None:
         with self._changed:

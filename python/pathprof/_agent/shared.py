@@ -4,22 +4,34 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._errors import Error, Json, describe
+from .family import Family
 from .outbox import Outbox
 from .ownership import Ownership
+from .pathways import DefaultDevice
 from .settings import Settings
 from .step_log import StepLog
+from .trace_files import TraceFile
 
 
 @dataclass(frozen=True)
 class Shared:
     settings: Settings
+    family: Family
+    default_device: DefaultDevice
     ownership: Ownership
     steps: StepLog
     outbox: Outbox
 
-    def report(self, trace: str, state: str, file: bytes | None = None, **fields: Any) -> None:
+    def report(
+        self,
+        trace: str,
+        state: str,
+        file: TraceFile | None = None,
+        offer: TraceFile | None = None,
+        **fields: Any,
+    ) -> None:
         body = {**self.settings.identity(), "trace": trace, "state": state, **fields}
-        self.outbox.post("report", body, file)
+        self.outbox.post("report", body, file, offer)
 
     def report_failure(self, trace: str, error: BaseException, **fields: Any) -> None:
         self.report(trace, "failed", error=_explain(error), **fields)

@@ -14,12 +14,16 @@ import math
 import operator
 import sys
 import time
-from collections.abc import Sequence
+import weakref
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
+
+from .numbering import Numbering
 
 HISTORY = 512  # Steps.
 LONGEST_BURST = 128  # Waits that are rarer than one in this many steps are pauses.
 MAX_TIMES = 64  # For one poll: the latest say how the job is doing, and an idle agent stays cheap.
+WARM_UP_STEPS = 2  # The ones that may compile.
 DISPATCH_DEPTH = 40  # JAX runs up to 32 computations ahead of its devices.
 
 
@@ -95,30 +99,43 @@ def _may_be_first_burst(marks: Sequence[float], since: float) -> bool:
 
 
 class StepLog:
-    """The times of the latest markers. The job's threads only append, which takes no lock."""
+    """When the latest steps were marked. The job's threads only append, which takes no lock."""
 
     def __init__(self) -> None:
         self._marks: collections.deque[float] = collections.deque(maxlen=HISTORY)
         self._disturbances: collections.deque[Disturbance] = collections.deque(maxlen=256)
-        self._reported = -math.inf
+        self.forget()
 
-    def follow(self, annotation: Any) -> None:
-        """Hooks the class StepTraceAnnotation, which covers every name that it is imported by."""
-        begin, record, clock = annotation.__init__, self._marks.append, time.monotonic
-        last_name = last_number = None
+    def forget(self) -> None:
+        """For a forked child, whose steps are not its parent's."""
+        self._marks.clear()
+        self._numbering = Numbering()
+        self._disturbances.clear()
+        self._reported = -math.inf
+        self._early_marker: Callable[[], object] = lambda: None
+
+    def follow(self, annotation: Any, on_early: Callable[[], None] = lambda: None) -> None:
+        """Hooks the class StepTraceAnnotation, which covers every name that it is imported by.
+
+        `on_early` is called at each marker of the first steps, on the job's thread.
+        """
+        begin, marks, clock = annotation.__init__, self._marks, time.monotonic
 
         @functools.wraps(begin)
-        def __init__(self: Any, name: str, **kwargs: Any) -> None:
-            nonlocal last_name, last_number
-            # A second name for the same number is a part of that step. The number can be a JAX
-            # array, which == would send to a device.
-            number = kwargs.get("step_num")
-            if number is not last_number or number is None or name == last_name:
-                last_name, last_number = name, number
-                record(clock())
-            begin(self, name, **kwargs)
+        def __init__(marker: Any, name: str, **kwargs: Any) -> None:
+            if self._numbering.begins_step(name, kwargs.get("step_num")):
+                marks.append(clock())
+            if len(marks) <= WARM_UP_STEPS:
+                self._early_marker = weakref.ref(marker)
+                on_early()
+            begin(marker, name, **kwargs)
 
         annotation.__init__ = __init__
+
+    def is_in_first(self, steps: int) -> bool:
+        """Whether no step has begun, or a marker of the first `steps` is still open."""
+        count = len(self._marks)
+        return count == 0 or (count <= steps and self._early_marker() is not None)
 
     def marks(self, after: float = -math.inf) -> list[float]:
         marks = list(self._marks)

@@ -3,7 +3,7 @@
 import json
 import sys
 
-from agent_jobs import marked_steps, open_trace
+from agent_jobs import marked_steps, need_jax, open_trace
 from agent_jobs.fixtures import *  # noqa: F403
 from harness import run, succeeded, wait_until
 
@@ -34,6 +34,7 @@ def test_every_spelling_is_recorded_with_its_location(service, puppet):
 
 
 def test_options_and_labels_are_recorded(service, puppet):
+    need_jax((0, 9, 0), "session_id")
     job = puppet(service, "import jax, pathprof")
     job.do("""
         options = jax.profiler.ProfileOptions()
@@ -76,12 +77,45 @@ def test_a_short_job_is_recorded_and_an_open_trace_is_no_success(service, script
     assert unfinished["error"]["code"] == "interrupted"
 
 
-def test_a_trace_taken_while_the_service_was_away_is_recorded_later(service, puppet):
+def test_all_traces_taken_while_the_service_was_away_are_recorded_later(service, puppet):
     job = puppet(service, "import jax")
     service.kill()
-    job.do("with jax.profiler.trace('out'): step()")
+    job.do("for n in range(120):\n with jax.profiler.trace(f'out/{n}'): pass")
     service.start()
-    succeeded(job_traces(service, 1)[0])
+    assert {trace["state"] for trace in job_traces(service, 120)} == {"succeeded"}
+
+
+def test_records_that_cannot_be_kept_are_counted_in_the_jobs_log(service, puppet):
+    job = puppet(service, "import jax; from pathprof._agent import outbox; outbox.MAX_WAITING = 4")
+    service.kill()
+    job.do("for n in range(10):\n with jax.profiler.trace(f'out/{n}'): pass")
+    assert "the oldest are being dropped" in job.output
+    service.start()
+    job.wait_for_output(r"\d+ records were lost")
+    assert "out/9/" in str(service.traces("source=job"))
+
+    service.kill()
+    job.tell("with jax.profiler.trace('last'): pass\nsys.exit()")
+    assert job.wait() == 0
+    assert "exiting with 1 traces not reported" in job.output
+
+
+def test_threads_that_take_turns_each_get_a_good_record(service, puppet):
+    job = puppet(service, "import jax, threading; sys.setswitchinterval(1e-5)")
+    job.do("""
+        def take_turns(name):
+            for number in range(15):
+                while raised(jax.profiler.start_trace, f"out/{name}-{number}"):
+                    time.sleep(0)
+                jax.profiler.stop_trace()
+
+        threads = [threading.Thread(target=take_turns, args=[name]) for name in "abc"]
+        for call in threading.Thread.start, threading.Thread.join:
+            for thread in threads:
+                call(thread)
+    """)
+    for trace in job_traces(service, 45):
+        succeeded(trace)
 
 
 def test_a_stop_that_escaped_the_patch_does_not_leave_the_target_busy(service, puppet):

@@ -3,10 +3,8 @@
 test_pathwaysutils.py has the real library.
 """
 
-import signal
-
 import pytest
-from agent_jobs import WITH_DOUBLE, open_trace
+from agent_jobs import WITH_DOUBLE, need_jax, open_trace
 from agent_jobs.fixtures import puppet_fixture  # noqa: F401
 from harness import succeeded, wait_until, warning_codes
 
@@ -26,6 +24,7 @@ RAW = {"traceLocation": "gs://bucket/raw", "maxNumHosts": 2, "novel": {"field": 
 
 @pytest.fixture
 def service(serve):
+    need_jax((0, 9, 0), "session_id")
     return serve("--log-dir", "gs://bucket/logs")
 
 
@@ -118,16 +117,28 @@ def test_a_stop_that_hangs_delays_the_jobs_own_trace_only_so_long(service, pathw
     assert started == ["gs://bucket/logs", "gs://bucket/own"]
 
 
-@pytest.mark.parametrize(
-    ("way", "status"), [("sys.exit(7)", 7), ("os.kill(os.getpid(), 15)", -signal.SIGTERM)]
-)
-def test_a_stop_that_hangs_delays_the_exit_only_so_long(service, pathways_job, way, status):
+def test_a_stop_that_hangs_delays_the_exit_only_so_long(service, pathways_job):
     job = pathways_job(PATHPROF_EXIT_TIMEOUT=0.2)
     job.do("double.may_stop.clear()")
     trace = open_trace(service, job)
-    job.tell(way)
-    assert job.wait() == status
+    job.tell("sys.exit(7)")
+    assert job.wait() == 7
     assert service.wait(trace)["error"]["code"] == "timeout"
+
+
+def test_an_elastic_job_is_traced_on_its_device_and_can_recover(service, pathways_job):
+    job = pathways_job(XLA_FLAGS="--xla_force_host_platform_device_count=3")
+    job.do("attempt = jax.default_device(jax.devices()[2]); attempt.__enter__()")
+    trace = open_trace(service, job)
+    job.do("attempt.__exit__(None, None, None)")
+    assert job.ask("raised(jax.profiler.stop_trace)") == "RuntimeError: No profile started"
+    assert not job.ask("profiling()")
+    assert "preempted" in warning_codes(succeeded(service.wait(trace)))
+    assert job.ask("[device.id for device in double.devices[:2]]") == [2, 2]
+
+    job.do("double.devices.clear(); jax.config.update('jax_default_device', jax.devices()[1])")
+    service.good_trace()
+    assert job.ask("[device.id for device in double.devices]") == [1, 1]
 
 
 def test_a_target_drains_for_as_long_as_its_stop_hangs(serve, puppet):

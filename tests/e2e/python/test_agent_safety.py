@@ -1,15 +1,17 @@
 """The agent never harms the job: each promise of docs/agent.md, on a real JAX process."""
 
+import ctypes
+import os
+import re
 import signal
 import socket
 import threading
+from pathlib import Path
 
 import pytest
-from agent_jobs import marked_steps, open_trace
+from agent_jobs import marked_steps, need_jax, open_trace
 from agent_jobs.fixtures import *  # noqa: F403
-from harness import ROOT, succeeded, wait_until, warning_codes
-
-AUTOATTACH = {"launcher": False, "env": {"PYTHONPATH": ROOT / "python/autoattach"}}
+from harness import succeeded, wait_until, warning_codes
 
 
 def test_jax_and_its_backends_are_left_to_the_job(service, puppet):
@@ -26,37 +28,6 @@ def test_jax_and_its_backends_are_left_to_the_job(service, puppet):
     assert not service.targets()
     job.do("step = real_step")
     service.wait_for_target()
-
-
-LOADER = """
-import multiprocessing, subprocess, sys, threading
-
-def agent_threads():
-    import jax
-    jax.devices()
-    return [thread.name for thread in threading.enumerate() if "pathprof" in thread.name]
-
-if sys.argv[1] == "explicit":
-    import pathprof
-    pathprof.attach()
-
-if __name__ == "__main__" and sys.argv[1] == "program":
-    print("program:", agent_threads())
-elif __name__ == "__main__":
-    for method in "fork", "spawn", "forkserver":
-        with multiprocessing.get_context(method).Pool(1) as pool:
-            print(f"{method}:", pool.apply(agent_threads))
-    print("job:", len(agent_threads()))
-    subprocess.run([sys.executable, __file__, "program"], check=True)
-"""
-
-
-@pytest.mark.parametrize("way", ["explicit", "automatic"])
-def test_loaders_and_other_programs_get_no_agent(service, script_job, way):
-    options = AUTOATTACH if way == "automatic" else {"launcher": False}
-    job = script_job(LOADER, way, service=service, **options)
-    assert job.wait(120) == 0
-    assert job.output == "fork: []\nspawn: []\nforkserver: []\njob: 4\nprogram: []\n"
 
 
 def test_a_child_forked_in_mid_trace_is_on_its_own(service, puppet):
@@ -182,8 +153,10 @@ EXITS = {
     "return": ("sys.exit()", 0),
     "status": ("sys.exit(7)", 7),
     "exception": ("1 / 0", 1),
-    "sigterm": ("os.kill(os.getpid(), 15)", -signal.SIGTERM),
-    "sigterm_then_return": ("os.kill(os.getpid(), 15); step(); sys.exit()", -signal.SIGTERM),
+    "handled_sigterm": (
+        "signal.signal(15, lambda *_: sys.exit(143)); os.kill(os.getpid(), 15)",
+        143,
+    ),
     "interrupt": ("os.kill(os.getpid(), 2); step()", -signal.SIGINT),
 }
 
@@ -201,46 +174,37 @@ def test_an_exit_keeps_both_the_trace_and_its_status(service, puppet, way, pytho
     service.wait_for_target(state="disconnected")
 
 
-@pytest.mark.parametrize("tracing", [False, True])
-def test_sigterm_kills_a_job_that_is_stuck_in_c(service, puppet, tracing):
-    job = puppet(service)
-    trace = tracing and open_trace(service, job)
-    job.tell("""
-        import ctypes
-        libc, mutex = ctypes.CDLL(None), ctypes.create_string_buffer(128)
-        libc.pthread_mutex_lock(mutex)
-        say("stuck")
-        libc.pthread_mutex_lock(mutex)
-    """)
-    job.wait_for_output("^stuck$")
-    assert job.stop() == -signal.SIGTERM
-    if tracing:
-        succeeded(service.wait(trace))
+def signal_masks(job):
+    """The signals that the process catches and ignores, as the kernel has them."""
+    return re.findall(r"Sig(?:Cgt|Ign):.*", Path(f"/proc/{job.pid}/status").read_text())
 
 
-@pytest.mark.parametrize("when", ["before", "in_mid_trace"])
-def test_the_jobs_own_sigterm_handler_stays(service, puppet, when):
-    install = "import signal; before = signal.signal(15, lambda *_: say('handled'))"
-    job = puppet(service, install if when == "before" else "")
+def test_a_trace_changes_how_no_signal_is_handled(service, puppet):
+    plain, job = puppet(None), puppet(service)
     trace = open_trace(service, job)
-    if when == "in_mid_trace":
-        job.do(install)
-    assert job.ask("before is signal.SIG_DFL")
-    job.signal(signal.SIGTERM)
-    job.wait_for_output("^handled$")
-    assert "job_exited" not in warning_codes(succeeded(service.stop_trace(trace)))
-    service.wait_for_target()
-    job.signal(signal.SIGTERM)
-    wait_until(lambda: job.output.count("handled") == 2)
+    assert signal_masks(job) == signal_masks(plain)
+    succeeded(service.stop_trace(trace))
 
 
-def test_a_sigterm_handler_of_c_code_stays(service, puppet):
-    """jax.distributed installs one, of which Python's signal module knows nothing."""
-    job = puppet(service, "import ctypes; libc = ctypes.CDLL(None); libc.signal(15, libc.getpid)")
+@pytest.mark.parametrize("way", ["holding_the_gil", "on_a_native_thread"])
+def test_sigterm_kills_a_job_in_mid_trace(service, puppet, way):
+    job = puppet(service, "import ctypes, threading")
     trace = open_trace(service, job)
-    job.signal(signal.SIGTERM)
-    job.run_steps(5)
-    assert "job_exited" not in warning_codes(succeeded(service.stop_trace(trace)))
+    if way == "holding_the_gil":
+        job.tell("""
+            libc, mutex = ctypes.PyDLL(None), ctypes.create_string_buffer(128)
+            libc.pthread_mutex_lock(mutex)
+            say("stuck")
+            libc.pthread_mutex_lock(mutex)
+        """)
+        job.wait_for_output("^stuck$")
+        job.signal(signal.SIGTERM)
+    else:
+        pythons = job.ask("[thread.native_id for thread in threading.enumerate()]")
+        native = min({int(name) for name in os.listdir(f"/proc/{job.pid}/task")} - {*pythons})
+        assert ctypes.CDLL(None).tgkill(job.pid, native, signal.SIGTERM) == 0
+    assert job.wait() == -signal.SIGTERM
+    service.cancel_trace(trace)
 
 
 def test_the_jobs_own_trace_comes_first(service, puppet):
@@ -286,6 +250,7 @@ def test_profile_guided_optimisation_comes_first(service, puppet):
 
 
 def test_a_job_that_traces_itself_all_the_time_never_collides_with_us(service, puppet):
+    need_jax((0, 6, 2), "ProfileOptions")
     job = puppet(service, "import jax, random")
     job.do("""
         plain_step, chance = step, random.Random(1)

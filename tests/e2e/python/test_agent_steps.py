@@ -1,15 +1,17 @@
 """`steps: N` and step times: on simulated loops of every kind, and on real JAX."""
 
 import collections
+import functools
 import itertools
 import random
 import statistics
 
+import numpy
 import pytest
 from agent_jobs import marked_steps, read_events
 from agent_jobs.fixtures import *  # noqa: F403
 from harness import succeeded, trace_files, wait_until, warning_codes
-from pathprof._agent import step_log
+from pathprof._agent import numbering, step_log
 
 
 def simulate(chance, wait_every, pace_of, count=900):
@@ -128,12 +130,45 @@ def test_a_burst_is_told_as_its_mean_step(clocked):
     assert clocked.log.take_times() == [20, 20, 20]
 
 
-def test_a_marker_inside_a_step_is_no_step(clocked):
+NUMBERS = {
+    "large": lambda n: int(str(1000 + n)),  # Equal, but not the same object.
+    "numpy": numpy.int64,
+    "array": functools.cache(lambda n: numpy.array([n, n])),  # Like JAX's, it must not be compared.
+}
+
+
+@pytest.mark.parametrize("kind", NUMBERS)
+@pytest.mark.parametrize("names", [["train", "input"], ["micro"] * 4 + ["apply"]])
+def test_markers_that_share_a_number_are_one_step(clocked, names, kind):
     for number in range(4):
-        for name in "train", "input":
+        for name in names:
+            clocked.marker(name, step_num=NUMBERS[kind](number))
+            clocked.now += 0.1 / len(names)
+    assert clocked.log.take_times() == [100, 100, 100]
+
+
+def test_a_loader_that_marks_the_steps_to_come_adds_none(clocked):
+    for number in range(10):
+        for name, ahead in ("load", 2), ("train", 0):
+            clocked.marker(name, step_num=number + ahead)
+            clocked.now += 0.05
+    assert clocked.log.take_times()[-5:] == [100] * 5
+
+
+def test_short_epochs_that_count_from_zero_lose_no_step(clocked):
+    for number in [0, 1, 2] * 3:
+        for name in "micro", "apply":
             clocked.marker(name, step_num=number)
-            clocked.now += 0.01
-    assert clocked.log.take_times() == [20, 20, 20]
+            clocked.now += 0.05
+    assert clocked.log.take_times() == [100] * 8
+
+
+@pytest.mark.parametrize("number", [None, 0])
+def test_markers_whose_number_says_nothing_are_each_a_step(clocked, number):
+    for _ in range(numbering.MOST_PARTS + 10):
+        clocked.marker("train", step_num=number)
+        clocked.now += 0.01
+    assert clocked.log.take_times()[-5:] == [10] * 5
 
 
 # Each step is one sort, on the device's own thread, which takes three times as long while `slow`.
@@ -181,8 +216,32 @@ def test_the_demo_gives_five_steps(service, demo_job):
     assert 5 <= min(counts) <= 8, counts
 
 
+NO_STEPS_YET = "import jax; jax.devices(); step = lambda: time.sleep(0.01)"
+
+
+def test_a_trace_waits_for_the_first_step_and_counts_whole_ones(service, puppet):
+    job = puppet(service, NO_STEPS_YET)
+    trace = service.start_trace(steps=5)
+    job.wait_for_output("pathprof: .* first step")
+    job.do("""
+        with jax.profiler.StepTraceAnnotation("train", step_num=999):
+            time.sleep(0.2)  # It compiles.
+            started_early = profiling()
+
+        def step():
+            number = 1000 + next(numbers)
+            for name in "micro", "micro", "micro", "apply":
+                with jax.profiler.StepTraceAnnotation(name, step_num=number):
+                    time.sleep(0.01)
+    """)
+    trace = succeeded(service.wait(trace))
+    assert "started_late" in warning_codes(trace) and "fewer_steps" not in warning_codes(trace)
+    assert not job.ask("started_early")
+    assert list(collections.Counter(marked_steps(trace)).values()).count(4) >= 5
+
+
 def test_a_job_that_marks_no_steps_is_told_how_to(service, puppet):
-    puppet(service, "import jax; jax.devices(); step = lambda: time.sleep(0.01)")
+    puppet(service, NO_STEPS_YET, env={"PATHPROF_FIRST_STEP_TIMEOUT": 0.2})
     trace = service.trace(steps=5)
     assert (trace["state"], trace["error"]["code"]) == ("failed", "target_error")
     assert "StepTraceAnnotation" in trace["error"]["hint"]

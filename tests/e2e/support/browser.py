@@ -81,7 +81,11 @@ class Browser:
 
     def is_in_view(self, selector):
         box = self.box(selector)
-        return box["height"] > 0 and box["top"] >= -1 and box["bottom"] <= self.run("return innerHeight") + 1
+        return (
+            box["height"] > 0
+            and box["top"] >= -1
+            and box["bottom"] <= self.run("return innerHeight") + 1
+        )
 
     def answer(self, yes):
         """Answers the page's question, and returns it."""

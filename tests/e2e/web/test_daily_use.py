@@ -95,7 +95,9 @@ def test_filters_find_a_trace_and_a_base_among_many_and_are_in_the_address(brows
     browser.fill("#history [data-filter=target]", "default\n")
     browser.driver.refresh()
     browser.wait_for_texts("#history strong", ["old"])
-    fields = browser.run("return [...document.querySelectorAll('[data-filter]')].map((e) => e.value)")
+    fields = browser.run(
+        "return [...document.querySelectorAll('[data-filter]')].map((e) => e.value)"
+    )
     assert fields == ["default", "run=a b&c", "succeeded", "api"]
     browser.choose("#history [data-filter=source]", "rule")
     browser.wait_for_text("#history", "No trace matches")
@@ -158,7 +160,11 @@ def test_long_names_can_be_read_whole_on_any_screen(browser, serve, keep):
     ops = {f"void_cutlass_kernel_{'gemm_128x256_' * 12}{end}": 1 for end in ("nn", "nt")}
     hosts = [f"{'training-job-slice-0-' * 4}{number}" for number in range(2)]
     for index, name in enumerate(hosts):
-        keep(ScriptedAgent(service.port, data=make_xspace(ops_ms=ops), host=name, index=index, count=2))
+        keep(
+            ScriptedAgent(
+                service.port, data=make_xspace(ops_ms=ops), host=name, index=index, count=2
+            )
+        )
     wait_until(lambda: len(service.wait_for_target()["hosts"]) == 2)
     open_trace(browser, service, service.good_trace())
     browser.find(".ops .name")

@@ -1,14 +1,34 @@
 """Real JAX jobs for the agent's tests, which a test steers by sending them Python."""
 
+import functools
 import json
+import os
+import re
+import sys
 import textwrap
 from pathlib import Path
 
-from harness import ROOT, Job, trace_files
+import pytest
+from harness import JOB_PYTHON, ROOT, Job, run, trace_files
 
 FOLDER = Path(__file__).parent
 PUPPET = FOLDER / "puppet.py"
 WITH_DOUBLE = f"{ROOT / 'python'}:{FOLDER / 'double'}"  # A PYTHONPATH.
+
+
+@functools.cache
+def job_version(package):
+    """That of a package in the jobs' Python, as a tuple, or None if it is not installed."""
+    source = f"import {package}; print({package}.__version__)"
+    path = {"PYTHONPATH": os.environ.get("PYTHONPATH")}
+    found = re.search(r"(\d+)\.(\d+)\.(\d+)", run(JOB_PYTHON, "-c", source, env=path).stdout)
+    return found and tuple(map(int, found.groups()))
+
+
+def need_jax(least, what):
+    """Skips the test if the jobs' JAX is older."""
+    if sys.executable != JOB_PYTHON and job_version("jax") < least:
+        pytest.skip(f"this JAX has no {what}")
 
 
 class Puppet(Job):

@@ -9,7 +9,7 @@ It needs only the standard library. Whatever it starts is a context manager, so 
 from .checks import failed, file_names, succeeded, trace_files, unix_ms, warning_codes
 from .client import Client, Reply
 from .jobs import Job, demo_job, script_job
-from .paths import BINARY, DEMO, ROOT, SHARED
+from .paths import BINARY, DEMO, JOB_PYTHON, ROOT, SHARED
 from .ports import free_port, is_listening, nowhere
 from .process import Process, environment, run
 from .service import Service, run_pathprof
@@ -18,6 +18,7 @@ from .wait import PATIENCE, wait_until
 __all__ = [
     "BINARY",
     "DEMO",
+    "JOB_PYTHON",
     "PATIENCE",
     "ROOT",
     "SHARED",

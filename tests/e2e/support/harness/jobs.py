@@ -1,10 +1,9 @@
 """Real JAX jobs on the CPU."""
 
-import sys
 import textwrap
 from pathlib import Path
 
-from .paths import DEMO
+from .paths import DEMO, JOB_PYTHON
 from .ports import free_port
 from .process import Process
 
@@ -18,7 +17,7 @@ class Job(Process):
 
     def __init__(self, folder, *arguments, service=None, launcher=True, env=None):
         self.folder = Path(folder)
-        python = [sys.executable, "-m", "pathprof"] if service and launcher else [sys.executable]
+        python = [JOB_PYTHON, "-m", "pathprof"] if service and launcher else [JOB_PYTHON]
         env = (service.agent_env if service else {}) | (env or {})
         super().__init__([*python, *arguments], self.folder / "job.log", env, cwd=folder)
 

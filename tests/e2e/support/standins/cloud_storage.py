@@ -1,4 +1,4 @@
-"""The part of Cloud Storage's JSON API that reads, and the metadata server's tokens."""
+"""Cloud Storage's JSON API, to read and for simple uploads, and the metadata server's tokens."""
 
 import base64
 import collections
@@ -12,6 +12,7 @@ from .servers import HttpServer
 
 _TOKEN_PATH = "/computeMetadata/v1/instance/service-accounts/default/token"
 _API_PATH = re.compile(r"(?:/download)?/storage/v1/b/([^/]+)(/o)?(?:/([^/]+))?")
+_UPLOAD_PATH = re.compile(r"/upload/storage/v1/b/([^/]+)/o")
 _REASONS = {400: "invalid", 401: "authError", 403: "forbidden", 404: "notFound"}
 
 
@@ -89,7 +90,7 @@ class CloudStorage(HttpServer):
         try:
             if isinstance(failure, int):
                 raise _Refusal(failure, "Please try again.")
-            request.status, body, headers = self._answer(request)
+            request.status, body, headers = self._answer(request, exchange.body)
         except _Refusal as refusal:
             request.status, body, headers = refusal.args[0], _error(*refusal.args), None
         exchange.reply(request.status, body, headers, cut=failure == "cut")
@@ -102,8 +103,10 @@ class CloudStorage(HttpServer):
         token = {"access_token": self.new_token(), "expires_in": self.token_seconds}
         exchange.reply(200, token | {"token_type": "Bearer"}, flavor)
 
-    def _answer(self, request):
+    def _answer(self, request, body):
         self._authenticate(request.headers["Authorization"])
+        if match := _UPLOAD_PATH.fullmatch(request.path):
+            return 200, self._upload(match[1], request.query, body), None
         if not (match := _API_PATH.fullmatch(request.path)):
             raise _Refusal(404, "Not Found")
         bucket, about_objects, name = match.groups()
@@ -118,6 +121,16 @@ class CloudStorage(HttpServer):
         if request.query.get("alt") == "media":
             return _media(self.buckets[bucket][name], request.headers["Range"])
         return 200, self._describe(bucket, name), None
+
+    def _upload(self, bucket, query, body):
+        if query.get("uploadType") != "media" or not query.get("name"):
+            raise _Refusal(400, "A simple upload takes uploadType=media and a name.")
+        if bucket not in self.buckets:
+            raise _Refusal(404, "The specified bucket does not exist.")
+        if bucket in self.denied:
+            raise _Refusal(403, "The caller does not have storage.objects.create access.")
+        self.buckets[bucket][query["name"]] = body
+        return self._describe(bucket, query["name"])
 
     def _authenticate(self, header):
         if header is None and not self.needs_token:

@@ -22,6 +22,7 @@ class PathwaysProxy(GrpcServer):
     """Speaks one `protocol`. To script it, set at any time:
 
     workers       how many hosts the cluster has
+    devices       how many devices a new session is shown
     files         what a stop writes to `storage`, as bytes by name, instead of the usual
     extra_fields  names to accept in a request beyond the known ones
     fault         None, or
@@ -44,6 +45,7 @@ class PathwaysProxy(GrpcServer):
         self.protocol = protocol
         self.workers = workers
         self.fault = fault
+        self.devices = 1
         self.files = None
         self.extra_fields = set()
         self.requests, self.sessions, self.violations = [], [], []

@@ -119,15 +119,18 @@ class Session:
         return (self.handles.pop(handle) if release else self.handles[handle])[1]
 
     def _on_init(self, _):
-        device = {"device_kind": "stand-in", "platform_name": "tpu", "memory_ids": [0]}
+        ids = range(self.proxy.devices)
+        device = {"device_kind": "stand-in", "platform_name": "tpu"}
         return {
             "session_id": len(self.proxy.sessions),
             "platform_name": "tpu",
             "runtime_type": "pathways",
-            "all_devices": [device | {"default_memory_id": 0}],
-            "primary_device_ids": [0],
-            "addressable_device_ids": [0],
-            "memories": [{"memory_space_kind": "device", "device_ids": [0]}],
+            "all_devices": [
+                device | {"id": n, "memory_ids": [n], "default_memory_id": n} for n in ids
+            ],
+            "primary_device_ids": ids,
+            "addressable_device_ids": ids,
+            "memories": [{"id": n, "memory_space_kind": "device", "device_ids": [n]} for n in ids],
         }
 
     def _on_compile(self, request):

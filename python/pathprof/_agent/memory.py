@@ -1,0 +1,60 @@
+"""Keeps a trace within the memory that the job can spare, and gives that memory back.
+
+The profiler holds its events in the job's heap, and its stop needs several times as much again to
+convert them. A trace must therefore end long before the room does.
+"""
+
+import ctypes
+
+from .._errors import Error, Json
+from .room import MB, Room
+
+CHECK_SECONDS = 0.025
+PEAK_FACTOR = 14  # The peak at the stop has been 2.5 to 11 times the growth before it.
+RESERVE_BYTES = 40 * MB  # For the stop's fixed costs, and the growth between two checks.
+LEAST_ROOM_BYTES = 64 * MB
+MOST_NEIGHBOURS = 8  # Processes of one job that share a machine or a container, and trace at once.
+
+
+def release() -> None:
+    """Returns freed memory to the system, which neither glibc nor tcmalloc does unasked."""
+    loaded = ctypes.CDLL(None)
+    if tcmalloc := getattr(loaded, "MallocExtension_ReleaseFreeMemory", None):
+        tcmalloc()
+    elif glibc := getattr(loaded, "malloc_trim", None):
+        glibc(ctypes.c_size_t(0))
+
+
+class Budget:
+    """Made just before a trace starts. It raises if there is no room for one."""
+
+    def __init__(self) -> None:
+        self._room = Room()
+        self._heap, self._left = self._room.heap(), self._room.measure()
+        # Events that fill free parts of the heap don't show as growth. Where even a heap full of
+        # them would do no harm, the job is spared the trimming.
+        if any(left < 4 * PEAK_FACTOR * self._heap for left in self._left.values()):
+            release()
+            self._heap, self._left = self._room.heap(), self._room.measure()
+        for limit, left in self._left.items():
+            if left < LEAST_ROOM_BYTES:
+                message = (
+                    f"the job has no memory to spare for a trace: {max(left, 0) // MB} MB are left "
+                    f"under {limit}, and a trace needs {LEAST_ROOM_BYTES // MB} MB or more"
+                )
+                raise Error("target_error", message, "Give the job more memory, or free some.")
+
+    def check(self) -> Json | None:
+        """The warning to end the trace with, once its stop would need the room that is left."""
+        own = max(self._room.heap() - self._heap, 0)
+        for limit, left in self._room.measure().items():
+            # What others took from the same room may be their traces, whose stops will come too.
+            growth = max(own, min(self._left.get(limit, left) - left, MOST_NEIGHBOURS * own))
+            if (PEAK_FACTOR - 1) * growth + RESERVE_BYTES >= left:
+                message = (
+                    f"the trace was ended early to protect the job: memory had grown by "
+                    f"{growth // MB} MB, stopping takes many times that, and "
+                    f"{max(left, 0) // MB} MB were left under {limit}"
+                )
+                return {"code": "memory_limit", "message": message}
+        return None

@@ -1,0 +1,40 @@
+"""Where this process stands among the hosts of its job."""
+
+import os
+import sys
+from typing import NamedTuple
+
+from . import jax_api
+
+
+class Place(NamedTuple):
+    process: int
+    processes: int
+    run: str | None  # What all of the job's hosts have in common. None if this is the only one.
+
+
+def find_place() -> Place:
+    """Needs the backends. TPUs find each other without jax.distributed, so its address can lack."""
+    jax = sys.modules["jax"]
+    index, count = jax.process_index(), jax.process_count()
+    coordinator = jax_api.find("jax._src.distributed", "global_state.coordinator_address")
+    if coordinator and count > 1:
+        return Place(index, count, coordinator)
+    peers = os.environ.get("TPU_PROCESS_ADDRESSES") or os.environ.get("TPU_WORKER_HOSTNAMES", "")
+    in_slice = len(peers.split(","))
+    megascale = os.environ.get("MEGASCALE_COORDINATOR_ADDRESS")
+    if megascale and count == in_slice and not jax_api.on_pathways():
+        index, count = _across_slices(index, count)
+    if count == 1:
+        return Place(index, count, None)
+    # The list of peers covers one slice, so with more hosts than that it differs between them.
+    named = megascale or (peers if in_slice >= count else None)
+    return Place(index, count, named or f"{count} hosts, {jax.device_count()} devices")
+
+
+def _across_slices(index: int, count: int) -> tuple[int, int]:
+    """For a runtime that counts only the processes of its own slice."""
+    number, total = (os.environ.get(f"MEGASCALE_{name}", "") for name in ("SLICE_ID", "NUM_SLICES"))
+    if number.isdecimal() and total.isdecimal() and int(number) < int(total):
+        return int(number) * count + index, int(total) * count
+    return index, count
