@@ -7,6 +7,8 @@ RACE_TESTS=(tests/e2e/api/test_{history,results}.py tests/e2e/storage/test_stora
     tests/e2e/capture/targets/test_{grpc,http_route,ifrt}.py tests/e2e/capture/triggers
     tests/e2e/server/test_faults_clients.py)
 
+OLD_JAX_IN_CI=0.6.2
+
 # sources PATTERN: the project's files with such a name, each ended by a NUL.
 sources() {
     find . \( -path './build*' -o -name '.?*' \) -prune -o -type f -name "$1" -print0
@@ -73,6 +75,7 @@ prepare_end_to_end() {
     use_test_python
     use_kubernetes_tools
     run_build
+    build_release_1_0
 }
 
 # end_to_end BUILD_FOLDER PYTEST_ARGUMENT...
@@ -93,6 +96,34 @@ run_test() {
     ctest --test-dir build-test --output-on-failure --no-tests=error --parallel "$(nproc)"
     run_fuzz 5
     end_to_end build-test --numprocesses=auto --maxprocesses=4 --dist=worksteal
+    if have micromamba; then
+        on_old_jax "$OLD_JAX_IN_CI" build-test tests/e2e/python/test_agent_versions.py
+    else
+        say "Without micromamba to install it, JAX $OLD_JAX_IN_CI is not tested"
+    fi
+}
+
+# on_old_jax VERSION BUILD_FOLDER PYTEST_ARGUMENT...: the tests stay on our Python, and the jobs move.
+on_old_jax() {
+    use_old_jax "$1"
+    say "With jobs on JAX $1"
+    PATHPROF_JOB_PYTHON=$JOB_PYTHON end_to_end "${@:2}"
+}
+
+run_jax_versions() {
+    local version versions=("$@") failures=()
+    (($#)) || mapfile -t versions < <(printf '%s\n' "${!OLD_JAX_PYTHONS[@]}" | sort -V)
+    for version in "${versions[@]}"; do
+        [[ $version =~ ^[0-9]+\.[0-9]+\.[0-9]+$ ]] || die "write a version in full, like $OLD_JAX_IN_CI"
+    done
+    have micromamba || die "old versions of JAX come from conda-forge: install micromamba"
+    use_test_python
+    run_build
+    for version in "${versions[@]}"; do
+        on_old_jax "$version" build tests/e2e/python/test_{agent*,faults_job_memory}.py \
+            --numprocesses=auto --maxprocesses=4 || failures+=("$version")
+    done
+    ((${#failures[@]} == 0)) || die "the agent's tests failed on JAX ${failures[*]}"
 }
 
 run_prove() {

@@ -2,6 +2,8 @@
 # Finding a Python with JAX. Nothing is ever installed into one of the user's own.
 
 JAX_VERSION=0.10.2
+# Older ones for the agent's tests. Each has a Python of its own, so that those are covered too.
+declare -A OLD_JAX_PYTHONS=([0.4.38]=3.11 [0.6.2]=3.10 [0.7.2]=3.12 [0.9.0]=3.13)
 TEST_PACKAGES=(
     fastapi google-cloud-storage grpcio jsonschema mypy pip protobuf pytest pytest-xdist pyyaml
     ruff selenium setuptools uvicorn wheel
@@ -47,4 +49,13 @@ make_venv() {
 
 use_test_python() {
     use_python "${TEST_PACKAGES[@]}"
+}
+
+# use_old_jax VERSION: sets JOB_PYTHON to one that has that JAX, and nothing else.
+use_old_jax() {
+    local own=$CACHE/jax-$1
+    JOB_PYTHON=$own/bin/python
+    "$JOB_PYTHON" -c 'from importlib.metadata import version; version("jax")' 2>/dev/null ||
+        step "Installing JAX $1 in $own (about 700 MB, once)" \
+            conda_install "$own" "python=${OLD_JAX_PYTHONS[$1]-3.12}" "jax=$1" "jaxlib=$1=cpu*"
 }
