@@ -31,9 +31,9 @@ class Finder:
         try:
             from importlib.util import find_spec
 
-            from pathprof._agent.attach import attach_automatically
+            from pathprof._agent import ways_in
 
-            attach_automatically()
+            ways_in.automatically()
             return find_spec(name)  # Starts the search again, now with the agent's own finder.
         except Exception as error:
             sys.stderr.write("pathprof: not attached: " + repr(error) + "\n")

@@ -1,6 +1,6 @@
 """The agent: what runs inside a job, to take the traces that the service orders.
 
-To follow it from the start: `attach` makes the one `Process`, which hooks JAX and, if its `Family`
+To follow it from the start: `ways_in` makes the one `Process`, which hooks JAX and, if its `Family`
 says that this is the process that computes, starts an `Agent`. The agent turns each order into a
 `Capture`, which runs a `Session` of the profiler. Every part reports through `Shared`.
 """

@@ -101,10 +101,8 @@ class Agent:
 
     def _stand_aside(self) -> bool:
         """Stays out of the target while another process of the job is the one that computes."""
-        busy = (
-            self._capture and not self._capture.reported.is_set()
-        ) or not self.job_traces.is_idle()
-        if busy or self._shared.family.is_traced():
+        capturing = self._capture and not self._capture.reported.is_set()
+        if capturing or not self.job_traces.is_idle() or self._shared.family.is_traced():
             return False
         reports = self._shared.outbox.reports_sent  # One on the job's own trace also enrols us.
         if self._connected or reports != self._reports_at_leave:

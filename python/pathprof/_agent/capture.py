@@ -33,12 +33,14 @@ class Capture:
         self._ended = threading.Event()
         self._cancelled = False
         self._warnings: list[Json] = []
+        self._cause = "the trace was stopped"  # Of an early end.
         self._next_check = 0.0
 
     def end(self, warning: Json | None = None) -> None:
         """Stops early and keeps the data. The warning is for a trace that this cuts short."""
         if warning and not self._ended.is_set():
             self._warnings.append(warning)
+            self._cause = warning["message"]
         self._ended.set()
 
     def cancel(self) -> None:
@@ -90,10 +92,7 @@ class Capture:
             if delay <= MAX_STEP_DELAY_SECONDS and self._shared.settings.identity()["count"] == 1:
                 self._sleep_until(now + delay)
         if self._ended.is_set():
-            raise Error("interrupted", f"{self._cause_of_end()} before it had started")
-
-    def _cause_of_end(self) -> str:
-        return str(self._warnings[-1]["message"]) if self._warnings else "the trace was stopped"
+            raise Error("interrupted", f"{self._cause} before it had started")
 
     def _wait_for_first_step(self) -> None:
         """A job may restore a checkpoint for minutes, and then compile inside its first marker."""
@@ -129,7 +128,7 @@ class Capture:
         if doubt := self._shared.family.doubt():
             message, hint = f"{message}; {doubt}", f"{family.ADVICE} {MARK_STEPS}"
         if self._ended.is_set():
-            return Error("interrupted", f"{self._cause_of_end()}, and {message}", hint)
+            return Error("interrupted", f"{self._cause}, and {message}", hint)
         return Error("target_error", message, hint)
 
     def _capture(self) -> None:

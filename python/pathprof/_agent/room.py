@@ -1,6 +1,9 @@
 """How much more memory this process may take, under each limit that would end it."""
 
 import contextlib
+import functools
+import os
+import re
 import resource
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,6 +12,8 @@ from typing import NamedTuple
 MB = 1 << 20
 ARENA_BYTES = 128 * MB  # The address space that glibc maps for a moment to add a heap.
 _UNLIMITED = 1 << 60
+_ROW = re.compile(r"^(\w+):?[ \t]+(\d+)( kB)?$", re.MULTILINE)
+_CGROUP_MOUNT = re.compile(r"(?:\S+ ){3}(\S+) (\S+) .* - (?:(cgroup2) .*|cgroup .*\bmemory\b.*)")
 
 
 class _CgroupFiles(NamedTuple):
@@ -47,9 +52,9 @@ class Room:
         if (available := _table(self._proc / "meminfo").get("MemAvailable")) is not None:
             left["the machine's memory"] = available
         for folder, files in self._cgroups:
-            with contextlib.suppress(OSError, ValueError):
+            with contextlib.suppress(ValueError):
                 stat = _table(folder / "memory.stat")
-                used = int((folder / files.usage).read_bytes())
+                used = int(_read(folder / files.usage))
                 used -= sum(stat.get(key, 0) for key in files.cache)
                 left[f"the limit of the cgroup {folder}"] = _limit(folder, files) - used
         return left
@@ -64,37 +69,46 @@ class Room:
 def _cgroups(proc: Path) -> Iterator[tuple[Path, _CgroupFiles]]:
     """This process's memory cgroup and its ancestors, as far as they are mounted."""
     paths = {}
-    for line in _lines(proc / "self/cgroup"):
+    for line in _read(proc / "self/cgroup").splitlines():
         _, controllers, path = line.split(":", 2)
-        paths.update(dict.fromkeys(controllers.split(","), Path(path)))
-    for line in _lines(proc / "self/mountinfo"):
-        root, mount = map(Path, line.split(" ")[3:5])
-        kind, _, options = line.partition(" - ")[2].split(" ")[:3]
-        if kind == "cgroup2" or (kind == "cgroup" and "memory" in options.split(",")):
-            own = paths.get("" if kind == "cgroup2" else "memory", root)
-            # A container may be shown the host's path, and have only its own cgroup mounted.
-            inside = own.relative_to(root) if own.is_relative_to(root) else Path()
-            for folder in inside, *inside.parents:
-                yield mount / folder, _V2 if kind == "cgroup2" else _V1
+        paths.update(dict.fromkeys(controllers.split(","), path))
+    for root, mount, files in _mounts(proc):
+        own = Path(paths.get("" if files is _V2 else "memory", root))
+        # A container may be shown the host's path, and have only its own cgroup mounted.
+        inside = own.relative_to(root) if own.is_relative_to(root) else Path()
+        for folder in inside, *inside.parents:
+            yield mount / folder, files
+
+
+@functools.cache
+def _mounts(proc: Path) -> list[tuple[Path, Path, _CgroupFiles]]:
+    """Of each cgroup file system with memory limits: the cgroup at its top, and where it is."""
+    found = []
+    with contextlib.suppress(OSError):
+        for line in (proc / "self/mountinfo").read_text(errors="replace").split("\n"):
+            if match := _CGROUP_MOUNT.fullmatch(line):
+                found.append((Path(match[1]), Path(match[2]), _V2 if match[3] else _V1))
+    return found
 
 
 def _limit(folder: Path, files: _CgroupFiles) -> int:
-    values = (line for name in files.limits for line in _lines(folder / name))
+    values = (_read(folder / name).strip() for name in files.limits)
     return min((int(value) for value in values if value.isdecimal()), default=_UNLIMITED)
 
 
 def _table(file: Path) -> dict[str, int]:
     """The numbers of a file with lines like `name 123` or `Name: 123 kB`, the latter in bytes."""
-    rows = (line.split() for line in _lines(file))
-    return {
-        row[0].rstrip(":"): int(row[1]) << (10 if row[-1] == "kB" else 0)
-        for row in rows
-        if len(row) > 1 and row[1].isdecimal()
-    }
+    rows = _ROW.findall(_read(file))
+    return {name: int(number) << (10 if unit else 0) for name, number, unit in rows}
 
 
-def _lines(file: Path) -> list[str]:
+def _read(file: Path) -> str:
+    """Each system call gives up the GIL, which a busy job is slow to return, so this makes few."""
     try:
-        return file.read_bytes().decode(errors="replace").split("\n")[:-1]
+        descriptor = os.open(file, os.O_RDONLY)
+        try:
+            return os.read(descriptor, 1 << 16).decode(errors="replace")
+        finally:
+            os.close(descriptor)
     except OSError:
-        return []
+        return ""

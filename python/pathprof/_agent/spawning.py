@@ -17,8 +17,8 @@ _IN_CHILD = """
 import sys
 sys.path.append(folder)
 try:
-    from pathprof._agent.attach import attach_in_child
-    attach_in_child(*arguments)
+    from pathprof._agent import ways_in
+    ways_in.in_spawned_child(*arguments)
 except Exception as error:
     print("pathprof: not attached in a child process:", repr(error), file=sys.stderr)
 """

@@ -13,11 +13,11 @@ import itertools, multiprocessing, os, sys, time
 
 def compute(name, marks, done=lambda: False):
     import jax
-    program, value = jax.jit(lambda x: x + 1), jax.numpy.ones(4)
+    program = jax.jit(lambda x: x + 1)
     for number in itertools.count():
         kind = jax.profiler.StepTraceAnnotation if marks else jax.profiler.TraceAnnotation
         with kind(name, **({"step_num": number} if marks else {})):
-            program(value).block_until_ready()
+            program(1).block_until_ready()
             time.sleep(0.01)
         if number == 0:
             print(name, "runs", flush=True)

@@ -73,3 +73,8 @@ def test_the_wheel_builds_offline_and_needs_only_the_standard_library(tmp_path):
     assert "pathprof/py.typed" in zipfile.ZipFile(wheel).namelist()
     check = "import pathprof._agent.agent; print(pathprof.__file__)"
     assert str(wheel) in run(sys.executable, "-S", "-c", check, env={"PYTHONPATH": wheel}).stdout
+
+
+def test_the_client_needs_none_of_the_agents_unix_modules():
+    source = "import sys; sys.modules.update(fcntl=None, resource=None); import pathprof"
+    assert run(sys.executable, "-c", source).returncode == 0

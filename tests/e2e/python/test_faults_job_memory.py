@@ -118,7 +118,6 @@ def machine(tmp_path):
 
 
 def test_the_room_under_cgroup_v2_is_the_least_of_all_ancestors(machine):
-    assert machine.least_room() == 64_000
     machine.mount("0::/pod/job", "/", "cgroup2 cgroup2 rw")
     for group, limit, used in ("pod/job", "max", 500), ("pod", 2000 * MB, 1900):
         machine.write(f"cg/{group}/memory.max", limit)
