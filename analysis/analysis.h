@@ -7,8 +7,7 @@
 #include <sys/types.h>
 
 #include "core/base/input.h"
-
-#define XPLANE_SUFFIX ".xplane.pb"
+#include "core/model/location.h"
 
 /* The .xplane.pb files of one trace, one for each host. They are opened one at a time, perhaps twice. */
 struct xplane_files {

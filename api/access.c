@@ -5,6 +5,7 @@
 
 #include "api/assets.h"
 #include "api/routes.h"
+#include "core/model/advanced.h"
 #include "core/model/options.h"
 
 #define BEARER "Bearer "
@@ -145,8 +146,7 @@ int access_check_location(struct exchange *exchange, const json_t *request)
 
     if (exchange->request.granted == ACCESS_TRIGGER &&
         ((options.log_dir && !text_equal(options.log_dir, exchange->api->engine_config.log_dir)) ||
-         options.profile_request ||
-         json_object_get(options.advanced_configuration, "pathways_profile_request")))
+         options.profile_request || json_object_get(options.advanced_configuration, ADVANCED_RAW_REQUEST)))
         return FAIL(&exchange->error, ERROR_FORBIDDEN,
                     "the trigger token traces only to the default location; leave out log_dir and any raw "
                     "Pathways request");
@@ -169,7 +169,7 @@ void access_add_headers(struct exchange *exchange)
 
 int api_preflight(struct exchange *exchange)
 {
-    reply_header(exchange, "Access-Control-Allow-Methods", "GET, POST, DELETE");
+    reply_header(exchange, "Access-Control-Allow-Methods", "GET, POST, PUT, DELETE");
     reply_header(exchange, "Access-Control-Allow-Headers",
                  "Authorization, Content-Type, Idempotency-Key, Range, X-Auth-Token, X-Grafana-Action, "
                  "X-Grafana-Device-Id, X-Grafana-Org-Id");

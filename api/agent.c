@@ -20,7 +20,7 @@ struct reporting {
 /* A job that is killed between two polls hangs up on neither, but its connection closes. */
 struct poll_connection {
     struct close_hook close_hook;
-    struct engine *engine;
+    struct api *api;
     char target[TEXT_NAME_SIZE], agent[TEXT_NAME_SIZE];
     uint64_t serial;
 };
@@ -29,14 +29,15 @@ static void note_hang_up(void *context)
 {
     AUTO_FREE struct poll_connection *connection = context;
 
-    agents_on_hang_up(connection->engine, connection->target, connection->agent, connection->serial);
+    agents_on_hang_up(&connection->api->tracing->targets, connection->target, connection->agent,
+                      connection->serial);
 }
 
 static void hang_up(struct close_hook *close_hook)
 {
     struct poll_connection *connection = CONTAINER_OF(close_hook, struct poll_connection, close_hook);
 
-    engine_post(connection->engine, note_hang_up, connection);
+    engine_post(connection->api->engine, note_hang_up, connection);
 }
 
 static struct close_hook *close_hook_new(const struct exchange *exchange)
@@ -44,8 +45,7 @@ static struct close_hook *close_hook_new(const struct exchange *exchange)
     const struct polling *polling = exchange->state;
     struct poll_connection *connection = NEW(struct poll_connection);
 
-    *connection =
-        (struct poll_connection){{hang_up}, exchange->api->engine, .serial = polling->ticket.serial};
+    *connection = (struct poll_connection){{hang_up}, exchange->api, .serial = polling->ticket.serial};
     TEXT_PRINT(connection->target, "%s", polling->poll.from.target);
     TEXT_PRINT(connection->agent, "%s", polling->poll.from.agent);
     return &connection->close_hook;
@@ -67,7 +67,7 @@ static int fetch_order(struct exchange *exchange)
 {
     struct polling *polling = exchange->state;
 
-    polling->order = agents_next_order(exchange->api->engine, &polling->poll, &polling->start_us);
+    polling->order = agents_next_order(&exchange->api->tracing->targets, &polling->poll, &polling->start_us);
     return exchange_then(exchange, AT_HTTP, send_order);
 }
 
@@ -83,7 +83,8 @@ static int take_poll(struct exchange *exchange)
 {
     struct polling *polling = exchange->state;
 
-    if (agents_on_poll(exchange->api->engine, &polling->poll, &polling->ticket, &exchange->error) < 0)
+    if (agents_on_poll(&exchange->api->tracing->targets, &polling->poll, &polling->ticket, &exchange->error) <
+        0)
         return -1;
 
     const int result = fetch_order(exchange);
@@ -105,12 +106,19 @@ int api_agent_poll(struct exchange *exchange)
     return exchange_then(exchange, AT_ENGINE, take_poll);
 }
 
+static int ask_for_file(struct exchange *exchange)
+{
+    return reply_take_json(exchange, 200, json_pack("{sb}", "deliver", true));
+}
+
 static int take_report(struct exchange *exchange)
 {
     const struct reporting *reporting = exchange->state;
-    const int again = agents_on_report(exchange->api->engine, &reporting->report, &exchange->error);
+    const int deliver =
+        agents_on_report(&exchange->api->tracing->targets, &reporting->report, &exchange->error);
 
-    return again < 0 ? -1 : exchange_then(exchange, AFTER_COMMIT, again ? take_report : reply_no_content);
+    return deliver < 0 ? -1
+                       : exchange_then(exchange, AFTER_COMMIT, deliver ? ask_for_file : reply_no_content);
 }
 
 int api_agent_report(struct exchange *exchange)

@@ -31,6 +31,7 @@ static const struct field poll_fields[] = {
 struct report_fields {
     const char *trace, *state, *own_file;
     json_t *error, *warnings, *job;
+    bool folder_unknown;
 };
 
 static const struct field report_fields[] = {
@@ -40,6 +41,7 @@ static const struct field report_fields[] = {
     {FIELD(struct report_fields, error), FIELD_OBJECT},
     {FIELD(struct report_fields, warnings), FIELD_ARRAY, .max = 64},
     {FIELD(struct report_fields, job), FIELD_OBJECT},
+    {FIELD(struct report_fields, folder_unknown), FIELD_BOOLEAN},
     {0},
 };
 
@@ -52,6 +54,7 @@ static const struct field job_fields[] = {
     {FIELD(struct job_trace, files), FIELD_ARRAY, .max = 4096},
     {FIELD(struct job_trace, started_ms), FIELD_INTEGER, 0, LATEST_TIME_MS},
     {FIELD(struct job_trace, stopped_ms), FIELD_INTEGER, 0, LATEST_TIME_MS},
+    {FIELD(struct job_trace, can_deliver), FIELD_BOOLEAN},
     {0},
 };
 
@@ -93,6 +96,7 @@ int agent_read_report(const json_t *body, json_t *held, struct agent_report *rep
         return -1;
     report->trace = fields.trace;
     report->own_file = fields.own_file;
+    report->folder_unknown = fields.folder_unknown;
     report->warnings = fields.warnings;
     report->job = fields.job ? job : NULL;
     report->state = trace_state_named(fields.state);

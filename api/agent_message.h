@@ -1,7 +1,7 @@
 /* Reads the agent's messages. What comes out borrows from the values that are added to held. */
 #pragma once
 
-#include "capture/targets/agents/events.h"
+#include "capture/targets/agents/agents.h"
 
 int agent_read_poll(const json_t *body, json_t *held, struct agent_poll *poll, struct error *error);
 

@@ -1,6 +1,7 @@
 #include <stdlib.h>
 
 #include "api/handler.h"
+#include "storage/database/data_dir.h"
 
 enum {
     MOST_WORKERS = 16
@@ -30,7 +31,7 @@ static void announce(void *listener, const char *topic)
 int api_new(const struct api_config *config, struct loop *loop, struct api **out, struct error *error)
 {
     struct api *api = NEW(struct api);
-    const char *database = config->engine->database;
+    AUTO_FREE char *database = text_format("%s/" DATABASE_FILE, config->engine->data_dir);
 
     api->config = *config;
     api->engine_config = *config->engine;
@@ -39,11 +40,10 @@ int api_new(const struct api_config *config, struct loop *loop, struct api **out
     api->loop = loop;
     api->workers = pool_new(MOST_WORKERS);
     api->historian = pool_new(1);
-    TAILQ_INIT(&api->waiting);
-    if (engine_new(&api->engine_config, &api->engine, error) < 0 ||
+    if (tracing_new(&api->engine_config, &api->tracing, error) < 0 ||
         store_open(database, STORE_READER, &api->store, error) < 0 ||
         store_open(database, STORE_READER, &api->history, error) < 0 ||
-        engine_start(api->engine, error) < 0) {
+        engine_start(api->engine = api->tracing->engine, error) < 0) {
         api_free(api);
         return -1;
     }
@@ -70,7 +70,7 @@ bool api_free(struct api *api)
     pool_free(api->historian);
     store_free(api->store);
     store_free(api->history);
-    if (!engine_free(api->engine))
+    if (!tracing_free(api->tracing))
         return false;
     loop_turn(api->loop, 0); /* for the last announcements */
     for (size_t i = 0; i < CACHED_TRACES; i++)

@@ -23,5 +23,5 @@ struct engine *api_engine(const struct api *api);
 /* Answers those who wait, and lets nobody else. */
 void api_end_waits(struct api *api);
 
-/* Every exchange must have been freed. False as for engine_free(). */
+/* Every exchange must have been freed. False as for engine_halt(). */
 bool api_free(struct api *api);

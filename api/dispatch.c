@@ -1,7 +1,15 @@
 /* Carries an exchange from thread to thread, a stage at a time. Only one thread has it at any moment. */
 #include "api/dispatch.h"
 
+#include <stdlib.h>
+
 #include "core/base/clock.h"
+
+struct topic {
+    char name[TEXT_NAME_SIZE];
+    TAILQ_HEAD(, exchange) waiting; /* never empty */
+    UT_hash_handle hh;
+};
 
 static void advance(void *context);
 
@@ -12,14 +20,26 @@ static void finish(void *context)
     exchange->resume(exchange);
 }
 
+static struct topic *find_topic(const struct api *api, const char *name)
+{
+    struct topic *topic;
+
+    HASH_FIND_STR(api->topics, name, topic);
+    return topic;
+}
+
 static void wake(void *context)
 {
     struct exchange *exchange = context;
     struct api *api = exchange->api;
+    struct topic *topic = TAKE(exchange->topic);
 
-    exchange->waiting = false;
     api->waiting_count--;
-    TAILQ_REMOVE(&api->waiting, exchange, link);
+    TAILQ_REMOVE(&topic->waiting, exchange, link);
+    if (TAILQ_EMPTY(&topic->waiting)) {
+        HASH_DEL(api->topics, topic);
+        free(topic);
+    }
     loop_clear_timer(api->loop, &exchange->timer);
     loop_post(api->loop, advance, exchange);
 }
@@ -28,28 +48,40 @@ static void park(void *context)
 {
     struct exchange *exchange = context;
     struct api *api = exchange->api;
+    struct topic *topic = find_topic(api, exchange->topic_name);
 
-    exchange->waiting = true;
+    if (!topic) {
+        topic = NEW(struct topic);
+        TEXT_PRINT(topic->name, "%s", exchange->topic_name);
+        TAILQ_INIT(&topic->waiting);
+        HASH_ADD_STR(api->topics, name, topic);
+    }
+    exchange->topic = topic;
     exchange->watch_client(exchange);
     api->waiting_count++;
-    TAILQ_INSERT_TAIL(&api->waiting, exchange, link);
+    TAILQ_INSERT_TAIL(&topic->waiting, exchange, link);
     loop_set_timer(api->loop, &exchange->timer,
                    exchange->client_gone || api->closing ? 0 : exchange->wait_until_ms, wake, exchange);
 }
 
 void exchanges_wake(struct api *api, const char *topic)
 {
-    for (struct exchange *exchange = TAILQ_FIRST(&api->waiting), *next; exchange; exchange = next) {
-        next = TAILQ_NEXT(exchange, link);
-        if (!topic || text_equal(exchange->topic, topic))
-            wake(exchange);
-    }
+    for (const struct topic *found; (found = topic ? find_topic(api, topic) : api->topics);)
+        wake(TAILQ_FIRST(&found->waiting));
+}
+
+void exchanges_wake_one(struct api *api, const char *topic)
+{
+    const struct topic *found = find_topic(api, topic);
+
+    if (found)
+        wake(TAILQ_FIRST(&found->waiting));
 }
 
 void exchange_hang_up(struct exchange *exchange)
 {
     exchange->client_gone = true;
-    if (exchange->waiting)
+    if (exchange->topic)
         wake(exchange);
 }
 
@@ -124,7 +156,7 @@ int exchange_then(struct exchange *exchange, enum place place, stage *next)
 
 int exchange_wait(struct exchange *exchange, const char *topic, int64_t until_ms, stage *next)
 {
-    exchange->topic = topic;
+    exchange->topic_name = topic;
     exchange->wait_until_ms = until_ms;
     return exchange_then(exchange, AFTER_WAIT, next);
 }

@@ -1,5 +1,6 @@
 #include "api/documents.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 void document_present(const struct api *api, json_t *document)
@@ -45,16 +46,19 @@ int document_look_up(struct api *api, const char *id, const struct cached_trace 
 {
     struct cached_trace *entry = &api->cache[(unsigned char)id[strlen(id) - 1] % CACHED_TRACES];
     const uint64_t version = engine_version(api->engine);
-    AUTO_FREE char *stored = NULL;
+    struct trace_text stored;
 
     if (!entry->text || entry->version != version || !text_equal(entry->id, id)) {
-        if (store_trace_text(api->store, id, &stored, &entry->state, error) < 0)
+        if (store_trace_text(api->store, id, &stored, error) < 0)
             return -1;
         json_decref(entry->text);
-        if (!(entry->text = present_text(api, stored)))
+        entry->text = present_text(api, stored.text);
+        free(stored.text);
+        if (!entry->text)
             return FAIL(error, ERROR_STORAGE, "the record of trace %s is not valid UTF-8", id);
         entry->version = version;
-        TEXT_PRINT(entry->id, "%s", id);
+        entry->state = stored.state;
+        TEXT_PRINT(entry->id, "%s", stored.id);
     }
     *out = entry;
     return 0;

@@ -7,11 +7,12 @@
 #include "api/dispatch.h"
 #include "api/routes.h"
 #include "api/url.h"
+#include "storage/files/local.h"
 
 enum {
     BODY_BYTES = 64 << 10,
     UPLOAD_PIECE_BYTES = 512 << 10,
-    ALL_BODIES_BYTES = 16 << 20, /* held at any moment, for all clients together */
+    ALL_BODIES_BYTES = 16 << 20, /* held at any moment for all clients together, and again for uploads */
 };
 
 static uint64_t body_limit(const struct route *route)
@@ -96,9 +97,15 @@ struct exchange *exchange_new(struct api *api, const char *method, const char *t
     return exchange;
 }
 
+/* Uploads are counted apart, so that one job delivering leaves room for the messages of another. */
+static size_t *held_bytes(const struct exchange *exchange)
+{
+    return exchange_is_upload(exchange) ? &exchange->api->upload_bytes : &exchange->api->body_bytes;
+}
+
 static void count_body(struct exchange *exchange, size_t size)
 {
-    exchange->api->buffered_bytes += size - exchange->counted_bytes;
+    *held_bytes(exchange) += size - exchange->counted_bytes;
     exchange->counted_bytes = size;
 }
 
@@ -125,8 +132,8 @@ void exchange_free(struct exchange *exchange)
     if (!exchange)
         return;
     count_body(exchange, 0);
-    if (exchange->counter)
-        --*exchange->counter;
+    exchange_uncount(exchange);
+    exchange_end_turn(exchange);
     if (exchange->free_state) /* it has files to close */
         pool_run(exchange->api->workers, release, exchange);
     else
@@ -141,7 +148,7 @@ bool exchange_is_upload(const struct exchange *exchange)
 bool exchange_take_body(struct exchange *exchange, const char *data, size_t size)
 {
     struct buffer *body = &exchange->request.body;
-    const bool crowded = exchange->api->buffered_bytes > ALL_BODIES_BYTES;
+    const bool crowded = *held_bytes(exchange) > ALL_BODIES_BYTES;
 
     if (!exchange->error.code && body->size + size > body_limit(exchange->route))
         refuse_size(exchange);
@@ -153,24 +160,20 @@ bool exchange_take_body(struct exchange *exchange, const char *data, size_t size
         buffer_clear(body);
     else
         buffer_add(body, data, size);
-    count_body(exchange, body->size);
-    if (exchange->error.code || !exchange_is_upload(exchange) ||
-        (body->size < UPLOAD_PIECE_BYTES && !crowded))
+
+    /* An upload's handler sees its first bytes at once, and may make it wait before it sends more. */
+    const bool has_piece = !exchange->error.code && exchange_is_upload(exchange) &&
+                           (!exchange->state || crowded || body->size >= UPLOAD_PIECE_BYTES);
+
+    count_body(exchange, has_piece && !exchange->state ? 0 : body->size);
+    if (!has_piece)
         return true;
     return exchange_run(exchange, AT_HTTP, exchange->route->take_piece);
 }
 
 bool exchange_answer(struct exchange *exchange)
 {
-    if (exchange->error.code)
-        return true;
-
-    const enum place place = exchange->route->place;
-    const bool finished = exchange_run(exchange, place, exchange->route->run);
-
-    if (place == AT_HTTP) /* the handler has read the body */
-        count_body(exchange, 0);
-    return finished;
+    return exchange->error.code || exchange_run(exchange, exchange->route->place, exchange->route->run);
 }
 
 bool exchange_next_piece(struct exchange *exchange)
@@ -210,11 +213,32 @@ int exchange_count(struct exchange *exchange, size_t *counter, size_t most, cons
     return 0;
 }
 
+void exchange_uncount(struct exchange *exchange)
+{
+    if (exchange->counter)
+        --*TAKE(exchange->counter);
+}
+
+int exchange_write_piece(struct exchange *exchange, struct writer **writer, bool is_last)
+{
+    AUTO_BUFFER struct buffer piece = exchange->request.body;
+
+    exchange->request.body = (struct buffer){0};
+    if (writer_add(*writer, piece.data, piece.size, &exchange->error) < 0 ||
+        (is_last && writer_finish(*writer, &exchange->error) < 0)) {
+        writer_release(writer); /* at once, in case the disk is full */
+        return -1;
+    }
+    return 0;
+}
+
 int exchange_read_body(struct exchange *exchange, json_t **out)
 {
     AUTO_BUFFER struct buffer body = exchange->request.body;
 
     exchange->request.body = (struct buffer){0};
+    if (exchange->place == AT_HTTP) /* only this thread may count; elsewhere the end of the exchange does */
+        count_body(exchange, 0);
     if (body_parse(body.data ? body.data : "", body.size, out, &exchange->error) < 0)
         return -1;
     exchange_hold(exchange, *out);

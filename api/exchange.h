@@ -86,11 +86,18 @@ struct exchange {
     stage *next;
     enum place place;
     size_t counted_bytes;
-    const char *topic;
+    const char *topic_name;
+    struct topic *topic; /* while it waits */
     int64_t wait_until_ms;
-    bool waiting, client_gone;
+    bool client_gone;
     struct timer timer;
     TAILQ_ENTRY(exchange) link;
+    struct {
+        const char *group;
+        stage *next;
+        struct turns *among; /* while it lasts */
+        struct timer end;
+    } turn;
 };
 
 /* Routes the request and checks its access; target is the URL as it was sent. On a refusal the error
@@ -99,7 +106,7 @@ struct exchange *exchange_new(struct api *api, const char *method, const char *t
                               const struct request_headers *headers);
 void exchange_free(struct exchange *exchange);
 
-/* Whether the body is a file from an agent, which can be long. */
+/* Whether the body is a file, which can be long. */
 bool exchange_is_upload(const struct exchange *exchange);
 
 /* These return true if they have finished. Until they have, touch the exchange only with exchange_hang_up().

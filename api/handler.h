@@ -2,6 +2,7 @@
 #pragma once
 
 #include "api/exchange.h"
+#include "capture/tracing.h"
 #include "core/base/fields.h"
 #include "core/base/pool.h"
 #include "storage/database/store.h"
@@ -14,14 +15,16 @@ struct api {
     struct api_config config;
     struct engine_config engine_config;
     struct engine *engine;
+    struct tracing *tracing; /* AT_ENGINE */
     struct loop *loop;
     struct pool *workers, *historian;
     struct store *store;   /* for single rows, AT_HTTP */
     struct store *history; /* for the rest, AT_HISTORY */
 
     /* All below is used AT_HTTP. */
-    TAILQ_HEAD(, exchange) waiting;
-    size_t waiting_count, buffered_bytes, downloads, exports;
+    struct topic *topics; /* that exchanges wait for */
+    struct turns *turns;
+    size_t waiting_count, body_bytes, upload_bytes, downloads, exports, imports, rereads;
     bool closing;
     struct cached_trace {
         char id[TRACE_ID_SIZE];
@@ -42,6 +45,10 @@ int exchange_wait(struct exchange *exchange, const char *topic, int64_t until_ms
 bool exchange_may_wait(const struct exchange *exchange, int64_t until_ms);
 void exchanges_wake(struct api *api, const char *topic);
 
+/* Goes on with another stage when it is the exchange's turn among those of its group, whose name must last
+ * as long as the exchange. AT_HTTP. */
+int exchange_take_turn(struct exchange *exchange, const char *group, stage *next);
+
 /* Zeroed state for the stages to share. clear, which may be NULL, releases what it holds. */
 void *exchange_state_new(struct exchange *exchange, size_t size, callback *clear);
 
@@ -50,9 +57,14 @@ json_t *exchange_hold(struct exchange *exchange, json_t *value);
 
 /* Counts the exchange among at most so many of its kind until it ends. AT_HTTP. */
 int exchange_count(struct exchange *exchange, size_t *counter, size_t most, const char *kind);
+void exchange_uncount(struct exchange *exchange);
 
 /* Parses the body, which the exchange then holds, and frees its text. */
 int exchange_read_body(struct exchange *exchange, json_t **out);
+
+/* Adds the piece of an upload that is at hand to a file. A writer that fails is released. AT_WORKER. */
+struct writer;
+int exchange_write_piece(struct exchange *exchange, struct writer **writer, bool is_last);
 
 /* These return 0. reply_take_json() releases the value. */
 int reply_text(struct exchange *exchange, int status, const char *content_type, const char *text,

@@ -27,8 +27,8 @@ static int check(const struct query *query, struct error *error)
                     "state must be queued, running, collecting, succeeded, failed or cancelled, not \"%s\"",
                     query->state);
     if (query->source && !trace_source_named(query->source))
-        return FAIL(error, ERROR_INVALID_REQUEST, "source must be api, job, alert or rule, not \"%s\"",
-                    query->source);
+        return FAIL(error, ERROR_INVALID_REQUEST,
+                    "source must be api, job, alert, rule or import, not \"%s\"", query->source);
     if (query->label && !strchr(query->label, ':'))
         return FAIL(error, ERROR_INVALID_REQUEST, "label must be KEY:VALUE, not \"%.80s\"", query->label);
     return 0;

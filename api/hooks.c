@@ -6,7 +6,6 @@
 #include "api/access.h"
 #include "api/documents.h"
 #include "api/routes.h"
-#include "capture/engine/submit.h"
 #include "capture/triggers/alerts.h"
 #include "capture/triggers/budget.h"
 
@@ -35,9 +34,7 @@ static int read_query(struct exchange *exchange, struct webhook *webhook)
         return FAIL_IN(&exchange->error, "the query");
     webhook->request = exchange_hold(exchange, request);
     webhook->cooldown_ms = query.cooldown_ms;
-    if (access_check_location(exchange, request) < 0)
-        return -1;
-    return request_check(&exchange->api->engine_config, request, &exchange->error);
+    return access_check_location(exchange, request);
 }
 
 /* Senders other than those two may give no fingerprint, but their labels say the same. */
@@ -68,17 +65,23 @@ static int handle_alert(struct exchange *exchange, const struct webhook *webhook
     const struct alert alert = {name, *target ? target : NULL, occurrence, text_equal(status, "resolved"),
                                 text_equal(name, "TestAlert")};
 
-    return json_is_object(json) ? alerts_handle(exchange->api->engine, webhook, &alert, &exchange->error) : 0;
+    return json_is_object(json)
+               ? alerts_handle(&exchange->api->tracing->budget, webhook, &alert, &exchange->error)
+               : 0;
 }
 
-int api_alertmanager(struct exchange *exchange)
+static int take_alerts(struct exchange *exchange)
 {
     json_auto_t *traces = json_array(), *skipped = json_array(), *served = json_object();
-    struct webhook webhook = {.traces = traces, .skipped = skipped, .served = served};
+    struct webhook webhook = *(struct webhook *)exchange->state;
     json_t *body, *item;
     size_t index;
 
-    if (read_query(exchange, &webhook) < 0 || exchange_read_body(exchange, &body) < 0)
+    webhook.traces = traces;
+    webhook.skipped = skipped;
+    webhook.served = served;
+    exchange->error = webhook.placement.error;
+    if (exchange->error.code || exchange_read_body(exchange, &body) < 0)
         return -1;
     if (!json_is_array(json_object_get(body, "alerts")))
         return FAIL(
@@ -94,4 +97,22 @@ int api_alertmanager(struct exchange *exchange)
     json_decref(TAKE(exchange->held));
     reply_take_json(exchange, 200, json_pack("{sO sO}", "traces", traces, "skipped", skipped));
     return reply_after_commit(exchange);
+}
+
+static int find_placement(struct exchange *exchange)
+{
+    struct webhook *webhook = exchange->state;
+
+    placement_find(&exchange->api->engine_config, webhook->request, &webhook->placement);
+    return exchange_then(exchange, AT_ENGINE, take_alerts);
+}
+
+int api_alertmanager(struct exchange *exchange)
+{
+    struct webhook *webhook = exchange_state_new(exchange, sizeof *webhook, NULL);
+
+    if (read_query(exchange, webhook) < 0)
+        return -1;
+    return placement_blocks(webhook->request) ? exchange_then(exchange, AT_WORKER, find_placement)
+                                              : find_placement(exchange);
 }

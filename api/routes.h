@@ -28,18 +28,27 @@ int routes_refuse(struct exchange *exchange);
 
 /* traces.c */
 extern const struct field create_query[], wait_query[];
-stage api_trace_create, api_trace_get, api_trace_stop, api_trace_cancel, api_trace_delete, api_profiling;
+stage api_trace_create, api_trace_get, api_trace_stop, api_trace_finish, api_trace_cancel, api_trace_delete,
+    api_profiling;
 
 /* history.c */
 extern const struct field history_query[];
 stage api_trace_list;
 
-/* results.c */
-extern const struct field compare_query[];
-stage api_trace_file, api_trace_summary, api_trace_compare, api_trace_perfetto;
+/* summaries.c and downloads.c */
+extern const struct field compare_query[], report_query[];
+stage api_trace_summary, api_trace_reread, api_trace_compare, api_trace_report, api_trace_file,
+    api_trace_perfetto;
+
+/* imports.c */
+extern const struct field import_query[];
+stage api_import_location, api_import_piece, api_import_finish;
+
+/* targets.c */
+stage api_target_list, api_target_delete;
 
 /* status.c */
-stage api_asset, api_openapi, api_targets, api_metrics, api_healthz, api_readyz;
+stage api_asset, api_openapi, api_metrics, api_healthz, api_readyz;
 
 /* hooks.c and rules.c */
 stage api_alertmanager, api_rule_create, api_rule_list, api_rule_delete;

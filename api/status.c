@@ -1,11 +1,10 @@
-/* About the service itself: its page, its targets and its health. */
+/* About the service itself: its page, its metrics and its health. */
 #include <string.h>
 
 #include "api/access.h"
 #include "api/assets.h"
 #include "api/routes.h"
 #include "capture/metrics.h"
-#include "capture/targets/targets.h"
 
 #define OPENAPI_FILE "openapi.json"
 
@@ -62,15 +61,9 @@ int api_asset(struct exchange *exchange)
     return send_asset(exchange, name ? name : "index.html");
 }
 
-int api_targets(struct exchange *exchange)
-{
-    return reply_take_json(exchange, 200,
-                           json_pack("{so}", "targets", targets_to_json(exchange->api->engine)));
-}
-
 int api_metrics(struct exchange *exchange)
 {
-    AUTO_FREE char *text = metrics_render(exchange->api->engine);
+    AUTO_FREE char *text = metrics_render(exchange->api->tracing);
 
     return reply_text(exchange, 200, "text/plain; version=0.0.4; charset=utf-8", text, strlen(text));
 }
@@ -83,8 +76,10 @@ int api_healthz(struct exchange *exchange)
 /* It needs no token, so it gives no details. */
 int api_readyz(struct exchange *exchange)
 {
-    if (!engine_is_ready(exchange->api->engine))
+    const struct api *api = exchange->api;
+
+    if (!engine_is_ready(api->engine) || store_is_damaged(api->store) || store_is_damaged(api->history))
         return FAIL_HINT(&exchange->error, ERROR_STORAGE, "The log says which.",
-                         "the database cannot be written, or pathprof is shutting down");
+                         "the database cannot be written or is corrupt, or pathprof is shutting down");
     return api_healthz(exchange);
 }

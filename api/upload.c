@@ -2,71 +2,92 @@
 #include <stdlib.h>
 
 #include "api/routes.h"
-#include "capture/targets/agents/events.h"
+#include "capture/targets/agents/agents.h"
 #include "storage/files/local.h"
 
-struct upload {
-    char *folder, *name;
+struct uploading {
+    struct upload upload;
+    char group[TEXT_NAME_SIZE];
     struct writer *writer;
     bool complete; /* the piece at hand is the last */
 };
 
-static void upload_clear(void *context)
+static void uploading_clear(void *context)
 {
-    struct upload *upload = context;
+    struct uploading *uploading = context;
 
-    writer_release(&upload->writer);
-    free(upload->folder);
-    free(upload->name);
+    writer_release(&uploading->writer);
+    free(uploading->upload.folder);
+    free(uploading->upload.name);
 }
 
 static int record(struct exchange *exchange)
 {
-    const struct upload *upload = exchange->state;
-    const struct request *request = &exchange->request;
+    const struct uploading *uploading = exchange->state;
 
-    if (agents_on_uploaded(exchange->api->engine, request->params[0], json_get_text(request->query, "agent"),
-                           upload->name, (int64_t)request->declared_size, &exchange->error) < 0)
+    if (agents_on_uploaded(&exchange->api->tracing->targets, &uploading->upload, &exchange->error) < 0)
         return -1;
     return exchange_then(exchange, AFTER_COMMIT, reply_no_content);
 }
 
+static int open_writer(struct uploading *uploading, struct error *error)
+{
+    const struct upload *upload = &uploading->upload;
+
+    if (upload->make_folder && local_make_folder(upload->folder, false, error) < 0)
+        return -1;
+    return writer_new(upload->folder, upload->name, &uploading->writer, error);
+}
+
 static int write_piece(struct exchange *exchange)
 {
-    struct upload *upload = exchange->state;
-    AUTO_BUFFER struct buffer piece = exchange->request.body;
+    struct uploading *uploading = exchange->state;
 
-    exchange->request.body = (struct buffer){0};
-    if ((!upload->writer &&
-         writer_new(upload->folder, upload->name, &upload->writer, &exchange->error) < 0) ||
-        writer_add(upload->writer, piece.data, piece.size, &exchange->error) < 0 ||
-        (upload->complete && writer_finish(upload->writer, &exchange->error) < 0)) {
-        writer_release(&upload->writer); /* at once, in case the disk is full */
+    if ((!uploading->writer && open_writer(uploading, &exchange->error) < 0) ||
+        exchange_write_piece(exchange, &uploading->writer, uploading->complete) < 0)
         return -1;
-    }
-    return upload->complete ? exchange_then(exchange, AT_ENGINE, record) : 0;
+    return uploading->complete ? exchange_then(exchange, AT_ENGINE, record) : 0;
+}
+
+/* The little that has come so far is written together with the next piece. */
+static int go_on(struct exchange *exchange)
+{
+    const struct uploading *uploading = exchange->state;
+
+    return uploading->complete ? exchange_then(exchange, AT_WORKER, write_piece) : 0;
+}
+
+static int wait_for_turn(struct exchange *exchange)
+{
+    struct uploading *uploading = exchange->state;
+
+    TEXT_PRINT(uploading->group, "uploads/%s", uploading->upload.id);
+    return exchange_take_turn(exchange, uploading->group, go_on);
 }
 
 static int ask_where(struct exchange *exchange)
 {
-    struct upload *upload = exchange->state;
-    const struct request *request = &exchange->request;
+    struct uploading *uploading = exchange->state;
 
-    if (agents_on_upload(exchange->api->engine, request->params[0], json_get_text(request->query, "agent"),
-                         (int64_t)request->declared_size, &upload->folder, &upload->name,
-                         &exchange->error) < 0)
+    if (agents_on_upload(&exchange->api->tracing->targets, &uploading->upload, &exchange->error) < 0)
         return -1;
-    return exchange_then(exchange, AT_WORKER, write_piece);
+    return exchange_then(exchange, AT_HTTP, wait_for_turn);
 }
 
 static int take(struct exchange *exchange, bool complete)
 {
-    struct upload *upload =
-        exchange->state ? exchange->state : exchange_state_new(exchange, sizeof *upload, upload_clear);
+    const struct request *request = &exchange->request;
+    struct uploading *uploading = exchange->state;
 
-    upload->complete = complete;
-    return upload->folder ? exchange_then(exchange, AT_WORKER, write_piece)
-                          : exchange_then(exchange, AT_ENGINE, ask_where);
+    if (uploading) {
+        uploading->complete = complete;
+        return exchange_then(exchange, AT_WORKER, write_piece);
+    }
+    uploading = exchange_state_new(exchange, sizeof *uploading, uploading_clear);
+    uploading->upload = (struct upload){request->params[0], json_get_text(request->query, "agent"),
+                                        (int64_t)request->declared_size};
+    uploading->complete = complete;
+    return exchange_then(exchange, AT_ENGINE, ask_where);
 }
 
 int api_upload_piece(struct exchange *exchange)

@@ -3,46 +3,7 @@
 
 #include <inttypes.h>
 
-#include "capture/engine/state.h"
 #include "capture/targets/agents/agents.h"
-
-static const int64_t bounds_ms[HISTOGRAM_BOUNDS] = {5,    10,    25,    100,    250,   1000,
-                                                    2500, 10000, 30000, 120000, 600000};
-
-const char *skip_name(enum skip skip)
-{
-    static const char *const names[SKIP_COUNT] = {
-        [SKIP_NONE] = "",
-        [SKIP_RESOLVED] = "resolved",
-        [SKIP_TEST] = "test",
-        [SKIP_REPEAT] = "repeat",
-        [SKIP_COOLDOWN] = "cooldown",
-        [SKIP_AUTO_LIMIT] = "auto_limit",
-        [SKIP_TARGET_BUSY] = "target_busy",
-        [SKIP_UNKNOWN_TARGET] = "unknown_target",
-        [SKIP_TARGET_UNREACHABLE] = "target_unreachable",
-        [SKIP_REFUSED] = "refused",
-    };
-
-    return names[skip];
-}
-
-void metrics_observe(struct histogram *histogram, int64_t duration_ms)
-{
-    for (size_t i = 0; i < HISTOGRAM_BOUNDS; i++)
-        histogram->up_to[i] += duration_ms <= bounds_ms[i];
-    histogram->count++;
-    histogram->sum_ms += duration_ms;
-}
-
-void metrics_count_ending(struct metrics *metrics, const struct trace *trace, int64_t collect_ms)
-{
-    metrics->endings++;
-    metrics->ended[trace->state][trace->source]++;
-    metrics->bytes += (uint64_t)files_total_bytes(trace->files);
-    if (trace->state == TRACE_SUCCEEDED && collect_ms >= 0)
-        metrics_observe(&metrics->time_to_collect, collect_ms);
-}
 
 static void declare(struct buffer *out, const char *name, const char *type, const char *help)
 {
@@ -62,67 +23,65 @@ static void render_histogram(struct buffer *out, const char *name, const char *h
     declare(out, name, "histogram", help);
     for (size_t i = 0; i < HISTOGRAM_BOUNDS; i++)
         buffer_print(out, "pathprof_%s_bucket{le=\"%g\"} %" PRIu64 "\n", name,
-                     (double)bounds_ms[i] / SECOND_MS, histogram->up_to[i]);
+                     (double)histogram_bounds_ms[i] / SECOND_MS, histogram->up_to[i]);
     buffer_print(out, "pathprof_%s_bucket{le=\"+Inf\"} %" PRIu64 "\n", name, histogram->count);
     buffer_print(out, "pathprof_%s_sum %.3f\n", name, (double)histogram->sum_ms / SECOND_MS);
     buffer_print(out, "pathprof_%s_count %" PRIu64 "\n", name, histogram->count);
 }
 
-static void render_traces(struct buffer *out, const struct engine *engine)
+static void render_traces(struct buffer *out, const struct tracing *tracing)
 {
-    const struct metrics *metrics = &engine->metrics;
+    const struct statistics *statistics = engine_statistics(tracing->engine);
 
     declare(out, "traces_total", "counter", "Traces that have ended.");
     for (enum trace_state state = TRACE_SUCCEEDED; state < TRACE_STATE_COUNT; state++)
         for (enum trace_source source = SOURCE_API; source < SOURCE_COUNT; source++)
             buffer_print(out, "pathprof_traces_total{state=\"%s\",source=\"%s\"} %" PRIu64 "\n",
-                         trace_state_name(state), trace_source_name(source), metrics->ended[state][source]);
+                         trace_state_name(state), trace_source_name(source),
+                         statistics->ended[state][source]);
     declare(out, "live_traces", "gauge", "Traces that have not ended.");
     for (enum trace_state state = TRACE_QUEUED; state < TRACE_SUCCEEDED; state++)
         buffer_print(out, "pathprof_live_traces{state=\"%s\"} %zu\n", trace_state_name(state),
-                     engine->live_counts[state]);
+                     statistics->live[state]);
     render_histogram(out, "trace_start_seconds", "From a trace's turn to its first host tracing.",
-                     &metrics->time_to_start);
+                     &statistics->time_to_start);
     render_histogram(out, "trace_collect_seconds", "From the end of a capture to its success.",
-                     &metrics->time_to_collect);
+                     &statistics->time_to_collect);
     render_one(out, "trace_bytes_total", "counter", "Bytes in the files of traces that have ended.",
-               metrics->bytes);
+               statistics->bytes);
     declare(out, "triggers_skipped_total", "counter", "Alerts and rules that took no trace.");
     for (enum skip skip = SKIP_RESOLVED; skip < SKIP_COUNT; skip++)
         buffer_print(out, "pathprof_triggers_skipped_total{reason=\"%s\"} %" PRIu64 "\n", skip_name(skip),
-                     metrics->skipped[skip]);
+                     tracing->budget.skipped[skip]);
 }
 
-static void render_targets(struct buffer *out, const struct engine *engine)
+static void render_targets(struct buffer *out, const struct targets *targets)
 {
-    const struct target *target;
     uint64_t agents = 0;
 
     declare(out, "target_info", "gauge", "The targets that are known.");
-    TAILQ_FOREACH(target, &engine->targets, link) {
-        json_auto_t *hosts = agents_connected_hosts(target);
-
-        agents += json_array_size(hosts);
+    FOREACH_TARGET(target, targets) {
+        agents += roster_connected_count(target->roster);
         buffer_print(out, "pathprof_target_info{target=\"%s\",kind=\"%s\"} 1\n", target->name,
-                     target->driver->kind);
+                     schedule_driver(target->schedule)->kind);
     }
     render_one(out, "agents_connected", "gauge", "Agents that are connected, one for each host.", agents);
     declare(out, "step_seconds", "gauge", "The median of a job's latest steps.");
-    TAILQ_FOREACH(target, &engine->targets, link) {
+    FOREACH_TARGET(target, targets) {
         const double step_ms = step_times_current(&target->steps);
 
-        if (step_ms > 0 && agents_any_connected(target))
+        if (step_ms > 0 && roster_connected_count(target->roster) > 0)
             buffer_print(out, "pathprof_step_seconds{target=\"%s\"} %g\n", target->name, step_ms / SECOND_MS);
     }
 }
 
-char *metrics_render(const struct engine *engine)
+char *metrics_render(const struct tracing *tracing)
 {
     struct buffer out = {0};
 
-    render_traces(&out, engine);
-    render_targets(&out, engine);
+    render_traces(&out, tracing);
+    render_targets(&out, &tracing->targets);
     render_one(&out, "database_writable", "gauge", "0 while the database cannot be written.",
-               !engine->commit_failure.code);
+               !engine_commit_failure(tracing->engine));
     return out.data;
 }

@@ -9,6 +9,9 @@ RACE_TESTS=(tests/e2e/api/test_{history,results}.py tests/e2e/storage/test_stora
 
 OLD_JAX_IN_CI=0.6.2
 
+# The folders of C code, each of which may include only those after it.
+LAYERS=(server api capture storage analysis core)
+
 # sources PATTERN: the project's files with such a name, each ended by a NUL.
 sources() {
     find . \( -path './build*' -o -name '.?*' \) -prune -o -type f -name "$1" -print0
@@ -23,16 +26,27 @@ check_c_code() {
         sed '/warnings* generated/d'
 }
 
-# Includes point one way, and a library stays in the one folder that needs it.
+# A room is a folder at the top, or one directly inside it. Prints "INCLUDER INCLUDED" for each include.
+room_includes() {
+    grep -rE --include='*.[ch]' '^#include "[a-z]+/' "${LAYERS[@]}" |
+        sed -E 's|^([a-z]+(/[a-z]+)?)/.*:#include "([a-z]+(/[a-z]+)?)/.*|\1 \3|' | sort -u
+}
+
+# Includes point down the layers and make no circle between rooms, private headers stay in their rooms,
+# and a library stays in the one folder that needs it.
 check_includes() {
-    local rule folder status=0
-    for rule in 'core:"(storage|analysis|capture|api|server)/' 'storage:"(analysis|capture|api|server)/' \
-        'analysis:"(storage|capture|api|server)/' 'capture:"(api|server)/' 'api:"server/'; do
-        ! grep -rnE "#include ${rule#*:}" "${rule%%:*}" || status=1
+    local rule folder i status=0
+    {
+        room_includes
+        room_includes | sed -E 's|/[a-z]+||g; s|[a-z]+|layer:&|g'
+        for ((i = 1; i < ${#LAYERS[@]}; i++)); do echo "layer:${LAYERS[i - 1]} layer:${LAYERS[i]}"; done
+    } | tsort >/dev/null || status=1
+    for rule in capture/engine/state.h capture/targets/agents/roster.h storage/database/database.h; do
+        ! grep -rn "#include \"$rule" "${LAYERS[@]}" | grep -v "^${rule%/*}/" || status=1
     done
     for rule in server:microhttpd storage:sqlite3 capture/targets/drivers:grpc/; do
         folder=${rule%%:*}
-        ! grep -rn "#include <${rule#*:}" analysis api capture core server storage | grep -v "^$folder/" || status=1
+        ! grep -rn "#include <${rule#*:}" "${LAYERS[@]}" | grep -v "^$folder/" || status=1
     done
     return "$status"
 }

@@ -6,7 +6,8 @@
 #include "server/commands/terminal.h"
 
 static const struct command *const commands[] = {
-    &serve_command, &collect_command, &summary_command, &compare_command, &report_command, &perfetto_command,
+    &serve_command,  &collect_command,  &summary_command, &compare_command,
+    &report_command, &perfetto_command, &backup_command,  &restore_command,
 };
 
 static int print_help(FILE *stream, int status)

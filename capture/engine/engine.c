@@ -1,12 +1,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "capture/engine/capture.h"
-#include "capture/engine/recovery.h"
-#include "capture/engine/retention.h"
-#include "capture/targets/targets.h"
-#include "capture/triggers/rules.h"
+#include "capture/engine/state.h"
 #include "core/base/log.h"
+#include "storage/database/data_dir.h"
 
 enum {
     MOST_WORKERS = 4096, /* each running trace may hold one, so this must not be what a trace waits for */
@@ -17,7 +14,7 @@ enum {
 
 struct work {
     struct engine *engine;
-    callback *work, *done;
+    callback *run, *done;
     void *context;
 };
 
@@ -25,7 +22,7 @@ static void finish_work(void *context)
 {
     AUTO_FREE struct work *work = context;
 
-    work->engine->works--;
+    work->engine->work_count--;
     work->done(work->context);
 }
 
@@ -33,7 +30,7 @@ static void run_work(void *context)
 {
     struct work *work = context;
 
-    work->work(work->context);
+    work->run(work->context);
     loop_post(work->engine->loop, finish_work, work);
 }
 
@@ -42,7 +39,7 @@ void engine_work(struct engine *engine, callback *work, callback *done, void *co
     struct work *item = NEW(struct work);
 
     *item = (struct work){engine, work, done, context};
-    engine->works++;
+    engine->work_count++;
     pool_run(engine->pool, run_work, item);
 }
 
@@ -71,7 +68,7 @@ static void note_commit(struct engine *engine, const struct error *failure)
 
 static bool has_changes(const struct engine *engine)
 {
-    return !TAILQ_EMPTY(&engine->changes) || store_has_writes(engine->store);
+    return !TAILQ_EMPTY(&engine->changed) || store_has_writes(engine->store);
 }
 
 /* After a failed commit, new traces are forgotten, since nobody was told of them. Changes to the
@@ -80,15 +77,21 @@ static void commit(struct engine *engine)
 {
     struct error failure = {0};
 
-    captures_save(engine);
+    live_save_all(engine);
     if (has_changes(engine)) {
         const bool committed = store_commit(engine->store, &failure) == 0;
 
         note_commit(engine, &failure);
-        captures_settle(engine, committed);
-        rules_settle(engine, committed);
+        live_settle_all(engine, committed);
     }
     calls_run(calls_take_all(&engine->after_commit));
+}
+
+int engine_commit(struct engine *engine, struct error *error)
+{
+    commit(engine);
+    *error = engine->commit_failure;
+    return error->code ? -1 : 0;
 }
 
 static bool has_more_to_commit(const struct engine *engine)
@@ -96,18 +99,39 @@ static bool has_more_to_commit(const struct engine *engine)
     return engine->after_commit.count > 0 || (!engine->commit_failure.code && has_changes(engine));
 }
 
+/* The job's own traces are the job's business, and go on without us. */
+static bool has_the_profiler(const struct live_trace *live)
+{
+    return live->schedule && live->schedule->active == live;
+}
+
+static bool is_tracing(const struct engine *engine)
+{
+    MAP_FOREACH(live, engine->live) {
+        if (has_the_profiler(live))
+            return true;
+    }
+    return false;
+}
+
+bool engine_turn(struct engine *engine, int limit_ms)
+{
+    loop_turn(engine->loop, has_more_to_commit(engine) ? 0 : limit_ms);
+    commit(engine);
+
+    const bool busy = engine->work_count > 0 || has_more_to_commit(engine);
+
+    if (engine->winding_down && !busy && !is_tracing(engine))
+        engine->down = true;
+    return busy;
+}
+
 static void *run(void *context)
 {
     struct engine *engine = context;
 
-    while (!engine->leaving) {
-        commit(engine);
-        if (engine->winding_down && engine->works == 0 && !has_more_to_commit(engine) &&
-            !captures_running(engine))
-            engine->down = true;
-        loop_turn(engine->loop, has_more_to_commit(engine) ? 0 : -1);
-    }
-    commit(engine);
+    while (!engine->leaving)
+        engine_turn(engine, -1);
     return NULL;
 }
 
@@ -117,9 +141,20 @@ static void keep_house(void *context)
     struct error ignored;
 
     store_marks_expire(engine->store, &ignored);
-    retention_apply(engine);
+    retention_begin_round(engine);
     memory_trim();
     loop_set_timer(engine->loop, &engine->housekeeping, clock_now_ms() + HOUSEKEEPING_MS, keep_house, engine);
+}
+
+static int open_database(struct engine *engine, struct error *error)
+{
+    const char *data_dir = engine->config.data_dir;
+    AUTO_FREE char *path = data_dir ? text_format("%s/" DATABASE_FILE, data_dir) : text_copy(":memory:");
+
+    if (store_open(path, STORE_WRITER, &engine->store, error) < 0 ||
+        (data_dir && store_follow_data_dir(engine->store, data_dir, error) < 0))
+        return -1;
+    return store_commit(engine->store, error);
 }
 
 int engine_new(const struct engine_config *config, struct engine **out, struct error *error)
@@ -127,18 +162,13 @@ int engine_new(const struct engine_config *config, struct engine **out, struct e
     struct engine *engine = NEW(struct engine);
 
     engine->config = *config;
+    engine->verifier = (struct verifier){config->files, config->allow_list, reading_queue_new()};
     engine->pool = pool_new(MOST_WORKERS);
     engine->booted_ms = clock_now_ms();
     engine->booted_wall_ms = clock_wall_ms();
     engine->ready = true;
-    TAILQ_INIT(&engine->targets);
-    TAILQ_INIT(&engine->captures);
-    TAILQ_INIT(&engine->changes);
-    TAILQ_INIT(&engine->rules);
-    if (loop_new(&engine->loop, error) < 0 || targets_configure(engine, error) < 0 ||
-        store_open(config->database, STORE_WRITER, &engine->store, error) < 0 ||
-        rules_load(engine, error) < 0 || store_commit(engine->store, error) < 0 ||
-        recover_traces(engine, error) < 0) {
+    TAILQ_INIT(&engine->changed);
+    if (loop_new(&engine->loop, error) < 0 || open_database(engine, error) < 0) {
         engine_free(engine);
         return -1;
     }
@@ -162,11 +192,17 @@ static void give_up(void *context)
     engine->down = true;
 }
 
+/* An agent keeps its result for the next process, which also reads the files that this one has not. */
 static void end_grace(void *context)
 {
     struct engine *engine = context;
+    struct error error;
 
-    captures_interrupt(engine);
+    error_set(&error, ERROR_INTERRUPTED, "pathprof was shut down before the job had delivered the trace");
+    MAP_FOREACH(live, engine->live) {
+        if (has_the_profiler(live) && !live->driver->resume && live->phase <= PHASE_CAPTURING)
+            lifecycle_fail(live, &error);
+    }
     loop_set_timer(engine->loop, &engine->grace, clock_now_ms() + LAST_WORDS_MS, give_up, engine);
 }
 
@@ -182,7 +218,10 @@ static void begin_wind_down(void *context)
 
     engine->winding_down = true;
     engine->ready = false;
-    captures_stop_all(engine);
+    MAP_FOREACH(live, engine->live) {
+        if (has_the_profiler(live))
+            lifecycle_stop(live);
+    }
     loop_set_timer(engine->loop, &engine->grace, clock_now_ms() + notice->grace_ms, end_grace, engine);
 }
 
@@ -201,24 +240,27 @@ static void leave(void *context)
     engine->leaving = true;
 }
 
-bool engine_free(struct engine *engine)
+bool engine_halt(struct engine *engine)
 {
-    if (!engine)
-        return true;
     if (engine->has_thread) {
         loop_post(engine->loop, leave, engine);
         pthread_join(engine->thread, NULL);
+        engine->has_thread = false;
     }
-    if (engine->works > 0)
+    if (engine->work_count > 0)
         return false;
+    while (engine->live)
+        live_free(engine->live);
+    return true;
+}
+
+void engine_free(struct engine *engine)
+{
     pool_free(engine->pool);
-    rules_free(engine);
-    captures_free(engine);
-    targets_free(engine);
+    reading_queue_free(engine->verifier.queue);
     store_free(engine->store);
     loop_free(engine->loop);
     free(engine);
-    return true;
 }
 
 void engine_post(struct engine *engine, callback *call, void *context)
@@ -231,9 +273,47 @@ void engine_after_commit(struct engine *engine, callback *call, void *context)
     calls_add(&engine->after_commit, call, context);
 }
 
+void engine_announce(const struct engine *engine, const char *topic)
+{
+    if (engine->config.announce)
+        engine->config.announce(engine->config.listener, topic);
+}
+
+void engine_on_release(struct engine *engine,
+                       void (*call)(void *context, const struct trace *trace, int64_t held_ms), void *context)
+{
+    engine->on_release = call;
+    engine->on_release_context = context;
+}
+
 const struct error *engine_commit_failure(const struct engine *engine)
 {
     return engine->commit_failure.code ? &engine->commit_failure : NULL;
+}
+
+const struct engine_config *engine_config(const struct engine *engine)
+{
+    return &engine->config;
+}
+
+const struct verifier *engine_verifier(const struct engine *engine)
+{
+    return &engine->verifier;
+}
+
+const struct statistics *engine_statistics(const struct engine *engine)
+{
+    return &engine->statistics;
+}
+
+struct store *engine_store(const struct engine *engine)
+{
+    return engine->store;
+}
+
+struct loop *engine_loop(const struct engine *engine)
+{
+    return engine->loop;
 }
 
 uint64_t engine_version(const struct engine *engine)
@@ -243,7 +323,7 @@ uint64_t engine_version(const struct engine *engine)
 
 bool engine_is_ready(const struct engine *engine)
 {
-    return engine->ready;
+    return engine->ready && !store_is_damaged(engine->store);
 }
 
 bool engine_is_down(const struct engine *engine)

@@ -1,39 +1,24 @@
-/* The engine runs traces. Its one thread owns every live trace, target and rule, makes every
- * transition and is the database's only writer. It commits once for each turn of its loop, so
- * requests that arrive together share a sync. Slow work goes to other threads, which post back.
+/* The engine runs traces. Its one thread owns every live trace, target and rule, makes every transition
+ * and is the database's only writer. It commits once for each turn of its loop, so requests that arrive
+ * together share a sync. It never touches a job, a bucket or the disk that traces go to: that work is
+ * done on other threads, which post back.
  *
- * The functions here may be called from any thread unless they say otherwise. Those in the other
- * headers that take an engine belong to its thread: get there with engine_post(). */
+ * Unless a function says otherwise it belongs to that thread, here and in every header of capture/
+ * outside results/. Get there with engine_post(). */
 #pragma once
 
-#include "core/base/calls.h"
-#include "core/model/trace.h"
-#include "storage/files/allow_list.h"
-#include "storage/files/files.h"
-
-struct engine_config {
-    const char *database;
-    const char *log_dir; /* in its real form */
-    const struct allow_list *allow_list;
-    struct files *files;
-    const json_t *targets;    /* an array of "[NAME=]URL" */
-    const char *target_token; /* for http:// targets, or NULL */
-    const char *rules_file;
-    bool allow_proxy_session;
-    int64_t max_duration_ms, max_queued, collect_timeout_ms;
-    double keep_days;                /* 0 keeps all */
-    int64_t keep_bytes, keep_traces; /* likewise */
-    double max_auto_percent;
-
-    /* Called on the engine's thread with the id of a trace whose ending is on disk, or the name of a
-     * target that has a new order for its agents. */
-    void (*announce)(void *listener, const char *topic);
-    void *listener;
-};
+#include "capture/engine/config.h"
+#include "capture/engine/statistics.h"
+#include "capture/results/verification.h"
+#include "core/base/loop.h"
+#include "storage/database/store.h"
 
 struct engine;
 
-/* Opens the database and takes up what the last process left. What config points to must outlive it. */
+/* Any thread may call these. */
+
+/* Opens the database. What config points to must outlive the engine. Until the engine is started, its
+ * thread is the caller's. */
 int engine_new(const struct engine_config *config, struct engine **out, struct error *error);
 int engine_start(struct engine *engine, struct error *error);
 
@@ -41,19 +26,49 @@ int engine_start(struct engine *engine, struct error *error);
 void engine_wind_down(struct engine *engine, int64_t grace_ms);
 bool engine_is_down(const struct engine *engine);
 
-/* Ends the thread. False if slow work is still under way: the engine then stays, so exit the process. */
-bool engine_free(struct engine *engine);
+/* Ends the thread, and drops the live traces, whose records are on disk. False if slow work is still under
+ * way: nothing may then be freed, so exit the process. */
+bool engine_halt(struct engine *engine);
+void engine_free(struct engine *engine);
 
 void engine_post(struct engine *engine, callback *call, void *context);
+const struct engine_config *engine_config(const struct engine *engine);
+const struct verifier *engine_verifier(const struct engine *engine);
 
 /* Grows with every commit. */
 uint64_t engine_version(const struct engine *engine);
 
-/* False while the database cannot be written, and once winding down. */
+/* False while the database cannot be written or is corrupt, and once winding down. */
 bool engine_is_ready(const struct engine *engine);
 
-/* On the engine's thread: calls back once the changes so far are on disk, or have failed to get there. */
+/* On the engine's thread. */
+
+/* Waits at most limit_ms (-1 for no limit) for something to do, does all that is due, and commits. This
+ * is all that the thread does. True if there is more to commit, or slow work has yet to come back. */
+bool engine_turn(struct engine *engine, int limit_ms);
+
+/* Commits now, and says why that failed. */
+int engine_commit(struct engine *engine, struct error *error);
+
+/* Runs work on another thread, then done on the engine's. */
+void engine_work(struct engine *engine, callback *work, callback *done, void *context);
+
+/* Calls back once the changes so far are on disk, or have failed to get there. */
 void engine_after_commit(struct engine *engine, callback *call, void *context);
 
-/* On the engine's thread: why the last commit failed, or NULL. */
+/* Why the last commit failed, or NULL. */
 const struct error *engine_commit_failure(const struct engine *engine);
+
+/* Writes go into the next commit, which reports their failure. */
+struct store *engine_store(const struct engine *engine);
+
+/* For timers. */
+struct loop *engine_loop(const struct engine *engine);
+
+void engine_announce(const struct engine *engine, const char *topic);
+const struct statistics *engine_statistics(const struct engine *engine);
+
+/* Has a function told of each trace that we ordered, as it lets go of its target after held_ms. */
+void engine_on_release(struct engine *engine,
+                       void (*call)(void *context, const struct trace *trace, int64_t held_ms),
+                       void *context);

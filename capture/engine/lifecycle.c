@@ -1,227 +1,507 @@
-/* What happens to a live trace, as callers ask and drivers report. */
-#include "capture/engine/capture.h"
-#include "capture/engine/plan.h"
+/* One trace's life, in the order of this file.
+ *
+ *   waiting     It is queued until its target is free, and then running. Nothing reaches the job until
+ *               that is on disk, so no crash can make a trace run twice.
+ *   preparing   A worker makes the folder or checks the bucket, so that the job is not disturbed for a
+ *               trace that could not be kept.
+ *   capturing   The driver starts and stops the job's profiler, and reports each host. The trace is
+ *               collecting once no host is running.
+ *   locating    The target is free for its next trace. A worker finds this one's files,
+ *   reading     and sends them through the reading queue. The summary is committed with the ending.
+ *
+ * A trace can fail or be cancelled in any phase, and each phase has a deadline. A worker is then left to
+ * finish by itself, on its own copy of the trace. A driver is waited for, since only it can free the job. */
+#include <stdlib.h>
+
+#include "capture/engine/prepare.h"
 #include "capture/engine/retention.h"
-#include "capture/targets/targets.h"
+#include "capture/engine/state.h"
 #include "core/model/location.h"
 
-bool capture_has_ended(const struct capture *capture)
+/* The longest that an agent waits for a job's first step, for a trace that is measured in steps. */
+#define FIRST_STEP_MS HOUR_MS
+
+/* What a worker has of a trace. */
+struct task {
+    struct live_trace *live; /* NULL once nobody waits for the result */
+    struct engine *engine;
+    struct verification verification;
+};
+
+static struct task *task_new(struct live_trace *live)
 {
-    return trace_state_ended(capture->trace->state);
+    live->task = NEW(struct task);
+    *live->task = (struct task){live, live->engine, {&live->engine->verifier, trace_copy(live->trace)}};
+    return live->task;
 }
 
-static void end(struct capture *capture, enum trace_event event)
+static void task_release(struct task **task)
 {
-    struct trace *trace = capture->trace;
+    verification_clear(&(*task)->verification);
+    free(*task);
+}
 
-    if (!capture_move(capture, event))
+#define AUTO_TASK AUTO(task_release)
+
+static void on_deadline(void *context);
+
+static void set_deadline(struct live_trace *live, int64_t in_ms)
+{
+    loop_set_timer(live->engine->loop, &live->deadline, clock_now_ms() + in_ms, on_deadline, live);
+}
+
+/* Gives the job this long to trace, and then its time to deliver. */
+static void expect_delivery(struct live_trace *live, int64_t tracing_ms)
+{
+    const bool awaits_a_step =
+        tracing_ms && !live->job_started && json_get_integer(live->trace->options, "steps");
+
+    set_deadline(live,
+                 (awaits_a_step ? FIRST_STEP_MS : 0) + tracing_ms + live->engine->config.collect_timeout_ms);
+}
+
+static bool move(struct live_trace *live, enum trace_event event)
+{
+    const enum trace_state from = live->trace->state;
+
+    if (!trace_move(live->trace, event))
+        return false;
+    if (from == TRACE_QUEUED && live->schedule)
+        schedule_stop_waiting(live->schedule, live);
+    if (from == TRACE_RUNNING)
+        live->stopped_ms = clock_now_ms();
+    live->engine->statistics.live[from]--;
+    live->engine->statistics.live[live->trace->state]++;
+    live_touch(live);
+    return true;
+}
+
+static void release_target(struct live_trace *live)
+{
+    struct engine *engine = live->engine;
+    const bool had_it = live->schedule && live->schedule->active == live;
+
+    if (engine->on_release && (had_it || !live->trace->started_ms))
+        engine->on_release(engine->on_release_context, live->trace,
+                           had_it ? clock_now_ms() - live->began_ms : 0);
+    if (live->schedule)
+        schedule_release(live->schedule, live);
+}
+
+static void wind_up(struct live_trace *live)
+{
+    if (live->task) {
+        live->task->verification.cancelled = true;
+        TAKE(live->task)->live = NULL;
+    }
+    live->phase = PHASE_OVER;
+    loop_clear_timer(live->engine->loop, &live->deadline);
+    release_target(live);
+    live_touch(live);
+}
+
+static void end(struct live_trace *live, enum trace_event event)
+{
+    struct trace *trace = live->trace;
+    const bool has_folder = live->phase >= PHASE_CAPTURING;
+
+    if (!move(live, event))
         return;
-    capture->incoming_bytes = 0;
-    if (trace->owns_files && (event == ON_CANCEL || json_array_size(trace->files) == 0))
-        retention_discard(capture->engine, trace->location, trace->files);
+    live_count_bytes(live, 0, -live->incoming_bytes);
+    if (has_folder && (event == ON_CANCEL || !trace->files.first))
+        retention_discard(live->engine, trace);
     if (event == ON_CANCEL)
-        json_array_clear(trace->files);
-    if (event != ON_CANCEL && trace->source != SOURCE_JOB)
-        capture->target->last_error = trace->error;
-    if (capture->phase == PHASE_WAITING)
-        capture_release(capture);
+        file_list_clear(&trace->files);
+    if (event != ON_CANCEL && trace->source != SOURCE_JOB && live->schedule)
+        live->schedule->last_error = trace->error;
+    if (live->phase != PHASE_CAPTURING)
+        wind_up(live);
 }
 
-void capture_succeed(struct capture *capture)
+static void fail(struct live_trace *live, const struct error *error)
 {
-    end(capture, ON_SUCCESS);
-}
-
-void capture_fail(struct capture *capture, const struct error *error)
-{
-    if (capture_has_ended(capture))
+    if (live_has_ended(live))
         return;
-    capture->trace->error = *error;
-    end(capture, ON_ERROR);
+    live->trace->error = *error;
+    end(live, ON_ERROR);
 }
 
-void capture_order(struct capture *capture, enum order order)
+static void give_order(struct live_trace *live, enum order order)
 {
-    if (order <= capture->session.order)
+    if (order <= live->order)
         return;
-    capture->session.order = order;
-    if (capture->phase == PHASE_DRIVING && capture->driver->pass_order)
-        capture->driver->pass_order(capture);
+    live->order = order;
+    if (live->phase == PHASE_CAPTURING)
+        live->driver->pass_order(live->schedule->target, live);
 }
 
-static void expire(void *context)
+/* Waiting. */
+
+void lifecycle_begin(struct live_trace *live)
 {
-    capture_order(context, ORDER_ABANDON);
-}
+    struct schedule *schedule = live->schedule;
+    struct trace *trace = live->trace;
 
-static void set_deadline(struct capture *capture, int64_t remaining_ms)
-{
-    struct engine *engine = capture->engine;
-
-    loop_set_timer(engine->loop, &capture->deadline,
-                   clock_now_ms() + remaining_ms + engine->config.collect_timeout_ms, expire, capture);
-}
-
-static void begin_collecting(struct capture *capture)
-{
-    if (capture->trace->state == TRACE_RUNNING && capture_move(capture, ON_STOP) &&
-        capture->phase == PHASE_DRIVING)
-        set_deadline(capture, 0);
-}
-
-void capture_stop(struct capture *capture)
-{
-    if (capture->trace->state == TRACE_QUEUED)
-        end(capture, ON_STOP);
-    if (capture->trace->state != TRACE_RUNNING)
-        return;
-    if (capture->driver->cannot_stop) {
-        capture_on_warning(capture, "cannot_stop",
-                           "an http:// target cannot be stopped early, so the trace runs on");
-        return;
-    }
-    plan_note_stop(capture);
-    begin_collecting(capture);
-    capture_order(capture, ORDER_STOP);
-}
-
-void capture_cancel(struct capture *capture)
-{
-    if (capture_has_ended(capture))
-        return;
-    end(capture, ON_CANCEL);
-    capture_order(capture, ORDER_CANCEL);
-}
-
-void capture_begin(struct capture *capture)
-{
-    struct target *target = capture->target;
-    struct trace *trace = capture->trace;
-
-    capture->began_ms = clock_now_ms();
-    capture->driver = target->driver;
-    if (trace->scheduled_ms && (capture->held_up || capture->began_ms > capture->due_ms + SECOND_MS))
+    live->began_ms = clock_now_ms();
+    live->driver = schedule->driver;
+    if (trace->scheduled_ms && (live->held_up || live->began_ms > live->due_ms + SECOND_MS))
         warning_add(trace->warnings, "started_late", "the trace began %.1f s late, when its target was free",
-                    (double)(capture->began_ms - capture->due_ms) / SECOND_MS);
-    trace->owns_files =
-        !location_in_bucket(trace->location) && !(target->address && target->address->job_writes);
-    target->active = capture;
-    capture_move(capture, ON_START);
-    if (capture->driver->enlist)
-        capture->driver->enlist(capture);
+                    (double)(live->began_ms - live->due_ms) / SECOND_MS);
+    trace->owns_files = !location_in_bucket(trace->location) && !schedule->job_writes;
+    trace->pathways = live->driver->pathways;
+    trace->folder_unknown = !*json_get_text(trace->options, "session_id");
+    schedule->active = live;
+    move(live, ON_START);
+    if (live->driver->enlist)
+        live->driver->enlist(schedule->target, live);
+    live_check(live);
 }
 
-void capture_drive(struct capture *capture)
+/* Preparing. */
+
+static void prepare(void *context)
 {
-    capture->phase = PHASE_DRIVING;
-    set_deadline(capture, capture->trace->state == TRACE_RUNNING ? capture->session.plan.duration_ms : 0);
-    capture->driver->start(capture);
+    struct verification *verification = &((struct task *)context)->verification;
+    struct error error;
+
+    if (prepare_location(verification->verifier->files, verification->trace, &verification->earlier, &error) <
+        0)
+        verification->error = error;
 }
 
-void capture_follow(struct capture *capture, int64_t remaining_ms)
+static void capture(struct live_trace *live)
 {
-    plan_make(capture);
-    capture->phase = PHASE_DRIVING;
-    capture->job_started = true;
-    if (capture->trace->state == TRACE_COLLECTING)
-        capture->session.order = ORDER_STOP;
-    set_deadline(capture, remaining_ms);
+    live->phase = PHASE_CAPTURING;
+    expect_delivery(live, live->trace->state == TRACE_RUNNING ? live_duration_ms(live) : 0);
+    live->driver->start(live->schedule->target, live);
 }
 
-void capture_on_host(struct capture *capture, const char *name, enum trace_state state,
-                     const struct error *error)
+/* A name that we made up need not be kept, if something else has taken it. */
+static void choose_again_or_fail(struct live_trace *live, struct error error)
 {
-    struct trace *trace = capture->trace;
+    const bool made_up = !json_object_get(live->trace->request, "session_id") &&
+                         !json_object_get(live->trace->request, "profile_request");
+    struct error problem;
 
-    if (capture_has_ended(capture))
-        return;
-    trace_set_host(trace, name, state, error);
-    capture_touch(capture);
-    if (state == TRACE_FAILED && !capture->first_error.code) {
-        capture->first_error = *error;
-        error_prefix(&capture->first_error, "%s", name);
-    }
-    if (state != TRACE_QUEUED && state != TRACE_FAILED)
-        capture->target->last_seen_ms = clock_wall_ms();
-    if (state == TRACE_RUNNING && !capture->job_started) {
-        capture->job_started = true;
-        metrics_observe(&capture->engine->metrics.time_to_start, clock_now_ms() - capture->began_ms);
-        if (trace->state == TRACE_RUNNING)
-            set_deadline(capture, capture->session.plan.duration_ms);
-    }
-    if (state > TRACE_RUNNING && trace->state == TRACE_RUNNING &&
-        trace_count_hosts(trace, TRACE_QUEUED) + trace_count_hosts(trace, TRACE_RUNNING) == 0 &&
-        trace_count_hosts(trace, TRACE_FAILED) < json_array_size(trace->hosts))
-        begin_collecting(capture);
-}
-
-void capture_on_warning(struct capture *capture, const char *code, const char *message)
-{
-    if (capture_has_ended(capture))
-        return;
-    warning_add(capture->trace->warnings, code, "%s", message);
-    capture_touch(capture);
-}
-
-void capture_on_incoming(struct capture *capture, int64_t bytes)
-{
-    if (capture_has_ended(capture))
-        return;
-    capture->incoming_bytes += bytes;
-    retention_apply(capture->engine);
-}
-
-void capture_on_file(struct capture *capture, const char *name, int64_t bytes)
-{
-    struct error ignored;
-
-    if (capture_has_ended(capture)) {
-        retention_discard_file(capture->engine, capture->trace, name);
+    if (error.code == ERROR_NAME_TAKEN && made_up &&
+        placement_name_session(live->engine, live->trace, true, &problem) == 0) {
+        live->phase = PHASE_WAITING;
+        loop_clear_timer(live->engine->loop, &live->deadline);
+        live_touch(live);
         return;
     }
-    capture->incoming_bytes -= bytes;
-    files_record(capture->trace->files, name, bytes);
-    capture_touch(capture);
-    store_trace_update(capture->engine->store, capture->trace,
-                       &ignored); /* so that retention counts it at once */
+    error.code = ERROR_STORAGE;
+    live->trace->owns_files = false;
+    fail(live, &error);
 }
 
-/* A host of which the driver has no result did not deliver in time. */
-static void give_up_on_hosts(struct capture *capture)
+static void after_prepare(void *context)
 {
+    AUTO_TASK struct task *task = context;
+    struct verification *result = &task->verification;
+    struct live_trace *live = task->live;
+
+    if (!live) {
+        if (!result->error.code)
+            retention_discard(task->engine, result->trace);
+        return;
+    }
+    live->task = NULL;
+    live->earlier = result->earlier;
+    result->earlier = (struct earlier_folders){0};
+    for (size_t i = 0; i < json_array_size(result->trace->warnings); i++) {
+        const json_t *warning = json_array_get(result->trace->warnings, i);
+
+        live_on_warning(live, json_get_text(warning, "code"), json_get_text(warning, "message"));
+    }
+    if (result->error.code)
+        choose_again_or_fail(live, result->error);
+    else
+        capture(live);
+    live_check(live);
+}
+
+void lifecycle_prepare(struct live_trace *live)
+{
+    if (live->trace->source == SOURCE_IMPORT) {
+        lifecycle_verify(live);
+        return;
+    }
+    live->phase = PHASE_PREPARING;
+    set_deadline(live, live->engine->config.read_timeout_ms);
+    engine_work(live->engine, prepare, after_prepare, task_new(live));
+    live_check(live);
+}
+
+/* Capturing. */
+
+void lifecycle_resume(struct live_trace *live, int64_t remaining_ms)
+{
+    const struct trace *trace = live->trace;
+    const bool ours = trace->source != SOURCE_JOB;
+
+    live->phase = PHASE_CAPTURING;
+    live->began_ms = clock_now_ms();
+    live->job_started = trace->hosts.in_state[TRACE_QUEUED] < hosts_count(&trace->hosts);
+    live->order = trace->state == TRACE_COLLECTING ? ORDER_STOP : ORDER_RUN;
+    if (ours)
+        live->schedule->active = live;
+    if (ours || trace->state == TRACE_COLLECTING)
+        expect_delivery(live, live->job_started || live->order ? remaining_ms : live_duration_ms(live));
+    live->driver->resume(live->schedule->target, live);
+    live_check(live);
+}
+
+struct live_trace *live_follow(struct schedule *schedule, struct trace *trace)
+{
+    struct live_trace *live = live_adopt(schedule->engine, schedule, trace, ROW_MISSING);
+
+    live->phase = PHASE_CAPTURING;
+    live->job_started = true;
+    live_check(live);
+    return live;
+}
+
+static void begin_collecting(struct live_trace *live)
+{
+    if (live->trace->state == TRACE_RUNNING && move(live, ON_STOP) && live->phase == PHASE_CAPTURING)
+        expect_delivery(live, 0);
+}
+
+static void note_first_start(struct live_trace *live)
+{
+    live->job_started = true;
+    histogram_observe(&live->engine->statistics.time_to_start, clock_now_ms() - live->began_ms);
+    if (live->trace->state == TRACE_RUNNING)
+        expect_delivery(live, live_duration_ms(live));
+}
+
+void live_on_host(struct live_trace *live, struct host *host, enum trace_state state,
+                  const struct error *error)
+{
+    struct hosts *hosts = &live->trace->hosts;
+
+    if (live_has_ended(live) || trace_state_ended(host->state) || state < host->state)
+        return;
+    hosts_set_state(hosts, host, state, error);
+    live_touch_host(live, host);
+    if (state == TRACE_RUNNING && !live->job_started)
+        note_first_start(live);
+
+    const bool tracing = hosts->in_state[TRACE_QUEUED] + hosts->in_state[TRACE_RUNNING] > 0;
+
+    if (!tracing && hosts->in_state[TRACE_FAILED] < hosts_count(hosts))
+        begin_collecting(live);
+    /* A job may trace for as long as it likes, and a host of it may join after the others have stopped. */
+    if (live->trace->source == SOURCE_JOB && tracing)
+        loop_clear_timer(live->engine->loop, &live->deadline);
+    else if (live->trace->source == SOURCE_JOB && !live->deadline.position)
+        expect_delivery(live, 0);
+    live_check(live);
+}
+
+void live_on_warning(struct live_trace *live, const char *code, const char *message)
+{
+    const size_t before = json_array_size(live->trace->warnings);
+
+    if (!live_has_ended(live))
+        warning_add(live->trace->warnings, code, "%s", message);
+    if (json_array_size(live->trace->warnings) > before)
+        live_touch(live);
+}
+
+void live_on_incoming(struct live_trace *live, int64_t bytes)
+{
+    if (live_has_ended(live))
+        return;
+    live_count_bytes(live, 0, bytes);
+    retention_make_room(live->engine);
+}
+
+void live_on_file(struct live_trace *live, const char *name, int64_t bytes)
+{
+    struct trace *trace = live->trace;
+    const struct file *earlier = file_list_find(&trace->files, name);
+
+    if (live_has_ended(live)) {
+        retention_discard_late_file(live->engine, trace->id, trace_own_folder(trace), name);
+        return;
+    }
+    live_count_bytes(live, bytes - (earlier && trace_owns_file(trace, earlier) ? earlier->bytes : 0), -bytes);
+
+    struct file *file = file_list_put(&trace->files, name, bytes);
+
+    file->copied = !trace->owns_files;
+    live_touch_file(live, file);
+}
+
+void live_on_folder_unknown(struct live_trace *live)
+{
+    struct trace *trace = live->trace;
+
+    if (live_has_ended(live) || trace->owns_files || trace->folder_unknown)
+        return;
+    trace->folder_unknown = true;
+    free(trace->location);
+    trace->location = location_of_session(json_get_text(trace->options, "log_dir"), NULL);
+    live_touch(live);
+}
+
+/* A host of which the driver has no result did not deliver in time, unless all but its last word came. */
+static void give_up_on_hosts(struct live_trace *live)
+{
+    struct trace *trace = live->trace;
     struct error late;
-    size_t index;
-    json_t *host;
 
-    error_set(&late, ERROR_TIMEOUT, "the job did not stop and deliver the trace within %.1f s",
-              (double)capture->engine->config.collect_timeout_ms / SECOND_MS);
-    json_array_foreach(capture->trace->hosts, index, host) {
-        if (!trace_state_ended(trace_state_named(json_get_text(host, "state"))))
-            capture_on_host(capture, json_get_text(host, "name"), TRACE_FAILED, &late);
+    if (live->finished_early) {
+        error_set(&late, ERROR_TIMEOUT, "the trace was finished before this host had delivered");
+        error_hint(&late, "Check whether this host is frozen or cut off.");
+    } else {
+        error_set(&late, ERROR_TIMEOUT, "the job did not stop and deliver the trace within %.1f s",
+                  (double)live->engine->config.collect_timeout_ms / SECOND_MS);
     }
-    if (!capture->first_error.code)
-        error_set(&capture->first_error, ERROR_TARGET_UNREACHABLE, "no host of the job is left");
+    FOREACH_HOST(host, &trace->hosts) {
+        if (trace_state_ended(host->state))
+            continue;
+
+        AUTO_FREE char *name = host_file_name(host->name);
+        const struct file *file = file_list_find(&trace->files, name);
+
+        hosts_set_state(&trace->hosts, host,
+                        file && trace_owns_file(trace, file) ? TRACE_SUCCEEDED : TRACE_FAILED, &late);
+        live_touch_host(live, host);
+    }
 }
 
-void capture_on_driven(struct capture *capture)
+void live_on_released(struct live_trace *live)
 {
-    struct trace *trace = capture->trace;
+    struct error error;
 
-    give_up_on_hosts(capture);
+    give_up_on_hosts(live);
+    if (live->trace->hosts.in_state[TRACE_SUCCEEDED] == 0) {
+        hosts_explain_failure(&live->trace->hosts, &error);
+        fail(live, &error);
+    }
+    if (live_has_ended(live))
+        wind_up(live);
+    else
+        lifecycle_verify(live);
+    live_check(live);
+}
 
-    const size_t hosts = json_array_size(trace->hosts), kept = trace_count_hosts(trace, TRACE_SUCCEEDED);
+/* Locating and reading. */
 
-    if (kept == 0 && hosts > 1)
-        error_prefix(&capture->first_error, "all %zu hosts failed; the first was", hosts);
-    if (kept == 0)
-        capture_fail(capture, &capture->first_error);
-    if (capture_has_ended(capture)) {
-        capture_release(capture);
+static void locate(void *context)
+{
+    verification_locate(&((struct task *)context)->verification);
+}
+
+static void read_files(void *context)
+{
+    verification_read(&((struct task *)context)->verification);
+}
+
+static void after_read(void *context)
+{
+    AUTO_TASK struct task *task = context;
+    struct verification *result = &task->verification;
+    struct live_trace *live = task->live;
+
+    if (!live)
+        return;
+    live->task = NULL;
+    trace_take_outcome(live->trace, result->trace);
+    live_touch(live);
+    if (result->error.code) {
+        fail(live, &result->error);
+    } else {
+        live->digest = TAKE(result->digest);
+        end(live, ON_SUCCESS);
+    }
+    live_check(live);
+}
+
+static void after_locate(void *context)
+{
+    struct task *task = context;
+    struct live_trace *live = task->live;
+
+    if (!live) {
+        task_release(&task);
         return;
     }
-    if (kept < hosts)
-        warning_add(trace->warnings, "hosts_missing",
-                    "%zu of %zu hosts are missing from the trace; see hosts", hosts - kept, hosts);
-    begin_collecting(capture);
-    capture_verify(capture);
+    release_target(live);
+    live->phase = PHASE_READING;
+    engine_work(live->engine, read_files, after_read, task);
+    live_check(live);
+}
+
+/* A folder that the job picked is found by being new, so the next trace must not make another meanwhile. */
+void lifecycle_verify(struct live_trace *live)
+{
+    live->phase = PHASE_LOCATING;
+    begin_collecting(live);
+    if (!live->trace->folder_unknown)
+        release_target(live);
+    set_deadline(live, live->engine->config.read_timeout_ms);
+    task_new(live)->verification.earlier = live->earlier;
+    live->earlier = (struct earlier_folders){0};
+    engine_work(live->engine, locate, after_locate, live->task);
+    live_check(live);
+}
+
+/* What can happen in any phase. */
+
+static void on_deadline(void *context)
+{
+    struct live_trace *live = context;
+    struct error error;
+
+    error_set(&error, ERROR_STORAGE, "%s could not be %s within %.1f s (--read-timeout-ms)",
+              live->trace->location, live->phase == PHASE_PREPARING ? "reached" : "read",
+              (double)live->engine->config.read_timeout_ms / SECOND_MS);
+    if (live->phase == PHASE_CAPTURING) {
+        give_order(live, ORDER_ABANDON);
+    } else if (live->phase == PHASE_PREPARING || live->trace->source == SOURCE_IMPORT) {
+        fail(live, &error);
+    } else {
+        verification_warn_unseen(live->trace, error.message);
+        end(live, ON_SUCCESS);
+    }
+    live_check(live);
+}
+
+void lifecycle_stop(struct live_trace *live)
+{
+    if (live->trace->state == TRACE_QUEUED) {
+        end(live, ON_STOP);
+    } else if (live->trace->state == TRACE_RUNNING && live->driver->cannot_stop) {
+        live_on_warning(live, "cannot_stop",
+                        "an http:// target cannot be stopped early, so the trace runs on");
+    } else if (live->trace->state == TRACE_RUNNING) {
+        begin_collecting(live);
+        give_order(live, ORDER_STOP);
+    }
+    live_check(live);
+}
+
+void lifecycle_finish(struct live_trace *live)
+{
+    live->finished_early = true;
+    give_order(live, ORDER_ABANDON);
+    live_check(live);
+}
+
+void lifecycle_cancel(struct live_trace *live)
+{
+    end(live, ON_CANCEL);
+    give_order(live, ORDER_CANCEL);
+    live_check(live);
+}
+
+void lifecycle_fail(struct live_trace *live, const struct error *error)
+{
+    fail(live, error);
+    give_order(live, ORDER_ABANDON);
+    live_check(live);
 }

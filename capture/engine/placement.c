@@ -1,13 +1,12 @@
 #include "capture/engine/placement.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
+#include <sys/param.h>
 
-#include "core/model/location.h"
+#include "capture/engine/state.h"
+#include "core/model/advanced.h"
 #include "core/model/pathways.h"
-#include "storage/files/local.h"
-
-/* Later releases of JAX take a raw Pathways request, as JSON text, under this advanced key. */
-#define TUNNEL_KEY "pathways_profile_request"
 
 static int check_location(const void *allow_list, const char *location, struct error *error)
 {
@@ -19,17 +18,18 @@ static int check_raw(const struct engine_config *config, const json_t *raw, stru
     return pathways_check(raw, (struct location_check){check_location, config->allow_list}, error);
 }
 
-static int check_tunnel(const struct engine_config *config, const json_t *advanced, struct error *error)
+static int check_advanced_raw(const struct engine_config *config, const json_t *advanced, struct error *error)
 {
-    const json_t *text = json_object_get(advanced, TUNNEL_KEY);
+    const json_t *text = json_object_get(advanced, ADVANCED_RAW_REQUEST);
     json_auto_t *raw =
         json_is_string(text) ? json_loads(json_string_value(text), JSON_REJECT_DUPLICATES, NULL) : NULL;
 
     if (text && !json_is_object(raw))
         return FAIL(error, ERROR_INVALID_REQUEST,
-                    "advanced_configuration: " TUNNEL_KEY " must be a string that holds a JSON object");
+                    "advanced_configuration: " ADVANCED_RAW_REQUEST
+                    " must be a string that holds a JSON object");
     if (check_raw(config, raw, error) < 0)
-        return FAIL_IN(error, "advanced_configuration: " TUNNEL_KEY);
+        return FAIL_IN(error, "advanced_configuration: " ADVANCED_RAW_REQUEST);
     return 0;
 }
 
@@ -44,7 +44,7 @@ static int resolve_log_dir(const struct engine_config *config, const struct opti
                     "profile_request needs a traceLocation that begins with gs://");
     if (check_raw(config, options->profile_request, error) < 0)
         return FAIL_IN(error, "profile_request");
-    if (check_tunnel(config, options->advanced_configuration, error) < 0)
+    if (check_advanced_raw(config, options->advanced_configuration, error) < 0)
         return -1;
     if (!given) {
         *out = text_copy(config->log_dir);
@@ -59,105 +59,81 @@ static int resolve_log_dir(const struct engine_config *config, const struct opti
     return allow_list_check(config->allow_list, sessions, NULL, error) < 0 ? FAIL_IN(error, "log_dir") : 0;
 }
 
-static const char *given_session_id(const struct options *options)
-{
-    return options->profile_request ? pathways_session_id(options->profile_request) : options->session_id;
-}
-
-int request_check(const struct engine_config *config, const json_t *request, struct error *error)
+const char *placement_session_id(const json_t *request)
 {
     const struct options options = options_view(request);
+
+    return options.profile_request ? pathways_session_id(options.profile_request) : options.session_id;
+}
+
+static int find(const struct engine_config *config, const json_t *request, struct placement *out,
+                struct error *error)
+{
+    const struct options options = options_view(request);
+    const char *session_id = placement_session_id(request);
     AUTO_FREE char *log_dir = NULL;
+    struct error ignored; /* a folder that cannot be looked at now is looked at again before the start */
 
     if (json_get_integer(request, "duration_ms") > config->max_duration_ms)
         return FAIL(error, ERROR_INVALID_REQUEST,
                     "duration_ms is %" PRId64 ", but the longest trace allowed is %" PRId64
                     " (--max-duration-ms)",
                     options.duration_ms, config->max_duration_ms);
-    return resolve_log_dir(config, &options, &log_dir, error);
+    if (resolve_log_dir(config, &options, &log_dir, error) < 0)
+        return -1;
+
+    AUTO_FREE char *folder = session_id ? location_of_session(log_dir, session_id) : NULL;
+
+    TEXT_PRINT(out->log_dir, "%s", log_dir);
+    out->folder_exists =
+        folder && files_can_read(config->files, folder) && files_exist(config->files, folder, &ignored) > 0;
+    return 0;
 }
 
-bool request_folder_exists(const struct engine_config *config, const json_t *request)
+void placement_find(const struct engine_config *config, const json_t *request, struct placement *out)
+{
+    struct error error;
+
+    *out = (struct placement){0};
+    if (find(config, request, out, &error) < 0)
+        out->error = error;
+}
+
+bool placement_blocks(const json_t *request)
 {
     const struct options options = options_view(request);
-    AUTO_FREE char *log_dir = NULL;
-    struct error ignored; /* the submission will report it */
 
-    if (!given_session_id(&options) || resolve_log_dir(config, &options, &log_dir, &ignored) < 0)
-        return false;
-
-    AUTO_FREE char *folder = location_of_session(log_dir, given_session_id(&options));
-
-    return files_can_read(config->files, folder) && files_exist(config->files, folder, &ignored) > 0;
+    return (options.log_dir && !location_in_bucket(options.log_dir)) || options.session_id ||
+           options.profile_request || json_object_get(options.advanced_configuration, ADVANCED_RAW_REQUEST);
 }
 
-static int refuse_taken(struct engine *engine, const char *log_dir, const char *session_id, bool exists,
-                        struct error *error)
+/* The start time, with _2, _3... for further traces in the same second. A name that the trace has had
+ * already was found in use on the disk, so the search goes on from there. */
+int placement_name_session(struct engine *engine, struct trace *trace, bool reserve, struct error *error)
 {
-    AUTO_FREE char *folder = location_of_session(log_dir, session_id);
-    char holder[TRACE_ID_SIZE];
-    const int found = store_trace_at(engine->store, folder, holder, error);
-
-    if (found > 0)
-        return FAIL(error, ERROR_NAME_TAKEN,
-                    "session_id: %s belongs to trace %s; choose another name, or leave it out", folder,
-                    holder);
-    if (found == 0 && (exists || (!location_in_bucket(folder) && local_exists(folder))))
-        return FAIL(error, ERROR_NAME_TAKEN,
-                    "session_id: %s exists already; choose another name, or leave it out", folder);
-    return found;
-}
-
-/* The start time, with _2, _3... for further traces in the same second. */
-static int make_session_id(struct engine *engine, const char *log_dir, int64_t start_ms, bool reserve,
-                           char name[TEXT_NAME_SIZE], struct error *error)
-{
-    const struct time_text stamp = time_to_session(start_ms);
+    const struct time_text stamp =
+        time_to_session(trace->scheduled_ms ? trace->scheduled_ms : trace->created_ms);
+    const char *tried = json_get_text(trace->options, "session_id");
     int64_t uses = text_equal(stamp.text, engine->last_session.stamp.text) ? engine->last_session.uses : 0;
+    char name[TEXT_NAME_SIZE], holder[TRACE_ID_SIZE];
 
-    for (;;) {
+    if (text_starts(tried, stamp.text) && tried[strlen(stamp.text)])
+        uses = MAX(uses, strtol(tried + strlen(stamp.text) + 1, NULL, 10));
+    for (int taken = 1; taken;) {
         uses++;
-        text_print(name, TEXT_NAME_SIZE, uses == 1 ? "%s" : "%s_%" PRId64, stamp.text, uses);
-        if (refuse_taken(engine, log_dir, name, false, error) == 0)
-            break;
-        if (error->code != ERROR_NAME_TAKEN)
+        TEXT_PRINT(name, uses == 1 ? "%s" : "%s_%" PRId64, stamp.text, uses);
+        free(trace->location);
+        trace->location = location_of_session(json_get_text(trace->options, "log_dir"), name);
+        if ((taken = store_trace_at(engine->store, trace->location, holder, error)) < 0)
             return -1;
     }
+    json_object_set_new(trace->options, "session_id", json_string(name));
+    if (trace->profile_request)
+        json_object_set_new(json_object_get(trace->profile_request, "xprofTraceOptions"), "traceSessionName",
+                            json_string(name));
     if (reserve) {
         engine->last_session.stamp = stamp;
         engine->last_session.uses = uses;
     }
-    return 0;
-}
-
-int placement_choose(struct engine *engine, const struct driver *driver, const struct submission *submission,
-                     bool reserve, struct trace *trace, struct error *error)
-{
-    const struct options options = options_view(submission->request);
-    const bool we_name_it = driver->carries & CARRIES_TRACING;
-    const char *session_id = we_name_it ? given_session_id(&options) : NULL;
-    AUTO_FREE char *log_dir = NULL;
-    char made[TEXT_NAME_SIZE];
-
-    if (resolve_log_dir(&engine->config, &options, &log_dir, error) < 0)
-        return -1;
-    if (driver->pathways && !location_in_bucket(log_dir))
-        return FAIL(
-            error, ERROR_INVALID_REQUEST,
-            "log_dir is %s, but Pathways writes only to Cloud Storage: set log_dir to gs://BUCKET/PATH, or "
-            "start pathprof with --log-dir gs://...",
-            log_dir);
-    if (session_id && reserve &&
-        refuse_taken(engine, log_dir, session_id, submission->folder_exists, error) < 0)
-        return -1;
-    if (!session_id && we_name_it && !options.profile_request) {
-        if (make_session_id(engine, log_dir, trace->scheduled_ms ? trace->scheduled_ms : trace->created_ms,
-                            reserve, made, error) < 0)
-            return -1;
-        session_id = made;
-    }
-    trace->location = location_of_session(log_dir, session_id);
-    json_object_set_new(trace->options, "log_dir", json_text(log_dir));
-    json_object_set_new(trace->options, "session_id", json_text(session_id));
     return 0;
 }

@@ -1,9 +1,8 @@
 #pragma once
 
-#include "capture/targets/drivers/driver.h"
-#include "storage/files/files.h"
+#include "capture/results/verification.h"
 
-/* Readies a trace's location, so that the job is not disturbed for a trace that could not be kept.
- * Where the job picks the folder, folders_before gets the ones that are there now. It blocks. */
-int prepare_location(struct files *files, const struct plan *plan, json_t *warnings, json_t **folders_before,
+/* Readies a trace's location, and may add warnings to it. It blocks. Where the job might pick the folder,
+ * earlier gets the ones that are there now. A folder that is in use is ERROR_NAME_TAKEN. */
+int prepare_location(struct files *files, struct trace *trace, struct earlier_folders *earlier,
                      struct error *error);

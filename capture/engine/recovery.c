@@ -2,116 +2,88 @@
 
 #include <sys/param.h>
 
-#include "capture/engine/capture.h"
-#include "capture/targets/agents/agents.h"
-#include "capture/targets/targets.h"
+#include "capture/engine/state.h"
 #include "storage/files/local.h"
 
 enum {
-    PROFILER_RELEASE_MS = 500
-}; /* for a job to notice that the last process has gone */
+    PROFILER_RELEASE_MS = 500 /* for a job to notice that the last process has gone */
+};
 
-static int64_t remaining_ms(const struct engine *engine, const struct trace *trace)
+static int64_t remaining_ms(const struct live_trace *live)
 {
-    const int64_t asked_ms = json_get_integer(trace->options, "duration_ms");
-    const int64_t duration_ms = asked_ms ? asked_ms : engine->config.max_duration_ms;
+    const int64_t duration_ms = live_duration_ms(live);
 
-    if (trace->state != TRACE_RUNNING)
+    if (live->trace->state != TRACE_RUNNING)
         return 0;
-    return MIN(MAX(trace->started_ms + duration_ms - clock_wall_ms(), 0), duration_ms);
+    return MIN(MAX(live->trace->started_ms + duration_ms - clock_wall_ms(), 0), duration_ms);
 }
 
-/* The trace's target, if it is still reached in the same way. */
-static struct target *find_target(struct engine *engine, const struct trace *trace)
+/* A crash can come between a file and its record, and nothing would ever prune that file. An upload that
+ * it cut short is sent again, under another temporary name. */
+static void take_stock(struct trace *trace)
 {
-    const char *backend = json_get_text(trace->notes, "backend");
-    struct target *target = target_find(engine, trace->target);
-
-    if (!target && *backend)
-        target = agents_expect(engine, trace->target, backend);
-    return target && (target->address == NULL) == (*backend != '\0') ? target : NULL;
-}
-
-/* A crash can come between a file and its record, and nothing would ever prune that file. */
-static void record_delivered_files(struct trace *trace)
-{
+    const char *folder = trace_own_folder(trace);
     AUTO_LISTING struct listing listing = {0};
-    struct error ignored;
-    size_t index;
-    json_t *host;
+    struct error ignored; /* whatever next uses the folder reports it */
 
-    local_list(trace->location, &listing, &ignored);
-    json_array_foreach(trace->hosts, index, host) {
-        AUTO_FREE char *name = host_file_name(json_get_text(host, "name"));
+    if (!folder || local_list(folder, &listing, &ignored) < 0)
+        return;
+    FOREACH_HOST(host, &trace->hosts) {
+        AUTO_FREE char *name = host_file_name(host->name);
         const struct file *file = file_list_find(&listing.files, name);
 
         if (file)
-            files_record(trace->files, name, file->bytes);
+            file_list_put(&trace->files, name, file->bytes)->copied = !trace->owns_files;
     }
+    local_remove_parts(folder, &ignored);
+    local_make_folder(folder, false, &ignored); /* the crash may have come before it was made */
 }
 
-static int abandon(struct engine *engine, struct trace *trace, struct target *target, struct error *error)
+static void abandon(struct live_trace *live)
 {
-    struct error ignored;
+    struct trace *trace = live->trace;
+    struct error error;
 
-    if (target)
-        target->draining_until_ms =
-            clock_now_ms() + PROFILER_RELEASE_MS +
-            (target->driver->cannot_stop ? remaining_ms(engine, trace) + SECOND_MS : 0);
+    if (live->schedule)
+        schedule_drain(live->schedule, clock_now_ms() + PROFILER_RELEASE_MS +
+                                           (live->driver->cannot_stop ? remaining_ms(live) + SECOND_MS : 0));
     if (trace->state == TRACE_QUEUED)
-        error_set(&trace->error, ERROR_TARGET_UNREACHABLE, "pathprof was restarted without the target %s",
+        error_set(&error, ERROR_TARGET_UNREACHABLE, "pathprof was restarted without the target %s",
                   trace->target);
     else
-        error_set(&trace->error, ERROR_INTERRUPTED, "pathprof stopped while the trace was %s",
+        error_set(&error, ERROR_INTERRUPTED, "pathprof stopped while the trace was %s",
                   trace_state_name(trace->state));
-    if (trace->owns_files)
-        record_delivered_files(trace);
-    trace_move(trace, ON_ERROR);
-    metrics_count_ending(&engine->metrics, trace, -1);
-    if (trace->owns_files)
-        local_remove(trace->location, NULL, &ignored);
-    return store_trace_update(engine->store, trace, error);
+    if (trace_own_folder(trace))
+        local_remove_if_empty(trace_own_folder(trace));
+    lifecycle_fail(live, &error);
 }
 
-/* An upload that the crash cut short is sent again, under another temporary name. */
-static void remove_partial_files(const struct trace *trace)
+static bool has_all_files(const struct trace *trace)
 {
-    struct error ignored; /* the next upload reports it */
-
-    if (!trace->owns_files)
-        return;
-    local_remove(trace->location, NULL, &ignored);
-    local_make_folder(trace->location, false, &ignored); /* it went too, if it was empty */
+    return trace->state == TRACE_COLLECTING && hosts_count_unended(&trace->hosts) == 0 &&
+           trace->hosts.in_state[TRACE_SUCCEEDED] > 0;
 }
 
-static int recover(struct engine *engine, const char *id, struct error *error)
+static void recover(struct engine *engine, struct schedule *schedule, struct trace *trace)
 {
-    AUTO_TRACE struct trace *trace = NULL;
+    take_stock(trace);
 
-    if (store_trace_get(engine->store, id, &trace, error) < 0)
-        return -1;
+    struct live_trace *live = live_adopt(engine, schedule, trace, ROW_ON_DISK);
+    const int64_t due_ms =
+        engine->booted_ms + MAX(trace->scheduled_ms, trace->created_ms) - engine->booted_wall_ms;
 
-    struct target *target = find_target(engine, trace);
-
-    if (!target || (target->address && trace->state != TRACE_QUEUED))
-        return abandon(engine, trace, target, error);
-    if (trace->state != TRACE_QUEUED)
-        remove_partial_files(trace);
-
-    struct capture *capture = capture_adopt(target, TAKE(trace));
-    const struct trace *record = capture->trace;
-
-    capture->durable = true;
-    if (record->state == TRACE_QUEUED)
-        target_enqueue(target, capture,
-                       engine->booted_ms + MAX(record->scheduled_ms, record->created_ms) -
-                           engine->booted_wall_ms);
+    live_touch(live);
+    if (has_all_files(trace))
+        lifecycle_verify(live);
+    else if (schedule && trace->state == TRACE_QUEUED)
+        schedule_add(schedule, live, due_ms);
+    else if (schedule && schedule->driver->resume)
+        lifecycle_resume(live, remaining_ms(live));
     else
-        agents_resume(capture, remaining_ms(engine, record));
-    return 0;
+        abandon(live);
 }
 
-int recover_traces(struct engine *engine, struct error *error)
+int recover_traces(struct engine *engine, schedule_finder *find, void *context, struct error *error)
 {
     json_auto_t *ids = NULL;
     size_t index;
@@ -120,10 +92,11 @@ int recover_traces(struct engine *engine, struct error *error)
     if (store_live_ids(engine->store, &ids, error) < 0)
         return -1;
     json_array_foreach(ids, index, id) {
-        if (recover(engine, json_string_value(id), error) < 0)
+        struct trace *trace;
+
+        if (store_trace_get(engine->store, json_string_value(id), &trace, error) < 0)
             return -1;
+        recover(engine, find(context, trace), trace);
     }
-    if (agents_expect_remembered(engine, error) < 0)
-        return -1;
-    return store_commit(engine->store, error);
+    return 0;
 }

@@ -1,17 +1,21 @@
+/* Pruning goes from the oldest trace on, one removal at a time. A trace whose files cannot be removed, or
+ * whose removal hangs, is passed over until the next round, so that it does not keep all later ones. */
 #include "capture/engine/retention.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "capture/targets/targets.h"
+#include "capture/engine/state.h"
 #include "core/base/log.h"
 #include "storage/files/local.h"
 
 enum {
-    RECORDS_AT_ONCE = 256
-}; /* then other work gets a turn */
+    RECORDS_AT_ONCE = 256, /* then other work gets a turn */
+    PATIENCE_MS = 30000,
+    MOST_HUNG_REMOVALS = 16, /* each holds a thread */
+};
 
-enum verdict {
+enum goal {
     KEEP,
     PRUNE_FILES,
     PRUNE_RECORD
@@ -19,10 +23,10 @@ enum verdict {
 
 struct removal {
     struct engine *engine;
-    char *folder;
-    json_t *files;
-    struct trace *trace; /* the record to change afterwards, or NULL */
-    enum verdict verdict;
+    struct trace *trace; /* NULL to only let other work have a turn */
+    enum goal goal;      /* KEEP for files that no record names any more */
+    int64_t position;
+    struct timer patience;
     struct error error;
 };
 
@@ -30,64 +34,150 @@ static void remove_files(void *context)
 {
     struct removal *removal = context;
 
-    if (removal->folder && local_remove(removal->folder, removal->files, &removal->error) < 0)
-        log_failure(LOG_LEVEL_WARNING, "files were not removed", &removal->error);
+    if (removal->trace)
+        local_remove_trace(removal->trace, &removal->error);
 }
 
-static void after_removal(void *context)
+static void pass_over(struct removal *removal)
+{
+    struct pruning *pruning = &removal->engine->pruning;
+
+    if (removal->position > pruning->files_position) {
+        if (pruning->stuck_bytes == 0)
+            log_failure(LOG_LEVEL_WARNING, "files were not removed, and are passed over for now",
+                        &removal->error);
+        pruning->files_position = removal->position;
+        pruning->stuck_bytes += trace_own_bytes(removal->trace);
+    }
+    if (removal->goal == PRUNE_RECORD) {
+        pruning->records_position = removal->position;
+        pruning->stuck_records++;
+    }
+}
+
+static void lose_patience(void *context)
+{
+    const struct removal *hung = context;
+    struct engine *engine = hung->engine;
+    struct removal given_up = {engine, hung->trace, hung->goal, hung->position};
+
+    error_set(&given_up.error, ERROR_STORAGE, "the disk of %s does not answer", hung->trace->location);
+    pass_over(&given_up);
+    engine->pruning.removal = NULL;
+    engine->pruning.hung_removals++;
+    retention_apply(engine);
+}
+
+/* The record may have changed, or gone, while its files were being removed. */
+static void record_removal(const struct removal *removal)
+{
+    struct store *store = removal->engine->store;
+    AUTO_TRACE struct trace *trace = NULL;
+    struct error ignored; /* the commit reports it */
+
+    if (removal->goal == PRUNE_RECORD) {
+        store_trace_delete(store, removal->trace->id, &ignored);
+    } else if (store_trace_get(store, removal->trace->id, &trace, &ignored) == 0) {
+        trace->pruned_ms = clock_wall_ms();
+        store_trace_update(store, trace, &ignored);
+    }
+}
+
+static void after_pruning(void *context)
 {
     AUTO_FREE struct removal *removal = context;
     AUTO_TRACE struct trace *trace = removal->trace;
     struct engine *engine = removal->engine;
+    const bool was_given_up = engine->pruning.removal != removal;
 
-    free(removal->folder);
-    json_decref(removal->files);
-    if (removal->verdict == KEEP)
-        return;
-    engine->pruning = false;
-    if (removal->error.code)
-        return; /* until the next round of housekeeping */
-    if (trace && removal->verdict == PRUNE_RECORD) {
-        store_trace_delete(engine->store, trace->id, &removal->error);
-    } else if (trace) {
-        trace->pruned_ms = clock_wall_ms();
-        store_trace_update(engine->store, trace, &removal->error);
-    }
-    retention_apply(engine);
+    loop_clear_timer(engine->loop, &removal->patience);
+    if (was_given_up)
+        engine->pruning.hung_removals--;
+    else
+        engine->pruning.removal = NULL;
+    if (trace && !removal->error.code)
+        record_removal(removal);
+    else if (trace && !was_given_up)
+        pass_over(removal);
+    if (!engine->commit_failure.code)
+        retention_apply(engine);
 }
 
-static void start_removal(struct engine *engine, const char *folder, const json_t *files, struct trace *trace,
-                          enum verdict verdict)
+static void prune_files(struct engine *engine, struct trace *trace, enum goal goal, int64_t position)
 {
     struct removal *removal = NEW(struct removal);
 
-    *removal = (struct removal){engine, text_copy(folder), json_deep_copy(files), trace, verdict};
-    engine->pruning |= verdict != KEEP;
-    engine_work(engine, remove_files, after_removal, removal);
+    *removal = (struct removal){engine, trace, goal, position};
+    engine->pruning.removal = removal;
+    if (trace)
+        loop_set_timer(engine->loop, &removal->patience, clock_now_ms() + PATIENCE_MS, lose_patience,
+                       removal);
+    engine_work(engine, remove_files, after_pruning, removal);
 }
 
-void retention_discard(struct engine *engine, const char *folder, const json_t *files)
+static void after_discarding(void *context)
 {
-    start_removal(engine, folder, files, NULL, KEEP);
+    AUTO_FREE struct removal *removal = context;
+
+    if (removal->error.code)
+        log_failure(LOG_LEVEL_WARNING, "files were not removed", &removal->error);
+    trace_free(removal->trace);
 }
 
-void retention_discard_file(struct engine *engine, const struct trace *trace, const char *name)
+void retention_discard(struct engine *engine, const struct trace *trace)
 {
-    json_auto_t *files = json_pack("[{ss}]", "name", name);
+    if (!trace_own_folder(trace))
+        return;
 
-    if (!json_find(trace->files, "name", name))
-        retention_discard(engine, trace->location, files);
+    struct removal *removal = NEW(struct removal);
+
+    *removal = (struct removal){engine, trace_copy(trace), KEEP};
+    engine_work(engine, remove_files, after_discarding, removal);
 }
 
-static int64_t incoming_bytes(const struct engine *engine)
-{
-    const struct target *target;
-    int64_t total = 0;
+struct late_file {
+    char *folder, *name;
+    bool is_last; /* the trace has ended, so no other file is to come */
+};
 
-    TAILQ_FOREACH(target, &engine->targets, link) {
-        total += target->active ? MAX(target->active->incoming_bytes, 0) : 0;
-    }
-    return total;
+static void remove_late_file(void *context)
+{
+    const struct late_file *file = context;
+    struct error error;
+
+    if (local_remove_file(file->folder, file->name, &error) < 0)
+        log_failure(LOG_LEVEL_WARNING, "a late file was not removed", &error);
+    if (file->is_last)
+        local_remove_if_empty(file->folder);
+}
+
+static void free_late_file(void *context)
+{
+    AUTO_FREE struct late_file *file = context;
+
+    free(file->folder);
+    free(file->name);
+}
+
+void retention_discard_late_file(struct engine *engine, const char *id, const char *folder, const char *name)
+{
+    const struct live_trace *live = live_find(engine, id);
+    AUTO_TRACE struct trace *stored = NULL;
+    struct error error;
+
+    if (!live && store_trace_get(engine->store, id, &stored, &error) < 0 && error.code != ERROR_NOT_FOUND)
+        return;
+
+    const struct trace *trace = live ? live->trace : stored;
+    const struct file *recorded = trace && !trace->pruned_ms ? file_list_find(&trace->files, name) : NULL;
+
+    if (recorded && trace_owns_file(trace, recorded))
+        return;
+
+    struct late_file *file = NEW(struct late_file);
+
+    *file = (struct late_file){text_copy(folder), text_copy(name), !trace || trace_state_ended(trace->state)};
+    engine_work(engine, remove_late_file, free_late_file, file);
 }
 
 static bool is_too_old(const struct engine *engine, const struct trace *trace)
@@ -99,32 +189,44 @@ static bool is_too_old(const struct engine *engine, const struct trace *trace)
            (double)(now_ms - trace->finished_ms) > engine->config.keep_days * DAY_MS;
 }
 
-/* The only trace with files stays, however large: someone has just asked for it. */
-static bool needs_its_room(const struct engine *engine, const struct trace *trace, int64_t stored_bytes)
+static int64_t needed_bytes(const struct engine *engine, const struct store_totals *totals)
 {
-    const int64_t needed = stored_bytes + incoming_bytes(engine);
-
-    return engine->config.keep_bytes > 0 && needed > engine->config.keep_bytes &&
-           needed > files_total_bytes(trace->files);
+    return totals->stored_bytes + engine->arrived_bytes + engine->incoming_bytes;
 }
 
-static enum verdict find_next(const struct engine *engine, struct trace **out)
+static bool lacks_room(const struct engine *engine, const struct store_totals *totals)
 {
-    const size_t *live = engine->live_counts;
+    return engine->config.keep_bytes > 0 && needed_bytes(engine, totals) > engine->config.keep_bytes;
+}
+
+/* The newest trace with files stays, however large: someone has just asked for it. */
+static bool needs_its_room(const struct engine *engine, const struct trace *trace,
+                           const struct store_totals *totals)
+{
+    return lacks_room(engine, totals) &&
+           needed_bytes(engine, totals) - engine->pruning.stuck_bytes > trace_own_bytes(trace);
+}
+
+static enum goal find_next(const struct engine *engine, int64_t *position, struct trace **out)
+{
+    const struct pruning *pruning = &engine->pruning;
     struct store_totals totals;
     struct error ignored;
 
     if (store_totals(engine->store, &totals, &ignored) < 0)
         return KEEP;
 
-    const int64_t ended =
-        totals.traces - (int64_t)(live[TRACE_QUEUED] + live[TRACE_RUNNING] + live[TRACE_COLLECTING]);
+    const int64_t ended = totals.traces - (int64_t)engine->unfinished_rows - pruning->stuck_records;
 
-    if (engine->config.keep_traces > 0 && ended > engine->config.keep_traces)
-        return store_oldest_ended(engine->store, false, out, &ignored) > 0 ? PRUNE_RECORD : KEEP;
-    if (store_oldest_ended(engine->store, true, out, &ignored) <= 0)
+    if (engine->config.keep_traces > 0 && ended > engine->config.keep_traces) {
+        *position = pruning->records_position;
+        return store_oldest_ended(engine->store, false, position, out, &ignored) > 0 ? PRUNE_RECORD : KEEP;
+    }
+    *position = pruning->files_position;
+    if (!(engine->config.keep_days > 0 || lacks_room(engine, &totals)) ||
+        store_oldest_ended(engine->store, true, position, out, &ignored) <= 0)
         return KEEP;
-    return is_too_old(engine, *out) || needs_its_room(engine, *out, totals.stored_bytes) ? PRUNE_FILES : KEEP;
+    return is_too_old(engine, *out) || needs_its_room(engine, *out, &totals) ? PRUNE_FILES : KEEP;
 }
 
 /* Files go first, so that no crash leaves any that no record names. */
@@ -133,22 +235,39 @@ void retention_apply(struct engine *engine)
     const struct engine_config *config = &engine->config;
     struct error ignored;
 
-    if (engine->pruning || engine->winding_down ||
-        !(config->keep_days > 0 || config->keep_bytes || config->keep_traces))
+    if (engine->pruning.removal || engine->pruning.hung_removals >= MOST_HUNG_REMOVALS ||
+        engine->winding_down || !(config->keep_days > 0 || config->keep_bytes || config->keep_traces))
         return;
     for (int i = 0; i < RECORDS_AT_ONCE; i++) {
         AUTO_TRACE struct trace *trace = NULL;
-        const enum verdict verdict = find_next(engine, &trace);
+        int64_t position = 0;
+        const enum goal goal = find_next(engine, &position, &trace);
 
-        if (verdict == KEEP)
+        if (goal == KEEP)
             return;
-        if (trace->owns_files && !trace->pruned_ms && json_array_size(trace->files) > 0) {
-            start_removal(engine, trace->location, trace->files, trace, verdict);
-            trace = NULL;
+        if (goal == PRUNE_FILES || trace_own_bytes(trace) > 0) {
+            prune_files(engine, TAKE(trace), goal, position);
             return;
         }
         if (store_trace_delete(engine->store, trace->id, &ignored) < 0)
             return;
     }
-    start_removal(engine, NULL, NULL, NULL, PRUNE_RECORD);
+    prune_files(engine, NULL, KEEP, 0);
+}
+
+void retention_make_room(struct engine *engine)
+{
+    struct store_totals totals;
+    struct error ignored;
+
+    if (engine->config.keep_bytes > 0 && store_totals(engine->store, &totals, &ignored) == 0 &&
+        lacks_room(engine, &totals))
+        retention_apply(engine);
+}
+
+void retention_begin_round(struct engine *engine)
+{
+    if (!engine->pruning.removal)
+        engine->pruning = (struct pruning){.hung_removals = engine->pruning.hung_removals};
+    retention_apply(engine);
 }

@@ -1,80 +1,87 @@
-/* The engine's state, for the files of capture/. All of it belongs to the engine's thread. */
+/* The engine's state. Only the files of this folder may include this. */
 #pragma once
 
 #include <pthread.h>
-#include <stdatomic.h>
 #include <sys/queue.h>
 
-#include "capture/engine/engine.h"
-#include "capture/metrics.h"
-#include "capture/targets/address.h"
-#include "capture/targets/drivers/driver.h"
-#include "capture/targets/step_times.h"
+#include "capture/engine/live.h"
 #include "core/base/clock.h"
-#include "core/base/loop.h"
 #include "core/base/pool.h"
-#include "storage/database/store.h"
 
-/* What is being done for a trace. A trace can end in any phase, and the work still has to finish. */
+/* What is being done for a trace; lifecycle.c tells the whole story. */
 enum phase {
     PHASE_WAITING,   /* for its turn, then for "running" to be on disk */
     PHASE_PREPARING, /* a worker readies the location */
-    PHASE_DRIVING,   /* the driver talks to the job */
-    PHASE_VERIFYING, /* a worker reads the files */
-    PHASE_OVER,
+    PHASE_CAPTURING, /* the driver has it */
+    PHASE_LOCATING,  /* a worker finds the files */
+    PHASE_READING,   /* and has them read */
+    PHASE_OVER,      /* only its ending has yet to get to the disk */
 };
 
-/* A trace, for as long as the engine has anything to do for it. */
-struct capture {
+/* How far a trace's row has got. */
+enum row {
+    ROW_MISSING,
+    ROW_UNCOMMITTED,
+    ROW_ON_DISK,
+    ROW_FINAL, /* its ending is on disk, and was announced */
+};
+
+/* What the next commit has to write of a trace. */
+struct changes {
+    bool listed;                /* among the engine's */
+    bool whole;                 /* else only the following */
+    struct buffer hosts, files; /* arrays of pointers */
+};
+
+struct live_trace {
     struct trace *trace;
     struct engine *engine;
-    struct target *target;
+    struct schedule *schedule; /* NULL for a trace that needs no target */
     const struct driver *driver;
     enum phase phase;
-    struct session session;
-    int64_t due_ms, began_ms, stopped_ms; /* monotonic */
+    enum order order;
+    enum row row;
+    struct changes changes;
+    struct task *task; /* while a worker has something of it */
     struct timer deadline;
-    bool held_up;           /* it was due while the target was not ready */
-    bool job_started;       /* some host has begun to trace */
-    int64_t incoming_bytes; /* announced, and not yet on disk */
-    struct error first_error;
-    json_t *folders_before; /* where the job picks the folder */
+    int64_t due_ms, began_ms, stopped_ms; /* monotonic */
+    bool held_up;                         /* it was due while the target was not ready */
+    bool job_started;                     /* some host has begun to trace */
+    bool finished_early;                  /* a caller would not wait for the last hosts */
+    int64_t arrived_bytes, incoming_bytes;
+    struct earlier_folders earlier;
     json_t *digest;
-    bool durable;  /* some version of it is on disk */
-    bool changed;  /* it is in the engine's list of changes */
-    bool unsaved;  /* the database's row is out of date */
-    bool finished; /* its ending is on disk and was announced */
-    TAILQ_ENTRY(capture) in_engine, in_queue, in_changes;
+    TAILQ_ENTRY(live_trace) in_schedule, in_changes;
+    UT_hash_handle hh;
 };
 
-TAILQ_HEAD(captures, capture);
-TAILQ_HEAD(agents, agent);
+TAILQ_HEAD(live_list, live_trace);
 
-struct target {
-    char name[TEXT_NAME_SIZE];
+struct schedule {
+    const char *name;
     struct engine *engine;
     const struct driver *driver;
-    struct address *address; /* NULL for a target that agents made */
-    struct captures queue;   /* by due time */
-    struct capture *active;
-    size_t capture_count; /* of all that point here */
+    void *target;
+    bool job_writes;
+    struct live_list waiting; /* by due time */
+    struct live_trace *active;
+    size_t trace_count; /* of all that point here */
     int64_t draining_until_ms;
     struct timer wake;
-    int64_t last_seen_ms; /* wall time */
     struct error last_error;
+};
 
-    struct agents agents; /* by process index */
-    char *run;
-    int64_t expected_hosts;
-    int64_t expires_ms;         /* unless an agent is heard from */
-    int64_t gathering_until_ms; /* a trace waits until then for the rest of the hosts to connect */
-    int64_t remembered_ms;      /* when its name was last put on disk */
-    struct step_times steps;
-    TAILQ_ENTRY(target) link;
+/* Where one round of pruning stands. A round passes over the traces whose files it could not remove. */
+struct pruning {
+    struct removal *removal; /* the one under way, or NULL */
+    int64_t records_position, files_position;
+    int64_t stuck_records, stuck_bytes;
+    size_t hung_removals;
 };
 
 struct engine {
     struct engine_config config;
+    struct verifier verifier;
     struct loop *loop;
     struct pool *pool;
     struct store *store;
@@ -82,28 +89,86 @@ struct engine {
     bool has_thread, leaving, winding_down;
     int64_t booted_ms, booted_wall_ms;
 
-    TAILQ_HEAD(, target) targets;
-    size_t target_count;
-    struct captures captures, changes;
-    void *captures_by_id; /* a tsearch() tree */
-    size_t live_counts[TRACE_STATE_COUNT];
-    size_t works; /* work that was given to the pool and has not come back */
-    TAILQ_HEAD(, rule) rules;
-    bool rules_changed, pruning;
+    struct live_trace *live; /* by id */
+    struct live_list changed;
+    size_t unfinished_rows;                /* live traces whose ending is not on disk */
+    int64_t arrived_bytes, incoming_bytes; /* of those, which the database's totals leave out */
+    size_t work_count;                     /* given to the pool, and not yet back */
+    struct pruning pruning;
     struct {
         struct time_text stamp;
         int64_t uses;
     } last_session;
-    struct metrics metrics;
+    struct statistics statistics;
+    void (*on_release)(void *context, const struct trace *trace, int64_t held_ms);
+    void *on_release_context;
 
     struct calls after_commit;
     struct error commit_failure;
-    struct timer retry, housekeeping, agent_sweep, grace;
+    struct timer retry, housekeeping, grace;
 
     /* Read by other threads. */
     atomic_uint_fast64_t version;
     atomic_bool ready, down;
 };
 
-/* Runs work on another thread, then done on the engine's. */
-void engine_work(struct engine *engine, callback *work, callback *done, void *context);
+/* live.c: keeps live traces and their rows in step. */
+
+struct live_trace *live_adopt(struct engine *engine, struct schedule *schedule, struct trace *trace,
+                              enum row row);
+bool live_has_ended(const struct live_trace *live);
+void live_count_bytes(struct live_trace *live, int64_t arrived, int64_t incoming);
+void live_free(struct live_trace *live);
+
+/* Before and after each commit. */
+void live_save_all(struct engine *engine);
+void live_settle_all(struct engine *engine, bool committed);
+
+/* lifecycle.c: moves a trace along. */
+
+void lifecycle_begin(struct live_trace *live);
+void lifecycle_prepare(struct live_trace *live);
+void lifecycle_resume(struct live_trace *live, int64_t remaining_ms);
+void lifecycle_verify(struct live_trace *live);
+void lifecycle_stop(struct live_trace *live);
+void lifecycle_finish(struct live_trace *live);
+void lifecycle_cancel(struct live_trace *live);
+void lifecycle_fail(struct live_trace *live, const struct error *error);
+
+/* invariants.c */
+
+void live_check(const struct live_trace *live);
+
+/* schedule.c */
+
+void schedule_add(struct schedule *schedule, struct live_trace *live, int64_t due_ms);
+void schedule_stop_waiting(struct schedule *schedule, struct live_trace *live);
+
+/* Takes the trace out of those that wait, or off the profiler. */
+void schedule_release(struct schedule *schedule, struct live_trace *live);
+
+/* The trace that one due now would have to wait for: its id, "" while draining, or NULL if there is none. */
+const char *schedule_trace_in_the_way(const struct schedule *schedule);
+
+/* A guess at when the profiler is free. */
+int64_t schedule_free_in_ms(const struct schedule *schedule);
+
+/* placement.c */
+
+/* Gives a trace whose request names no session the first name that no record has. With reserve it is used up.
+ */
+int placement_name_session(struct engine *engine, struct trace *trace, bool reserve, struct error *error);
+
+/* retention.c */
+
+/* Prunes, oldest first, until the --keep flags are met. */
+void retention_apply(struct engine *engine);
+
+/* The same for --keep-bytes, which costs next to nothing while there is room. */
+void retention_make_room(struct engine *engine);
+
+/* Tries again what could not be removed. */
+void retention_begin_round(struct engine *engine);
+
+/* Removes the files of a trace that has ended, in the background. */
+void retention_discard(struct engine *engine, const struct trace *trace);

@@ -2,10 +2,7 @@
 
 #include <inttypes.h>
 
-#include "capture/engine/capture.h"
-#include "capture/engine/placement.h"
-#include "capture/targets/targets.h"
-#include "core/model/location.h"
+#include "capture/engine/state.h"
 #include "core/model/pathways.h"
 
 #define KEY_LIFETIME_MS DAY_MS
@@ -22,17 +19,60 @@ static void translate_for_pathways(const struct engine *engine, const json_t *re
         raw ? json_deep_copy(raw) : pathways_request(&options, engine->config.max_duration_ms);
 }
 
-static int draft(struct engine *engine, const struct target *target, const struct submission *submission,
+static int refuse_taken(struct engine *engine, const char *folder, bool exists, struct error *error)
+{
+    char holder[TRACE_ID_SIZE];
+    const int found = store_trace_at(engine->store, folder, holder, error);
+
+    if (found > 0)
+        return FAIL(error, ERROR_NAME_TAKEN,
+                    "session_id: %s belongs to trace %s; choose another name, or leave it out", folder,
+                    holder);
+    if (found == 0 && exists)
+        return FAIL(error, ERROR_NAME_TAKEN,
+                    "session_id: %s exists already; choose another name, or leave it out", folder);
+    return found;
+}
+
+/* Sets the trace's location, and log_dir and session_id among its options. With reserve, a folder that
+ * is in use is refused and a default name is used up. */
+static int place(struct engine *engine, const struct driver *driver, const struct submission *submission,
+                 bool reserve, struct trace *trace, struct error *error)
+{
+    const struct placement *placement = submission->placement;
+    const bool we_name_it = driver->carries & CARRIES_TRACING;
+    const char *session_id = we_name_it ? placement_session_id(submission->request) : NULL;
+
+    if (driver->pathways && !location_in_bucket(placement->log_dir))
+        return FAIL(
+            error, ERROR_INVALID_REQUEST,
+            "log_dir is %s, but Pathways writes only to Cloud Storage: set log_dir to gs://BUCKET/PATH, or "
+            "start pathprof with --log-dir gs://...",
+            placement->log_dir);
+    json_object_set_new(trace->options, "log_dir", json_text(placement->log_dir));
+    json_object_set_new(trace->options, "session_id", json_text(session_id));
+    trace->location = location_of_session(placement->log_dir, session_id);
+    if (session_id)
+        return reserve ? refuse_taken(engine, trace->location, placement->folder_exists, error) : 0;
+    if (we_name_it && !json_object_get(submission->request, "profile_request"))
+        return placement_name_session(engine, trace, reserve, error);
+    return 0;
+}
+
+static int draft(struct engine *engine, const struct schedule *schedule, const struct submission *submission,
                  bool reserve, struct trace **out, struct error *error)
 {
-    const struct driver *driver = target ? target->driver : &any_driver;
+    const struct driver *driver = schedule ? schedule->driver : &any_driver;
     const json_t *request = submission->request;
     const struct options options = options_view(request);
-    AUTO_TRACE struct trace *trace = trace_new(submission->source, target ? target->name : "");
+    AUTO_TRACE struct trace *trace = trace_new(submission->source, schedule ? schedule->name : "");
     int64_t start_ms;
 
-    if (request_check(&engine->config, request, error) < 0 ||
-        options_fit(request, driver->carries, driver->route, trace->warnings, error) < 0 ||
+    if (submission->placement->error.code) {
+        *error = submission->placement->error;
+        return -1;
+    }
+    if (options_fit(request, driver->carries, driver->route, trace->warnings, error) < 0 ||
         options_start_ms(&options, trace->created_ms, &start_ms, error) < 0)
         return -1;
     if (driver->cannot_stop && options.duration_ms == 0)
@@ -42,36 +82,33 @@ static int draft(struct engine *engine, const struct target *target, const struc
     trace->request = json_incref(submission->request);
     trace->labels = options.labels ? json_incref(options.labels) : json_object();
     trace->options = options_effective(request);
+    trace->pathways = driver->pathways;
+    trace->by_agents = driver->resume != NULL;
     TEXT_PRINT(trace->baseline, "%s", submission->baseline ? submission->baseline : "");
     if (json_get_integer(trace->options, "duration_ms") > engine->config.max_duration_ms)
         json_object_set_new(trace->options, "duration_ms", json_integer(engine->config.max_duration_ms));
     if (driver->pathways && !options.max_num_hosts && !options.profile_request)
         json_object_set_new(trace->options, "max_num_hosts", json_integer(1));
-    if (placement_choose(engine, driver, submission, reserve, trace, error) < 0)
+    if (place(engine, driver, submission, reserve, trace, error) < 0)
         return -1;
     if (reserve ? driver->carries & CARRIES_RAW_REQUEST : location_in_bucket(trace->location))
         translate_for_pathways(engine, request, trace);
-    if (target && !target->address)
-        json_object_set_new(trace->notes, "backend", json_string(driver->pathways ? "pathways" : "jax"));
     *out = TAKE(trace);
     return 0;
 }
 
-int traces_preview(struct engine *engine, const struct submission *submission, struct trace **out,
-                   struct error *error)
+int submit_preview(struct engine *engine, const struct schedule *schedule,
+                   const struct submission *submission, struct trace **out, struct error *error)
 {
-    const char *name = options_view(submission->request).target;
-    struct target *target = NULL;
-
-    if ((name || engine->target_count > 0) && target_choose(engine, name, &target, error) < 0)
-        return -1;
-    return draft(engine, target, submission, false, out, error);
+    return draft(engine, schedule, submission, false, out, error);
 }
 
-/* 1 if the key stands for this request already, 0 if it is new, or -1. */
-static int find_repeat(struct engine *engine, const struct submission *submission, struct receipt *receipt,
+int submit_find_repeat(struct engine *engine, const struct submission *submission, struct receipt *receipt,
                        struct error *error)
 {
+    if (!submission->idempotency_key)
+        return 0;
+
     AUTO_TRACE struct trace *first = NULL;
     const int found = store_trace_by_key(engine->store, submission->idempotency_key,
                                          clock_wall_ms() - KEY_LIFETIME_MS, &first, error);
@@ -87,29 +124,26 @@ static int find_repeat(struct engine *engine, const struct submission *submissio
     return 1;
 }
 
-static int check_room(const struct target *target, const struct trace *trace, struct receipt *receipt,
+static int check_room(const struct schedule *schedule, const struct trace *trace, struct receipt *receipt,
                       struct error *error)
 {
-    const struct engine *engine = target->engine;
+    const struct engine *engine = schedule->engine;
     const bool asks_to_wait = trace->scheduled_ms || json_get_boolean(trace->request, "queue");
-    const bool taken = target_is_taken(target);
+    const char *in_the_way = schedule_trace_in_the_way(schedule);
 
     if (engine->winding_down)
         return FAIL(error, ERROR_OVERLOADED, "pathprof is shutting down");
-    if (taken && !asks_to_wait) {
-        const struct capture *next = TAILQ_FIRST(&target->queue);
-        const char *active = target_active_trace(target);
-
-        if (!active && target_state(target) == TARGET_READY)
-            active = next->trace->id;
-        TEXT_PRINT(receipt->id, "%s", active ? active : "");
-        receipt->retry_after_ms = target_free_in_ms(target);
+    if (in_the_way && !asks_to_wait) {
+        TEXT_PRINT(receipt->id, "%s", in_the_way);
+        receipt->retry_after_ms = schedule_free_in_ms(schedule);
         return FAIL_HINT(error, ERROR_TARGET_BUSY, "Try again when it is free, or set queue to wait in line.",
-                         "target %s is %s%s", target->name,
-                         active ? "busy with trace " : "draining: its profiler is not yet free", receipt->id);
+                         "target %s is %s%s", schedule->name,
+                         *in_the_way ? "busy with trace " : "draining: its profiler is not yet free",
+                         in_the_way);
     }
-    if (asks_to_wait && (trace->scheduled_ms || taken || target_state(target) == TARGET_DISCONNECTED) &&
-        (int64_t)engine->live_counts[TRACE_QUEUED] >= engine->config.max_queued)
+    if (asks_to_wait &&
+        (trace->scheduled_ms || in_the_way || schedule_state(schedule) == TARGET_DISCONNECTED) &&
+        (int64_t)engine->statistics.live[TRACE_QUEUED] >= engine->config.max_queued)
         return FAIL(error, ERROR_QUEUE_FULL,
                     "%" PRId64
                     " traces are waiting already; wait for some, cancel some, or raise --max-queued",
@@ -117,47 +151,33 @@ static int check_room(const struct target *target, const struct trace *trace, st
     return 0;
 }
 
-int traces_submit(struct engine *engine, const struct submission *submission, struct receipt *receipt,
+int submit_import(struct engine *engine, const struct trace *trace, const char *key, struct receipt *receipt,
                   struct error *error)
 {
-    const int repeat = submission->idempotency_key ? find_repeat(engine, submission, receipt, error) : 0;
-    AUTO_TRACE struct trace *trace = NULL;
-    struct target *target = NULL;
+    if (engine->winding_down)
+        return FAIL(error, ERROR_OVERLOADED, "pathprof is shutting down");
+    if (store_trace_insert(engine->store, trace, key, error) < 0)
+        return -1;
+    TEXT_PRINT(receipt->id, "%s", trace->id);
+    live_adopt(engine, NULL, trace_copy(trace), ROW_UNCOMMITTED);
+    return 0;
+}
 
-    if (repeat != 0)
-        return repeat < 0 ? -1 : 0;
-    if (target_choose(engine, options_view(submission->request).target, &target, error) < 0 ||
-        draft(engine, target, submission, true, &trace, error) < 0 ||
-        check_room(target, trace, receipt, error) < 0 ||
+int submit_trace(struct schedule *schedule, const struct submission *submission, struct receipt *receipt,
+                 struct error *error)
+{
+    struct engine *engine = schedule->engine;
+    AUTO_TRACE struct trace *trace = NULL;
+
+    if (draft(engine, schedule, submission, true, &trace, error) < 0 ||
+        check_room(schedule, trace, receipt, error) < 0 ||
         store_trace_insert(engine->store, trace, submission->idempotency_key, error) < 0)
         return -1;
 
     const int64_t wait_ms = trace->scheduled_ms ? trace->scheduled_ms - trace->created_ms : 0;
 
     TEXT_PRINT(receipt->id, "%s", trace->id);
-    target_enqueue(target, capture_adopt(target, TAKE(trace)), clock_now_ms() + wait_ms);
+    schedule_add(schedule, live_adopt(engine, schedule, TAKE(trace), ROW_UNCOMMITTED),
+                 clock_now_ms() + wait_ms);
     return 0;
-}
-
-int traces_control(struct engine *engine, const char *id, enum trace_event event, struct error *error)
-{
-    struct capture *capture = capture_find(engine, id);
-
-    if (!capture || capture_has_ended(capture))
-        return 0;
-    if (capture->trace->source == SOURCE_JOB)
-        return FAIL(error, ERROR_WRONG_STATE, "the job started trace %s itself, and only the job can end it",
-                    id);
-    (event == ON_STOP ? capture_stop : capture_cancel)(capture);
-    return 0;
-}
-
-int traces_get(struct engine *engine, const char *id, struct trace **out, struct error *error)
-{
-    return store_trace_get(engine->store, id, out, error);
-}
-
-int traces_forget(struct engine *engine, const char *id, struct error *error)
-{
-    return store_trace_delete(engine->store, id, error);
 }

@@ -1,14 +1,14 @@
-/* What callers can do with traces. All but request_folder_exists() belong to the engine's thread, and
- * hold once engine_after_commit() says so. */
+/* How a request becomes a trace. That holds once engine_after_commit() says so. */
 #pragma once
 
-#include "capture/engine/engine.h"
+#include "capture/engine/placement.h"
+#include "capture/engine/schedule.h"
 
 struct submission {
     json_t *request; /* from options_clean(); the trace shares it, so it must not change */
+    const struct placement *placement;
     enum trace_source source;
     const char *idempotency_key; /* or NULL */
-    bool folder_exists;          /* as request_folder_exists() found */
     const char *baseline;        /* or NULL */
 };
 
@@ -18,23 +18,17 @@ struct receipt {
     int64_t retry_after_ms; /* after ERROR_TARGET_BUSY */
 };
 
-/* Whether the request names a folder that is there already. It blocks, on any thread. */
-bool request_folder_exists(const struct engine_config *config, const json_t *request);
+/* The trace that a request would give. Nothing is stored or started, and schedule may be NULL. */
+int submit_preview(struct engine *engine, const struct schedule *schedule,
+                   const struct submission *submission, struct trace **out, struct error *error);
 
-/* Checks a request's duration and locations, which needs no target. */
-int request_check(const struct engine_config *config, const json_t *request, struct error *error);
+/* 1 and the receipt if the key stands for this request already, or 0 if it is new. Ask this first. */
+int submit_find_repeat(struct engine *engine, const struct submission *submission, struct receipt *receipt,
+                       struct error *error);
 
-/* The trace that a request would give. Nothing is stored or started. */
-int traces_preview(struct engine *engine, const struct submission *submission, struct trace **out,
-                   struct error *error);
-
-int traces_submit(struct engine *engine, const struct submission *submission, struct receipt *receipt,
+/* Has the files of an imported trace read. The engine makes a copy of the trace, and key may be NULL. */
+int submit_import(struct engine *engine, const struct trace *trace, const char *key, struct receipt *receipt,
                   struct error *error);
 
-/* event is ON_STOP or ON_CANCEL. A trace that is not live is left alone. */
-int traces_control(struct engine *engine, const char *id, enum trace_event event, struct error *error);
-
-int traces_get(struct engine *engine, const char *id, struct trace **out, struct error *error);
-
-/* Removes the record of a trace that has ended. */
-int traces_forget(struct engine *engine, const char *id, struct error *error);
+int submit_trace(struct schedule *schedule, const struct submission *submission, struct receipt *receipt,
+                 struct error *error);

@@ -1,247 +1,343 @@
-#include "capture/results/verify.h"
-
-#include <pthread.h>
-#include <semaphore.h>
+/* Reads the files that were found, and judges each host by its own. A bad file fails only its host, and
+ * the trace fails when no good one is left. */
 #include <stdlib.h>
-#include <string.h>
 
+#include "capture/results/verification.h"
 #include "capture/results/xplanes.h"
 #include "core/model/location.h"
-#include "core/model/trace.h"
 
-enum {
-    READERS_AT_ONCE = 2
-}; /* each has tables of its own, so this bounds memory */
-
-struct check {
-    struct files *files;
-    const struct plan *plan;
-    const struct evidence *evidence;
-    struct outcome *outcome;
+/* Says which host wrote a file. */
+struct claim {
+    const struct file *file;
+    struct host *host;
+    UT_hash_handle hh;
 };
 
-static sem_t readers;
+struct judgement {
+    struct verification *verification;
+    struct trace *trace;
+    struct claim *claims, *by_file;
+    struct xplanes xplanes;
+    struct error unclaimed_failure; /* of the first bad file that no host is known to have written */
+};
 
-static void count_readers(void)
+static void judgement_clear(struct judgement *judgement)
 {
-    sem_init(&readers, 0, READERS_AT_ONCE);
+    HASH_CLEAR(hh, judgement->by_file);
+    free(judgement->claims);
+    xplanes_clear(&judgement->xplanes);
 }
 
-static int leave_unverified(const struct check *check, const char *reason)
+static size_t count_files(const struct file_list *files, const char *suffix)
 {
-    warning_add(check->outcome->warnings, "not_verified",
-                "the job reported success, but pathprof has not seen the files: %s", reason);
-    return 0;
-}
+    size_t count = 0;
 
-static int leave_unlocated(const struct check *check, const char *reason)
-{
-    warning_add(check->outcome->warnings, "location_unknown",
-                "the job picked the trace's folder; look for the newest one in %s", check->outcome->location);
-    return leave_unverified(check, reason);
-}
-
-/* Pathways' workers write server-*.xplane.pb. Should that change, all but the known others count. */
-static json_t *find_workers(const json_t *files, const char *own_file)
-{
-    json_auto_t *servers = json_array(), *others = json_array();
-    size_t index;
-    json_t *file;
-
-    json_array_foreach(files, index, file) {
-        const char *name = json_get_text(file, "name");
-
-        if (!text_ends(name, XPLANE_SUFFIX) || text_equal(name, own_file) || text_starts(name, "client") ||
-            text_starts(name, "resource") || text_starts(name, "rm-"))
-            continue;
-        json_array_append_new(text_starts(name, "server-") ? servers : others,
-                              json_stringn(name, strlen(name) - strlen(XPLANE_SUFFIX)));
-    }
-    return json_array_size(servers) > 0 ? TAKE(servers) : TAKE(others);
-}
-
-/* Counts the folders that are new and hold a worker's file. If there is one, it becomes the location. */
-static int find_new_folder(const struct check *check, struct error *error)
-{
-    AUTO_LISTING struct listing parent = {0};
-    AUTO_FREE char *found = NULL;
-    int count = 0;
-
-    if (files_list(check->files, check->plan->folder, &parent, error) < 0)
-        return -1;
-    FOREACH_FILE(entry, &parent.folders) {
-        const char *name = entry->name;
-
-        if (json_find(check->evidence->folders_before, "name", name) || !text_is_name(name))
-            continue;
-
-        AUTO_FREE char *folder = text_format("%s/%s", check->plan->folder, name);
-        AUTO_LISTING struct listing listing = {0};
-
-        if (files_list(check->files, folder, &listing, error) < 0)
-            return -1;
-
-        json_auto_t *files = file_list_to_json(&listing.files);
-        json_auto_t *workers = find_workers(files, check->evidence->own_file);
-
-        if (json_array_size(workers) > 0 && count++ == 0)
-            found = TAKE(folder);
-    }
-    if (count == 1) {
-        free(check->outcome->location);
-        check->outcome->location = TAKE(found);
+    FOREACH_FILE(file, files) {
+        count += text_ends(file->name, suffix) && !file->damaged;
     }
     return count;
 }
 
-static int refuse_no_files(const struct check *check, struct error *error)
+static int refuse_no_files(const struct trace *trace, const char *wanted, struct error *error)
 {
-    const bool in_bucket = location_in_bucket(check->plan->folder);
+    const char *hint =
+        location_in_bucket(trace->location)
+            ? "The job's service account, and on Pathways the workers', needs to create objects "
+              "in the bucket."
+        : trace->by_agents ? "The job's own log should say why it was not written."
+                           : "With ?write=job, the job and pathprof must see the same disk at this path.";
 
-    return FAIL_HINT(error, ERROR_NO_FILES,
-                     in_bucket ? "The job's service account, and on Pathways the workers', needs to create "
-                                 "objects in the bucket."
-                               : "With ?write=job, the job and pathprof must see the same disk at this path.",
-                     "the job reported success, but %s holds no .xplane.pb file%s", check->outcome->location,
-                     check->plan->pathways ? " from a worker" : "");
+    return FAIL_HINT(error, ERROR_NO_FILES, hint, "the job reported success, but %s holds no %s",
+                     trace->location, wanted);
 }
 
-static int make_digest(const struct check *check, const struct xplanes *xplanes, struct error *error)
+static const struct file *file_of(const struct trace *trace, const struct host *host)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    AUTO_FREE char *usual = host->file ? NULL : text_format("%s" XPLANE_SUFFIX, host->name);
+    AUTO_FREE char *delivered = host_file_name(host->name);
+    const struct file *file = file_list_find(&trace->files, host->file ? host->file : usual);
 
-    pthread_once(&once, count_readers);
-    while (sem_wait(&readers) < 0)
-        continue;
+    return file || !trace->owns_files ? file : file_list_find(&trace->files, delivered);
+}
 
-    AUTO_SURVEY struct survey *survey = NULL;
-    const int result = survey_read_all(&xplanes->files, &survey, error);
+static struct host *host_of(const struct judgement *judgement, const struct file *file)
+{
+    struct claim *claim;
 
-    sem_post(&readers);
-    return result < 0 ? -1 : digest_make(survey, check->plan->pathways, &check->outcome->digest, error);
+    HASH_FIND_PTR(judgement->by_file, &file, claim);
+    return claim ? claim->host : NULL;
+}
+
+static void claim_files(struct judgement *judgement)
+{
+    struct trace *trace = judgement->trace;
+    struct claim *claim = judgement->claims = memory_new(hosts_count(&trace->hosts), sizeof *claim);
+    struct error error;
+
+    FOREACH_HOST(host, &trace->hosts) {
+        const struct file *file = host->state == TRACE_SUCCEEDED ? file_of(trace, host) : NULL;
+        const struct host *other = host_of(judgement, file);
+
+        if (other) {
+            error_set(&error, ERROR_NO_FILES,
+                      "it and %s both wrote %s: hosts with one name overwrite each other", other->name,
+                      file->name);
+            error_hint(&error, "Give each process a host name of its own, or upgrade the job's agent.");
+            hosts_set_state(&trace->hosts, host, TRACE_FAILED, &error);
+        } else if (file) {
+            *claim = (struct claim){file, host};
+            HASH_ADD_PTR(judgement->by_file, file, claim);
+            claim++;
+        }
+    }
+}
+
+/* Not every route tells us what a host calls its file. While some file is nobody's, a host without one
+ * may be its writer, and then only the counts can be compared. */
+static void find_hosts_without_files(struct judgement *judgement)
+{
+    struct trace *trace = judgement->trace;
+    const size_t files = count_files(&trace->files, XPLANE_SUFFIX),
+                 hosts = trace->hosts.in_state[TRACE_SUCCEEDED];
+    struct error error;
+
+    if (files > HASH_COUNT(judgement->by_file)) {
+        if (files < hosts)
+            warning_add(
+                trace->warnings, "hosts_missing",
+                "%zu hosts reported success, but there are only %zu files; hosts with one name overwrite "
+                "each other",
+                hosts, files);
+        return;
+    }
+    FOREACH_HOST(host, &trace->hosts) {
+        if (host->state != TRACE_SUCCEEDED || file_of(trace, host))
+            continue;
+        refuse_no_files(trace, files ? XPLANE_SUFFIX " file of this host" : XPLANE_SUFFIX " file", &error);
+        hosts_set_state(&trace->hosts, host, TRACE_FAILED, &error);
+    }
+}
+
+static void reject_file(struct judgement *judgement, const char *name, struct error error)
+{
+    struct trace *trace = judgement->trace;
+    struct file *file = file_list_find(&trace->files, name);
+    struct host *host = host_of(judgement, file);
+
+    file->damaged = true;
+    if (error.code == ERROR_NOT_FOUND)
+        error.code = ERROR_NO_FILES;
+    if (host)
+        hosts_set_state(&trace->hosts, host, TRACE_FAILED, &error);
+    else if (!judgement->unclaimed_failure.code)
+        judgement->unclaimed_failure = error;
 }
 
 /* Failing to read a bucket says nothing about the trace in it; failing to read our own disk does. */
-static int handle_unreadable(const struct check *check, struct error *error)
+static bool skip_file(void *context, size_t index, const struct error *error)
 {
-    if (error->code == ERROR_NOT_FOUND)
-        error->code = ERROR_NO_FILES;
-    return error->code == ERROR_STORAGE && location_in_bucket(check->plan->folder)
-               ? leave_unverified(check, error->message)
-               : -1;
+    struct judgement *judgement = context;
+
+    if (error->code == ERROR_STORAGE && location_in_bucket(judgement->trace->location))
+        return false;
+    reject_file(judgement, judgement->xplanes.files.names[index], *error);
+    return true;
 }
 
-static int read_files(const struct check *check, struct error *error)
+/* Counts the files that only the job has seen. All that we can check is the size that it gave. */
+static size_t check_unseen_files(struct judgement *judgement)
 {
-    struct outcome *outcome = check->outcome;
-    AUTO_XPLANES struct xplanes xplanes = {0};
+    size_t count = 0;
+    struct error error;
 
-    xplanes_select(&xplanes, check->files, outcome->location, outcome->files);
-    if (check->plan->pathways)
-        outcome->workers = find_workers(outcome->files, check->evidence->own_file);
-    if ((outcome->workers ? json_array_size(outcome->workers) : xplanes.files.count) == 0)
-        return refuse_no_files(check, error);
-    if (make_digest(check, &xplanes, error) < 0)
-        return handle_unreadable(check, error);
-    digest_add_warnings(outcome->digest, outcome->warnings);
-    if (xplanes.files.count < check->evidence->hosts)
-        warning_add(outcome->warnings, "hosts_missing",
-                    "%zu hosts reported success, but there are only %zu files; hosts with one name overwrite "
-                    "each other",
-                    check->evidence->hosts, xplanes.files.count);
+    FOREACH_FILE(file, &judgement->trace->files) {
+        if (!text_ends(file->name, XPLANE_SUFFIX) ||
+            file_list_find(&judgement->verification->seen, file->name))
+            continue;
+        count += file->bytes > 0;
+        if (file->bytes == 0) {
+            error_set(&error, ERROR_EMPTY_TRACE, "%s has 0 bytes", file->name);
+            error_hint(&error, "A trace over 2 GB is written as 0 bytes: trace less.");
+            reject_file(judgement, file->name, error);
+        }
+    }
+    return count;
+}
+
+static int read_seen_files(struct judgement *judgement, struct survey **out, struct error *error)
+{
+    struct verification *verification = judgement->verification;
+    struct xplanes *xplanes = &judgement->xplanes;
+
+    xplanes_select(xplanes, verification->verifier->files, judgement->trace, &verification->seen);
+
+    const struct reading reading = {.files = &xplanes->files,
+                                    .sizes = xplanes->sizes,
+                                    .remote = location_in_bucket(judgement->trace->location),
+                                    .deadline_ms = verification->deadline_ms,
+                                    .cancelled = &verification->cancelled,
+                                    .skip = skip_file,
+                                    .context = judgement};
+
+    return reading_queue_read(verification->verifier->queue, &reading, out, error);
+}
+
+static int check_what_is_left(const struct judgement *judgement, struct error *error)
+{
+    struct trace *trace = judgement->trace;
+    const struct error *unclaimed = &judgement->unclaimed_failure;
+
+    if (trace->hosts.in_state[TRACE_SUCCEEDED] == 0) {
+        hosts_explain_failure(&trace->hosts, error);
+        return -1;
+    }
+    if (count_files(&trace->files, XPLANE_SUFFIX) == 0) {
+        *error = *unclaimed;
+        return -1;
+    }
+    if (unclaimed->code)
+        warning_add(trace->warnings, "hosts_missing",
+                    "the files that output.files marks as damaged are left out; the first was %s",
+                    unclaimed->message);
     return 0;
 }
 
-/* The files are out of our sight, so the job's own list of them has to do. */
-static int trust_the_job(const struct check *check, const char *reason, struct error *error)
+static int judge_files(struct verification *verification, struct error *error)
 {
-    const json_t *files = check->evidence->files;
-    size_t index, count = 0;
-    json_t *file;
+    struct trace *trace = verification->trace;
+    AUTO(judgement_clear) struct judgement judgement = {verification, trace};
+    AUTO_SURVEY struct survey *survey = NULL;
 
-    json_array_foreach(files, index, file) {
-        const char *name = json_get_text(file, "name");
+    claim_files(&judgement);
+    find_hosts_without_files(&judgement);
 
-        count += text_ends(name, XPLANE_SUFFIX);
-        if (text_ends(name, XPLANE_SUFFIX) && json_get_integer(file, "bytes") == 0)
-            return FAIL_HINT(error, ERROR_EMPTY_TRACE, "A trace over 2 GB is written as 0 bytes: trace less.",
-                             "%s has 0 bytes", name);
+    const size_t unseen = check_unseen_files(&judgement);
+
+    if (read_seen_files(&judgement, &survey, error) < 0) {
+        TEXT_PRINT(verification->unseen_because, "%s", error->message);
+        verification_warn_unseen(trace, error->message);
+        return 0;
     }
-    if (count == 0 && !location_in_bucket(check->plan->folder))
-        return FAIL(error, ERROR_NO_FILES, "the job found no .xplane.pb file in %s", check->plan->folder);
-    return leave_unverified(check, reason);
+    if (check_what_is_left(&judgement, error) < 0 ||
+        (survey && digest_make(survey, trace->pathways, &verification->digest, error) < 0 && !unseen))
+        return -1;
+    digest_add_warnings(verification->digest, trace->warnings);
+    trace->verified = !unseen;
+    if (unseen)
+        verification_warn_unseen(trace, verification->unseen_because[0] ? verification->unseen_because
+                                                                        : "they are on the job's own disk");
+    return 0;
 }
 
-static int find_what_the_job_wrote(const struct check *check, struct error *error)
+/* The head process speaks for a Pathways job, but the hosts that matter are the workers. */
+static int put_workers_in_place(struct trace *trace, struct error *error)
 {
-    struct outcome *outcome = check->outcome;
-    AUTO_LISTING struct listing listing = {0};
+    struct hosts workers = {0};
 
-    if (!check->plan->options.session_id) {
-        if (!check->evidence->folders_before)
-            return leave_unlocated(check, "the location could not be listed before the trace");
-
-        const int count = find_new_folder(check, error);
-
-        if (count == 0)
-            return refuse_no_files(check, error);
-        if (count != 1)
-            return leave_unlocated(check, count < 0 ? error->message : "several new folders appeared");
-    }
-    if (files_list(check->files, outcome->location, &listing, error) < 0)
-        return handle_unreadable(check, error);
-    if (!listing.files.first && json_array_size(outcome->files) > 0)
-        return trust_the_job(check, "they are on the job's own disk", error);
-    json_decref(outcome->files);
-    outcome->files = file_list_to_json(&listing.files);
-    return read_files(check, error);
+    pathways_find_workers(trace, &trace->files, &workers);
+    if (!workers.first)
+        return refuse_no_files(trace, XPLANE_SUFFIX " file from a worker", error);
+    hosts_clear(&trace->hosts);
+    trace->hosts = workers;
+    return 0;
 }
 
-static int examine(const struct check *check, struct error *error)
+/* An agent lists the files that it wrote to a local folder, but not those in a bucket. */
+static bool knows_no_files(const struct verification *verification)
 {
-    const struct plan *plan = check->plan;
-    const struct allow_list *allow_list = check->evidence->allow_list;
-    AUTO_FREE char *real = NULL;
+    const struct trace *trace = verification->trace;
 
-    if (!plan->job_writes)
-        return read_files(check, error);
-    if (!files_can_read(check->files, plan->folder))
-        return (plan->options.session_id ? leave_unverified : leave_unlocated)(check, "--gcs is off");
-    if (allow_list && allow_list_check(allow_list, plan->folder, &real, error) < 0)
-        return trust_the_job(check, "the job chose a location outside --allow-log-dir", error);
-    if (real) {
-        free(check->outcome->location);
-        check->outcome->location = TAKE(real);
-    }
-    return find_what_the_job_wrote(check, error);
+    return verification->unseen_because[0] && !trace->files.first &&
+           (location_in_bucket(trace->location) || !trace->by_agents);
 }
 
-void verify_trace(struct files *files, const struct plan *plan, const struct evidence *evidence,
-                  struct outcome *outcome)
+static int judge(struct verification *verification, struct error *error)
 {
-    const struct check check = {files, plan, evidence, outcome};
-    struct error error;
+    struct trace *trace = verification->trace;
 
-    outcome->location = text_copy(plan->folder);
-    outcome->files = json_deep_copy(evidence->files);
-    if (examine(&check, &error) < 0)
-        outcome->error = error;
-    if (files_total_bytes(outcome->files) > MEMORY_TRIM_BYTES)
+    if (knows_no_files(verification)) {
+        verification_warn_unseen(trace, verification->unseen_because);
+        return 0;
+    }
+    if (count_files(&trace->files, XPLANE_SUFFIX) == 0 && count_files(&trace->files, RIEGELI_SUFFIX) > 0) {
+        warning_add(trace->warnings, "unsupported_format",
+                    "the job wrote " RIEGELI_SUFFIX
+                    " files, which pathprof cannot read. Open them in XProf, or "
+                    "have the profiler write " XPLANE_SUFFIX);
+        verification_warn_unseen(trace, "their format is not supported");
+        return 0;
+    }
+    if (trace->pathways && !trace->verified && put_workers_in_place(trace, error) < 0)
+        return -1;
+    return judge_files(verification, error);
+}
+
+void verification_read(struct verification *verification)
+{
+    struct trace *trace = verification->trace;
+    struct hosts *hosts = &trace->hosts;
+    struct error error = verification->error;
+
+    if (error.code || judge(verification, &error) < 0) {
+        verification->error = error;
+        FOREACH_HOST(host, hosts) {
+            if (host->state == TRACE_SUCCEEDED)
+                hosts_set_state(hosts, host, TRACE_FAILED, &error);
+        }
+    } else if (hosts->in_state[TRACE_FAILED] > 0) {
+        warning_add(trace->warnings, "hosts_missing",
+                    "%zu of %zu hosts are missing from the trace; see hosts", hosts->in_state[TRACE_FAILED],
+                    hosts_count(hosts));
+    }
+    if (trace->files.bytes > MEMORY_TRIM_BYTES)
         memory_trim();
 }
 
-void evidence_clear(struct evidence *evidence)
+static void forget_not_verified(json_t *warnings)
 {
-    json_decref(evidence->files);
-    json_decref(evidence->folders_before);
-    free(evidence->own_file);
+    for (size_t i = json_array_size(warnings); i-- > 0;)
+        if (text_equal(json_get_text(json_array_get(warnings, i), "code"), "not_verified"))
+            json_array_remove(warnings, i);
 }
 
-void outcome_clear(struct outcome *outcome)
+int verification_repeat(struct verification *verification, struct error *error)
 {
-    json_decref(outcome->warnings);
-    json_decref(outcome->files);
-    json_decref(outcome->digest);
-    json_decref(outcome->workers);
-    free(outcome->location);
+    struct trace *trace = verification->trace;
+    const size_t hosts_before = trace->verified ? trace->hosts.in_state[TRACE_SUCCEEDED] : 0;
+
+    if (trace->pruned_ms)
+        return FAIL(error, ERROR_NOT_FOUND, "the files of trace %s were pruned; its summary is kept",
+                    trace->id);
+    if (trace->state == TRACE_CANCELLED || trace->hosts.in_state[TRACE_SUCCEEDED] == 0)
+        return FAIL(error, ERROR_NOT_FOUND, "no host of trace %s left a file that could be read", trace->id);
+    forget_not_verified(trace->warnings);
+    verification_locate(verification);
+    verification_read(verification);
+    *error = verification->error;
+    if (error->code)
+        return -1;
+    if (!verification->digest)
+        return FAIL(error, ERROR_NOT_FOUND, "the files of trace %s cannot be read: %s", trace->id,
+                    verification->unseen_because[0] ? verification->unseen_because : "see its warnings");
+    if (trace->hosts.in_state[TRACE_SUCCEEDED] < hosts_before)
+        return FAIL_HINT(error, ERROR_NO_FILES, "Its summary was left as it was.",
+                         "some files of trace %s have been removed or damaged since it was taken", trace->id);
+    return 0;
+}
+
+void verification_warn_unseen(struct trace *trace, const char *reason)
+{
+    if (trace->folder_unknown)
+        warning_add(trace->warnings, "location_unknown",
+                    "the job picked the trace's folder; look for the newest one in %s", trace->location);
+    warning_add(trace->warnings, "not_verified",
+                "the job reported success, but pathprof has not seen the files: %s", reason);
+}
+
+void verification_clear(struct verification *verification)
+{
+    trace_free(TAKE(verification->trace));
+    file_list_clear(&verification->earlier.names);
+    file_list_clear(&verification->seen);
+    json_decref(TAKE(verification->digest));
 }

@@ -1,43 +1,66 @@
-/* Targets, and the line of traces that wait for each. */
+/* Targets: the jobs that can be traced, named by --target or made by their agents. */
 #pragma once
 
-#include "capture/engine/state.h"
+#include "capture/engine/schedule.h"
+#include "capture/targets/address.h"
+#include "capture/targets/step_times.h"
 
-enum target_state {
-    TARGET_READY,
-    TARGET_BUSY,
-    TARGET_DRAINING,
-    TARGET_DISCONNECTED
+struct target {
+    char name[TEXT_NAME_SIZE];
+    struct targets *targets;
+    struct schedule *schedule;
+    int64_t last_seen_ms; /* wall time, or 0 */
+    struct step_times steps;
+
+    /* One of these two is set. */
+    struct address *address;
+    struct roster *roster;
+
+    struct capture *capture; /* with an address: the one under way, or NULL */
+    UT_hash_handle hh;
 };
 
-int targets_configure(struct engine *engine, struct error *error);
-void targets_free(struct engine *engine);
+/* Whoever acts on a job's step times. */
+struct step_watcher {
+    bool (*watches)(void *context, const struct target *target);
 
-struct target *target_new(struct engine *engine, const char *name, const struct driver *driver);
+    /* Gets the lengths of the latest steps, oldest first, and what was usual before them. */
+    void (*observe)(void *context, struct target *target, const json_t *steps_ms, double usual_ms);
+    void *context;
+};
+
+struct targets {
+    struct engine *engine;
+    struct target *first;
+    struct step_watcher watcher;
+    struct own_host *own_hosts; /* of the jobs' own traces, by alias */
+    int64_t complained_ms;      /* when the log last said that there is no room for another */
+};
+
+#define FOREACH_TARGET(item, targets) MAP_FOREACH(item, (targets)->first)
+
+/* Adds those of --target. */
+int targets_configure(struct targets *targets, struct engine *engine, struct error *error);
+
+/* Takes up the traces and the agents of the last process. */
+int targets_recover(struct targets *targets, struct error *error);
+
+/* After engine_halt(). */
+void targets_clear(struct targets *targets);
+
+struct target *targets_find(const struct targets *targets, const char *name);
+
+/* The target that a request means; name is NULL if it doesn't say. That is the only target, else `default`
+ * if it is connected, else the only one that is. A caller who can wait for `default` gets it even so. */
+int targets_choose(const struct targets *targets, const char *name, bool can_wait, struct target **out,
+                   struct error *error);
+
+/* Forgets a target that is disconnected. */
+int targets_forget(struct targets *targets, const char *name, struct error *error);
+
+json_t *targets_to_json(const struct targets *targets);
+
+/* For agents/. It may forget a target to make room, and fails if none can be. */
+int targets_add(struct targets *targets, const char *name, const struct driver *driver, struct target **out,
+                struct error *error);
 void target_free(struct target *target);
-struct target *target_find(const struct engine *engine, const char *name);
-
-/* The target that a request means; name is NULL if it doesn't say. */
-int target_choose(const struct engine *engine, const char *name, struct target **out, struct error *error);
-
-enum target_state target_state(const struct target *target);
-
-/* The id of the trace that keeps the target busy, ours or the job's, or NULL. */
-const char *target_active_trace(const struct target *target);
-
-/* Whether a trace that is due now would have to wait for another. */
-bool target_is_taken(const struct target *target);
-
-/* A guess at when it no longer is. */
-int64_t target_free_in_ms(const struct target *target);
-
-void target_enqueue(struct target *target, struct capture *capture, int64_t due_ms);
-void target_dequeue(struct target *target, struct capture *capture);
-
-/* Takes the capture out of the line, or off the target. */
-void target_forget(struct target *target, struct capture *capture);
-
-/* Has the line looked at before the next commit. Call it when the target may have become ready. */
-void target_wake(struct target *target);
-
-json_t *targets_to_json(const struct engine *engine);

@@ -1,8 +1,6 @@
 #include "capture/triggers/alerts.h"
 
-#include "capture/engine/capture.h"
-#include "capture/targets/targets.h"
-#include "capture/triggers/budget.h"
+#include "capture/engine/live.h"
 
 #define MEMORY_MS (30 * DAY_MS) /* from the last time that an alert was sent */
 
@@ -15,23 +13,29 @@ static enum skip because(enum skip skip, const char *message, struct error *why)
 static enum skip start_trace(struct target *target, const struct webhook *webhook, const struct alert *alert,
                              struct error *why)
 {
-    struct engine *engine = target->engine;
+    struct engine *engine = target->targets->engine;
     AUTO_FREE char *mark = text_format("alerted/%s", target->name);
     json_auto_t *labels = json_pack("{so}", "alertname", json_text(alert->name));
-    struct trigger trigger = {webhook->request, labels, SOURCE_ALERT, target, 0, webhook->cooldown_ms, true};
+    struct trigger trigger = {.request = webhook->request,
+                              .placement = &webhook->placement,
+                              .labels = labels,
+                              .source = SOURCE_ALERT,
+                              .target = target,
+                              .cooldown_ms = webhook->cooldown_ms,
+                              .compare = true};
     char id[TRACE_ID_SIZE];
 
-    if (store_mark_get(engine->store, mark, &trigger.last_fired_ms, why) < 0)
+    if (store_mark_get(engine_store(engine), mark, &trigger.last_fired_ms, why) < 0)
         return SKIP_REFUSED;
 
-    const enum skip skip = automatic_start(&trigger, id, why);
+    const enum skip skip = budget_spend(&trigger, id, why);
 
     if (skip == SKIP_NONE) {
-        json_auto_t *document = trace_to_json(capture_find(engine, id)->trace);
+        json_auto_t *document = trace_to_json(live_record(live_find(engine, id)));
 
         json_array_append_new(webhook->traces, json_deep_copy(document));
         json_object_set_new(webhook->served, target->name, json_true());
-        store_mark_put(engine->store, mark, clock_wall_ms(), MEMORY_MS, why);
+        store_mark_put(engine_store(engine), mark, clock_wall_ms(), MEMORY_MS, why);
     }
     return skip;
 }
@@ -40,7 +44,7 @@ static enum skip start_trace(struct target *target, const struct webhook *webhoo
 static enum skip handle_firing(struct target *target, const struct webhook *webhook,
                                const struct alert *alert, struct error *why)
 {
-    struct store *store = target->engine->store;
+    struct store *store = engine_store(target->targets->engine);
     AUTO_FREE char *mark = text_format("alert/%s/%s", target->name, alert->occurrence);
     int64_t value;
     const int seen = store_mark_get(store, mark, &value, why);
@@ -59,7 +63,7 @@ static enum skip handle_firing(struct target *target, const struct webhook *webh
     return skip;
 }
 
-int alerts_handle(struct engine *engine, const struct webhook *webhook, const struct alert *alert,
+int alerts_handle(struct budget *budget, const struct webhook *webhook, const struct alert *alert,
                   struct error *error)
 {
     const char *name = alert->target ? alert->target : options_view(webhook->request).target;
@@ -71,7 +75,7 @@ int alerts_handle(struct engine *engine, const struct webhook *webhook, const st
         skip = because(SKIP_TEST, "the test notification arrived, and took no trace", &why);
     else if (alert->resolved)
         skip = because(SKIP_RESOLVED, "the alert is resolved", &why);
-    else if (target_choose(engine, name, &target, &why) < 0)
+    else if (targets_choose(budget->targets, name, true, &target, &why) < 0)
         skip = SKIP_UNKNOWN_TARGET;
     else
         skip = handle_firing(target, webhook, alert, &why);
@@ -80,7 +84,7 @@ int alerts_handle(struct engine *engine, const struct webhook *webhook, const st
         return -1;
     }
     if (skip != SKIP_NONE) {
-        engine->metrics.skipped[skip]++;
+        budget->skipped[skip]++;
         json_array_append_new(webhook->skipped,
                               json_pack("{ss ss so so}", "reason", skip_name(skip), "message", why.message,
                                         "alertname", json_text(alert->name), "target",

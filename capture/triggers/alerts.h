@@ -1,7 +1,7 @@
-/* Turns the alerts of one webhook into traces. It belongs to the engine's thread. */
+/* Turns the alerts of one webhook into traces. */
 #pragma once
 
-#include "capture/engine/engine.h"
+#include "capture/triggers/budget.h"
 
 struct alert {
     const char *name;       /* alertname */
@@ -12,6 +12,7 @@ struct alert {
 
 struct webhook {
     const json_t *request;
+    struct placement placement;
     int64_t cooldown_ms;
     json_t *traces;  /* gains the document of each trace that is taken */
     json_t *skipped; /* gains {reason, message, alertname, target} for each other alert */
@@ -19,5 +20,5 @@ struct webhook {
 };
 
 /* Fails only if the database does, so that the sender tries again. */
-int alerts_handle(struct engine *engine, const struct webhook *webhook, const struct alert *alert,
+int alerts_handle(struct budget *budget, const struct webhook *webhook, const struct alert *alert,
                   struct error *error);

@@ -5,30 +5,32 @@
 #include <sys/param.h>
 
 #include "capture/engine/submit.h"
-#include "capture/targets/targets.h"
 
-static bool is_automatic(const struct capture *capture)
+const char *skip_name(enum skip skip)
 {
-    return capture && (capture->trace->source == SOURCE_ALERT || capture->trace->source == SOURCE_RULE);
+    static const char *const names[SKIP_COUNT] = {
+        [SKIP_NONE] = "",
+        [SKIP_RESOLVED] = "resolved",
+        [SKIP_TEST] = "test",
+        [SKIP_REPEAT] = "repeat",
+        [SKIP_COOLDOWN] = "cooldown",
+        [SKIP_AUTO_LIMIT] = "auto_limit",
+        [SKIP_TARGET_BUSY] = "target_busy",
+        [SKIP_UNKNOWN_TARGET] = "unknown_target",
+        [SKIP_TARGET_UNREACHABLE] = "target_unreachable",
+        [SKIP_REFUSED] = "refused",
+    };
+
+    return names[skip];
 }
 
-static bool has_automatic_trace(const struct target *target)
+static void charge(struct engine *engine, const char *target, const char *id, int64_t cost_ms,
+                   int64_t lifetime_ms)
 {
-    const struct capture *capture;
-
-    TAILQ_FOREACH(capture, &target->queue, in_queue) {
-        if (is_automatic(capture))
-            return true;
-    }
-    return is_automatic(target->active);
-}
-
-static void charge(const struct target *target, const char *id, int64_t cost_ms, int64_t lifetime_ms)
-{
-    AUTO_FREE char *mark = text_format("spent/%s/%s", target->name, id);
+    AUTO_FREE char *mark = text_format("spent/%s/%s", target, id);
     struct error ignored; /* the commit reports it */
 
-    store_mark_put(target->engine->store, mark, cost_ms, lifetime_ms, &ignored);
+    store_mark_put(engine_store(engine), mark, cost_ms, lifetime_ms, &ignored);
 }
 
 static int add_up_charges(const struct target *target, int64_t *total_ms, struct error *error)
@@ -38,7 +40,7 @@ static int add_up_charges(const struct target *target, int64_t *total_ms, struct
     const char *id;
     json_t *cost_ms;
 
-    if (store_marks(target->engine->store, group, &charges, error) < 0)
+    if (store_marks(engine_store(target->targets->engine), group, &charges, error) < 0)
         return -1;
     json_object_foreach(charges, id, cost_ms) {
         *total_ms += json_integer_value(cost_ms);
@@ -46,19 +48,22 @@ static int add_up_charges(const struct target *target, int64_t *total_ms, struct
     return 0;
 }
 
-/* Stopping and writing slow a job as tracing does, so they count. */
-void automatic_charge(const struct capture *capture)
+/* The estimate gives way to the real cost. Stopping and writing slow a job as tracing does, so they count. */
+static void charge_real_cost(void *engine, const struct trace *trace, int64_t held_ms)
 {
-    const struct trace *trace = capture->trace;
+    if (trace->source == SOURCE_ALERT || trace->source == SOURCE_RULE)
+        charge(engine, trace->target, trace->id, held_ms, HOUR_MS);
+}
 
-    if (is_automatic(capture))
-        charge(capture->target, trace->id, trace->started_ms ? trace->finished_ms - trace->started_ms : 0,
-               HOUR_MS);
+void budget_start(struct budget *budget, struct targets *targets)
+{
+    budget->targets = targets;
+    engine_on_release(targets->engine, charge_real_cost, targets->engine);
 }
 
 static int64_t estimate_cost_ms(const struct target *target, const struct options *options)
 {
-    const int64_t longest_ms = target->engine->config.max_duration_ms;
+    const int64_t longest_ms = engine_config(target->targets->engine)->max_duration_ms;
 
     if (options->steps)
         return (int64_t)fmin((double)(options->steps + 2) * step_times_current(&target->steps),
@@ -69,8 +74,7 @@ static int64_t estimate_cost_ms(const struct target *target, const struct option
 static enum skip check_limits(const struct trigger *trigger, int64_t cost_ms, struct error *why)
 {
     const struct target *target = trigger->target;
-    const struct engine *engine = target->engine;
-    const double allowed_ms = engine->config.max_auto_percent / 100 * HOUR_MS;
+    const double allowed_ms = engine_config(target->targets->engine)->max_auto_percent / 100 * HOUR_MS;
     const int64_t since_ms =
         llabs(clock_wall_ms() - trigger->last_fired_ms); /* the clock may have been set back */
     int64_t spent_ms = 0;
@@ -80,11 +84,12 @@ static enum skip check_limits(const struct trigger *trigger, int64_t cost_ms, st
                   (double)(trigger->cooldown_ms - since_ms) / SECOND_MS);
         return SKIP_COOLDOWN;
     }
-    if (target_state(target) == TARGET_DISCONNECTED) {
+    if (schedule_state(target->schedule) == TARGET_DISCONNECTED) {
         error_set(why, ERROR_NONE, "the agent of target %s is not connected", target->name);
         return SKIP_TARGET_UNREACHABLE;
     }
-    if (has_automatic_trace(target)) {
+    if (schedule_has_trace_from(target->schedule, SOURCE_ALERT) ||
+        schedule_has_trace_from(target->schedule, SOURCE_RULE)) {
         error_set(why, ERROR_NONE, "target %s has an automatic trace already", target->name);
         return SKIP_TARGET_BUSY;
     }
@@ -109,7 +114,7 @@ static char *find_baseline(const struct target *target)
     struct error ignored;
     int64_t cursor;
 
-    if (store_history(target->engine->store, &filter, &page, &cursor, &ignored) < 0)
+    if (store_history(engine_store(target->targets->engine), &filter, &page, &cursor, &ignored) < 0)
         return NULL;
 
     const json_t *newest = json_array_get(page, 0);
@@ -130,7 +135,7 @@ static json_t *make_request(const struct trigger *trigger)
     return request;
 }
 
-enum skip automatic_start(const struct trigger *trigger, char id[TRACE_ID_SIZE], struct error *why)
+enum skip budget_spend(const struct trigger *trigger, char id[TRACE_ID_SIZE], struct error *why)
 {
     const struct options options = options_view(trigger->request);
     const int64_t cost_ms = estimate_cost_ms(trigger->target, &options);
@@ -141,12 +146,12 @@ enum skip automatic_start(const struct trigger *trigger, char id[TRACE_ID_SIZE],
 
     json_auto_t *request = make_request(trigger);
     AUTO_FREE char *baseline = trigger->compare ? find_baseline(trigger->target) : NULL;
-    const struct submission submission = {request, trigger->source, .baseline = baseline};
+    const struct submission submission = {request, trigger->placement, trigger->source, .baseline = baseline};
     struct receipt receipt = {0};
 
-    if (traces_submit(trigger->target->engine, &submission, &receipt, why) < 0)
+    if (submit_trace(trigger->target->schedule, &submission, &receipt, why) < 0)
         return why->code == ERROR_TARGET_BUSY ? SKIP_TARGET_BUSY : SKIP_REFUSED;
-    charge(trigger->target, receipt.id, cost_ms, HOUR_MS + cost_ms);
+    charge(trigger->target->targets->engine, trigger->target->name, receipt.id, cost_ms, HOUR_MS + cost_ms);
     text_print(id, TRACE_ID_SIZE, "%s", receipt.id);
     return SKIP_NONE;
 }

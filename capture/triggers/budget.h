@@ -2,7 +2,9 @@
  * cannot flood a job. */
 #pragma once
 
-#include "capture/engine/state.h"
+#include "capture/engine/placement.h"
+#include "capture/targets/targets.h"
+#include "core/base/clock.h"
 
 #define DEFAULT_COOLDOWN_MS (5 * MINUTE_MS)
 
@@ -10,8 +12,31 @@
 #define TRIGGER_LABEL "trigger"
 #define TRIGGER_SCHEDULE "schedule"
 
+/* Why an automatic trace was not taken. */
+enum skip {
+    SKIP_NONE,
+    SKIP_RESOLVED,
+    SKIP_TEST,
+    SKIP_REPEAT,
+    SKIP_COOLDOWN,
+    SKIP_AUTO_LIMIT,
+    SKIP_TARGET_BUSY,
+    SKIP_UNKNOWN_TARGET,
+    SKIP_TARGET_UNREACHABLE,
+    SKIP_REFUSED,
+    SKIP_COUNT,
+};
+
+const char *skip_name(enum skip skip);
+
+struct budget {
+    struct targets *targets;
+    uint64_t skipped[SKIP_COUNT];
+};
+
 struct trigger {
     const json_t *request;
+    const struct placement *placement;
     const json_t *labels; /* added to the request's */
     enum trace_source source;
     struct target *target;
@@ -19,8 +44,7 @@ struct trigger {
     bool compare;                       /* link the trace to the target's last baseline */
 };
 
-/* Starts a trace and gives its id, or says why not, in why's message too. */
-enum skip automatic_start(const struct trigger *trigger, char id[TRACE_ID_SIZE], struct error *why);
+void budget_start(struct budget *budget, struct targets *targets);
 
-/* Replaces the estimate of what an automatic trace would cost its job by what it did. */
-void automatic_charge(const struct capture *capture);
+/* Starts a trace and gives its id, or says why not, in why's message too. */
+enum skip budget_spend(const struct trigger *trigger, char id[TRACE_ID_SIZE], struct error *why);

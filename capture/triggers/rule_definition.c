@@ -1,6 +1,5 @@
 #include "capture/triggers/rule_definition.h"
 
-#include "capture/engine/submit.h"
 #include "capture/triggers/budget.h"
 
 enum {
@@ -79,11 +78,20 @@ int rule_clean(const json_t *body, json_t **out, struct error *error)
 
 int rule_read(const struct engine_config *config, const json_t *body, json_t **out, struct error *error)
 {
+    json_auto_t *rule = NULL;
+    struct placement placement;
+
     if (!json_is_object(body))
         return FAIL(error, ERROR_INVALID_REQUEST, "a rule must be a JSON object");
-    if (rule_clean(body, out, error) < 0)
+    if (rule_clean(body, &rule, error) < 0)
         return -1;
-    return request_check(config, rule_view(*out).trace, error) < 0 ? FAIL_IN(error, "trace") : 0;
+    placement_find(config, rule_view(rule).trace, &placement);
+    if (placement.error.code) {
+        *error = placement.error;
+        return FAIL_IN(error, "trace");
+    }
+    *out = TAKE(rule);
+    return 0;
 }
 
 int rule_read_file(const struct engine_config *config, const char *path, json_t *definitions,

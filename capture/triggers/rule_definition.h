@@ -1,7 +1,7 @@
 /* What a rule says. It travels and is stored as clean JSON; the struct is a view of that. */
 #pragma once
 
-#include "capture/engine/engine.h"
+#include "capture/engine/config.h"
 
 struct rule_definition {
     const char *name;
@@ -17,7 +17,7 @@ struct rule_definition {
 int rule_clean(const json_t *body, json_t **out, struct error *error);
 struct rule_definition rule_view(const json_t *clean);
 
-/* rule_clean(), and a check of the rule's trace against the service's settings. */
+/* rule_clean(), and a check of the rule's trace against the service's settings. It can block. */
 int rule_read(const struct engine_config *config, const json_t *body, json_t **out, struct error *error);
 
 /* The file holds an array of rules, or {"rules": [...]}. They go into definitions, by name. */

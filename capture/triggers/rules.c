@@ -3,8 +3,6 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "capture/targets/targets.h"
-#include "capture/triggers/budget.h"
 #include "capture/triggers/rule_definition.h"
 
 enum {
@@ -16,19 +14,61 @@ enum {
 #define LEAST_SLOWDOWN_MS 1.0
 
 struct rule {
-    struct engine *engine;
+    struct rules *rules;
     json_t *record; /* {name, definition, origin, created_at, last_fired_at, last_trace}, as stored */
     struct rule_definition is;
     json_t *last_skip; /* since it last fired */
     struct timer timer;
-    int64_t slow_steps; /* in a row */
-    TAILQ_ENTRY(rule) link;
+    int64_t slow_steps;    /* in a row */
+    struct firing *firing; /* while a worker looks at its trace's location */
+    UT_hash_handle hh;
 };
+
+struct rules {
+    struct budget *budget;
+    struct engine *engine;
+    struct rule *first;
+    bool uncommitted;
+};
+
+struct firing {
+    struct rule *rule; /* NULL once the rule is gone */
+    const struct engine_config *config;
+    json_t *request;
+    struct placement placement;
+};
+
+static int read_stored(struct rules *rules, struct error *error);
+
+static void undo_unless_committed(void *context)
+{
+    struct rules *rules = context;
+    struct error ignored;
+
+    rules->uncommitted = false;
+    if (engine_commit_failure(rules->engine))
+        read_stored(rules, &ignored);
+}
+
+static void note_change(struct rules *rules)
+{
+    if (!rules->uncommitted)
+        engine_after_commit(rules->engine, undo_unless_committed, rules);
+    rules->uncommitted = true;
+}
 
 static int save(struct rule *rule, struct error *error)
 {
-    rule->engine->rules_changed = true;
-    return store_rule_put(rule->engine->store, rule->record, error);
+    note_change(rule->rules);
+    return store_rule_put(engine_store(rule->rules->engine), rule->record, error);
+}
+
+/* A rule is meant for one job, so it never moves on to another while its own is away. */
+static int choose_target(const struct rule *rule, struct target **out, struct error *why)
+{
+    const char *name = json_string_value(json_object_get(rule->is.trace, "target"));
+
+    return targets_choose(rule->rules->budget->targets, name, true, out, why);
 }
 
 static int64_t time_of(const struct rule *rule, const char *key)
@@ -41,28 +81,25 @@ static json_t *describe_skip(const char *reason, const char *message)
     return json_pack("{ss ss so}", "reason", reason, "message", message, "at", time_to_json(clock_wall_ms()));
 }
 
-static bool fire(struct rule *rule)
+static bool take_trace(struct rule *rule, const struct placement *placement)
 {
-    struct engine *engine = rule->engine;
     json_auto_t *labels = json_pack("{ss ss}", "rule", rule->is.name, TRIGGER_LABEL,
                                     rule->is.slow_step ? "slow_step" : TRIGGER_SCHEDULE);
-    struct trigger trigger = {rule->is.trace,
-                              labels,
-                              SOURCE_RULE,
-                              NULL,
-                              time_of(rule, "last_fired_at"),
-                              rule->is.cooldown_ms,
-                              rule->is.slow_step != NULL};
+    struct trigger trigger = {.request = rule->is.trace,
+                              .placement = placement,
+                              .labels = labels,
+                              .source = SOURCE_RULE,
+                              .last_fired_ms = time_of(rule, "last_fired_at"),
+                              .cooldown_ms = rule->is.cooldown_ms,
+                              .compare = rule->is.slow_step != NULL};
     char id[TRACE_ID_SIZE];
     struct error why;
-    const enum skip skip =
-        target_choose(engine, options_view(rule->is.trace).target, &trigger.target, &why) < 0
-            ? SKIP_UNKNOWN_TARGET
-            : automatic_start(&trigger, id, &why);
+    const enum skip skip = choose_target(rule, &trigger.target, &why) < 0 ? SKIP_UNKNOWN_TARGET
+                                                                          : budget_spend(&trigger, id, &why);
 
     json_decref(TAKE(rule->last_skip));
     if (skip != SKIP_NONE) {
-        engine->metrics.skipped[skip]++;
+        rule->rules->budget->skipped[skip]++;
         rule->last_skip = describe_skip(skip_name(skip), why.message);
         return false;
     }
@@ -72,56 +109,99 @@ static bool fire(struct rule *rule)
     return true;
 }
 
-static void on_schedule(void *context)
+static void fire(void *context);
+
+static void schedule_firing(struct rule *rule, int64_t in_ms)
+{
+    if (rule->is.every_ms)
+        loop_set_timer(engine_loop(rule->rules->engine), &rule->timer, clock_now_ms() + in_ms, fire, rule);
+}
+
+static void find_placement(void *context)
+{
+    struct firing *firing = context;
+
+    placement_find(firing->config, firing->request, &firing->placement);
+}
+
+static void finish_firing(void *context)
+{
+    AUTO_FREE struct firing *firing = context;
+    struct rule *rule = firing->rule;
+
+    json_decref(firing->request);
+    if (!rule)
+        return;
+
+    const bool taken = take_trace(rule, &firing->placement);
+
+    rule->firing = NULL;
+    rule->slow_steps = taken ? 0 : rule->slow_steps;
+    schedule_firing(rule, taken ? rule->is.every_ms : MIN(rule->is.every_ms, RETRY_MS));
+}
+
+static void fire(void *context)
 {
     struct rule *rule = context;
-    const int64_t wait_ms = fire(rule) ? rule->is.every_ms : MIN(rule->is.every_ms, RETRY_MS);
+    struct engine *engine = rule->rules->engine;
 
-    loop_set_timer(rule->engine->loop, &rule->timer, clock_now_ms() + wait_ms, on_schedule, rule);
+    if (rule->firing)
+        return;
+    rule->firing = NEW(struct firing);
+    *rule->firing = (struct firing){rule, engine_config(engine), json_deep_copy(rule->is.trace)};
+    if (placement_blocks(rule->is.trace)) {
+        engine_work(engine, find_placement, finish_firing, rule->firing);
+    } else {
+        find_placement(rule->firing);
+        finish_firing(rule->firing);
+    }
 }
 
 /* Takes the record. */
-static struct rule *rule_new(struct engine *engine, json_t *record)
+static struct rule *rule_new(struct rules *rules, json_t *record)
 {
     struct rule *rule = NEW(struct rule);
 
-    *rule = (struct rule){engine, record, rule_view(json_object_get(record, "definition"))};
-    TAILQ_INSERT_TAIL(&engine->rules, rule, link);
-    if (rule->is.every_ms) {
-        const int64_t since_ms =
-            clock_wall_ms() - MAX(time_of(rule, "last_fired_at"), time_of(rule, "created_at"));
+    *rule = (struct rule){rules, record, rule_view(json_object_get(record, "definition"))};
 
-        loop_set_timer(engine->loop, &rule->timer, clock_now_ms() + rule->is.every_ms - MAX(since_ms, 0),
-                       on_schedule, rule);
-    }
+    const char *name = json_get_text(record, "name");
+    const int64_t since_ms =
+        clock_wall_ms() - MAX(time_of(rule, "last_fired_at"), time_of(rule, "created_at"));
+
+    HASH_ADD_KEYPTR(hh, rules->first, name, strlen(name), rule);
+    schedule_firing(rule, rule->is.every_ms - MAX(since_ms, 0));
     return rule;
 }
 
 static void rule_free(struct rule *rule)
 {
-    loop_clear_timer(rule->engine->loop, &rule->timer);
-    TAILQ_REMOVE(&rule->engine->rules, rule, link);
+    if (rule->firing)
+        rule->firing->rule = NULL;
+    loop_clear_timer(engine_loop(rule->rules->engine), &rule->timer);
+    HASH_DEL(rule->rules->first, rule);
     json_decref(rule->record);
     json_decref(rule->last_skip);
     free(rule);
 }
 
-void rules_free(struct engine *engine)
+static void forget_all(struct rules *rules)
 {
-    while (!TAILQ_EMPTY(&engine->rules))
-        rule_free(TAILQ_FIRST(&engine->rules));
+    while (rules->first)
+        rule_free(rules->first);
 }
 
-static struct rule *find(const struct engine *engine, const char *name, size_t *passed)
+void rules_free(struct rules *rules)
+{
+    if (rules)
+        forget_all(rules);
+    free(rules);
+}
+
+static struct rule *find(const struct rules *rules, const char *name)
 {
     struct rule *rule;
 
-    *passed = 0;
-    TAILQ_FOREACH(rule, &engine->rules, link) {
-        if (text_equal(rule->is.name, name))
-            break;
-        ++*passed;
-    }
+    HASH_FIND_STR(rules->first, name, rule);
     return rule;
 }
 
@@ -136,8 +216,7 @@ static json_t *why_not_fired(const struct rule *rule)
     struct target *target = NULL;
     struct error why;
 
-    if (rule->is.slow_step &&
-        target_choose(rule->engine, options_view(rule->is.trace).target, &target, &why) < 0)
+    if (rule->is.slow_step && choose_target(rule, &target, &why) < 0)
         return describe_skip(skip_name(SKIP_UNKNOWN_TARGET), why.message);
     if (target && step_times_usual(&target->steps) == 0)
         return describe_skip(
@@ -157,12 +236,11 @@ static json_t *rule_to_json(const struct rule *rule)
     return json;
 }
 
-json_t *rules_to_json(const struct engine *engine)
+json_t *rules_to_json(const struct rules *rules)
 {
     json_t *list = json_array();
-    const struct rule *rule;
 
-    TAILQ_FOREACH(rule, &engine->rules, link) {
+    MAP_FOREACH(rule, rules->first) {
         json_array_append_new(list, rule_to_json(rule));
     }
     return list;
@@ -175,118 +253,85 @@ static json_t *new_record(json_t *definition, const char *origin)
                      "last_fired_at", "last_trace");
 }
 
-int rules_add(struct engine *engine, const json_t *body, json_t **out, struct error *error)
+int rules_add(struct rules *rules, json_t *definition, json_t **out, struct error *error)
 {
-    json_auto_t *definition = NULL;
-    size_t others;
-
-    if (rule_read(&engine->config, body, &definition, error) < 0)
-        return -1;
-
-    struct rule *rule = find(engine, json_get_text(definition, "name"), &others);
+    struct rule *rule = find(rules, json_get_text(definition, "name"));
     const bool is_new = !rule;
 
     if (rule && !json_equal(definition, json_object_get(rule->record, "definition")))
         return FAIL(error, ERROR_NAME_TAKEN, "there is another rule named %s; delete it first",
                     rule->is.name);
-    if (is_new && others >= MOST_RULES)
+    if (is_new && HASH_COUNT(rules->first) >= MOST_RULES)
         return FAIL(error, ERROR_INVALID_REQUEST, "there are %d rules already, which is the most; delete one",
                     MOST_RULES);
-    if (is_new && save(rule = rule_new(engine, new_record(definition, "api")), error) < 0)
+    if (is_new && save(rule = rule_new(rules, new_record(definition, "api")), error) < 0)
         return -1;
     *out = rule_to_json(rule);
     return is_new;
 }
 
-int rules_remove(struct engine *engine, const char *name, struct error *error)
+int rules_remove(struct rules *rules, const char *name, struct error *error)
 {
-    size_t passed;
-    struct rule *rule = find(engine, name, &passed);
+    struct rule *rule = find(rules, name);
 
     if (!rule)
         return FAIL(error, ERROR_NOT_FOUND, "there is no rule \"%.80s\"; GET /rules lists them", name);
     if (is_from_file(rule))
         return FAIL(error, ERROR_WRONG_STATE,
                     "rule %s comes from --rules; take it out of that file and restart", name);
-    engine->rules_changed = true;
+    note_change(rules);
     rule_free(rule);
-    return store_rule_delete(engine->store, name, error);
+    return store_rule_delete(engine_store(rules->engine), name, error);
 }
 
-static int read_stored(struct engine *engine, struct error *error)
+static int read_stored(struct rules *rules, struct error *error)
 {
     json_auto_t *records = NULL;
     size_t index;
     json_t *record;
 
-    if (store_rules(engine->store, &records, error) < 0)
+    if (store_rules(engine_store(rules->engine), &records, error) < 0)
         return -1;
-    rules_free(engine);
+    forget_all(rules);
     json_array_foreach(records, index, record) {
-        rule_new(engine, json_incref(record));
+        rule_new(rules, json_incref(record));
     }
     return 0;
-}
-
-void rules_settle(struct engine *engine, bool committed)
-{
-    struct error ignored;
-
-    if (engine->rules_changed && !committed)
-        read_stored(engine, &ignored);
-    engine->rules_changed = false;
 }
 
 /* A rule that stays in the file keeps its history, and so its cooldown. */
-static int store_file_rules(struct engine *engine, json_t *definitions, struct error *error)
+static int store_file_rules(struct rules *rules, json_t *definitions, struct error *error)
 {
-    const struct rule *rule;
     const char *name;
     json_t *definition;
-    size_t passed;
 
-    TAILQ_FOREACH(rule, &engine->rules, link) {
-        if (is_from_file(rule) && store_rule_delete(engine->store, rule->is.name, error) < 0)
+    MAP_FOREACH(rule, rules->first) {
+        if (is_from_file(rule) && store_rule_delete(engine_store(rules->engine), rule->is.name, error) < 0)
             return -1;
     }
     json_object_foreach(definitions, name, definition) {
-        json_auto_t *record =
-            (rule = find(engine, name, &passed)) ? json_copy(rule->record) : new_record(definition, "");
+        const struct rule *rule = find(rules, name);
+        json_auto_t *record = rule ? json_copy(rule->record) : new_record(definition, "");
 
         json_object_set(record, "definition", definition);
         json_object_set_new(record, "origin", json_string("file"));
-        if (store_rule_put(engine->store, record, error) < 0)
+        if (store_rule_put(engine_store(rules->engine), record, error) < 0)
             return -1;
     }
     return 0;
-}
-
-int rules_load(struct engine *engine, struct error *error)
-{
-    const char *path = engine->config.rules_file;
-    json_auto_t *definitions = json_object();
-
-    if (path && rule_read_file(&engine->config, path, definitions, error) < 0)
-        return FAIL_IN(error, "--rules %s", path);
-    if (read_stored(engine, error) < 0 || store_file_rules(engine, definitions, error) < 0)
-        return -1;
-    return read_stored(engine, error);
 }
 
 static bool watches(const struct rule *rule, const struct target *target)
 {
-    const char *name = json_get_text(rule->is.trace, "target");
+    struct target *chosen;
+    struct error ignored;
 
-    return rule->is.slow_step &&
-           (*name ? text_equal(name, target->name)
-                  : target->engine->target_count == 1 || text_equal(target->name, "default"));
+    return rule->is.slow_step && choose_target(rule, &chosen, &ignored) == 0 && chosen == target;
 }
 
-bool rules_watch_steps(const struct target *target)
+static bool any_watches(void *context, const struct target *target)
 {
-    const struct rule *rule;
-
-    TAILQ_FOREACH(rule, &target->engine->rules, link) {
+    MAP_FOREACH(rule, ((struct rules *)context)->first) {
         if (watches(rule, target))
             return true;
     }
@@ -308,19 +353,37 @@ static bool sees_slowdown(struct rule *rule, const json_t *steps_ms, double usua
     return seen;
 }
 
-void rules_observe_steps(struct target *target, const json_t *steps_ms)
+static void observe_steps(void *context, struct target *target, const json_t *steps_ms, double usual_ms)
 {
-    const double usual_ms = step_times_usual(&target->steps);
-    struct rule *rule;
-    size_t index;
-    json_t *step;
+    MAP_FOREACH(rule, ((struct rules *)context)->first) {
+        if (watches(rule, target) && sees_slowdown(rule, steps_ms, usual_ms))
+            fire(rule);
+    }
+}
 
-    json_array_foreach(steps_ms, index, step) {
-        if (json_number_value(step) > 0 && json_number_value(step) < (double)DAY_MS)
-            step_times_add(&target->steps, json_number_value(step));
+static int load(struct rules *rules, struct error *error)
+{
+    const struct engine_config *config = engine_config(rules->engine);
+    json_auto_t *definitions = json_object();
+
+    if (config->rules_file && rule_read_file(config, config->rules_file, definitions, error) < 0)
+        return FAIL_IN(error, "--rules %s", config->rules_file);
+    if (read_stored(rules, error) < 0 || store_file_rules(rules, definitions, error) < 0 ||
+        store_commit(engine_store(rules->engine), error) < 0)
+        return -1;
+    return read_stored(rules, error);
+}
+
+int rules_new(struct budget *budget, struct rules **out, struct error *error)
+{
+    struct rules *rules = NEW(struct rules);
+
+    *rules = (struct rules){budget, budget->targets->engine};
+    if (load(rules, error) < 0) {
+        rules_free(rules);
+        return -1;
     }
-    TAILQ_FOREACH(rule, &target->engine->rules, link) {
-        if (watches(rule, target) && sees_slowdown(rule, steps_ms, usual_ms) && fire(rule))
-            rule->slow_steps = 0;
-    }
+    budget->targets->watcher = (struct step_watcher){any_watches, observe_steps, rules};
+    *out = rules;
+    return 0;
 }

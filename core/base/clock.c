@@ -6,10 +6,19 @@
 #include <string.h>
 #include <time.h>
 
+static _Atomic int64_t injected_ms;
+
+void clock_inject(int64_t now_ms)
+{
+    injected_ms = now_ms;
+}
+
 static int64_t read_us(clockid_t clock)
 {
     struct timespec now;
 
+    if (injected_ms)
+        return injected_ms * 1000;
     clock_gettime(clock, &now);
     return now.tv_sec * INT64_C(1000000) + now.tv_nsec / 1000;
 }

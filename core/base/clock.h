@@ -14,6 +14,9 @@ int64_t clock_now_us(void);
 int64_t clock_wall_ms(void);
 void clock_sleep_ms(int64_t duration_ms);
 
+/* For tests: both clocks stand still at this time, until the next call. */
+void clock_inject(int64_t now_ms);
+
 struct time_text {
     char text[32];
 };

@@ -60,6 +60,14 @@ bool text_equal(const char *a, const char *b)
     return a && b && strcmp(a, b) == 0;
 }
 
+int text_index(const char *text, const char *const *names, int count)
+{
+    for (int i = 0; i < count; i++)
+        if (text_equal(names[i], text))
+            return i;
+    return 0;
+}
+
 bool text_starts(const char *text, const char *prefix)
 {
     return text && strncmp(text, prefix, strlen(prefix)) == 0;

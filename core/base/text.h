@@ -29,6 +29,9 @@ bool text_equal(const char *a, const char *b);
 bool text_starts(const char *text, const char *prefix);
 bool text_ends(const char *text, const char *suffix);
 
+/* The place of a text among names, or 0 if it is none of them. */
+int text_index(const char *text, const char *const *names, int count);
+
 /* Equal apart from letter case, '_' and '-': duration_ms is durationMs. */
 bool text_same_name(const char *a, const char *b);
 

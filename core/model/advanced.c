@@ -20,7 +20,7 @@ static const struct known_key {
     {"gpu_pm_sample_interval_us", JSON_INTEGER},
     {"override_hostname", JSON_STRING},
     {"pathways_max_num_hosts", JSON_INTEGER},
-    {"pathways_profile_request", JSON_STRING},
+    {ADVANCED_RAW_REQUEST, JSON_STRING},
     {"tpu_num_chips_to_profile_per_task", JSON_INTEGER},
     {"tpu_num_sparse_core_tiles_to_trace", JSON_INTEGER},
     {"tpu_num_sparse_cores_to_trace", JSON_INTEGER},
@@ -28,6 +28,15 @@ static const struct known_key {
     {"tpu_power_trace_level", JSON_INTEGER},
     {"tpu_trace_mode", JSON_STRING},
 };
+
+/* A dashboard puts every variable in quotes. */
+static bool is_quoted_integer(const char *key, const json_t *value, int64_t *out)
+{
+    for (size_t i = 0; i < COUNT(known_keys); i++)
+        if (known_keys[i].type == JSON_INTEGER && text_equal(known_keys[i].name, key))
+            return json_is_string(value) && text_to_integer(json_string_value(value), out);
+    return false;
+}
 
 static int clean_value(json_t *configuration, const char *key, json_t *value, struct error *error)
 {
@@ -38,7 +47,7 @@ static int clean_value(json_t *configuration, const char *key, json_t *value, st
         return FAIL(error, ERROR_INVALID_REQUEST, "advanced_configuration: a key is empty; give it a name");
     if (json_is_null(value))
         return json_object_del(configuration, key);
-    if (json_is_real(value) && text_to_integer(text, &whole))
+    if ((json_is_real(value) && text_to_integer(text, &whole)) || is_quoted_integer(key, value, &whole))
         return json_object_set_new(configuration, key, json_integer(whole));
     if (json_is_boolean(value) || json_is_integer(value) || json_is_string(value))
         return 0;

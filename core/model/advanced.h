@@ -4,6 +4,10 @@
 
 #include "core/base/json.h"
 
+/* Later releases of JAX take a raw Pathways request, as JSON text, under this key. It can name a location,
+ * so whatever guards locations must guard it too. */
+#define ADVANCED_RAW_REQUEST "pathways_profile_request"
+
 /* Leaves only booleans, integers and strings, or fails. */
 int advanced_clean(json_t *configuration, struct error *error);
 

@@ -76,3 +76,10 @@ char *location_of_session(const char *log_dir, const char *session_id)
     return text_format("%s/plugins/profile%s%s", text_equal(log_dir, "/") ? "" : log_dir,
                        session_id ? "/" : "", session_id ? session_id : "");
 }
+
+char *location_beside(const char *location, const char *name)
+{
+    const char *slash = strrchr(location, '/');
+
+    return text_format("%.*s/%s", slash ? (int)(slash - location) : 0, location, name);
+}

@@ -7,6 +7,7 @@
 
 #define LOCATION_BYTES 1024
 #define BUCKET_SCHEME "gs://"
+#define XPLANE_SUFFIX ".xplane.pb"
 
 bool location_in_bucket(const char *location);
 
@@ -18,3 +19,6 @@ bool location_within(const char *location, const char *prefix);
 
 /* LOG_DIR/plugins/profile/SESSION, where XProf looks; without a session, its parent. */
 char *location_of_session(const char *log_dir, const char *session_id);
+
+/* The folder of that name beside a location. */
+char *location_beside(const char *location, const char *name);

@@ -58,7 +58,7 @@ struct options options_view(const json_t *clean)
     return options;
 }
 
-int labels_check(const json_t *labels, struct error *error)
+int labels_clean(json_t *labels, struct error *error)
 {
     const char *key;
     json_t *value;
@@ -66,13 +66,17 @@ int labels_check(const json_t *labels, struct error *error)
     if (json_object_size(labels) > MOST_LABELS)
         return FAIL(error, ERROR_INVALID_REQUEST, "labels has %zu entries; the most is %d",
                     json_object_size(labels), MOST_LABELS);
-    json_object_foreach((json_t *)labels, key, value) {
+    json_object_foreach(labels, key, value) {
+        AUTO_FREE char *text = json_is_number(value) || json_is_boolean(value) ? json_print(value) : NULL;
+
+        if (text)
+            json_object_set_new(labels, key, value = json_string(text));
         if (!*key || strlen(key) > LABEL_KEY_BYTES)
             return FAIL(error, ERROR_INVALID_REQUEST, "labels: the key \"%.80s\" must be 1 to %d bytes", key,
                         LABEL_KEY_BYTES);
         if (!json_is_string(value) || json_string_length(value) > LABEL_VALUE_BYTES)
             return FAIL(error, ERROR_INVALID_REQUEST,
-                        "labels: \"%s\" must be a string, in quotes, of at most %d bytes", key,
+                        "labels: \"%s\" must be a string of at most %d bytes, a number or a boolean", key,
                         LABEL_VALUE_BYTES);
     }
     return 0;
@@ -112,7 +116,7 @@ int options_clean(const json_t *body, json_t **request, struct error *error)
     struct options options;
 
     if (fields_read(option_fields, body, REFUSE_UNKNOWN, &clean, &options, error) < 0 ||
-        check_combination(clean, &options, error) < 0 || labels_check(options.labels, error) < 0 ||
+        check_combination(clean, &options, error) < 0 || labels_clean(options.labels, error) < 0 ||
         advanced_clean(options.advanced_configuration, error) < 0 ||
         (options.log_dir && clean_log_dir(clean, options.log_dir, error) < 0))
         return -1;

@@ -46,4 +46,5 @@ int options_fit(const json_t *request, unsigned carries, const char *route, json
 /* The wall time at which to start, which is now_ms unless the request asks for a later one. */
 int options_start_ms(const struct options *options, int64_t now_ms, int64_t *out, struct error *error);
 
-int labels_check(const json_t *labels, struct error *error);
+/* Checks labels, which may be NULL, and turns a number or a boolean among their values into its text. */
+int labels_clean(json_t *labels, struct error *error);

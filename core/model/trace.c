@@ -6,24 +6,11 @@
 #include <sys/random.h>
 
 #include "core/base/clock.h"
+#include "core/model/location.h"
 
 #define ID_DIGITS "0123456789ABCDEFGHJKMNPQRSTVWXYZ"
 
-/* An omitted cell refuses the event, so ended states need no row. */
-static const enum trace_state next_state[TRACE_STATE_COUNT][TRACE_EVENT_COUNT] = {
-    [TRACE_QUEUED] = {[ON_START] = TRACE_RUNNING,
-                      [ON_STOP] = TRACE_CANCELLED,
-                      [ON_CANCEL] = TRACE_CANCELLED,
-                      [ON_ERROR] = TRACE_FAILED},
-    [TRACE_RUNNING] =
-        {[ON_STOP] = TRACE_COLLECTING, [ON_CANCEL] = TRACE_CANCELLED, [ON_ERROR] = TRACE_FAILED},
-    [TRACE_COLLECTING] =
-        {[ON_SUCCESS] = TRACE_SUCCEEDED, [ON_CANCEL] = TRACE_CANCELLED, [ON_ERROR] = TRACE_FAILED},
-};
-
-static const char *const state_names[TRACE_STATE_COUNT] = {"",          "queued", "running",  "collecting",
-                                                           "succeeded", "failed", "cancelled"};
-static const char *const source_names[SOURCE_COUNT] = {"", "api", "job", "alert", "rule"};
+static const char *const source_names[SOURCE_COUNT] = {"", "api", "job", "alert", "rule", "import"};
 
 /* 48 bits of time, then 80 random ones. */
 static void make_id(char id[TRACE_ID_SIZE], int64_t wall_ms)
@@ -51,11 +38,43 @@ struct trace *trace_new(enum trace_source source, const char *target)
     trace->created_ms = clock_wall_ms();
     make_id(trace->id, trace->created_ms);
     TEXT_PRINT(trace->target, "%s", target);
-    trace->files = json_array();
-    trace->hosts = json_array();
     trace->warnings = json_array();
-    trace->notes = json_object();
     return trace;
+}
+
+struct trace *trace_copy(const struct trace *trace)
+{
+    struct trace *copy = NEW(struct trace);
+
+    *copy = *trace;
+    copy->labels = json_deep_copy(trace->labels);
+    copy->request = json_deep_copy(trace->request);
+    copy->options = json_deep_copy(trace->options);
+    copy->profile_request = json_deep_copy(trace->profile_request);
+    copy->warnings = json_deep_copy(trace->warnings);
+    copy->location = text_copy(trace->location);
+    copy->copy_folder = text_copy(trace->copy_folder);
+    copy->run = text_copy(trace->run);
+    copy->files = (struct file_list){0};
+    copy->hosts = (struct hosts){0};
+    FOREACH_FILE(file, &trace->files) {
+        file_list_put_copy(&copy->files, file);
+    }
+    hosts_copy(&copy->hosts, &trace->hosts);
+    return copy;
+}
+
+void trace_take_outcome(struct trace *trace, struct trace *copy)
+{
+    text_replace(&trace->location, copy->location);
+    trace->folder_unknown = copy->folder_unknown;
+    trace->verified = copy->verified;
+    file_list_move(&trace->files, &copy->files);
+    hosts_clear(&trace->hosts);
+    trace->hosts = copy->hosts;
+    copy->hosts = (struct hosts){0};
+    json_decref(trace->warnings);
+    trace->warnings = TAKE(copy->warnings);
 }
 
 void trace_free(struct trace *trace)
@@ -63,12 +82,16 @@ void trace_free(struct trace *trace)
     if (!trace)
         return;
 
-    json_t *const values[] = {trace->labels, trace->request, trace->options,  trace->profile_request,
-                              trace->files,  trace->hosts,   trace->warnings, trace->notes};
+    json_t *const values[] = {trace->labels, trace->request, trace->options, trace->profile_request,
+                              trace->warnings};
 
     for (size_t i = 0; i < COUNT(values); i++)
         json_decref(values[i]);
+    file_list_clear(&trace->files);
+    hosts_clear(&trace->hosts);
     free(trace->location);
+    free(trace->copy_folder);
+    free(trace->run);
     free(trace);
 }
 
@@ -79,17 +102,15 @@ void trace_release(struct trace **trace)
 
 static void end_hosts(struct trace *trace)
 {
-    size_t index;
-    json_t *host;
-
-    json_array_foreach(trace->hosts, index, host) {
-        trace_set_host(trace, json_get_text(host, "name"), trace->state, &trace->error);
+    FOREACH_HOST(host, &trace->hosts) {
+        if (!trace_state_ended(host->state))
+            hosts_set_state(&trace->hosts, host, trace->state, &trace->error);
     }
 }
 
 bool trace_move(struct trace *trace, enum trace_event event)
 {
-    const enum trace_state from = trace->state, to = next_state[from][event];
+    const enum trace_state from = trace->state, to = trace_state_after(from, event);
     /* A trace's times stay in order even if the wall clock is set back. */
     const int64_t now_ms =
         MAX(clock_wall_ms(), MAX(trace->created_ms, MAX(trace->started_ms, trace->stopped_ms)));
@@ -108,29 +129,6 @@ bool trace_move(struct trace *trace, enum trace_event event)
     return true;
 }
 
-bool trace_state_ended(enum trace_state state)
-{
-    return state >= TRACE_SUCCEEDED;
-}
-
-static int index_of(const char *const *names, int count, const char *name)
-{
-    for (int i = 1; i < count; i++)
-        if (text_equal(names[i], name))
-            return i;
-    return 0;
-}
-
-const char *trace_state_name(enum trace_state state)
-{
-    return state_names[state];
-}
-
-enum trace_state trace_state_named(const char *name)
-{
-    return index_of(state_names, TRACE_STATE_COUNT, name);
-}
-
 const char *trace_source_name(enum trace_source source)
 {
     return source_names[source];
@@ -138,55 +136,34 @@ const char *trace_source_name(enum trace_source source)
 
 enum trace_source trace_source_named(const char *name)
 {
-    return index_of(source_names, SOURCE_COUNT, name);
+    return text_index(name, source_names, SOURCE_COUNT);
 }
 
-/* The entry of this name, added if there is none. */
-static json_t *entry_named(json_t *list, const char *name)
+char *trace_folder_of(const struct trace *trace, const struct file *file)
 {
-    json_t *entry = json_find(list, "name", name);
+    if (file->copied && trace->copy_folder)
+        return text_copy(trace->copy_folder);
+    return file->folder ? location_beside(trace->location, file->folder) : text_copy(trace->location);
+}
 
-    if (!entry) {
-        entry = json_pack("{so}", "name", json_text(name));
-        json_array_append_new(list, entry);
+bool trace_owns_file(const struct trace *trace, const struct file *file)
+{
+    return trace->owns_files || (trace->copy_folder && file->copied);
+}
+
+const char *trace_own_folder(const struct trace *trace)
+{
+    return trace->owns_files ? trace->location : trace->copy_folder;
+}
+
+int64_t trace_own_bytes(const struct trace *trace)
+{
+    int64_t bytes = 0;
+    bool any = false;
+
+    FOREACH_FILE(file, &trace->files) {
+        any |= trace_owns_file(trace, file);
+        bytes += trace_owns_file(trace, file) ? file->bytes : 0;
     }
-    return entry;
-}
-
-void trace_set_host(struct trace *trace, const char *name, enum trace_state state, const struct error *error)
-{
-    json_t *host = entry_named(trace->hosts, name);
-
-    if (trace_state_ended(trace_state_named(json_get_text(host, "state"))))
-        return;
-    json_object_set_new(host, "state", json_string(trace_state_name(state)));
-    json_object_set_new(host, "error", error ? error_to_json(error) : json_null());
-}
-
-size_t trace_count_hosts(const struct trace *trace, enum trace_state state)
-{
-    size_t index, count = 0;
-    json_t *host;
-
-    json_array_foreach(trace->hosts, index, host) {
-        count += text_equal(json_get_text(host, "state"), trace_state_name(state));
-    }
-    return count;
-}
-
-void files_record(json_t *files, const char *name, int64_t bytes)
-{
-    json_object_set_new(entry_named(files, name), "bytes", json_integer(bytes));
-}
-
-int64_t files_total_bytes(const json_t *files)
-{
-    int64_t total = 0;
-    size_t index;
-    json_t *file;
-
-    json_array_foreach(files, index, file) {
-        total += json_get_integer(file, "bytes");
-    }
-    return total;
+    return any && !trace->pruned_ms ? MAX(bytes, 1) : 0;
 }

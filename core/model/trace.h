@@ -1,4 +1,4 @@
-/* The record of one trace, and its lifecycle. */
+/* The record of one trace. */
 #pragma once
 
 #include <stdbool.h>
@@ -6,28 +6,10 @@
 
 #include "core/base/json.h"
 #include "core/base/text.h"
+#include "core/model/file_list.h"
+#include "core/model/hosts.h"
 
 #define TRACE_ID_SIZE 27
-
-enum trace_state {
-    TRACE_NO_STATE,
-    TRACE_QUEUED,
-    TRACE_RUNNING,
-    TRACE_COLLECTING,
-    TRACE_SUCCEEDED,
-    TRACE_FAILED,
-    TRACE_CANCELLED,
-    TRACE_STATE_COUNT,
-};
-
-enum trace_event {
-    ON_START,
-    ON_STOP,
-    ON_CANCEL,
-    ON_SUCCESS,
-    ON_ERROR,
-    TRACE_EVENT_COUNT
-};
 
 enum trace_source {
     SOURCE_NONE,
@@ -35,6 +17,7 @@ enum trace_source {
     SOURCE_JOB,
     SOURCE_ALERT,
     SOURCE_RULE,
+    SOURCE_IMPORT,
     SOURCE_COUNT
 };
 
@@ -51,46 +34,60 @@ struct trace {
     int64_t created_ms, scheduled_ms, started_ms, stopped_ms, finished_ms, pruned_ms;
     char *location;
     bool verified;
-    json_t *files;    /* [{name, bytes}] */
-    json_t *hosts;    /* [{name, state, error}] */
+    struct file_list files;
+    struct hosts hosts;
     json_t *warnings; /* [{code, message}] */
     struct error error;
     char baseline[TRACE_ID_SIZE]; /* what a triggered trace is compared with */
 
     /* Stored, but not shown. */
-    bool owns_files; /* pathprof made the folder and wrote the files, so it may remove them */
-    json_t *notes;   /* what a driver needs after a restart */
+    bool owns_files;     /* pathprof made the location and wrote its files, so it may remove them */
+    char *copy_folder;   /* or NULL: where pathprof keeps the copies of files that the job wrote elsewhere */
+    bool folder_unknown; /* the job picks the folder, and it has not been found yet */
+    bool pathways;
+    bool by_agents;
+    char *run; /* the agents', or NULL */
 };
 
 #define AUTO_TRACE AUTO(trace_release)
 
 /* A queued trace with a new id. */
 struct trace *trace_new(enum trace_source source, const char *target);
+
+/* Shares nothing with the original, so another thread can have it. */
+struct trace *trace_copy(const struct trace *trace);
 void trace_free(struct trace *trace);
 void trace_release(struct trace **trace);
 
-/* Makes the transition and notes its time. False, with nothing changed, if the state refuses the event. */
+/* Takes from a copy what reading the files has found: location, files, hosts, warnings and `verified`. */
+void trace_take_outcome(struct trace *trace, struct trace *copy);
+
+/* Makes the transition and notes its time. False, with nothing changed, if the state refuses the event.
+ * The hosts that have not ended share the trace's ending. */
 bool trace_move(struct trace *trace, enum trace_event event);
 
-bool trace_state_ended(enum trace_state state);
-const char *trace_state_name(enum trace_state state);
-enum trace_state trace_state_named(const char *name);
 const char *trace_source_name(enum trace_source source);
 enum trace_source trace_source_named(const char *name);
 
 /* Ids are ULIDs. */
 bool trace_is_id(const char *text);
 
-/* Adds the host, or changes it unless it has ended. error may be NULL. */
-void trace_set_host(struct trace *trace, const char *name, enum trace_state state, const struct error *error);
-size_t trace_count_hosts(const struct trace *trace, enum trace_state state);
+/* The folder that a file is read from, to free(). */
+char *trace_folder_of(const struct trace *trace, const struct file *file);
 
-/* Adds a file to a list of files, or changes its size. */
-void files_record(json_t *files, const char *name, int64_t bytes);
-int64_t files_total_bytes(const json_t *files);
+/* Whether pathprof wrote the file, and so may remove it. All such files are in one folder, which is NULL
+ * if there can be none. */
+bool trace_owns_file(const struct trace *trace, const struct file *file);
+const char *trace_own_folder(const struct trace *trace);
+
+/* The room that those files take: at least 1 while there are any, so that empty ones are pruned too. */
+int64_t trace_own_bytes(const struct trace *trace);
 
 /* The public document. It shares values with the trace. */
 json_t *trace_to_json(const struct trace *trace);
 
+/* What is stored beside the document, apart from owns_files. */
+json_t *trace_notes_to_json(const struct trace *trace);
+
 /* NULL if the document is not a trace's. */
-struct trace *trace_from_json(const json_t *document);
+struct trace *trace_from_json(const json_t *document, const json_t *notes);

@@ -15,8 +15,19 @@ static const struct {
 
 static json_t *output_to_json(const struct trace *trace)
 {
-    return json_pack("{so sb sn sO so}", "location", json_text(trace->location), "verified", trace->verified,
-                     "xprof_url", "files", trace->files, "pruned_at", time_to_json(trace->pruned_ms));
+    return json_pack("{so sb sn so so}", "location", json_text(trace->location), "verified", trace->verified,
+                     "xprof_url", "files", file_list_to_json(&trace->files), "pruned_at",
+                     time_to_json(trace->pruned_ms));
+}
+
+static json_t *hosts_to_json(const struct hosts *hosts)
+{
+    json_t *list = json_array();
+
+    FOREACH_HOST(host, hosts) {
+        json_array_append_new(list, host_to_json(host));
+    }
+    return list;
 }
 
 json_t *trace_to_json(const struct trace *trace)
@@ -31,7 +42,7 @@ json_t *trace_to_json(const struct trace *trace)
         json_object_set_new(json, times[i].key,
                             time_to_json(*(const int64_t *)((const char *)trace + times[i].offset)));
     json_object_set_new(json, "output", output_to_json(trace));
-    json_object_set(json, "hosts", trace->hosts);
+    json_object_set_new(json, "hosts", hosts_to_json(&trace->hosts));
     json_object_set(json, "warnings", trace->warnings);
     json_object_set_new(json, "error", error_to_json(&trace->error));
     json_object_set_new(json, "baseline", json_text(compared ? trace->baseline : NULL));
@@ -41,9 +52,52 @@ json_t *trace_to_json(const struct trace *trace)
     return json;
 }
 
-struct trace *trace_from_json(const json_t *document)
+json_t *trace_notes_to_json(const struct trace *trace)
+{
+    const char *backend = !trace->by_agents ? NULL : trace->pathways ? "pathways" : "jax";
+    json_t *hosts = json_object();
+
+    FOREACH_HOST(host, &trace->hosts) {
+        if (host->agent || host->file)
+            json_object_set_new(hosts, host->name, host_notes_to_json(host));
+    }
+    return json_pack("{ss* ss* ss* so* so* so}", "backend", backend, "run", trace->run, "copy_folder",
+                     trace->copy_folder, "pathways", trace->pathways ? json_true() : NULL, "folder_unknown",
+                     trace->folder_unknown ? json_true() : NULL, "hosts", hosts);
+}
+
+/* Release 1.0 kept only each host's agent, under "agents", and one "own_file" for all. */
+static void read_host_notes(struct trace *trace, struct host *host, const json_t *notes)
+{
+    const json_t *agent = json_object_get(json_object_get(notes, "agents"), host->name);
+
+    host_notes_from_json(host, json_object_get(json_object_get(notes, "hosts"), host->name));
+    if (!agent)
+        return;
+    host->agent = text_copy(json_string_value(agent));
+    host->alias = trace->source == SOURCE_JOB ? text_copy(trace->id) : NULL;
+    if (hosts_count(&trace->hosts) == 1)
+        host->file = text_copy(json_string_value(json_object_get(notes, "own_file")));
+}
+
+static void read_notes(struct trace *trace, const json_t *notes)
+{
+    const char *backend = json_get_text(notes, "backend");
+
+    trace->by_agents = *backend != '\0';
+    trace->pathways = json_get_boolean(notes, "pathways") || text_equal(backend, "pathways");
+    trace->run = text_copy(json_string_value(json_object_get(notes, "run")));
+    trace->copy_folder = text_copy(json_string_value(json_object_get(notes, "copy_folder")));
+    trace->folder_unknown = json_get_boolean(notes, "folder_unknown");
+    FOREACH_HOST(host, &trace->hosts) {
+        read_host_notes(trace, host, notes);
+    }
+}
+
+struct trace *trace_from_json(const json_t *document, const json_t *notes)
 {
     const json_t *output = json_object_get(document, "output");
+    const json_t *hosts = json_object_get(document, "hosts"), *files = json_object_get(output, "files");
     AUTO_TRACE struct trace *trace = NEW(struct trace);
 
     TEXT_PRINT(trace->id, "%s", json_get_text(document, "id"));
@@ -55,18 +109,20 @@ struct trace *trace_from_json(const json_t *document)
     trace->request = json_get_ref(document, "request");
     trace->options = json_get_ref(document, "options");
     trace->profile_request = json_get_ref(document, "profile_request");
-    trace->hosts = json_get_ref(document, "hosts");
+    for (size_t i = 0; i < json_array_size(hosts); i++)
+        hosts_put_json(&trace->hosts, json_array_get(hosts, i));
     trace->warnings = json_get_ref(document, "warnings");
     for (size_t i = 0; i < COUNT(times); i++)
         *(int64_t *)((char *)trace + times[i].offset) =
             time_from_json(json_object_get(document, times[i].key));
     trace->location = text_copy(json_get_text(output, "location"));
     trace->verified = json_get_boolean(output, "verified");
-    trace->files = json_get_ref(output, "files");
+    file_list_put_json(&trace->files, files);
     trace->pruned_ms = time_from_json(json_object_get(output, "pruned_at"));
     error_from_json(&trace->error, json_object_get(document, "error"));
-    if (!trace->state || !trace->source || !trace->labels || !trace->request || !trace->options ||
-        !trace->hosts || !trace->warnings || !trace->files)
+    if (!trace->state || !trace->source || !trace->labels || !trace->request || !trace->options || !hosts ||
+        !trace->warnings || !files)
         return NULL;
+    read_notes(trace, notes);
     return TAKE(trace);
 }

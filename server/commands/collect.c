@@ -5,8 +5,10 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "capture/engine/control.h"
 #include "capture/engine/submit.h"
 #include "capture/targets/detect.h"
+#include "capture/tracing.h"
 #include "core/base/clock.h"
 #include "core/base/log.h"
 #include "core/model/location.h"
@@ -28,7 +30,8 @@ struct collection {
     struct loop *loop;
     struct signals signals;
     struct engine_config config;
-    struct engine *engine;
+    struct tracing *tracing;
+    struct placement placement;
     json_t *request;
     struct receipt receipt;
     struct trace *trace; /* as last seen */
@@ -52,7 +55,7 @@ static void make_call(void *context)
 static int on_engine(struct collection *collection, int (*call)(struct collection *collection))
 {
     collection->call = call;
-    engine_post(collection->engine, make_call, collection);
+    engine_post(collection->tracing->engine, make_call, collection);
     while (sem_wait(&collection->done) < 0)
         continue;
     return collection->result;
@@ -60,21 +63,21 @@ static int on_engine(struct collection *collection, int (*call)(struct collectio
 
 static int submit(struct collection *collection)
 {
-    const struct submission submission = {
-        collection->request, SOURCE_API,
-        .folder_exists = request_folder_exists(&collection->config, collection->request)};
+    const struct submission submission = {collection->request, &collection->placement, SOURCE_API};
 
-    return traces_submit(collection->engine, &submission, &collection->receipt, &collection->error);
+    return submit_trace(collection->tracing->targets.first->schedule, &submission, &collection->receipt,
+                        &collection->error);
 }
 
 /* The first Ctrl-C keeps the data, and the second gives it up. */
 static int look(struct collection *collection)
 {
     if (collection->signals_handled < collection->signals.count)
-        traces_control(collection->engine, collection->receipt.id,
-                       collection->signals_handled++ ? ON_CANCEL : ON_STOP, &collection->error);
+        control_trace(collection->tracing->engine, collection->receipt.id,
+                      collection->signals_handled++ ? CONTROL_CANCEL : CONTROL_STOP, &collection->error);
     trace_free(TAKE(collection->trace));
-    return traces_get(collection->engine, collection->receipt.id, &collection->trace, &collection->error);
+    return store_trace_get(engine_store(collection->tracing->engine), collection->receipt.id,
+                           &collection->trace, &collection->error);
 }
 
 static void show_progress(const struct trace *trace, enum trace_state before)
@@ -116,11 +119,6 @@ static int follow(struct collection *collection)
     return collection->trace->state == TRACE_SUCCEEDED ? 0 : -1;
 }
 
-static void ignore(void *listener, const char *topic)
-{
-    (void)listener, (void)topic;
-}
-
 static int take_trace(struct collection *collection, const char *log_dir, const struct allow_list *allow_list,
                       struct files *files)
 {
@@ -129,7 +127,6 @@ static int take_trace(struct collection *collection, const char *log_dir, const 
     const int64_t duration_ms = json_get_integer(collection->request, "duration_ms");
 
     collection->config = (struct engine_config){
-        .database = ":memory:",
         .log_dir = log_dir,
         .allow_list = allow_list,
         .files = files,
@@ -138,18 +135,19 @@ static int take_trace(struct collection *collection, const char *log_dir, const 
         .max_duration_ms = duration_ms ? duration_ms : DEFAULT_MAX_DURATION_MS,
         .max_queued = 1,
         .collect_timeout_ms = DEFAULT_COLLECT_TIMEOUT_MS,
-        .announce = ignore,
+        .read_timeout_ms = DEFAULT_READ_TIMEOUT_MS,
     };
-    if (engine_new(&collection->config, &collection->engine, &collection->error) < 0 ||
-        engine_start(collection->engine, &collection->error) < 0)
+    placement_find(&collection->config, collection->request, &collection->placement);
+    if (tracing_new(&collection->config, &collection->tracing, &collection->error) < 0 ||
+        engine_start(collection->tracing->engine, &collection->error) < 0)
         return -1;
 
     const int result = on_engine(collection, submit) < 0 ? -1 : follow(collection);
 
-    engine_wind_down(collection->engine, LETTING_GO_MS);
-    while (!engine_is_down(collection->engine))
+    engine_wind_down(collection->tracing->engine, LETTING_GO_MS);
+    while (!engine_is_down(collection->tracing->engine))
         clock_sleep_ms(1);
-    if (!engine_free(collection->engine))
+    if (!tracing_free(collection->tracing))
         _exit(terminal_fail("collect", &collection->error)); /* only a cancelled trace leaves work behind */
     return result;
 }

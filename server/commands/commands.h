@@ -8,3 +8,5 @@ extern const struct command summary_command;
 extern const struct command compare_command;
 extern const struct command report_command;
 extern const struct command perfetto_command;
+extern const struct command backup_command;
+extern const struct command restore_command;

@@ -16,7 +16,7 @@ enum {
 
 struct service {
     const struct settings *settings;
-    char *token, *trigger_token, *data_dir, *log_dir, *database;
+    char *token, *trigger_token, *data_dir, *log_dir;
     int lock;
     struct listener listener;
     struct allow_list *allow_list;
@@ -80,7 +80,7 @@ static int allow_pathways_buckets(struct allow_list *list, struct error *error)
 static int allow_locations(struct service *service, struct error *error)
 {
     const struct settings *settings = service->settings;
-    AUTO_FREE char *traces = text_format("%s/traces", service->data_dir);
+    AUTO_FREE char *traces = text_format("%s/" TRACES_FOLDER, service->data_dir);
     size_t index;
     json_t *prefix;
 
@@ -103,7 +103,6 @@ static int claim_data_dir(struct service *service, struct error *error)
     if (location_in_bucket(service->data_dir))
         return FAIL(error, ERROR_INVALID_REQUEST,
                     "--data-dir must be a local folder; traces go to a bucket with --log-dir");
-    service->database = text_format("%s/pathprof.db", service->data_dir);
     service->lock = data_dir_lock(service->data_dir, service->settings->allow_network_data_dir, error);
     return service->lock < 0 ? -1 : 0;
 }
@@ -112,7 +111,7 @@ static int start_api(struct service *service, struct loop *loop, size_t most_cli
 {
     const struct settings *settings = service->settings;
     const struct engine_config engine = {
-        .database = service->database,
+        .data_dir = service->data_dir,
         .log_dir = service->log_dir,
         .allow_list = service->allow_list,
         .files = service->files,
@@ -123,6 +122,7 @@ static int start_api(struct service *service, struct loop *loop, size_t most_cli
         .max_duration_ms = settings->max_duration_ms,
         .max_queued = settings->max_queued,
         .collect_timeout_ms = settings->collect_timeout_ms,
+        .read_timeout_ms = settings->read_timeout_ms,
         .keep_days = settings->keep_days,
         .keep_bytes = settings->keep_bytes,
         .keep_traces = settings->keep_traces,
@@ -199,7 +199,6 @@ bool service_free(struct service *service)
     free(service->trigger_token);
     free(service->data_dir);
     free(service->log_dir);
-    free(service->database);
     free(service);
     return true;
 }

@@ -46,6 +46,8 @@ const struct field settings_flags[] = {
      .help = "N\tthe longest wait for a job to stop and write"},
     {FLAG("--shutdown-grace-ms", shutdown_grace_ms), FIELD_INTEGER, 0, INT32_MAX, 20000,
      .help = "N\tthe same after SIGTERM"},
+    {FLAG("--read-timeout-ms", read_timeout_ms), FIELD_INTEGER, 1, INT32_MAX, DEFAULT_READ_TIMEOUT_MS,
+     .help = "N\tthe longest wait for a trace's folder to be made, and for its files to be read"},
     {FLAG("--keep-days", keep_days), FIELD_NUMBER, 0, 100000,
      .help = "N\tprune local files that are older; the record stays"},
     {FLAG("--keep-bytes", keep_bytes), FIELD_INTEGER, 0, INT64_MAX,

@@ -5,13 +5,15 @@
 
 #define DEFAULT_MAX_DURATION_MS 600000
 #define DEFAULT_COLLECT_TIMEOUT_MS 900000
+#define DEFAULT_READ_TIMEOUT_MS 900000
 
 /* Text that is left out is NULL, unless it has a default. */
 struct settings {
     const char *listen, *data_dir, *log_dir, *token_file, *trigger_token_file, *gcs, *xprof_url, *rules,
         *log_format;
     json_t *targets, *allowed_log_dirs, *cors_origins, *allowed_hosts;
-    int64_t max_duration_ms, max_queued, collect_timeout_ms, shutdown_grace_ms, keep_bytes, keep_traces;
+    int64_t max_duration_ms, max_queued, collect_timeout_ms, read_timeout_ms, shutdown_grace_ms, keep_bytes,
+        keep_traces;
     double keep_days, max_auto_percent;
     bool allow_anonymous, allow_proxy_session, allow_network_data_dir, never_exit;
     char *default_data_dir;

@@ -1,22 +1,29 @@
 #include "storage/database/database.h"
 
-#include <assert.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/base/log.h"
+
 enum {
-    BUSY_TIMEOUT_MS = 2000,
-    MOST_STATEMENTS = 48
+    BUSY_TIMEOUT_MS = 2000
+};
+
+/* A statement is prepared once, and found again by the address of its text. */
+struct prepared {
+    const char *sql;
+    sqlite3_stmt *statement;
+    UT_hash_handle hh;
 };
 
 struct store {
     sqlite3 *connection;
     char *path;
-    struct {
-        const char *sql;
-        sqlite3_stmt *statement;
-    } prepared[MOST_STATEMENTS];
+    struct prepared *prepared;
+    bool is_set_up;
+    atomic_bool damaged;
     bool writing;
     struct error spoiled; /* the first failure since the transaction began */
 };
@@ -33,9 +40,9 @@ static const char *advice_for(int code)
         return "Make the data folder and the files in it writable, or choose another --data-dir.";
     case SQLITE_CORRUPT:
     case SQLITE_NOTADB:
-        return "The database is corrupt, and was left as it is. Restore a backup, repair a copy with "
-               "sqlite3's "
-               ".recover, or move it away to start anew.";
+        return "The database is corrupt, and was left as it is. Put a backup in its place with pathprof "
+               "restore, "
+               "repair a copy with sqlite3's .recover, or move it away to start anew.";
     case SQLITE_BUSY:
         return "Another program holds a write lock on it; close that program.";
     default:
@@ -49,6 +56,8 @@ static int fail(struct store *store, struct error *error)
 
     error_set(error, ERROR_STORAGE, "database %s: %s", store->path, sqlite3_errmsg(store->connection));
     error_hint(error, "%s", advice_for(code & 0xFF));
+    if ((code & 0xFF) == SQLITE_CORRUPT && store->is_set_up && !atomic_exchange(&store->damaged, true))
+        log_failure(LOG_LEVEL_ERROR, "the service is no longer ready", error);
     /* SQLite may have rolled back by itself, even for a read. */
     if (store->writing && !store->spoiled.code)
         store->spoiled = *error;
@@ -62,15 +71,19 @@ int database_script(struct store *store, const char *sql, struct error *error)
 
 static sqlite3_stmt *prepare(struct store *store, const char *sql)
 {
-    size_t i = 0;
+    struct prepared *prepared;
+    sqlite3_stmt *statement;
 
-    while (store->prepared[i].sql && store->prepared[i].sql != sql)
-        i++;
-    assert(i < MOST_STATEMENTS - 1);
-    if (!store->prepared[i].sql && sqlite3_prepare_v3(store->connection, sql, -1, SQLITE_PREPARE_PERSISTENT,
-                                                      &store->prepared[i].statement, NULL) == SQLITE_OK)
-        store->prepared[i].sql = sql;
-    return store->prepared[i].statement;
+    HASH_FIND_PTR(store->prepared, &sql, prepared);
+    if (prepared)
+        return prepared->statement;
+    if (sqlite3_prepare_v3(store->connection, sql, -1, SQLITE_PREPARE_PERSISTENT, &statement, NULL) !=
+        SQLITE_OK)
+        return NULL;
+    prepared = NEW(struct prepared);
+    *prepared = (struct prepared){sql, statement};
+    HASH_ADD_PTR(store->prepared, sql, prepared);
+    return statement;
 }
 
 int database_next(struct store *store, sqlite3_stmt *row, struct error *error)
@@ -143,6 +156,16 @@ int database_json(sqlite3_stmt *row, int column, json_t **out, struct error *err
     return 0;
 }
 
+sqlite3 *database_connection(const struct store *store)
+{
+    return store->connection;
+}
+
+bool store_is_damaged(const struct store *store)
+{
+    return store->damaged;
+}
+
 bool store_has_writes(const struct store *store)
 {
     return store->writing;
@@ -168,15 +191,17 @@ static int set_up(struct store *store, enum store_role role, struct error *error
 
     if (sqlite3_open_v2(store->path, &store->connection, flags, NULL) != SQLITE_OK)
         return fail(store, error);
+    sqlite3_busy_timeout(store->connection, BUSY_TIMEOUT_MS);
+    if (role == STORE_ORIGINAL)
+        return 0;
     /* Even a read would make -wal and -shm files just as read-only, which outlast a chmod of this one. */
     if (sqlite3_db_readonly(store->connection, "main") == 1)
         return FAIL_HINT(error, ERROR_STORAGE, advice_for(SQLITE_READONLY), "database %s is read-only",
                          store->path);
-    sqlite3_busy_timeout(store->connection, BUSY_TIMEOUT_MS);
     if (role == STORE_READER)
         return database_script(store, "PRAGMA query_only = ON; PRAGMA cache_size = -1024", error);
     /* Nothing is written until the file is known to be ours. FULL makes each commit survive a power cut. */
-    if (schema_check(store, error) < 0 ||
+    if (backup_check_wal(store, store->path, error) < 0 || schema_check(store, error) < 0 ||
         database_script(store,
                         "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON;"
                         "PRAGMA temp_store = MEMORY; PRAGMA journal_size_limit = 16777216",
@@ -202,6 +227,7 @@ int store_open(const char *path, enum store_role role, struct store **out, struc
         store_free(store);
         return -1;
     }
+    store->is_set_up = role != STORE_ORIGINAL;
     *out = store;
     return 0;
 }
@@ -210,9 +236,21 @@ void store_free(struct store *store)
 {
     if (!store)
         return;
-    for (size_t i = 0; i < MOST_STATEMENTS; i++)
-        sqlite3_finalize(store->prepared[i].statement);
+
+    struct prepared *prepared = store->prepared;
+
+    HASH_CLEAR(hh, store->prepared);
+    for (struct prepared *next; prepared; prepared = next) {
+        next = prepared->hh.next;
+        sqlite3_finalize(prepared->statement);
+        free(prepared);
+    }
     sqlite3_close(store->connection);
     free(store->path);
     free(store);
+}
+
+void store_release(struct store **store)
+{
+    store_free(*store);
 }

@@ -35,9 +35,22 @@ int database_write(struct store *store, const char *sql, const struct value *val
 
 int database_script(struct store *store, const char *sql, struct error *error);
 
+sqlite3 *database_connection(const struct store *store);
+
 /* Parses a column, which we wrote; if it is not JSON, the database is damaged. */
 int database_json(sqlite3_stmt *row, int column, json_t **out, struct error *error);
 
 /* Checks that the database is ours and no newer than we are, and brings its schema up to date. */
 int schema_check(struct store *store, struct error *error);
 int schema_migrate(struct store *store, struct error *error);
+
+/* Refuses a database that was put beside the write-ahead log of another. Call it before any other read. */
+int backup_check_wal(struct store *store, const char *path, struct error *error);
+
+#define LIVE_STATES "('queued', 'running', 'collecting')"
+
+/* The row's trace, as a document. The query must begin with SELECT_TRACE. */
+#define SELECT_TRACE                                                                                        \
+    "SELECT document, notes, owns_files, seq, EXISTS (SELECT 1 FROM progress WHERE seq = traces.seq) FROM " \
+    "traces "
+int database_trace_document(struct store *store, sqlite3_stmt *row, json_t **out, struct error *error);

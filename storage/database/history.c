@@ -6,7 +6,7 @@
 #define NEWEST_OF_PAIRS(rows)                                                                             \
     "SELECT max((SELECT seq FROM " rows " state = s.column1 AND source = o.column1 AND " NEWEST "))"      \
     " FROM (VALUES ('queued'), ('running'), ('collecting'), ('succeeded'), ('failed'), ('cancelled')) s," \
-    " (VALUES ('api'), ('job'), ('alert'), ('rule')) o"                                                   \
+    " (VALUES ('api'), ('job'), ('alert'), ('rule'), ('import')) o"                                       \
     " WHERE s.column1 = coalesce(?2, s.column1) AND o.column1 = coalesce(?3, o.column1)"
 
 enum {
@@ -46,10 +46,9 @@ static int add_document(struct store *store, int64_t seq, json_t *documents, siz
 {
     AUTO_ROW sqlite3_stmt *row = NULL;
     json_t *document = NULL;
-    const int found =
-        database_query(store, "SELECT document FROM traces WHERE seq = ?", VALUES(INTEGER(seq)), &row, error);
+    const int found = database_query(store, SELECT_TRACE "WHERE seq = ?", VALUES(INTEGER(seq)), &row, error);
 
-    if (found < 0 || database_json(row, 0, &document, error) < 0)
+    if (found < 0 || database_trace_document(store, row, &document, error) < 0)
         return -1;
     *bytes += (size_t)sqlite3_column_bytes(row, 0);
     return json_array_append_new(documents, document);

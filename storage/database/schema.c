@@ -54,6 +54,22 @@ static const char *const migrations[] = {
     "  UPDATE totals SET stored_bytes = stored_bytes + new.stored_bytes - old.stored_bytes; END;"
     "CREATE TRIGGER count_delete AFTER DELETE ON traces BEGIN"
     "  UPDATE totals SET traces = traces - 1, stored_bytes = stored_bytes - old.stored_bytes; END;",
+
+    /* What has happened to a live trace's hosts and files since its document was written, oldest first. */
+    "CREATE TABLE progress ("
+    "  seq INTEGER NOT NULL REFERENCES traces ON DELETE CASCADE,"
+    "  serial INTEGER NOT NULL,"
+    "  document TEXT NOT NULL,"
+    "  PRIMARY KEY (seq, serial)) WITHOUT ROWID;"
+
+    /* Further ids of a trace: each host of a job makes one up for a trace that they take together. */
+    "CREATE TABLE aliases ("
+    "  id TEXT PRIMARY KEY,"
+    "  seq INTEGER NOT NULL REFERENCES traces ON DELETE CASCADE) WITHOUT ROWID;"
+    "CREATE INDEX aliases_by_trace ON aliases (seq);"
+
+    /* Where the data folder was when the database was last opened. It has at most one row. */
+    "CREATE TABLE data_dir (path TEXT NOT NULL);",
 };
 
 static int read_version(struct store *store, int64_t *version, struct error *error)

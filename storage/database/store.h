@@ -10,29 +10,59 @@ struct store;
 
 enum store_role {
     STORE_WRITER,
-    STORE_READER
+    STORE_READER,
+    STORE_ORIGINAL, /* only to be copied, so it may be read-only or of an earlier release */
 };
+
+#define AUTO_STORE AUTO(store_release)
 
 /* A writer creates or migrates the database, so open it first. */
 int store_open(const char *path, enum store_role role, struct store **out, struct error *error);
 void store_free(struct store *store);
+void store_release(struct store **store);
 
 bool store_has_writes(const struct store *store);
+
+/* Whether SQLite has found the file corrupt. Any thread may ask. */
+bool store_is_damaged(const struct store *store);
+
+/* Brings the records in line with where the data folder is now; see data_dir.h. It is a write. */
+int store_follow_data_dir(struct store *store, const char *data_dir, struct error *error);
 
 /* Puts the writes on disk. If this or any one of them failed, none of them happened. */
 int store_commit(struct store *store, struct error *error);
 
-/* Traces. Looking up an id that is not there fails with ERROR_NOT_FOUND. */
+/* Traces. An alias serves as well as the id. Looking up one that is not there fails with ERROR_NOT_FOUND. */
 
 /* key is an idempotency key, or NULL. */
 int store_trace_insert(struct store *store, const struct trace *trace, const char *key, struct error *error);
 int store_trace_update(struct store *store, const struct trace *trace, struct error *error);
+
+/* Some hosts and files of a live trace, as they are now. */
+struct progress {
+    const struct host **hosts;
+    const struct file **files;
+    size_t host_count, file_count;
+};
+
+/* Stores only those, at a cost that does not grow with the rest of the trace. */
+int store_trace_progress(struct store *store, const char *id, const struct progress *progress,
+                         struct error *error);
+
 int store_trace_delete(struct store *store, const char *id, struct error *error);
 int store_trace_get(struct store *store, const char *id, struct trace **out, struct error *error);
 
-/* The trace's document as text, with no parsing. */
-int store_trace_text(struct store *store, const char *id, char **out, enum trace_state *state,
-                     struct error *error);
+/* 1 if there is such a trace, or 0. */
+int store_trace_exists(struct store *store, const char *id, struct error *error);
+
+/* The trace's document as text, which unless it is live needs no parsing. */
+struct trace_text {
+    char id[TRACE_ID_SIZE];
+    enum trace_state state;
+    char *text; /* to free() */
+};
+
+int store_trace_text(struct store *store, const char *id, struct trace_text *out, struct error *error);
 
 /* 1 and the newest trace made with this key since then, or 0. */
 int store_trace_by_key(struct store *store, const char *key, int64_t since_ms, struct trace **out,
@@ -64,14 +94,17 @@ int store_history(struct store *store, const struct history_filter *filter, json
 
 /* Retention. */
 
+/* The bytes are those of the files that pathprof wrote for traces that have ended. */
 struct store_totals {
     int64_t traces, stored_bytes;
 };
 
 int store_totals(struct store *store, struct store_totals *out, struct error *error);
 
-/* 1 and the oldest ended trace, or the oldest one with files of ours on disk; else 0. */
-int store_oldest_ended(struct store *store, bool with_files, struct trace **out, struct error *error);
+/* 1 and the oldest ended trace, or the oldest one with files of ours on disk; else 0. Traces up to
+ * *position are passed over, and it gets that of the one found. The first position is 0. */
+int store_oldest_ended(struct store *store, bool with_files, int64_t *position, struct trace **out,
+                       struct error *error);
 
 /* Marks: named numbers that expire, for what must be remembered across a restart for a while. */
 

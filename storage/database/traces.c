@@ -1,33 +1,45 @@
 /* Traces and their digests, one at a time. */
-#include <sys/param.h>
-
 #include "storage/database/database.h"
 
-#define SELECT_TRACE "SELECT document, notes, owns_files FROM traces "
-#define LIVE_STATES "('queued', 'running', 'collecting')"
+#define SEQ_OF_ID "coalesce((SELECT seq FROM traces WHERE id = ?1), (SELECT seq FROM aliases WHERE id = ?1))"
 
-/* At least 1 while there are files, so that empty ones are pruned too. */
-static int64_t stored_bytes(const struct trace *trace)
+enum column {
+    COLUMN_DOCUMENT,
+    COLUMN_NOTES,
+    COLUMN_OWNS_FILES,
+    COLUMN_SEQ,
+    COLUMN_HAS_PROGRESS
+};
+
+static int write_alias(struct store *store, const char *id, const struct host *host, struct error *error)
 {
-    const bool on_disk = trace->owns_files && !trace->pruned_ms && json_array_size(trace->files) > 0;
-
-    return on_disk ? MAX(files_total_bytes(trace->files), 1) : 0;
+    if (!host->alias || text_equal(host->alias, id))
+        return 0;
+    return database_write(store, "INSERT OR IGNORE INTO aliases SELECT ?, seq FROM traces WHERE id = ?",
+                          VALUES(TEXT(host->alias), TEXT(id)), error);
 }
 
 /* OR FAIL spares SQLite a journal for each statement; any failure undoes the whole transaction anyway. */
 static int write_trace(struct store *store, const char *sql, const struct trace *trace, const char *key,
                        struct error *error)
 {
-    json_auto_t *json = trace_to_json(trace);
-    AUTO_FREE char *document = json_print(json);
-    AUTO_FREE char *notes = json_print(trace->notes);
+    json_auto_t *document_json = trace_to_json(trace), *notes_json = trace_notes_to_json(trace);
+    AUTO_FREE char *document = json_print(document_json);
+    AUTO_FREE char *notes = json_print(notes_json);
+    const int64_t stored_bytes = trace_state_ended(trace->state) ? trace_own_bytes(trace) : 0;
 
-    return database_write(store, sql,
-                          VALUES(TEXT(trace->id), TEXT(trace_state_name(trace->state)), TEXT(trace->location),
-                                 INTEGER(trace->owns_files), INTEGER(stored_bytes(trace)), TEXT(notes),
-                                 TEXT(document), TEXT(trace->target), TEXT(trace_source_name(trace->source)),
-                                 INTEGER(trace->created_ms), TEXT(key)),
-                          error);
+    if (database_write(store, sql,
+                       VALUES(TEXT(trace->id), TEXT(trace_state_name(trace->state)), TEXT(trace->location),
+                              INTEGER(trace->owns_files), INTEGER(stored_bytes), TEXT(notes), TEXT(document),
+                              TEXT(trace->target), TEXT(trace_source_name(trace->source)),
+                              INTEGER(trace->created_ms), TEXT(key)),
+                       error) < 0)
+        return -1;
+    FOREACH_HOST(host, &trace->hosts) {
+        if (write_alias(store, trace->id, host, error) < 0)
+            return -1;
+    }
+    return 0;
 }
 
 int store_trace_insert(struct store *store, const struct trace *trace, const char *key, struct error *error)
@@ -53,6 +65,9 @@ int store_trace_insert(struct store *store, const struct trace *trace, const cha
 
 int store_trace_update(struct store *store, const struct trace *trace, struct error *error)
 {
+    if (database_write(store, "DELETE FROM progress WHERE seq = " SEQ_OF_ID, VALUES(TEXT(trace->id)), error) <
+        0)
+        return -1;
     return write_trace(
         store,
         "UPDATE OR FAIL traces SET state = ?2, location = ?3, owns_files = ?4, stored_bytes = ?5, notes = ?6,"
@@ -60,32 +75,98 @@ int store_trace_update(struct store *store, const struct trace *trace, struct er
         trace, NULL, error);
 }
 
+int store_trace_progress(struct store *store, const char *id, const struct progress *progress,
+                         struct error *error)
+{
+    json_t *hosts = json_array(), *files = json_array();
+    json_auto_t *json = json_pack("{so so}", "hosts", hosts, "files", files);
+
+    for (size_t i = 0; i < progress->host_count; i++) {
+        json_t *host = host_to_json(progress->hosts[i]);
+
+        json_object_update_new(host, host_notes_to_json(progress->hosts[i]));
+        json_array_append_new(hosts, host);
+        if (write_alias(store, id, progress->hosts[i], error) < 0)
+            return -1;
+    }
+    for (size_t i = 0; i < progress->file_count; i++)
+        json_array_append_new(files, file_to_json(progress->files[i]));
+
+    AUTO_FREE char *text = json_print(json);
+
+    return database_write(store,
+                          "INSERT OR FAIL INTO progress SELECT seq,"
+                          " coalesce((SELECT max(serial) FROM progress WHERE seq = traces.seq), 0) + 1, ?"
+                          " FROM traces WHERE id = ?",
+                          VALUES(TEXT(text), TEXT(id)), error);
+}
+
 int store_trace_delete(struct store *store, const char *id, struct error *error)
 {
-    return database_write(store, "DELETE FROM traces WHERE id = ?", VALUES(TEXT(id)), error);
+    return database_write(store, "DELETE FROM traces WHERE seq = " SEQ_OF_ID, VALUES(TEXT(id)), error);
+}
+
+static int apply_progress(struct store *store, int64_t seq, struct trace *trace, struct error *error)
+{
+    AUTO_ROW sqlite3_stmt *row = NULL;
+    int found = database_query(store, "SELECT document FROM progress WHERE seq = ? ORDER BY serial",
+                               VALUES(INTEGER(seq)), &row, error);
+
+    for (; found > 0; found = database_next(store, row, error)) {
+        json_auto_t *progress = NULL;
+        size_t index;
+        json_t *host;
+
+        if (database_json(row, 0, &progress, error) < 0)
+            return -1;
+        json_array_foreach(json_object_get(progress, "hosts"), index, host) {
+            host_notes_from_json(hosts_put_json(&trace->hosts, host), host);
+        }
+        file_list_put_json(&trace->files, json_object_get(progress, "files"));
+    }
+    return found;
+}
+
+/* The row is still open while the progress is read, so both are of the same moment. */
+static int read_trace(struct store *store, sqlite3_stmt *row, struct trace **out, struct error *error)
+{
+    json_auto_t *document = NULL, *notes = NULL;
+
+    if (database_json(row, COLUMN_DOCUMENT, &document, error) < 0 ||
+        database_json(row, COLUMN_NOTES, &notes, error) < 0)
+        return -1;
+
+    AUTO_TRACE struct trace *trace = trace_from_json(document, notes);
+
+    if (!trace)
+        return FAIL(error, ERROR_STORAGE, "a record in the database is not a trace");
+    trace->owns_files = sqlite3_column_int(row, COLUMN_OWNS_FILES);
+    if (sqlite3_column_int(row, COLUMN_HAS_PROGRESS) &&
+        apply_progress(store, sqlite3_column_int64(row, COLUMN_SEQ), trace, error) < 0)
+        return -1;
+    *out = TAKE(trace);
+    return 0;
+}
+
+int database_trace_document(struct store *store, sqlite3_stmt *row, json_t **out, struct error *error)
+{
+    AUTO_TRACE struct trace *trace = NULL;
+
+    if (!sqlite3_column_int(row, COLUMN_HAS_PROGRESS))
+        return database_json(row, COLUMN_DOCUMENT, out, error);
+    if (read_trace(store, row, &trace, error) < 0)
+        return -1;
+    *out = trace_to_json(trace);
+    return 0;
 }
 
 static int find_trace(struct store *store, const char *sql, const struct value *values, struct trace **out,
                       struct error *error)
 {
     AUTO_ROW sqlite3_stmt *row = NULL;
-    json_auto_t *document = NULL;
     const int found = database_query(store, sql, values, &row, error);
 
-    if (found <= 0)
-        return found;
-    if (database_json(row, 0, &document, error) < 0)
-        return -1;
-
-    AUTO_TRACE struct trace *trace = trace_from_json(document);
-
-    if (!trace)
-        return FAIL(error, ERROR_STORAGE, "a record in the database is not a trace");
-    if (database_json(row, 1, &trace->notes, error) < 0)
-        return -1;
-    trace->owns_files = sqlite3_column_int(row, 2);
-    *out = TAKE(trace);
-    return 1;
+    return found > 0 && read_trace(store, row, out, error) < 0 ? -1 : found;
 }
 
 static int require_found(int found, const char *id, struct error *error)
@@ -97,27 +178,55 @@ static int require_found(int found, const char *id, struct error *error)
 
 int store_trace_get(struct store *store, const char *id, struct trace **out, struct error *error)
 {
-    return require_found(find_trace(store, SELECT_TRACE "WHERE id = ?", VALUES(TEXT(id)), out, error), id,
-                         error);
+    return require_found(
+        find_trace(store, SELECT_TRACE "WHERE seq = " SEQ_OF_ID, VALUES(TEXT(id)), out, error), id, error);
 }
 
-int store_trace_text(struct store *store, const char *id, char **out, enum trace_state *state,
-                     struct error *error)
+int store_trace_exists(struct store *store, const char *id, struct error *error)
+{
+    int64_t exists = 0;
+
+    if (database_integer(store, "SELECT " SEQ_OF_ID " IS NOT NULL", VALUES(TEXT(id)), &exists, error) < 0)
+        return -1;
+    return exists != 0;
+}
+
+static int print_with_progress(struct store *store, const char *id, char **out, struct error *error)
+{
+    AUTO_TRACE struct trace *trace = NULL;
+
+    if (store_trace_get(store, id, &trace, error) < 0)
+        return -1;
+
+    json_auto_t *document = trace_to_json(trace);
+
+    *out = json_print(document);
+    return 0;
+}
+
+int store_trace_text(struct store *store, const char *id, struct trace_text *out, struct error *error)
 {
     AUTO_ROW sqlite3_stmt *row = NULL;
-    const int found = database_query(store, "SELECT state, document FROM traces WHERE id = ?",
-                                     VALUES(TEXT(id)), &row, error);
+    const int found = database_query(
+        store,
+        "SELECT id, state, iif(EXISTS (SELECT 1 FROM progress WHERE seq = traces.seq), '', document)"
+        " FROM traces WHERE seq = " SEQ_OF_ID,
+        VALUES(TEXT(id)), &row, error);
 
     if (require_found(found, id, error) < 0)
         return -1;
 
-    const char *name = (const char *)sqlite3_column_text(row, 0),
-               *text = (const char *)sqlite3_column_text(row, 1);
+    const char *own_id = (const char *)sqlite3_column_text(row, 0),
+               *state = (const char *)sqlite3_column_text(row, 1),
+               *text = (const char *)sqlite3_column_text(row, 2);
 
-    if (!name || !text)
+    if (!own_id || !state || !text)
         return FAIL(error, ERROR_STORAGE, "the record of trace %s cannot be read", id);
-    *state = trace_state_named(name);
-    *out = text_copy(text);
+    TEXT_PRINT(out->id, "%s", own_id);
+    out->state = trace_state_named(state);
+    if (!*text)
+        return print_with_progress(store, id, &out->text, error);
+    out->text = text_copy(text);
     return 0;
 }
 
@@ -167,9 +276,8 @@ int store_digest_put(struct store *store, const char *id, const json_t *digest, 
 int store_digest_get(struct store *store, const char *id, json_t **out, struct error *error)
 {
     AUTO_ROW sqlite3_stmt *row = NULL;
-    const int found =
-        database_query(store, "SELECT digests.document FROM digests JOIN traces USING (seq) WHERE id = ?",
-                       VALUES(TEXT(id)), &row, error);
+    const int found = database_query(store, "SELECT document FROM digests WHERE seq = " SEQ_OF_ID,
+                                     VALUES(TEXT(id)), &row, error);
 
     return found > 0 && database_json(row, 0, out, error) < 0 ? -1 : found;
 }
@@ -184,11 +292,19 @@ int store_totals(struct store *store, struct store_totals *out, struct error *er
     return 0;
 }
 
-int store_oldest_ended(struct store *store, bool with_files, struct trace **out, struct error *error)
+int store_oldest_ended(struct store *store, bool with_files, int64_t *position, struct trace **out,
+                       struct error *error)
 {
-    return find_trace(store,
-                      with_files ? SELECT_TRACE "WHERE stored_bytes > 0 AND state NOT IN " LIVE_STATES
-                                                " ORDER BY seq LIMIT 1"
-                                 : SELECT_TRACE "WHERE state NOT IN " LIVE_STATES " ORDER BY seq LIMIT 1",
-                      NULL, out, error);
+    AUTO_ROW sqlite3_stmt *row = NULL;
+    const int found = database_query(
+        store,
+        with_files ? SELECT_TRACE "WHERE seq > ? AND stored_bytes > 0 AND state NOT IN " LIVE_STATES
+                                  " ORDER BY seq LIMIT 1"
+                   : SELECT_TRACE "WHERE seq > ? AND state NOT IN " LIVE_STATES " ORDER BY seq LIMIT 1",
+        VALUES(INTEGER(*position)), &row, error);
+
+    if (found <= 0)
+        return found;
+    *position = sqlite3_column_int64(row, COLUMN_SEQ);
+    return read_trace(store, row, out, error) < 0 ? -1 : 1;
 }

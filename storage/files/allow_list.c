@@ -72,7 +72,7 @@ int allow_list_add(struct allow_list *list, const char *prefix, bool limits_buck
     return 0;
 }
 
-static bool covers(const struct allow_list *list, const char *location)
+bool allow_list_covers(const struct allow_list *list, const char *location)
 {
     size_t index;
     json_t *prefix;
@@ -92,7 +92,7 @@ int allow_list_check(const struct allow_list *list, const char *location, char *
 
     if (location_clean(location, &clean, error) < 0 || location_resolve(clean, &real, error) < 0)
         return -1;
-    if (!covers(list, real)) {
+    if (!allow_list_covers(list, real)) {
         AUTO_FREE char *allowed = json_print(list->prefixes);
 
         return FAIL_HINT(

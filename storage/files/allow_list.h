@@ -16,6 +16,9 @@ void allow_list_free(struct allow_list *list);
 int allow_list_add(struct allow_list *list, const char *prefix, bool limits_buckets, char **resolved,
                    struct error *error);
 
+/* Whether a clean location is allowed as it is written. It looks at no disk, so it knows nothing of links. */
+bool allow_list_covers(const struct allow_list *list, const char *location);
+
 /* Gives the real form of a location that is allowed, with every link resolved. */
 int allow_list_check(const struct allow_list *list, const char *location, char **resolved,
                      struct error *error);

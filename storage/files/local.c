@@ -133,25 +133,78 @@ int local_open(const char *folder, const char *name, struct input **out, struct 
     return fail("open a file in", folder, error);
 }
 
-int local_remove(const char *folder, const json_t *files, struct error *error)
+int local_move_file(const char *from, const char *to, const char *name, struct error *error)
 {
-    const char *folder_name;
-    AUTO_CLOSE const int parent = open_parent(folder, false, &folder_name);
+    AUTO_CLOSE const int old = open_folder(from, false);
+    AUTO_CLOSE const int new = open_folder(to, false);
+
+    if (old < 0 || new < 0 || renameat(old, name, new, name) < 0 || sync_folder(new) < 0)
+        return fail("move a file to", to, error);
+    return 0;
+}
+
+static int remove_from(int handle, const char *folder, const char *name, struct error *error)
+{
+    if (!strchr(name, '/') && unlinkat(handle, name, 0) < 0 && errno != ENOENT)
+        return fail("remove a file in", folder, error);
+    return 0;
+}
+
+static int pass_unless_there(const char *folder, struct error *error)
+{
+    return errno == ENOENT || errno == ENOTDIR ? 0 : fail("open", folder, error);
+}
+
+int local_remove_file(const char *folder, const char *name, struct error *error)
+{
+    AUTO_CLOSE const int handle = open_folder(folder, false);
+
+    return handle < 0 ? pass_unless_there(folder, error) : remove_from(handle, folder, name, error);
+}
+
+/* Only regular files are listed, so nothing else that has taken a file's name is removed. */
+static int remove_files(const char *folder, const struct trace *trace, struct error *error)
+{
     AUTO_CLOSE const int handle = open_folder(folder, false);
     AUTO_LISTING struct listing listing = {0};
 
     if (handle < 0)
-        return errno == ENOENT || errno == ENOTDIR ? 0 : fail("open", folder, error);
+        return pass_unless_there(folder, error);
     if (local_list(folder, &listing, error) < 0)
         return -1;
     FOREACH_FILE(file, &listing.files) {
-        const char *name = file->name;
-        const bool ours = text_starts(name, PART_PREFIX) || json_find(files, "name", name);
+        const struct file *recorded = trace ? file_list_find(&trace->files, file->name) : NULL;
+        const bool ours =
+            text_starts(file->name, PART_PREFIX) || (recorded && trace_owns_file(trace, recorded));
 
-        if (ours && unlinkat(handle, name, 0) < 0 && errno != ENOENT)
-            return fail("remove a file in", folder, error);
+        if (ours && remove_from(handle, folder, file->name, error) < 0)
+            return -1;
     }
-    unlinkat(parent, folder_name, AT_REMOVEDIR);
+    return 0;
+}
+
+int local_remove_parts(const char *folder, struct error *error)
+{
+    return remove_files(folder, NULL, error);
+}
+
+void local_remove_if_empty(const char *folder)
+{
+    const char *name;
+    AUTO_CLOSE const int parent = open_parent(folder, false, &name);
+
+    unlinkat(parent, name, AT_REMOVEDIR);
+}
+
+int local_remove_trace(const struct trace *trace, struct error *error)
+{
+    const char *folder = trace_own_folder(trace);
+
+    if (!folder || trace->pruned_ms)
+        return 0;
+    if (remove_files(folder, trace, error) < 0)
+        return -1;
+    local_remove_if_empty(folder);
     return 0;
 }
 

@@ -2,6 +2,7 @@
  * so one that is planted after a location was allowed leads nowhere. Any thread may call these. */
 #pragma once
 
+#include "core/model/trace.h"
 #include "storage/files/files.h"
 
 bool local_exists(const char *path);
@@ -11,8 +12,19 @@ int local_open(const char *folder, const char *name, struct input **out, struct 
 /* Makes a folder and those above it. With must_be_new, one that exists already is an error. */
 int local_make_folder(const char *folder, bool must_be_new, struct error *error);
 
-/* Removes these files ([{name}]), what writers left half done, and the folder if that empties it. */
-int local_remove(const char *folder, const json_t *files, struct error *error);
+/* Moves a file to another folder of the same disk, durably. */
+int local_move_file(const char *from, const char *to, const char *name, struct error *error);
+
+/* Each of these is content if what it is to remove is not there. */
+int local_remove_file(const char *folder, const char *name, struct error *error);
+void local_remove_if_empty(const char *folder);
+
+/* Removes what writers left half done. None may be at work in the folder. */
+int local_remove_parts(const char *folder, struct error *error);
+
+/* Removes the files that pathprof wrote for a trace that has ended, what writers left half done, and the
+ * folder if that empties it. */
+int local_remove_trace(const struct trace *trace, struct error *error);
 
 /* Writes a file that appears whole and durable, or not at all. */
 struct writer;

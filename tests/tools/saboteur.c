@@ -1,4 +1,4 @@
-/* An LD_PRELOAD library that moves the wall clock, and makes writes and allocations fail.
+/* An LD_PRELOAD library that moves the wall clock, hangs a mount, and makes writes and allocations fail.
  *
  * A test gives its orders while the program runs, through the shared file $SABOTEUR_ORDERS;
  * tests/e2e/support/faults/saboteur.py is the other side. */
@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <link.h>
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -23,7 +24,11 @@ struct orders {
     _Atomic int64_t any_caller;              /* else only the allocations made by `callers` count */
     _Atomic int64_t allocations;             /* counted so far */
     _Atomic int64_t fail_from, fail_until;   /* the counts at which they fail */
+    _Atomic int64_t disk_hangs; /* calls on a path that has HUNG_MOUNT in it wait until this is 0 */
+    _Atomic int64_t hung_calls; /* counted so far */
 };
+
+#define HUNG_MOUNT "hung-mount"
 
 enum {
     MOST_CALLERS = 16
@@ -104,6 +109,15 @@ static bool disk_fails(int descriptor, int64_t code)
     return true;
 }
 
+static void wait_for_disk(const char *path)
+{
+    if (!orders->disk_hangs || !strstr(path, HUNG_MOUNT))
+        return;
+    orders->hung_calls++;
+    while (orders->disk_hangs)
+        usleep(5000);
+}
+
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): glibc's are reserved names */
 
 void *malloc(size_t size)
@@ -139,6 +153,31 @@ int fsync(int descriptor)
 int fdatasync(int descriptor)
 {
     return disk_fails(descriptor, orders->sync_errno) ? -1 : REAL(fdatasync)(descriptor);
+}
+
+char *realpath(const char *path, char *out)
+{
+    wait_for_disk(path);
+    return REAL(realpath)(path, out);
+}
+
+int lstat64(const char *path, struct stat64 *status)
+{
+    wait_for_disk(path);
+    return REAL(lstat64)(path, status);
+}
+
+int openat64(int folder, const char *path, int flags, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, flags);
+
+    const mode_t mode = flags & O_CREAT ? va_arg(arguments, mode_t) : 0;
+
+    va_end(arguments);
+    wait_for_disk(path);
+    return REAL(openat64)(folder, path, flags, mode);
 }
 
 int clock_gettime(clockid_t clock, struct timespec *now)

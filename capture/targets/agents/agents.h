@@ -1,76 +1,78 @@
-/* The agents that are the hosts of a target. roster.c knows who is there, drivers/agent.c runs our
- * traces through them, and job_traces.c records the job's own. */
+/* What agents tell the service, and what they are told; docs/agent-protocol.md has the wire. Every message
+ * can be repeated safely. roster.c knows who is there, driver.c runs our traces through them, and
+ * own_traces.c records the job's own. */
 #pragma once
 
-#include "capture/engine/state.h"
-#include "capture/targets/agents/events.h"
+#include "capture/targets/targets.h"
 
-/* How long an agent that has lost its connection is given to make another. */
-#define AGENT_RECONNECT_MS (10 * SECOND_MS)
-
-struct agent {
-    struct target *target;
-    char id[TEXT_NAME_SIZE];
-    char *host;
-    int64_t index;
-    int64_t heard_ms;
-    uint64_t polls;
-    bool hung_up;
-    bool remembered; /* known only from the database: it has not been heard since the restart */
-
-    /* Its part in our latest trace. */
-    struct {
-        char trace[TRACE_ID_SIZE];
-        char role[TEXT_NAME_SIZE]; /* its name among the trace's hosts */
-        enum order order;
-        int64_t start_us;
-        bool taken;   /* it has the start */
-        bool holding; /* its profiler is not known to be free of the trace */
-        int64_t incoming_bytes;
-    } part;
-
-    char own_trace[TRACE_ID_SIZE]; /* what the job itself is tracing, or "" */
-    TAILQ_ENTRY(agent) link;
+struct agent_identity {
+    const char *agent, *target, *run, *host, *backend;
+    int64_t index, count;
 };
 
-/* roster.c */
+struct agent_poll {
+    struct agent_identity from;
+    const char *trace, *action; /* the last order taken, or NULL */
+    json_t *steps_ms;
+    bool leaving;
+};
 
-/* A target whose agents are expected back after a restart. */
-struct target *agents_expect(struct engine *engine, const char *name, const char *backend);
-int agents_expect_remembered(struct engine *engine, struct error *error);
-struct agent *agent_remember(struct target *target, const char *id, const char *host);
-struct agent *agent_find(const struct target *target, const char *id);
-void agents_free(struct target *target);
+/* A trace that the job took by itself. */
+struct job_trace {
+    const char *log_dir, *session_id;
+    json_t *options, *profile_request, *labels, *files;
+    int64_t started_ms, stopped_ms;
+    bool can_deliver;
+};
 
-bool agent_is_connected(const struct agent *agent);
-bool agents_any_connected(const struct target *target);
+struct agent_report {
+    struct agent_identity from;
+    const char *trace, *own_file;
+    enum trace_state state;
+    bool folder_unknown;
+    struct error error;
+    json_t *warnings;
+    const struct job_trace *job; /* or NULL */
+};
 
-/* Whether some of a job's hosts have just connected, and the rest are likely to. */
-bool agents_are_gathering(const struct target *target);
-json_t *agents_connected_hosts(const struct target *target);
+/* How to wait for an order, which is announced under the target's name. */
+struct poll_ticket {
+    uint64_t serial;
+    int64_t hold_ms;
+};
 
-/* drivers/agent.c */
+int agents_on_poll(struct targets *targets, const struct agent_poll *poll, struct poll_ticket *ticket,
+                   struct error *error);
 
-/* Our trace that the agent is still working on, or NULL. */
-struct capture *agent_capture(const struct agent *agent);
+/* The connection of that poll has closed, during it or before the next. */
+void agents_on_hang_up(struct targets *targets, const char *target, const char *id, uint64_t serial);
 
-/* Takes up a trace from before the restart. */
-void agents_resume(struct capture *capture, int64_t remaining_ms);
+/* The order that the agent has yet to take, or NULL. start_us gets the monotonic time of a start. */
+json_t *agents_next_order(struct targets *targets, const struct agent_poll *poll, int64_t *start_us);
 
-/* Ends the agent's part in our trace, if it has one, as a failure. */
-void agent_drop_part(struct agent *agent, const struct error *error);
-void agent_check_part(struct agent *agent, const struct agent_poll *poll);
-void agent_report_part(struct agent *agent, const struct agent_report *report);
+/* 1 if the agent is to deliver the file of the job's own trace and then report again, else 0. */
+int agents_on_report(struct targets *targets, const struct agent_report *report, struct error *error);
 
-/* Applies what every report has to a trace. */
-void agent_apply_report(struct capture *capture, const char *role, const struct agent_report *report);
+/* One host's file on its way. The caller gives the first three, and frees the others. */
+struct upload {
+    const char *trace, *agent;
+    int64_t bytes;
+    char id[TRACE_ID_SIZE]; /* the trace's own, of which `trace` may be an alias */
+    char *folder, *name;
+    bool make_folder;
+};
 
-/* job_traces.c */
+int agents_on_upload(struct targets *targets, struct upload *upload, struct error *error);
+int agents_on_uploaded(struct targets *targets, const struct upload *upload, struct error *error);
 
-/* The job may trace for as long as it likes; this only keeps the deadline finite. */
-#define JOB_TRACE_MS (365 * DAY_MS)
+/* For targets.c. */
 
-/* The id of a trace that the job is taking by itself, or NULL. */
-const char *agents_own_trace(const struct target *target);
-int agent_report_own_trace(struct agent *agent, const struct agent_report *report, struct error *error);
-void agent_drop_own_trace(struct agent *agent, const struct error *error);
+/* A target whose agents are expected back after a restart, or NULL if there is no room for it. */
+struct target *agents_expect(struct targets *targets, const char *name, bool pathways);
+int agents_expect_remembered(struct targets *targets, struct error *error);
+
+bool roster_is_expected(const struct roster *roster);
+void roster_expect_no_more(struct roster *roster);
+size_t roster_connected_count(const struct roster *roster);
+json_t *roster_connected_hosts(struct roster *roster);
+void roster_free(struct roster *roster);

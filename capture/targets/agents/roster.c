@@ -1,129 +1,72 @@
-#include "capture/targets/agents/agents.h"
+/* Who is there. Nothing that one agent says or does costs more in a larger job. */
+#include "capture/targets/agents/roster.h"
 
 #include <stdlib.h>
 
-#include "capture/targets/targets.h"
-#include "capture/triggers/rules.h"
+#include "core/base/invariant.h"
 #include "core/base/log.h"
 
 #define MARK_GROUP "agents"
 
 enum {
-    MEMORY_MS = 120000, /* how long after it was last heard from a target is expected back */
-    HOLD_MS = 3000,
-    WATCHFUL_HOLD_MS = 1000, /* while a rule waits for slow steps */
-    QUIET_MS = 30000,        /* an agent that is silent for longer is not offered a trace */
-    SILENCE_MS = 120000,     /* one in a trace gets longer: a large stop holds Python's lock */
+    MEMORY_MS = 120000,  /* how long after it was last heard from a target is expected back */
+    QUIET_MS = 30000,    /* an agent that is silent for longer is not offered a trace */
+    SILENCE_MS = 120000, /* one in a trace gets longer: a large stop holds Python's lock */
     EXPIRY_MS = 3600000,
-    SWEEP_MS = 1000,
-    MOST_TARGETS = 1024,
     MOST_HOSTS = 16384,
 };
 
+static void check(const struct roster *roster)
+{
+    const size_t agents = HASH_COUNT(roster->agents);
+
+    INVARIANT(roster->connected <= agents && roster->holding <= agents);
+    INVARIANT(HASH_CNT(by_index, roster->by_index) <= agents);
+    INVARIANT(IMPLIES(roster->speaker, roster->speaker->presence == AGENT_CONNECTED));
+    INVARIANT(IMPLIES(roster->live, roster->holding > 0));
+}
+
 static bool is_in_a_trace(const struct agent *agent)
 {
-    return agent->part.holding || agent->own_trace[0];
+    return agent->part.holding || agent->own;
 }
 
-bool agent_is_connected(const struct agent *agent)
-{
-    return !agent->hung_up && !agent->remembered &&
-           clock_now_ms() - agent->heard_ms < (is_in_a_trace(agent) ? SILENCE_MS : QUIET_MS);
-}
-
-/* Whether another job must keep off its name. */
+/* Whether another process must keep off its place. */
 static bool is_present(const struct agent *agent)
 {
-    return agent_is_connected(agent) ||
+    return agent->presence == AGENT_CONNECTED ||
            (is_in_a_trace(agent) && clock_now_ms() - agent->heard_ms < AGENT_RECONNECT_MS);
 }
 
-static struct agent *first_that(const struct target *target, bool (*holds)(const struct agent *))
+static void review(void *context);
+
+/* The agent is looked at again once it has been silent for so long. */
+static void set_presence(struct agent *agent, enum presence presence, int64_t silent_ms)
 {
-    struct agent *agent;
+    struct roster *roster = agent->roster;
+    const bool was_connected = agent->presence == AGENT_CONNECTED, is_connected = presence == AGENT_CONNECTED;
 
-    TAILQ_FOREACH(agent, &target->agents, link) {
-        if (holds(agent))
-            break;
-    }
-    return agent;
-}
-
-bool agents_any_connected(const struct target *target)
-{
-    return first_that(target, agent_is_connected) != NULL;
-}
-
-bool agents_are_gathering(const struct target *target)
-{
-    int64_t connected = 0;
-    const struct agent *agent;
-
-    TAILQ_FOREACH(agent, &target->agents, link) {
-        connected += agent_is_connected(agent);
-    }
-    return connected < target->expected_hosts && clock_now_ms() < target->gathering_until_ms;
-}
-
-json_t *agents_connected_hosts(const struct target *target)
-{
-    json_t *hosts = json_array();
-    const struct agent *agent;
-
-    TAILQ_FOREACH(agent, &target->agents, link) {
-        if (agent_is_connected(agent))
-            json_array_append_new(hosts, json_text(agent->host));
-    }
-    return hosts;
-}
-
-struct agent *agent_find(const struct target *target, const char *id)
-{
-    struct agent *agent = target ? TAILQ_FIRST(&target->agents) : NULL;
-
-    while (agent && !text_equal(agent->id, id))
-        agent = TAILQ_NEXT(agent, link);
-    return agent;
-}
-
-static void file_by_index(struct agent *agent)
-{
-    struct agents *agents = &agent->target->agents;
-    struct agent *before = TAILQ_LAST(agents, agents);
-
-    while (before && before->index > agent->index)
-        before = TAILQ_PREV(before, agents, link);
-    if (before)
-        TAILQ_INSERT_AFTER(agents, before, agent, link);
-    else
-        TAILQ_INSERT_HEAD(agents, agent, link);
-}
-
-struct agent *agent_remember(struct target *target, const char *id, const char *host)
-{
-    struct agent *agent = agent_find(target, id);
-
-    if (agent)
-        return agent;
-    agent = NEW(struct agent);
-    *agent = (struct agent){target, .host = text_copy(host), .index = -1, .heard_ms = clock_now_ms(),
-                            .remembered = true};
-    TEXT_PRINT(agent->id, "%s", id);
-    TAILQ_INSERT_HEAD(&target->agents, agent, link);
-    return agent;
+    agent->presence = presence;
+    roster->connected += (size_t)is_connected - was_connected;
+    if (is_connected && (!roster->speaker || agent->index < roster->speaker->index))
+        roster->speaker = agent;
+    if (!is_connected && roster->speaker == agent)
+        roster->speaker = NULL;
+    if (is_connected != was_connected)
+        schedule_wake(roster->target->schedule);
+    loop_set_timer(engine_loop(roster->engine), &agent->review, agent->heard_ms + silent_ms, review, agent);
 }
 
 static void agent_free(struct agent *agent)
 {
-    TAILQ_REMOVE(&agent->target->agents, agent, link);
+    struct roster *roster = agent->roster;
+
+    loop_clear_timer(engine_loop(roster->engine), &agent->review);
+    HASH_DEL(roster->agents, agent);
+    if (agent->index >= 0)
+        HASH_DELETE(by_index, roster->by_index, agent);
     free(agent->host);
     free(agent);
-}
-
-void agents_free(struct target *target)
-{
-    while (!TAILQ_EMPTY(&target->agents))
-        agent_free(TAILQ_FIRST(&target->agents));
 }
 
 static void lose(struct agent *agent, const char *reason)
@@ -131,93 +74,214 @@ static void lose(struct agent *agent, const char *reason)
     struct error error;
 
     error_set(&error, ERROR_TARGET_UNREACHABLE, "%s", reason);
-    agent_drop_part(agent, &error);
-    agent_drop_own_trace(agent, &error);
+    set_presence(agent, AGENT_LOST, EXPIRY_MS);
+    part_drop(agent, &error);
+    own_drop(agent, &error);
+    check(agent->roster);
 }
 
-static void dismiss(struct agent *agent, const char *reason)
+void roster_dismiss(struct agent *agent, const char *reason)
 {
     lose(agent, reason);
-    target_wake(agent->target);
     agent_free(agent);
 }
 
-static void sweep_target(struct target *target, int64_t now_ms)
+bool agent_is_of_the_job(const struct agent *agent)
 {
-    for (struct agent *agent = TAILQ_FIRST(&target->agents), *next; agent; agent = next) {
-        const int64_t silent_ms = now_ms - agent->heard_ms;
+    return agent->presence == AGENT_CONNECTED || agent->presence == AGENT_QUIET ||
+           (agent->count > 1 && agent->count == agent->roster->count);
+}
 
-        next = TAILQ_NEXT(agent, link);
-        if (agent->remembered && agent->part.holding && target->active)
-            continue; /* it has until the trace's deadline */
-        if (silent_ms > EXPIRY_MS)
-            dismiss(agent, "the agent has long been absent");
-        else if (agent->hung_up && silent_ms > AGENT_RECONNECT_MS)
-            lose(agent, "the job's agent went away during the trace");
-        else if (silent_ms > SILENCE_MS ||
-                 (agent->part.holding && !agent->part.taken && silent_ms > QUIET_MS))
-            lose(agent, "the job's agent stopped answering");
+static void review(void *context)
+{
+    struct agent *agent = context;
+    const int64_t silent_ms = clock_now_ms() - agent->heard_ms;
+    const bool is_tracing = agent->own || (agent->part.holding && agent->part.taken);
+    const char *reason = agent->presence == AGENT_HUNG_UP ? "the job's agent went away during the trace"
+                                                          : "the job's agent stopped answering";
+
+    if (agent->presence == AGENT_CONNECTED && silent_ms < SILENCE_MS && is_tracing) {
+        set_presence(agent, AGENT_CONNECTED, SILENCE_MS);
+    } else if (agent->presence == AGENT_CONNECTED && silent_ms < SILENCE_MS && !agent->part.holding) {
+        set_presence(agent, AGENT_QUIET, SILENCE_MS);
+    } else if (agent->presence != AGENT_LOST && agent->count > 1) {
+        lose(agent, reason);
+    } else {
+        roster_dismiss(agent, reason);
     }
-    if (TAILQ_EMPTY(&target->agents) && target->capture_count == 0 && now_ms > target->expires_ms)
-        target_free(target);
+}
+
+void roster_hang_up(struct agent *agent)
+{
+    agent->heard_ms = clock_now_ms();
+    set_presence(agent, AGENT_HUNG_UP, AGENT_RECONNECT_MS);
+    check(agent->roster);
+}
+
+struct agent *roster_find(const struct target *target, const char *id)
+{
+    struct agent *agent = NULL;
+
+    if (target && target->roster && id)
+        HASH_FIND_STR(target->roster->agents, id, agent);
+    return agent;
+}
+
+static struct agent *find_by_index(const struct roster *roster, int64_t index)
+{
+    struct agent *agent;
+
+    HASH_FIND(by_index, roster->by_index, &index, sizeof index, agent);
+    return agent;
+}
+
+static void give_index(struct agent *agent, int64_t index)
+{
+    if (agent->index >= 0 || index < 0 || find_by_index(agent->roster, index))
+        return;
+    agent->index = index;
+    HASH_ADD(by_index, agent->roster->by_index, index, sizeof index, agent);
+    agent->roster->sorted = false;
+}
+
+static struct agent *agent_new(struct roster *roster, const char *id, const char *host)
+{
+    struct agent *agent = NEW(struct agent);
+
+    *agent = (struct agent){roster, .host = text_copy(host), .index = -1, .heard_ms = clock_now_ms()};
+    TEXT_PRINT(agent->id, "%s", id);
+    HASH_ADD_STR(roster->agents, id, agent);
+    set_presence(agent, AGENT_EXPECTED, SILENCE_MS);
+    return agent;
+}
+
+struct agent *roster_expect(struct roster *roster, const struct host *host)
+{
+    struct agent *agent = roster_find(roster->target, host->agent);
+
+    if (!agent)
+        agent = agent_new(roster, host->agent, host->name);
+    give_index(agent, host->index);
+    return agent;
+}
+
+static int lower_index_first(const struct agent *a, const struct agent *b)
+{
+    return (a->index > b->index) - (a->index < b->index);
+}
+
+void roster_sort(struct roster *roster)
+{
+    if (!roster->sorted)
+        HASH_SORT(roster->agents, lower_index_first);
+    roster->sorted = true;
+}
+
+size_t roster_connected_count(const struct roster *roster)
+{
+    return roster ? roster->connected : 0;
+}
+
+json_t *roster_connected_hosts(struct roster *roster)
+{
+    json_t *hosts = json_array();
+
+    roster_sort(roster);
+    MAP_FOREACH(agent, roster->agents) {
+        if (agent->presence == AGENT_CONNECTED)
+            json_array_append_new(hosts, json_text(agent->host));
+    }
+    return hosts;
+}
+
+bool roster_is_expected(const struct roster *roster)
+{
+    return roster && !roster->target->last_seen_ms && clock_now_ms() < roster->expected_until_ms;
+}
+
+struct availability roster_availability(const struct roster *roster)
+{
+    const bool more_to_come =
+        roster_is_expected(roster) || (roster->connected > 0 && (int64_t)roster->connected < roster->count);
+
+    return (struct availability){roster->connected > 0, more_to_come ? roster->expected_until_ms : 0,
+                                 own_trace_running(roster)};
+}
+
+static void expire(void *context)
+{
+    struct roster *roster = context;
+
+    if (roster->connected == 0 && !schedule_has_traces(roster->target->schedule))
+        target_free(roster->target);
     else
-        target_wake(target);
+        loop_set_timer(engine_loop(roster->engine), &roster->expiry, clock_now_ms() + AGENT_RECONNECT_MS,
+                       expire, roster);
 }
 
-static void sweep(void *context)
+static int add_target(struct targets *targets, const char *name, bool pathways, struct target **out,
+                      struct error *error)
 {
-    struct engine *engine = context;
-    const int64_t now_ms = clock_now_ms();
+    if (targets_add(targets, name, agent_driver(pathways), out, error) < 0)
+        return -1;
 
-    for (struct target *target = TAILQ_FIRST(&engine->targets), *next; target; target = next) {
-        next = TAILQ_NEXT(target, link);
-        if (!target->address) {
-            sweep_target(target, now_ms);
-            loop_set_timer(engine->loop, &engine->agent_sweep, now_ms + SWEEP_MS, sweep, engine);
-        }
-    }
+    struct roster *roster = (*out)->roster = NEW(struct roster);
+
+    *roster =
+        (struct roster){*out, targets->engine, .expected_until_ms = clock_now_ms() + AGENT_RECONNECT_MS};
+    TAILQ_INIT(&roster->own_traces);
+    loop_set_timer(engine_loop(roster->engine), &roster->expiry, roster->expected_until_ms, expire, roster);
+    return 0;
 }
 
-static const struct driver *driver_for(const char *backend)
+struct target *agents_expect(struct targets *targets, const char *name, bool pathways)
 {
-    return text_equal(backend, "pathways") ? &pathways_agent_driver : &jax_agent_driver;
+    struct target *target;
+    struct error ignored;
+
+    return add_target(targets, name, pathways, &target, &ignored) < 0 ? NULL : target;
 }
 
-struct target *agents_expect(struct engine *engine, const char *name, const char *backend)
+void roster_free(struct roster *roster)
 {
-    loop_set_timer(engine->loop, &engine->agent_sweep, clock_now_ms(), sweep, engine);
-
-    struct target *target = target_new(engine, name, driver_for(backend));
-
-    target->expires_ms = clock_now_ms() + AGENT_RECONNECT_MS;
-    return target;
+    if (!roster)
+        return;
+    own_traces_free(roster);
+    while (roster->agents)
+        agent_free(roster->agents);
+    loop_clear_timer(engine_loop(roster->engine), &roster->expiry);
+    json_decref(roster->start_order);
+    free(roster->run);
+    free(roster);
 }
 
 /* After a restart, a request should wait for the job's agent and not be told that there is no such target. */
-static void remember(struct target *target, int64_t now_ms)
+static void remember(struct roster *roster, int64_t lifetime_ms)
 {
-    struct error ignored;
+    AUTO_FREE char *mark = text_format(MARK_GROUP "/%s", roster->target->name);
+    struct error ignored; /* the commit reports it */
 
-    if (target->remembered_ms && now_ms < target->remembered_ms + MEMORY_MS / 2)
-        return;
-
-    AUTO_FREE char *mark = text_format(MARK_GROUP "/%s", target->name);
-
-    store_mark_put(target->engine->store, mark, target->driver->pathways, MEMORY_MS, &ignored);
-    target->remembered_ms = now_ms;
+    store_mark_put(engine_store(roster->engine), mark, schedule_driver(roster->target->schedule)->pathways,
+                   lifetime_ms, &ignored);
+    roster->remembered_ms = clock_now_ms();
 }
 
-int agents_expect_remembered(struct engine *engine, struct error *error)
+void roster_expect_no_more(struct roster *roster)
+{
+    remember(roster, 0);
+}
+
+int agents_expect_remembered(struct targets *targets, struct error *error)
 {
     json_auto_t *marks = NULL;
     const char *name;
     json_t *pathways;
 
-    if (store_marks(engine->store, MARK_GROUP, &marks, error) < 0)
+    if (store_marks(engine_store(targets->engine), MARK_GROUP, &marks, error) < 0)
         return -1;
     json_object_foreach(marks, name, pathways) {
-        if (!target_find(engine, name) && text_is_name(name))
-            agents_expect(engine, name, json_integer_value(pathways) ? "pathways" : "jax");
+        if (!targets_find(targets, name) && text_is_name(name))
+            agents_expect(targets, name, json_integer_value(pathways));
     }
     return 0;
 }
@@ -228,121 +292,118 @@ static int refuse(const struct agent_identity *from, const char *holder, struct 
                      "the target \"%s\" belongs to %s", from->target, holder);
 }
 
-static int take_over(struct target *target, const struct agent_identity *from, struct error *error)
+static bool is_on_pathways(const struct agent_identity *from)
 {
-    if (first_that(target, is_present))
-        return refuse(from, "another job that is running", error);
-    while (!TAILQ_EMPTY(&target->agents))
-        dismiss(TAILQ_FIRST(&target->agents), "a new run of the job took its place");
-    free(target->run);
-    target->run = text_copy(from->run);
-    target->steps.count = 0;
+    return text_equal(from->backend, "pathways");
+}
+
+/* Processes that know nothing of each other can share a run, and then all say that they are 0 of 1. */
+static int64_t index_of(const struct agent_identity *from)
+{
+    return from->count > 1 || is_on_pathways(from) ? from->index : -1;
+}
+
+static int take_over(struct roster *roster, const struct agent_identity *from, struct error *error)
+{
+    MAP_FOREACH(agent, roster->agents) {
+        if (is_present(agent))
+            return refuse(from, "another job that is running", error);
+    }
+    while (roster->agents)
+        roster_dismiss(roster->agents, "a new run of the job took its place");
+    text_replace(&roster->run, from->run);
+    roster->target->steps.count = 0;
     return 0;
+}
+
+/* Without numbers, only its name says which host a new process is. But if the job could reach us, the
+ * processes that we still expect from before the restart have had their chance too. */
+static void replace_by_name(struct roster *roster, const struct agent_identity *from)
+{
+    for (struct agent *agent = roster->agents, *next; agent; agent = next) {
+        next = agent->hh.next;
+        if (agent->presence != AGENT_CONNECTED && agent->index < 0 && text_equal(agent->host, from->host) &&
+            (!is_present(agent) || agent->presence == AGENT_EXPECTED))
+            roster_dismiss(agent, "the host was restarted");
+        else if (agent->presence == AGENT_EXPECTED)
+            roster_hang_up(agent);
+    }
 }
 
 /* A restarted process takes its predecessor's place. A twin of a live one belongs to another job. */
-static int make_room(struct target *target, const struct agent_identity *from, struct error *error)
+static int make_room(struct roster *roster, const struct agent_identity *from, struct error *error)
 {
-    const bool index_is_unique = from->count > 1 || driver_for(from->backend)->pathways;
-    size_t count = 0;
+    struct agent *before = find_by_index(roster, index_of(from));
 
-    for (struct agent *agent = TAILQ_FIRST(&target->agents), *next; agent; agent = next, count++) {
-        next = TAILQ_NEXT(agent, link);
-        if (index_is_unique ? agent->index != from->index : !text_equal(agent->host, from->host))
-            continue;
-        if (!is_present(agent))
-            dismiss(agent, "the host was restarted");
-        else if (index_is_unique)
-            return refuse(from, "another job that is running", error);
-    }
-    return count < MOST_HOSTS ? 0
-                              : FAIL(error, ERROR_QUEUE_FULL, "a target has at most %d hosts", MOST_HOSTS);
+    if (before && is_present(before) &&
+        (before->presence == AGENT_CONNECTED || !text_equal(before->host, from->host)))
+        return refuse(from, "another job that is running", error);
+    if (before)
+        roster_dismiss(before, "the host was restarted");
+    if (index_of(from) < 0 && roster->connected < HASH_COUNT(roster->agents))
+        replace_by_name(roster, from);
+    if (HASH_COUNT(roster->agents) >= MOST_HOSTS)
+        return FAIL(error, ERROR_QUEUE_FULL, "a target has at most %d hosts", MOST_HOSTS);
+    return 0;
 }
 
+static void dismiss_the_absent(struct roster *roster)
+{
+    for (struct agent *agent = roster->agents, *next; agent; agent = next) {
+        next = agent->hh.next;
+        if (agent->presence != AGENT_CONNECTED)
+            roster_dismiss(agent, "the job was restarted without this process");
+    }
+}
+
+/* A job that has changed its size, or has all its hosts, has no place for those who are absent. */
 static void welcome(struct agent *agent, const struct agent_identity *from)
 {
-    struct target *target = agent->target;
+    struct roster *roster = agent->roster;
+    const bool resized = roster->count && roster->count != from->count;
 
-    if (!agents_any_connected(target)) {
-        log_info("target %s is connected, from %s", target->name, from->host);
-        target->gathering_until_ms = clock_now_ms() + AGENT_RECONNECT_MS;
-        target->remembered_ms = 0;
+    if (roster->connected == 0) {
+        log_info("target %s is connected, from %s", roster->target->name, from->host);
+        roster->expected_until_ms = clock_now_ms() + AGENT_RECONNECT_MS;
+        roster->remembered_ms = 0;
     }
-    TAILQ_REMOVE(&target->agents, agent, link);
-    agent->index = from->index;
-    file_by_index(agent);
-    agent->remembered = false;
-    target->driver = driver_for(from->backend);
-    target->expected_hosts = from->count;
+    text_replace(&agent->host, from->host);
+    give_index(agent, index_of(from));
+    agent->count = roster->count = from->count;
+    schedule_set_driver(roster->target->schedule, agent_driver(is_on_pathways(from)));
+    set_presence(agent, AGENT_CONNECTED, QUIET_MS);
+    if (roster->connected < HASH_COUNT(roster->agents) &&
+        (resized || (index_of(from) >= 0 && (int64_t)roster->connected >= roster->count)))
+        dismiss_the_absent(roster);
 }
 
-static int hear_from(struct engine *engine, const struct agent_identity *from, struct agent **out,
-                     struct error *error)
+int roster_hear(struct targets *targets, const struct agent_identity *from, struct agent **out,
+                struct error *error)
 {
-    struct target *target = target_find(engine, from->target);
-    struct agent *agent = agent_find(target, from->agent);
+    struct target *target = targets_find(targets, from->target);
+    struct agent *agent = roster_find(target, from->agent);
+    const int64_t now_ms = clock_now_ms();
 
     if (target && target->address)
         return refuse(from, "a --target of the service", error);
-    if (!target && engine->target_count >= MOST_TARGETS)
-        return FAIL(error, ERROR_QUEUE_FULL, "there are %d targets already, which is the most", MOST_TARGETS);
-    if (!target)
-        target = agents_expect(engine, from->target, from->backend);
-    if (!agent && (text_equal(target->run, from->run) ? make_room : take_over)(target, from, error) < 0)
+    if (!target && add_target(targets, from->target, is_on_pathways(from), &target, error) < 0)
+        return -1;
+
+    struct roster *roster = target->roster;
+
+    if (!agent && (text_equal(roster->run, from->run) ? make_room : take_over)(roster, from, error) < 0)
         return -1;
     if (!agent)
-        agent = agent_remember(target, from->agent, from->host);
-    if (!agent_is_connected(agent))
-        target_wake(target);
-    if (agent->remembered)
+        agent = agent_new(roster, from->agent, from->host);
+    agent->heard_ms = now_ms;
+    if (!agent->count)
         welcome(agent, from);
-    agent->hung_up = false;
-    agent->heard_ms = clock_now_ms();
-    target->expires_ms = agent->heard_ms + EXPIRY_MS;
-    remember(target, agent->heard_ms);
+    set_presence(agent, AGENT_CONNECTED, QUIET_MS);
     target->last_seen_ms = clock_wall_ms();
+    loop_set_timer(engine_loop(roster->engine), &roster->expiry, now_ms + EXPIRY_MS, expire, roster);
+    if (!roster->remembered_ms || now_ms >= roster->remembered_ms + MEMORY_MS / 2)
+        remember(roster, MEMORY_MS);
+    check(roster);
     *out = agent;
-    return 0;
-}
-
-int agents_on_poll(struct engine *engine, const struct agent_poll *poll, struct poll_ticket *ticket,
-                   struct error *error)
-{
-    struct agent *agent = NULL;
-
-    if (hear_from(engine, &poll->from, &agent, error) < 0)
-        return -1;
-    if (poll->leaving) {
-        dismiss(agent, "the job exited during the trace");
-        return 0;
-    }
-    agent_check_part(agent, poll);
-    /* The hosts of a job step together, so one of them speaks for all. */
-    if (agent == first_that(agent->target, agent_is_connected))
-        rules_observe_steps(agent->target, poll->steps_ms);
-    *ticket =
-        (struct poll_ticket){++agent->polls, rules_watch_steps(agent->target) ? WATCHFUL_HOLD_MS : HOLD_MS};
-    return 0;
-}
-
-void agents_on_hang_up(struct engine *engine, const char *target, const char *id, uint64_t serial)
-{
-    struct agent *agent = agent_find(target_find(engine, target), id);
-
-    if (agent && agent->polls == serial) {
-        agent->hung_up = true;
-        agent->heard_ms = clock_now_ms();
-    }
-}
-
-int agents_on_report(struct engine *engine, const struct agent_report *report, struct error *error)
-{
-    struct agent *agent = NULL;
-
-    if (hear_from(engine, &report->from, &agent, error) < 0)
-        return -1;
-    if (report->job)
-        return agent_report_own_trace(agent, report, error);
-    agent_report_part(agent, report);
     return 0;
 }

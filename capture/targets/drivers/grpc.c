@@ -30,7 +30,7 @@ enum stage {
     DONE
 };
 
-struct host {
+struct server {
     struct profiler profiler;
     enum stage stage;
     int64_t since_ms;  /* when the stage began, or the last probe in it */
@@ -40,71 +40,72 @@ struct host {
 };
 
 struct fleet {
-    struct session *session;
+    struct capture *capture;
     grpc_completion_queue *queue;
-    struct host *hosts;
+    struct server *servers;
     struct rpc *rpcs; /* two for each host */
     size_t count, in_stage[DONE + 1], delivered;
     int64_t opened_ms, last_answer_ms, ends_ms, released_ms;
 };
 
-static void enter(struct fleet *fleet, struct host *host, enum stage stage)
+static void enter(struct fleet *fleet, struct server *server, enum stage stage)
 {
-    fleet->in_stage[host->stage]--;
+    fleet->in_stage[server->stage]--;
     fleet->in_stage[stage]++;
-    host->stage = stage;
-    host->since_ms = clock_now_ms();
+    server->stage = stage;
+    server->since_ms = clock_now_ms();
 }
 
-static void report(struct fleet *fleet, const struct host *host, enum trace_state state,
+static void report(struct fleet *fleet, const struct server *server, enum trace_state state,
                    const struct error *error)
 {
-    session_report_host(fleet->session, host->profiler.name, state, error);
+    capture_report_host(fleet->capture, server->profiler.name, state, error);
 }
 
 /* Is done with a host. With no error, the engine knows why. */
-static void drop(struct fleet *fleet, struct host *host, const struct error *error)
+static void drop(struct fleet *fleet, struct server *server, const struct error *error)
 {
-    if (host->stage == CAPTURING || host->stage == CLEARING)
+    if (server->stage == CAPTURING || server->stage == CLEARING)
         fleet->released_ms = clock_now_ms() + RELEASE_MS;
-    rpc_cancel(host->call);
-    enter(fleet, host, DONE);
+    rpc_cancel(server->call);
+    enter(fleet, server, DONE);
     if (error)
-        report(fleet, host, TRACE_FAILED, error);
+        report(fleet, server, TRACE_FAILED, error);
 }
 
-static void after_probe(struct fleet *fleet, struct host *host)
+static void after_probe(struct fleet *fleet, struct server *server)
 {
     struct error error;
 
-    if (!profiler_answered_probe(host->call)) {
-        rpc_error(host->call, &error);
+    if (!profiler_answered_probe(server->call)) {
+        rpc_error(server->call, &error);
         error_hint(&error,
                    "Check that the job is running, has called jax.profiler.start_server with this port, and "
                    "can be reached from here. Under pathwaysutils that server needs an http:// target.");
-        drop(fleet, host, &error);
-    } else if (fleet->session->plan.name_was_stopped) {
-        profiler_use_up_stop(&host->profiler, host->call, &fleet->session->plan);
-        enter(fleet, host, CLEARING);
+        drop(fleet, server, &error);
+    } else if (fleet->capture->plan.name_was_stopped) {
+        profiler_use_up_stop(&server->profiler, server->call, &fleet->capture->plan);
+        enter(fleet, server, CLEARING);
     } else {
         fleet->last_answer_ms = clock_now_ms();
-        enter(fleet, host, READY);
+        enter(fleet, server, READY);
     }
 }
 
-static void after_reply(struct fleet *fleet, struct host *host)
+static void after_reply(struct fleet *fleet, struct server *server)
 {
     struct error error;
-    const bool large = host->call->reply && grpc_byte_buffer_length(host->call->reply) > MEMORY_TRIM_BYTES;
+    const bool large =
+        server->call->reply && grpc_byte_buffer_length(server->call->reply) > MEMORY_TRIM_BYTES;
 
-    enter(fleet, host, DONE);
-    if (profiler_keep_reply(&host->profiler, host->call, fleet->session, &error) < 0) {
-        report(fleet, host, TRACE_FAILED, &error);
+    enter(fleet, server, DONE);
+    if (profiler_keep_reply(&server->profiler, server->call, fleet->capture, &error) < 0) {
+        report(fleet, server, TRACE_FAILED, &error);
     } else {
         fleet->delivered++;
-        report(fleet, host, TRACE_SUCCEEDED, NULL);
+        report(fleet, server, TRACE_SUCCEEDED, NULL);
     }
-    rpc_end(host->call);
+    rpc_end(server->call);
     if (large)
         memory_trim();
     fleet->last_answer_ms = clock_now_ms();
@@ -112,26 +113,26 @@ static void after_reply(struct fleet *fleet, struct host *host)
 
 static void handle(struct fleet *fleet, struct rpc *rpc)
 {
-    struct host *host = &fleet->hosts[(rpc - fleet->rpcs) / 2];
+    struct server *server = &fleet->servers[(rpc - fleet->rpcs) / 2];
 
-    if (rpc == host->aside) {
-        host->probing_pulse = false;
-        host->since_ms = clock_now_ms();
-    } else if (host->stage == PROBING) {
-        after_probe(fleet, host);
-    } else if (host->stage == CLEARING) {
+    if (rpc == server->aside) {
+        server->probing_pulse = false;
+        server->since_ms = clock_now_ms();
+    } else if (server->stage == PROBING) {
+        after_probe(fleet, server);
+    } else if (server->stage == CLEARING) {
         fleet->last_answer_ms = clock_now_ms();
-        enter(fleet, host, READY);
-    } else if (host->stage == CAPTURING) {
-        enter(fleet, host, ANSWERED);
-    } else if (host->stage == READING) {
-        after_reply(fleet, host);
+        enter(fleet, server, READY);
+    } else if (server->stage == CAPTURING) {
+        enter(fleet, server, ANSWERED);
+    } else if (server->stage == READING) {
+        after_reply(fleet, server);
     }
 }
 
 static void start_together(struct fleet *fleet)
 {
-    const struct plan *plan = &fleet->session->plan;
+    const struct plan *plan = &fleet->capture->plan;
     const int64_t ahead_ms = fleet->in_stage[READY] > 1
                                  ? MIN(ALIGN_MS + fleet->last_answer_ms - fleet->opened_ms, MOST_ALIGN_MS)
                                  : 0;
@@ -140,38 +141,38 @@ static void start_together(struct fleet *fleet)
 
     error_set(&late, ERROR_TARGET_UNREACHABLE, "the host did not answer in time to start with the others");
     fleet->ends_ms = clock_now_ms() + ahead_ms + plan->duration_ms;
-    for (struct host *host = fleet->hosts; host < fleet->hosts + fleet->count; host++) {
-        if (host->stage == READY) {
-            profiler_capture(&host->profiler, host->call, plan, start_ns);
-            enter(fleet, host, CAPTURING);
+    for (struct server *server = fleet->servers; server < fleet->servers + fleet->count; server++) {
+        if (server->stage == READY) {
+            profiler_capture(&server->profiler, server->call, plan, start_ns);
+            enter(fleet, server, CAPTURING);
         }
     }
-    for (struct host *host = fleet->hosts; host < fleet->hosts + fleet->count; host++) {
-        if (host->stage == CAPTURING)
-            report(fleet, host, TRACE_RUNNING, NULL);
-        else if (host->stage != DONE)
-            drop(fleet, host, &late);
+    for (struct server *server = fleet->servers; server < fleet->servers + fleet->count; server++) {
+        if (server->stage == CAPTURING)
+            report(fleet, server, TRACE_RUNNING, NULL);
+        else if (server->stage != DONE)
+            drop(fleet, server, &late);
     }
 }
 
 /* A host may be slow for good reason, so what counts is whether it still answers. */
-static void check_pulse(struct host *host, int64_t now_ms)
+static void check_pulse(struct server *server, int64_t now_ms)
 {
-    if (host->probing_pulse || now_ms < host->since_ms + SECOND_MS)
+    if (server->probing_pulse || now_ms < server->since_ms + SECOND_MS)
         return;
-    if (host->aside->pending) {
-        rpc_cancel(host->aside); /* a Terminate that was never answered */
+    if (server->aside->pending) {
+        rpc_cancel(server->aside); /* a Terminate that was never answered */
         return;
     }
-    host->probing_pulse = true;
-    host->since_ms = now_ms;
-    profiler_probe(&host->profiler, host->aside, 0);
+    server->probing_pulse = true;
+    server->since_ms = now_ms;
+    profiler_probe(&server->profiler, server->aside, 0);
 }
 
-static bool is_silent(const struct host *host, int64_t now_ms)
+static bool is_silent(const struct server *server, int64_t now_ms)
 {
-    return (host->stage == CAPTURING || host->stage == READING) && host->probing_pulse &&
-           now_ms > host->since_ms + SILENT_MS;
+    return (server->stage == CAPTURING || server->stage == READING) && server->probing_pulse &&
+           now_ms > server->since_ms + SILENT_MS;
 }
 
 /* Counts the reads that are under way. If only silent hosts are left, it gives them up in the end. */
@@ -180,43 +181,43 @@ static size_t review_silence(struct fleet *fleet, int64_t now_ms)
     size_t silent = 0, reads = 0;
     struct error error;
 
-    for (const struct host *host = fleet->hosts; host < fleet->hosts + fleet->count; host++) {
-        silent += is_silent(host, now_ms);
-        reads += host->stage == READING && !is_silent(host, now_ms);
+    for (const struct server *server = fleet->servers; server < fleet->servers + fleet->count; server++) {
+        silent += is_silent(server, now_ms);
+        reads += server->stage == READING && !is_silent(server, now_ms);
     }
     if (fleet->delivered == 0 || silent + fleet->in_stage[DONE] < fleet->count ||
         now_ms < fleet->last_answer_ms + HOPELESS_MS)
         return reads;
     error_set(&error, ERROR_TIMEOUT, "the host stopped answering, while the others delivered");
     error_hint(&error, "Check whether this host is frozen or cut off.");
-    for (struct host *host = fleet->hosts; host < fleet->hosts + fleet->count; host++)
-        if (host->stage != DONE)
-            drop(fleet, host, &error);
+    for (struct server *server = fleet->servers; server < fleet->servers + fleet->count; server++)
+        if (server->stage != DONE)
+            drop(fleet, server, &error);
     return 0;
 }
 
-static void tend_capture(struct fleet *fleet, struct host *host, enum order order, int64_t now_ms)
+static void tend_capture(struct fleet *fleet, struct server *server, enum order order, int64_t now_ms)
 {
-    const bool over = host->terminated || now_ms >= fleet->ends_ms;
+    const bool over = server->terminated || now_ms >= fleet->ends_ms;
 
     /* Once the job is collecting, only its reply says when the profiler is free. */
     if (order == ORDER_CANCEL && !over) {
-        drop(fleet, host, NULL);
+        drop(fleet, server, NULL);
     } else if (order == ORDER_STOP && !over) {
-        host->terminated = true;
-        profiler_terminate(&host->profiler, host->aside, &fleet->session->plan);
-    } else if (over && !host->stopped) {
-        host->stopped = true;
-        host->since_ms = now_ms;
-        report(fleet, host, TRACE_COLLECTING, NULL);
+        server->terminated = true;
+        profiler_terminate(&server->profiler, server->aside, &fleet->capture->plan);
+    } else if (over && !server->stopped) {
+        server->stopped = true;
+        server->since_ms = now_ms;
+        report(fleet, server, TRACE_COLLECTING, NULL);
     } else if (over && fleet->delivered > 0) {
-        check_pulse(host, now_ms);
+        check_pulse(server, now_ms);
     }
 }
 
 static void tend(struct fleet *fleet)
 {
-    const enum order order = fleet->session->order;
+    const enum order order = fleet->capture->order;
     const int64_t now_ms = clock_now_ms();
     size_t reads = review_silence(fleet, now_ms);
 
@@ -224,43 +225,43 @@ static void tend(struct fleet *fleet)
         (fleet->in_stage[PROBING] + fleet->in_stage[CLEARING] == 0 ||
          now_ms > fleet->last_answer_ms + STRAGGLER_MS))
         start_together(fleet);
-    for (struct host *host = fleet->hosts; host < fleet->hosts + fleet->count; host++) {
-        if (host->stage == DONE)
+    for (struct server *server = fleet->servers; server < fleet->servers + fleet->count; server++) {
+        if (server->stage == DONE)
             continue;
-        if (host->stage == CAPTURING && order != ORDER_ABANDON) {
-            tend_capture(fleet, host, order, now_ms);
+        if (server->stage == CAPTURING && order != ORDER_ABANDON) {
+            tend_capture(fleet, server, order, now_ms);
         } else if (order >= ORDER_CANCEL) {
-            drop(fleet, host, NULL);
-        } else if (host->stage == ANSWERED && reads < READS_AT_ONCE) {
+            drop(fleet, server, NULL);
+        } else if (server->stage == ANSWERED && reads < READS_AT_ONCE) {
             reads++;
-            rpc_start(host->call, RPC_ANSWER, NULL, NULL);
-            enter(fleet, host, READING);
-        } else if (host->stage == READING && fleet->count > 1) {
-            check_pulse(host, now_ms);
+            rpc_start(server->call, RPC_ANSWER, NULL, NULL);
+            enter(fleet, server, READING);
+        } else if (server->stage == READING && fleet->count > 1) {
+            check_pulse(server, now_ms);
         }
     }
 }
 
 static void open_fleet(struct fleet *fleet, const json_t *names)
 {
-    const size_t limit = (size_t)fleet->session->plan.options.max_num_hosts;
+    const size_t limit = (size_t)fleet->capture->plan.options.max_num_hosts;
 
     fleet->count = limit ? MIN(limit, json_array_size(names)) : json_array_size(names);
-    fleet->hosts = memory_new(fleet->count, sizeof *fleet->hosts);
+    fleet->servers = memory_new(fleet->count, sizeof *fleet->servers);
     fleet->opened_ms = clock_now_ms();
     fleet->queue = grpc_completion_queue_create_for_next(NULL);
     fleet->rpcs = memory_new(2 * fleet->count, sizeof *fleet->rpcs);
     fleet->in_stage[PROBING] = fleet->count;
     for (size_t i = 0; i < fleet->count; i++) {
-        struct host *host = &fleet->hosts[i];
+        struct server *server = &fleet->servers[i];
 
-        host->profiler.name = json_string_value(json_array_get(names, i));
-        host->profiler.channel = rpc_channel_new(host->profiler.name, false);
-        host->profiler.queue = fleet->queue;
-        host->call = &fleet->rpcs[2 * i];
-        host->aside = &fleet->rpcs[2 * i + 1];
-        profiler_probe(&host->profiler, host->call, PROBE_MS);
-        report(fleet, host, TRACE_QUEUED, NULL);
+        server->profiler.name = json_string_value(json_array_get(names, i));
+        server->profiler.channel = rpc_channel_new(server->profiler.name, false);
+        server->profiler.queue = fleet->queue;
+        server->call = &fleet->rpcs[2 * i];
+        server->aside = &fleet->rpcs[2 * i + 1];
+        profiler_probe(&server->profiler, server->call, PROBE_MS);
+        report(fleet, server, TRACE_QUEUED, NULL);
     }
 }
 
@@ -272,20 +273,20 @@ static void close_fleet(struct fleet *fleet)
     for (size_t i = 0; i < 2 * fleet->count; i++)
         rpc_end(&fleet->rpcs[i]);
     for (size_t i = 0; i < fleet->count; i++)
-        grpc_channel_destroy(fleet->hosts[i].profiler.channel);
-    free(fleet->hosts);
+        grpc_channel_destroy(fleet->servers[i].profiler.channel);
+    free(fleet->servers);
     free(fleet->rpcs);
 }
 
-static void run(struct session *session)
+static void run(struct capture *capture)
 {
-    const struct address *address = session->plan.address;
-    struct fleet fleet = {session};
+    const struct address *address = capture->plan.address;
+    struct fleet fleet = {capture};
     json_auto_t *names = NULL;
     struct error error;
 
     if (address_resolve(address, &names, &error) < 0) {
-        session_report_host(session, address->hosts[0], TRACE_FAILED, &error);
+        capture_report_host(capture, address->hosts[0], TRACE_FAILED, &error);
         return;
     }
     open_fleet(&fleet, names);
@@ -300,12 +301,13 @@ static void run(struct session *session)
     clock_sleep_ms(fleet.released_ms - clock_now_ms());
 }
 
-const struct driver grpc_driver = {
-    .kind = "grpc",
-    .route = "a grpc:// target",
-    .carries = CARRIES_TRACING | CARRIES_DEVICE_LEVEL | CARRIES_SWITCHES | CARRIES_HOST_LIMIT,
+const struct remote_driver grpc_driver = {
+    .driver = {.kind = "grpc",
+               .route = "a grpc:// target",
+               .carries = CARRIES_TRACING | CARRIES_DEVICE_LEVEL | CARRIES_SWITCHES | CARRIES_HOST_LIMIT,
+               .start = capture_start,
+               .pass_order = capture_pass_order},
     .remembers_stops = true,
     .warm_up = rpc_init,
-    .start = session_start,
     .run = run,
 };

@@ -1,5 +1,5 @@
 /* pathwaysutils' own profiling server: one request, which blocks until the trace is written. */
-#include "capture/targets/drivers/driver.h"
+#include "capture/targets/drivers/capture.h"
 #include "core/base/clock.h"
 #include "core/base/fetch.h"
 
@@ -9,7 +9,7 @@ enum {
 };
 
 struct call {
-    struct session *session;
+    struct capture *capture;
     const char *host;
     enum trace_state state;
     int64_t sent_ms;
@@ -23,11 +23,11 @@ static bool follow(void *context, bool sent)
 
     if (sent && call->state == TRACE_QUEUED) {
         call->sent_ms = clock_now_ms();
-        session_report_host(call->session, call->host, call->state = TRACE_RUNNING, NULL);
+        capture_report_host(call->capture, call->host, call->state = TRACE_RUNNING, NULL);
     }
-    if (call->state == TRACE_RUNNING && clock_now_ms() >= call->sent_ms + call->session->plan.duration_ms)
-        session_report_host(call->session, call->host, call->state = TRACE_COLLECTING, NULL);
-    return call->session->order == ORDER_ABANDON;
+    if (call->state == TRACE_RUNNING && clock_now_ms() >= call->sent_ms + call->capture->plan.duration_ms)
+        capture_report_host(call->capture, call->host, call->state = TRACE_COLLECTING, NULL);
+    return call->capture->order == ORDER_ABANDON;
 }
 
 static int check_reply(int status, const struct buffer *reply, struct error *error)
@@ -47,7 +47,7 @@ static int check_reply(int status, const struct buffer *reply, struct error *err
 
 static int request_trace(struct call *call, struct error *error)
 {
-    const struct plan *plan = &call->session->plan;
+    const struct plan *plan = &call->capture->plan;
     json_auto_t *json = json_pack("{sI ss}", "duration_ms", (json_int_t)plan->duration_ms, "repository_path",
                                   plan->options.log_dir);
     AUTO_FREE char *body = json_print(json);
@@ -71,27 +71,28 @@ static int request_trace(struct call *call, struct error *error)
     return status < 0 ? -1 : check_reply(status, &reply, error);
 }
 
-static void run(struct session *session)
+static void run(struct capture *capture)
 {
-    struct call call = {session, session->plan.address->hosts[0], TRACE_QUEUED};
+    struct call call = {capture, capture->plan.address->hosts[0], TRACE_QUEUED};
     const int64_t began_ms = clock_now_ms();
     struct error error;
 
-    session_report_host(session, call.host, TRACE_QUEUED, NULL);
+    capture_report_host(capture, call.host, TRACE_QUEUED, NULL);
     if (request_trace(&call, &error) == 0) {
         /* The job names its folder after the second, so a trace in the same one would overwrite this. */
         clock_sleep_ms(began_ms + SECOND_MS - clock_now_ms());
-        session_report_host(session, call.host, TRACE_SUCCEEDED, NULL);
-    } else if (session->order != ORDER_ABANDON) {
-        session_report_host(session, call.host, TRACE_FAILED, &error);
+        capture_report_host(capture, call.host, TRACE_SUCCEEDED, NULL);
+    } else if (capture->order != ORDER_ABANDON) {
+        capture_report_host(capture, call.host, TRACE_FAILED, &error);
     }
 }
 
-const struct driver http_driver = {
-    .kind = "http",
-    .route = "an http:// target",
-    .pathways = true,
-    .cannot_stop = true,
-    .start = session_start,
+const struct remote_driver http_driver = {
+    .driver = {.kind = "http",
+               .route = "an http:// target",
+               .pathways = true,
+               .cannot_stop = true,
+               .start = capture_start,
+               .pass_order = capture_pass_order},
     .run = run,
 };

@@ -3,7 +3,7 @@
  * trace and writes the files. */
 #include <string.h>
 
-#include "capture/targets/drivers/driver.h"
+#include "capture/targets/drivers/capture.h"
 #include "capture/targets/drivers/rpc.h"
 #include "core/base/clock.h"
 #include "ifrt.pb-c.h"
@@ -22,7 +22,7 @@ enum {
 };
 
 struct proxy {
-    struct session *session;
+    struct capture *capture;
     const char *host;
     grpc_channel *channel;
     grpc_completion_queue *queue;
@@ -38,7 +38,7 @@ struct proxy {
 static void await(struct proxy *proxy, struct rpc *rpc)
 {
     while (rpc->pending)
-        if (!rpc_next(proxy->queue, TICK_MS) && (proxy->session->order == ORDER_ABANDON ||
+        if (!rpc_next(proxy->queue, TICK_MS) && (proxy->capture->order == ORDER_ABANDON ||
                                                  (proxy->give_up_ms && clock_now_ms() > proxy->give_up_ms)))
             rpc_cancel(rpc);
 }
@@ -174,7 +174,7 @@ static int initialise(struct proxy *proxy, struct error *error)
 
 static int compile(struct proxy *proxy, struct error *error)
 {
-    AUTO_FREE char *json = json_print(proxy->session->plan.profile_request);
+    AUTO_FREE char *json = json_print(proxy->capture->plan.profile_request);
     AUTO_FREE char *text = text_format("__serialized_plugin_program {\"profileRequest\":%s}", json);
     Ifrt__Serialized program = IFRT__SERIALIZED__INIT, options = IFRT__SERIALIZED__INIT;
     Ifrt__CompileRequest request = IFRT__COMPILE_REQUEST__INIT;
@@ -247,26 +247,26 @@ static int explain_refusal(struct error *error)
 
 static void wait_out_trace(const struct proxy *proxy)
 {
-    const int64_t ends_ms = clock_now_ms() + proxy->session->plan.duration_ms;
+    const int64_t ends_ms = clock_now_ms() + proxy->capture->plan.duration_ms;
 
-    while (proxy->session->order == ORDER_RUN && clock_now_ms() < ends_ms && proxy->ending.pending)
+    while (proxy->capture->order == ORDER_RUN && clock_now_ms() < ends_ms && proxy->ending.pending)
         rpc_next(proxy->queue, TICK_MS);
 }
 
 /* A cancelled trace is stopped like any other: that is the only way to end it. */
 static int take_trace(struct proxy *proxy, struct error *error)
 {
-    struct session *session = proxy->session;
+    struct capture *capture = proxy->capture;
 
     if (shake_hands(proxy, error) < 0 || initialise(proxy, error) < 0 || compile(proxy, error) < 0)
         return explain_refusal(error);
-    if (session->order >= ORDER_CANCEL)
+    if (capture->order >= ORDER_CANCEL)
         return FAIL(error, ERROR_INTERRUPTED, "the trace was given up before it began");
     if (execute(proxy, 0, error) < 0)
         return explain_refusal(error);
-    session_report_host(session, proxy->host, TRACE_RUNNING, NULL);
+    capture_report_host(capture, proxy->host, TRACE_RUNNING, NULL);
     wait_out_trace(proxy);
-    session_report_host(session, proxy->host, TRACE_COLLECTING, NULL);
+    capture_report_host(capture, proxy->host, TRACE_COLLECTING, NULL);
     return execute(proxy, 1, error);
 }
 
@@ -283,19 +283,19 @@ static void take_leave(struct proxy *proxy)
     await(proxy, &proxy->ending);
 }
 
-static void run(struct session *session)
+static void run(struct capture *capture)
 {
-    const struct address *address = session->plan.address;
-    struct proxy proxy = {session, address->hosts[0],
+    const struct address *address = capture->plan.address;
+    struct proxy proxy = {capture, address->hosts[0],
                           rpc_channel_new(address->hosts[0], address->scheme == SCHEME_IFRT_ALTS),
                           grpc_completion_queue_create_for_next(NULL)};
     struct error error;
 
-    session_report_host(session, proxy.host, TRACE_QUEUED, NULL);
+    capture_report_host(capture, proxy.host, TRACE_QUEUED, NULL);
     if (take_trace(&proxy, &error) == 0)
-        session_report_host(session, proxy.host, TRACE_SUCCEEDED, NULL);
-    else if (session->order != ORDER_ABANDON)
-        session_report_host(session, proxy.host, TRACE_FAILED, &error);
+        capture_report_host(capture, proxy.host, TRACE_SUCCEEDED, NULL);
+    else if (capture->order != ORDER_ABANDON)
+        capture_report_host(capture, proxy.host, TRACE_FAILED, &error);
     take_leave(&proxy);
     rpc_end(&proxy.ending);
     rpc_end(&proxy.rpc);
@@ -303,12 +303,13 @@ static void run(struct session *session)
     rpc_queue_free(proxy.queue);
 }
 
-const struct driver ifrt_driver = {
-    .kind = "ifrt",
-    .route = "an ifrt:// target",
-    .carries = CARRIES_TRACING | CARRIES_HOST_LIMIT | CARRIES_RAW_REQUEST,
-    .pathways = true,
+const struct remote_driver ifrt_driver = {
+    .driver = {.kind = "ifrt",
+               .route = "an ifrt:// target",
+               .carries = CARRIES_TRACING | CARRIES_HOST_LIMIT | CARRIES_RAW_REQUEST,
+               .pathways = true,
+               .start = capture_start,
+               .pass_order = capture_pass_order},
     .warm_up = rpc_init,
-    .start = session_start,
     .run = run,
 };

@@ -248,7 +248,7 @@ static int refuse(const struct rpc *rpc, struct error *error)
     return -1;
 }
 
-int profiler_keep_reply(const struct profiler *profiler, const struct rpc *rpc, struct session *session,
+int profiler_keep_reply(const struct profiler *profiler, const struct rpc *rpc, struct capture *capture,
                         struct error *error)
 {
     uint64_t size = 0;
@@ -263,7 +263,7 @@ int profiler_keep_reply(const struct profiler *profiler, const struct rpc *rpc, 
     if (found < 0)
         return FAIL_HINT(error, ERROR_TARGET_ERROR, "Check that this port is jax.profiler.start_server's.",
                          "the reply is not a profiler's");
-    if (session->plan.job_writes)
+    if (capture->plan.job_writes)
         return 0;
     if (found == 0 || size == 0)
         return FAIL_HINT(
@@ -274,9 +274,9 @@ int profiler_keep_reply(const struct profiler *profiler, const struct rpc *rpc, 
 
     AUTO_FREE char *name = host_file_name(profiler->name);
 
-    session_report_incoming(session, (int64_t)size);
-    if (write_file(&cursor, size, session->plan.folder, name, error) < 0)
+    capture_report_incoming(capture, (int64_t)size);
+    if (write_file(&cursor, size, capture->plan.folder, name, error) < 0)
         return -1;
-    session_report_file(session, name, (int64_t)size);
+    capture_report_file(capture, name, (int64_t)size);
     return 0;
 }

@@ -1,7 +1,7 @@
 /* The messages of jax.profiler.start_server. */
 #pragma once
 
-#include "capture/targets/drivers/driver.h"
+#include "capture/targets/drivers/capture.h"
 #include "capture/targets/drivers/rpc.h"
 
 /* One server. */
@@ -29,5 +29,5 @@ void profiler_use_up_stop(const struct profiler *profiler, struct rpc *rpc, cons
 void profiler_terminate(const struct profiler *profiler, struct rpc *rpc, const struct plan *plan);
 
 /* Checks a capture's reply, and writes its file unless the job has. */
-int profiler_keep_reply(const struct profiler *profiler, const struct rpc *rpc, struct session *session,
+int profiler_keep_reply(const struct profiler *profiler, const struct rpc *rpc, struct capture *capture,
                         struct error *error);

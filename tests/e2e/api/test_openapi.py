@@ -67,7 +67,7 @@ class Auditor:
         for parameter in map(self.resolve, declared):  # An object is spread over the query.
             names.update(self.resolve(parameter["schema"]).get("properties", [parameter["name"]]))
         assert set(re.findall(r"[?&](\w+)", url)) <= names
-        if body is not None:
+        if isinstance(body, dict):
             content = self.resolve(operation["requestBody"])["content"]
             self.validate(body, content["application/json"]["schema"])
 
@@ -128,7 +128,14 @@ def test_every_route_answers_as_documented(service, host, call):
     call("DELETE", f"/traces/{live['id']}", 409)
     call("POST", f"/traces/{live['id']}/stop?wait=60", 200)
     call("POST", f"/traces/{live['id']}/cancel", 200)
-    for result in "", "/summary", "/perfetto", f"/compare?base={base['id']}":
+    call("POST", f"/traces/{live['id']}/finish", 200)
+    call("POST", f"/traces/{live['id']}/summary", 200)
+    call("POST", "/imports?wait=60", 201, {"location": base["output"]["location"]})
+    call("PUT", "/imports/host.xplane.pb?wait=60", 201, make_xspace())
+    gone = {"agent": "a", "target": "gone", "run": "r", "host": "h", "backend": "jax"}
+    call("POST", "/agent/v1/poll", 200, gone | {"leaving": True})
+    call("DELETE", "/targets/gone", 204)
+    for result in "", "/summary", "/perfetto", "/report", f"/compare?base={base['id']}":
         call("GET", f"/traces/{live['id']}{result}", 200)
     file = f"/traces/{base['id']}/files/{base['output']['files'][0]['name']}"
     call("GET", file, 200)

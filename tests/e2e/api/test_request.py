@@ -187,7 +187,7 @@ def test_a_bad_query_is_refused(service, method, path, meant):
         ("advanced_configuration", {"key": 1.5}),
         ("advanced_configuration", {"key": {"nested": 1}}),
         ("advanced_configuration", {"override_hostname": "../../outside"}),
-        ("labels", {"key": 1}),
+        ("labels", {"key": [1]}),
         ("labels", {"k" * 65: ""}),
         ("labels", {"key": "é" * 129}),
         ("labels", {str(number): "" for number in range(33)}),
@@ -225,6 +225,15 @@ def test_an_unknown_target_is_refused_and_an_address_is_no_target(service):
     assert service.post("/traces", {"target": f"grpc://{nowhere()}"}).status == 400
 
 
+def test_values_as_a_dashboard_sends_them_mean_what_they_say(serve, host):
+    keys = {"tpu_power_trace_level": "2", "something_new": "2"}
+    labels = {"step": 1200, "rate": 0.1, "warm": True}
+    trace = serve("--target", host.url).good_trace(labels=labels, advanced_configuration=keys)
+    assert trace["labels"] == {"step": "1200", "rate": "0.1", "warm": "true"}
+    assert trace["options"]["advanced_configuration"] == keys | {"tpu_power_trace_level": 2}
+    assert trace["warnings"] == []
+
+
 def test_suspect_advanced_keys_pass_with_a_warning(service):
     def warnings(**keys):
         plan = service.dry_run(advanced_configuration=keys)
@@ -234,7 +243,7 @@ def test_suspect_advanced_keys_pass_with_a_warning(service):
     assert warnings(tpu_trace_mode="TRACE_COMPUTE", something_new=-(2**63)) == []
     (near_miss,) = warnings(tpu_trace_mod="TRACE_COMPUTE")
     assert "tpu_trace_mode" in near_miss
-    (wrong_type,) = warnings(tpu_num_chips_to_profile_per_task="1")
+    (wrong_type,) = warnings(tpu_num_chips_to_profile_per_task="one")
     assert "integer" in wrong_type
 
 

@@ -40,13 +40,20 @@ def test_a_file_that_never_arrived_fails_the_trace(serve, host, storage):
     failed(service.trace(duration_ms=10, log_dir="gs://bucket"), "no_files")
 
 
-def test_one_hosts_bad_file_is_named_and_the_others_stay(serve, keep):
-    hosts = [keep(JaxHost(data)) for data in (GOOD[:-1], GOOD)]
+@pytest.mark.parametrize("data", [GOOD[:-1], b"\xff" * 64], ids=["cut short", "noise"])
+def test_one_hosts_bad_file_fails_only_that_host(serve, keep, data):
+    hosts = [keep(JaxHost(each)) for each in (data, GOOD)]
     service = serve("--target", grpc_target(hosts))
-    trace = service.trace(duration_ms=10)
+    trace = service.good_trace()
     bad, good = (f"127.0.0.1_{host.port}.xplane.pb" for host in hosts)
-    assert bad in failed(trace, "corrupt_trace")["message"]
-    assert service.get(file_path(trace, good)).body == GOOD
+    assert [host["state"] for host in trace["hosts"]] == ["failed", "succeeded"]
+    error = trace["hosts"][0]["error"]
+    assert error["code"] == "corrupt_trace" and bad in error["message"]
+    assert warning_codes(trace) == ["hosts_missing"] and trace["output"]["verified"]
+    assert [file["name"] for file in trace["output"]["files"] if file.get("damaged")] == [bad]
+    assert service.summary(trace)["host_count"] == 1
+    assert service.get(f"/traces/{trace['id']}/perfetto").status == 200
+    assert [service.get(file_path(trace, name)).body for name in (bad, good)] == [data, GOOD]
 
 
 def test_a_download_is_the_file(service, host):

@@ -59,7 +59,7 @@ TEST(a_refusal_names_its_cause)
         {"{'session_id': '../a'}", ERROR_INVALID_REQUEST, "session_id"},
         {"{'log_dir': 'gs:/bucket'}", ERROR_INVALID_REQUEST, "two slashes"},
         {"{'log_dir': '/a/../b'}", ERROR_LOG_DIR_NOT_ALLOWED, ".."},
-        {"{'labels': {'a': 1}}", ERROR_INVALID_REQUEST, "string"},
+        {"{'labels': {'a': [1]}}", ERROR_INVALID_REQUEST, "string"},
         {"{'advanced_configuration': {'': 1.0}}", ERROR_INVALID_REQUEST, "empty"},
         {"{'advanced_configuration': {'a': 0.5}}", ERROR_INVALID_REQUEST, "whole number"},
         {"{'advanced_configuration': {'override_hostname': '../a'}}", ERROR_INVALID_REQUEST,

@@ -35,20 +35,31 @@ TEST(a_file_appears_whole_or_not_at_all)
     assert_holds(*state, "[{'name': 'whole', 'bytes': 4}]");
 }
 
+static struct trace *trace_owning(const char *folder, const char *files)
+{
+    struct trace *trace = trace_new(SOURCE_API, "default");
+    json_auto_t *list = json_of(files);
+
+    trace->location = text_copy(folder);
+    trace->owns_files = true;
+    file_list_put_json(&trace->files, list);
+    return trace;
+}
+
 TEST(removing_spares_what_is_not_on_record)
 {
     AUTO_FREE char *folder = text_format("%s/a/b", (char *)*state);
-    json_auto_t *ours = json_of("[{'name': 'ours'}, {'name': '../b/theirs'}]"),
-                *theirs = json_of("[{'name': 'theirs'}]");
+    AUTO_TRACE struct trace *ours = trace_owning(folder, "[{'name': 'ours'}, {'name': '../b/theirs'}]");
+    AUTO_TRACE struct trace *theirs = trace_owning(folder, "[{'name': 'theirs'}]");
     struct error error;
 
     assert_done(local_make_folder(folder, true, &error));
     assert_refused(local_make_folder(folder, true, &error), ERROR_STORAGE, "exists");
     write_file(folder, "ours", true);
     write_file(folder, "theirs", true);
-    assert_done(local_remove(folder, ours, &error));
+    assert_done(local_remove_trace(ours, &error));
     assert_holds(folder, "[{'name': 'theirs', 'bytes': 4}]");
-    assert_done(local_remove(folder, theirs, &error));
+    assert_done(local_remove_trace(theirs, &error));
     assert_false(local_exists(folder));
 }
 
@@ -56,7 +67,7 @@ TEST(no_link_is_followed)
 {
     AUTO_FREE char *link = text_format("%s/link", (char *)*state);
     AUTO_FREE char *inside = text_format("%s/new", link);
-    json_auto_t *files = json_of("[{'name': 'file'}]");
+    AUTO_TRACE struct trace *trace = trace_owning(link, "[{'name': 'file'}]");
     struct input *input;
     struct writer *writer;
     struct error error;
@@ -66,7 +77,8 @@ TEST(no_link_is_followed)
     assert_refused(local_open(link, "file", &input, &error), ERROR_NOT_FOUND, "file");
     assert_refused(local_make_folder(inside, true, &error), ERROR_STORAGE, "new");
     assert_refused(writer_new(link, "other", &writer, &error), ERROR_STORAGE, "other");
-    assert_done(local_remove(link, files, &error));
+    assert_done(local_remove_trace(trace, &error));
+    assert_done(local_remove_file(link, "file", &error));
     assert_holds(*state, "[{'name': 'file', 'bytes': 4}]");
 }
 

@@ -29,7 +29,7 @@ static struct trace *random_trace(uint64_t *seed)
     trace->options = json_object();
     trace->location = text_format("/%s", trace->id);
     trace->owns_files = random_below(seed, 2);
-    files_record(trace->files, "file", 10);
+    file_list_put(&trace->files, "file", 10);
     for (size_t events = random_below(seed, 6); events > 0; events--) {
         const enum trace_state before = trace->state;
 
@@ -113,7 +113,8 @@ TEST(a_trace_comes_back_whole_and_the_totals_follow)
             continue;
         }
         expected.traces++;
-        expected.stored_bytes += trace->owns_files && !trace->pruned_ms ? 10 : 0;
+        expected.stored_bytes +=
+            trace->owns_files && !trace->pruned_ms && trace_state_ended(trace->state) ? 10 : 0;
     }
     assert_done(store_totals(store, &totals, &error));
     assert_memory_equal(&totals, &expected, sizeof totals);

@@ -161,6 +161,7 @@ def test_a_jobs_own_trace_gives_no_access_to_its_location(serve, outside, job):
 def test_a_job_cannot_have_another_traces_files_deleted(service):
     ours = service.good_trace()
     job = {key: ours["options"][key] for key in ("log_dir", "session_id")}
+    job["files"] = ours["output"]["files"]
     assert file_names(report_own_trace(service, **job)) == file_names(ours)
     service.delete(f"/traces/{JOB_TRACE}").expect(204)
     assert trace_files(ours)[0].exists()

@@ -14,6 +14,8 @@ _FIELDS = (
     "allocations",
     "fail_from",
     "fail_until",
+    "disk_hangs",
+    "hung_calls",
 )
 
 

@@ -36,6 +36,7 @@ class CloudStorage(HttpServer):
     token_seconds  how long a new token lasts
     failures       what to do to the next requests, in order: a status, "cut" or None
     denied         buckets that answer 403
+    on_request     a function that is called with each request before it is answered
 
     It records `requests`, and counts the metadata server's in `tokens_served`.
     """
@@ -47,6 +48,7 @@ class CloudStorage(HttpServer):
         self.token_seconds = 3600
         self.failures = collections.deque()
         self.denied = set()
+        self.on_request = lambda request: None
         self.requests = []
         self.tokens_served = 0
         self._expiry = {}
@@ -86,6 +88,7 @@ class CloudStorage(HttpServer):
             return self._serve_token(exchange)
         request = Request(url.path, dict(parse_qsl(url.query)), exchange.headers)
         self.requests.append(request)
+        self.on_request(request)
         failure = self.failures.popleft() if self.failures else None
         try:
             if isinstance(failure, int):

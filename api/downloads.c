@@ -1,4 +1,4 @@
-/* What a trace left: its files, its summary, and what can be made of them. */
+/* What a trace left: its files, and the export that is made of them. */
 #include <inttypes.h>
 #include <sys/param.h>
 
@@ -11,52 +11,6 @@ enum {
     MOST_DOWNLOADS = 32,
     MOST_EXPORTS = 4
 };
-
-struct query {
-    const char *base;
-};
-
-const struct field compare_query[] = {
-    {FIELD(struct query, base), FIELD_NAME, .required = true},
-    {0},
-};
-
-static int read_digest(struct exchange *exchange, const char *id, json_t **out)
-{
-    AUTO_TRACE struct trace *trace = NULL;
-    const int found = store_digest_get(exchange->api->history, id, out, &exchange->error);
-
-    if (found != 0)
-        return found;
-    if (store_trace_get(exchange->api->history, id, &trace, &exchange->error) < 0)
-        return -1;
-    if (!trace_state_ended(trace->state))
-        return FAIL(&exchange->error, ERROR_WRONG_STATE,
-                    "trace %s is %s; wait for it with GET /traces/%s?wait", id,
-                    trace_state_name(trace->state), id);
-    return FAIL(&exchange->error, ERROR_NOT_FOUND, "trace %s has no summary: %s", id,
-                trace->state == TRACE_SUCCEEDED ? "pathprof could not read its files; see its warnings"
-                                                : "it did not succeed");
-}
-
-int api_trace_summary(struct exchange *exchange)
-{
-    json_auto_t *digest = NULL;
-
-    if (read_digest(exchange, exchange->request.params[0], &digest) < 0)
-        return -1;
-    return reply_take_json(exchange, 200, digest_summary(digest));
-}
-
-int api_trace_compare(struct exchange *exchange)
-{
-    json_auto_t *digest = NULL, *base = NULL;
-
-    if (read_digest(exchange, exchange->request.params[0], &digest) < 0 ||
-        read_digest(exchange, json_get_text(exchange->request.query, "base"), &base) < 0)
-        return -1;
-    return reply_take_json(exchange, 200, digest_compare(digest, base));
-}
 
 struct transfer {
     struct trace *trace;
@@ -90,14 +44,20 @@ static int begin_transfer(struct exchange *exchange, stage *open)
 }
 
 /* A job can name any location for its own trace, so ours to read is only what is allowed now. */
-static int check_readable(const struct engine_config *config, const struct trace *trace, struct error *error)
+static int check_readable(const struct engine_config *config, const struct trace *trace,
+                          const struct file *file, struct error *error)
 {
-    if (trace->pruned_ms)
+    if (trace->pruned_ms && trace_owns_file(trace, file))
         return FAIL(error, ERROR_NOT_FOUND, "the files of trace %s were pruned; its summary is kept",
                     trace->id);
+    if (trace_owns_file(trace, file))
+        return 0;
     if (!files_can_read(config->files, trace->location))
         return FAIL(error, ERROR_NOT_FOUND, "--gcs is off; fetch the files from %s", trace->location);
-    return trace->owns_files ? 0 : allow_list_check(config->allow_list, trace->location, NULL, error);
+
+    AUTO_FREE char *folder = trace_folder_of(trace, file);
+
+    return allow_list_check(config->allow_list, folder, NULL, error);
 }
 
 static void reply_stream(struct exchange *exchange, const char *content_type, const char *name, uint64_t size,
@@ -131,12 +91,16 @@ static int open_file(struct exchange *exchange)
     struct transfer *transfer = exchange->state;
     const struct trace *trace = transfer->trace;
     const char *name = exchange->request.params[1];
+    const struct file *file = file_list_find(&trace->files, name);
 
-    if (!json_find(trace->files, "name", name))
+    if (!file)
         return FAIL(&exchange->error, ERROR_NOT_FOUND,
                     "trace %s has no file \"%.200s\"; output.files lists them", trace->id, name);
-    if (check_readable(config, trace, &exchange->error) < 0 ||
-        files_open(config->files, trace->location, name, &transfer->input, &exchange->error) < 0)
+
+    AUTO_FREE char *folder = trace_folder_of(trace, file);
+
+    if (check_readable(config, trace, file, &exchange->error) < 0 ||
+        files_open(config->files, folder, name, &transfer->input, &exchange->error) < 0)
         return -1;
 
     const uint64_t size = transfer->input->size;
@@ -187,9 +151,11 @@ static int open_export(struct exchange *exchange)
         return FAIL(&exchange->error, trace_state_ended(trace->state) ? ERROR_NOT_FOUND : ERROR_WRONG_STATE,
                     "trace %s is %s, and only one that has succeeded can be exported", trace->id,
                     trace_state_name(trace->state));
-    if (check_readable(config, trace, &exchange->error) < 0)
-        return -1;
-    xplanes_select(&transfer->xplanes, config->files, trace->location, trace->files);
+    xplanes_select(&transfer->xplanes, config->files, trace, &trace->files);
+    for (size_t i = 0; i < transfer->xplanes.files.count; i++)
+        if (check_readable(config, trace, file_list_find(&trace->files, transfer->xplanes.files.names[i]),
+                           &exchange->error) < 0)
+            return -1;
     if (transfer->xplanes.files.count == 0)
         return FAIL(&exchange->error, ERROR_NOT_FOUND,
                     "pathprof has not seen the files of trace %s; see its warnings", trace->id);

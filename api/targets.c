@@ -1,0 +1,15 @@
+/* The jobs. */
+#include "api/routes.h"
+
+int api_target_list(struct exchange *exchange)
+{
+    return reply_take_json(exchange, 200,
+                           json_pack("{so}", "targets", targets_to_json(&exchange->api->tracing->targets)));
+}
+
+int api_target_delete(struct exchange *exchange)
+{
+    if (targets_forget(&exchange->api->tracing->targets, exchange->request.params[0], &exchange->error) < 0)
+        return -1;
+    return exchange_then(exchange, AFTER_COMMIT, reply_no_content);
+}

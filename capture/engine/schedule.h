@@ -1,0 +1,45 @@
+/* A target's traces: the one that has its profiler, and those that wait for their turn. */
+#pragma once
+
+#include "capture/engine/driver.h"
+#include "capture/engine/engine.h"
+
+enum target_state {
+    TARGET_READY,
+    TARGET_BUSY,
+    TARGET_DRAINING,
+    TARGET_DISCONNECTED
+};
+
+struct schedule;
+
+/* name must outlive it. With job_writes, the job writes even a local trace itself. */
+struct schedule *schedule_new(struct engine *engine, const char *name, const struct driver *driver,
+                              void *target, bool job_writes);
+
+/* Only while it has no traces. */
+void schedule_free(struct schedule *schedule);
+
+/* For the traces that begin from now on. */
+void schedule_set_driver(struct schedule *schedule, const struct driver *driver);
+const struct driver *schedule_driver(const struct schedule *schedule);
+
+/* Has the waiting traces looked at before the next commit. Call it when the availability has changed. */
+void schedule_wake(struct schedule *schedule);
+
+/* No trace begins until then, because the job's profiler is not known to be free. 0 says that it is. */
+void schedule_drain(struct schedule *schedule, int64_t until_ms);
+
+enum target_state schedule_state(const struct schedule *schedule);
+
+/* The id of the trace that keeps the target busy, ours or the job's, or NULL. */
+const char *schedule_active_trace(const struct schedule *schedule);
+
+/* Whether any live trace is the target's, also one whose files are still being read. */
+bool schedule_has_traces(const struct schedule *schedule);
+
+/* Whether a trace from this source has the profiler, or waits for it. */
+bool schedule_has_trace_from(const struct schedule *schedule, enum trace_source source);
+
+/* Of the last trace that we ordered and that was not cancelled. */
+const struct error *schedule_last_error(const struct schedule *schedule);

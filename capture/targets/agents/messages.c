@@ -1,0 +1,129 @@
+/* Takes each of an agent's messages to the part of this folder that it concerns. */
+#include "capture/engine/retention.h"
+#include "capture/targets/agents/roster.h"
+
+enum {
+    HOLD_MS = 3000,
+    WATCHFUL_HOLD_MS = 1000, /* while a rule waits for slow steps */
+};
+
+static void take_steps(struct target *target, const json_t *steps_ms)
+{
+    const struct step_watcher *watcher = &target->targets->watcher;
+    const double usual_ms = step_times_usual(&target->steps);
+    size_t index;
+    json_t *step;
+
+    json_array_foreach(steps_ms, index, step) {
+        if (json_number_value(step) > 0 && json_number_value(step) < (double)DAY_MS)
+            step_times_add(&target->steps, json_number_value(step));
+    }
+    if (watcher->observe)
+        watcher->observe(watcher->context, target, steps_ms, usual_ms);
+}
+
+int agents_on_poll(struct targets *targets, const struct agent_poll *poll, struct poll_ticket *ticket,
+                   struct error *error)
+{
+    const struct step_watcher *watcher = &targets->watcher;
+    struct agent *agent = NULL;
+
+    if (roster_hear(targets, &poll->from, &agent, error) < 0)
+        return -1;
+    if (poll->leaving) {
+        roster_dismiss(agent, "the job exited during the trace");
+        return 0;
+    }
+
+    struct target *target = agent->roster->target;
+    const bool speaks = agent == agent->roster->speaker;
+    const bool watched = speaks && watcher->watches && watcher->watches(watcher->context, target);
+
+    part_on_poll(agent, poll);
+    if (speaks)
+        take_steps(target, poll->steps_ms);
+    *ticket = (struct poll_ticket){++agent->polls, watched ? WATCHFUL_HOLD_MS : HOLD_MS};
+    return 0;
+}
+
+void agents_on_hang_up(struct targets *targets, const char *target, const char *id, uint64_t serial)
+{
+    struct agent *agent = roster_find(targets_find(targets, target), id);
+
+    if (agent && agent->polls == serial && agent->presence != AGENT_LOST)
+        roster_hang_up(agent);
+}
+
+json_t *agents_next_order(struct targets *targets, const struct agent_poll *poll, int64_t *start_us)
+{
+    const struct agent *agent = roster_find(targets_find(targets, poll->from.target), poll->from.agent);
+
+    return agent ? part_next_order(agent, poll, start_us) : NULL;
+}
+
+int agents_on_report(struct targets *targets, const struct agent_report *report, struct error *error)
+{
+    struct agent *agent = NULL;
+
+    if (roster_hear(targets, &report->from, &agent, error) < 0)
+        return -1;
+    if (report->job)
+        return own_on_report(agent, report, error);
+    part_on_report(agent, report);
+    return 0;
+}
+
+struct uploader {
+    struct agent *agent;
+    struct live_trace *live;
+    struct host *host;
+};
+
+/* An upload does not name its target, so that is found by way of the trace. */
+static int find_uploader(struct targets *targets, const struct upload *upload, struct uploader *out,
+                         struct error *error)
+{
+    *out = (struct uploader){.live = live_find(targets->engine, upload->trace)};
+    if (out->live && live_record(out->live)->source != SOURCE_JOB) {
+        out->agent = roster_find(targets_find(targets, live_record(out->live)->target), upload->agent);
+        out->host = out->agent && out->agent->roster->live == out->live ? part_host(out->agent) : NULL;
+    } else {
+        out->agent = own_find(targets, upload->trace, &out->live, &out->host);
+    }
+    if (!out->host || !text_equal(out->agent->id, upload->agent) || !trace_own_folder(live_record(out->live)))
+        return FAIL(error, ERROR_WRONG_STATE, "trace %.80s does not expect a file from this agent",
+                    upload->trace);
+    return 0;
+}
+
+int agents_on_upload(struct targets *targets, struct upload *upload, struct error *error)
+{
+    struct uploader from;
+
+    if (find_uploader(targets, upload, &from, error) < 0)
+        return -1;
+
+    const struct trace *trace = live_record(from.live);
+
+    live_on_incoming(from.live, upload->bytes - from.agent->incoming_bytes);
+    from.agent->incoming_bytes = upload->bytes;
+    TEXT_PRINT(upload->id, "%s", trace->id);
+    upload->folder = text_copy(trace_own_folder(trace));
+    upload->name = host_file_name(from.host->name);
+    upload->make_folder = !trace->owns_files;
+    return 0;
+}
+
+int agents_on_uploaded(struct targets *targets, const struct upload *upload, struct error *error)
+{
+    struct uploader from;
+
+    if (find_uploader(targets, upload, &from, error) < 0) {
+        retention_discard_late_file(targets->engine, upload->id, upload->folder, upload->name);
+        return -1;
+    }
+    live_on_incoming(from.live, upload->bytes - from.agent->incoming_bytes);
+    from.agent->incoming_bytes = 0;
+    live_on_file(from.live, upload->name, upload->bytes);
+    return 0;
+}

@@ -1,0 +1,123 @@
+/* The agents that are the hosts of one target. Only the files of this folder may include this. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "capture/engine/live.h"
+#include "capture/targets/agents/agents.h"
+#include "core/base/clock.h"
+
+/* How long an agent that has lost its connection is given to make another. */
+#define AGENT_RECONNECT_MS (10 * SECOND_MS)
+
+enum presence {
+    AGENT_EXPECTED, /* known only from the database: it has not been heard since the restart */
+    AGENT_CONNECTED,
+    AGENT_QUIET,   /* it has not polled for a while, so it is not offered a trace */
+    AGENT_HUNG_UP, /* it has a moment to come back */
+    AGENT_LOST,    /* it is kept only so that a trace can name the host that is missing */
+};
+
+/* An agent's part in the latest trace that we ordered. */
+struct part {
+    char trace[TRACE_ID_SIZE];
+    char host[TEXT_NAME_SIZE]; /* its name among the trace's hosts */
+    enum order order;
+    bool resumed; /* the start is from before a restart, so it is never sent */
+    bool taken;   /* the agent has the start */
+    bool holding; /* its profiler is not known to be free of the trace */
+};
+
+struct agent {
+    struct roster *roster;
+    char id[TEXT_NAME_SIZE];
+    char *host;
+    int64_t index; /* among the job's processes, or -1 if they are not numbered */
+    int64_t count;
+    enum presence presence;
+    int64_t heard_ms;
+    uint64_t polls;
+    struct timer review;
+    struct part part;
+    struct own_host *own;   /* its part in a trace that the job is taking by itself, or NULL */
+    int64_t incoming_bytes; /* of the file that it has announced */
+    UT_hash_handle hh, by_index;
+};
+
+struct roster {
+    struct target *target;
+    struct engine *engine;
+    struct agent *agents, *by_index;
+    bool sorted;           /* agents are in the order of their indices */
+    struct agent *speaker; /* the hosts of a job step together, so this one reports the steps for all */
+    char *run;
+    int64_t count; /* of the job's hosts, as the newest of them says */
+    size_t connected, holding;
+    int64_t expected_until_ms; /* the job has just connected, or was here before the restart */
+    int64_t remembered_ms;     /* when its name was last put on disk */
+    struct timer expiry;
+
+    /* The trace that we ordered, while the agents have it. */
+    struct live_trace *live;
+    json_t *start_order;
+    int64_t start_us;
+
+    TAILQ_HEAD(, own_trace) own_traces;
+};
+
+/* roster.c */
+
+/* Notes a message from an agent, and admits the agent if it is new. */
+int roster_hear(struct targets *targets, const struct agent_identity *from, struct agent **out,
+                struct error *error);
+
+/* The agent of a stored trace's host. */
+struct agent *roster_expect(struct roster *roster, const struct host *host);
+
+/* target may be NULL, or have no agents. */
+struct agent *roster_find(const struct target *target, const char *id);
+
+void roster_hang_up(struct agent *agent);
+void roster_dismiss(struct agent *agent, const char *reason);
+void roster_sort(struct roster *roster);
+
+/* Whether the job should have this host, though its agent may be absent. */
+bool agent_is_of_the_job(const struct agent *agent);
+
+struct availability roster_availability(const struct roster *roster);
+
+/* driver.c */
+
+const struct driver *agent_driver(bool pathways);
+
+/* The agent's host in our trace, while the agent is still working on that. Else NULL. */
+struct host *part_host(const struct agent *agent);
+
+/* Ends the agent's part, if it has one, as a failure. */
+void part_drop(struct agent *agent, const struct error *error);
+void part_on_poll(struct agent *agent, const struct agent_poll *poll);
+void part_on_report(struct agent *agent, const struct agent_report *report);
+json_t *part_next_order(const struct agent *agent, const struct agent_poll *poll, int64_t *start_us);
+
+/* Applies what every report has, whoever began the trace. */
+void apply_report(struct live_trace *live, struct host *host, const struct agent_report *report,
+                  enum trace_state state);
+
+/* own_traces.c */
+
+/* Returns as agents_on_report() does. */
+int own_on_report(struct agent *agent, const struct agent_report *report, struct error *error);
+
+/* Ends the agent's part, if it has one, as a failure. */
+void own_drop(struct agent *agent, const struct error *error);
+
+/* The agent that is taking part in a trace of the job's own under this id, with the trace and its host. */
+struct agent *own_find(const struct targets *targets, const char *alias, struct live_trace **live,
+                       struct host **host);
+
+/* The id of a trace that the job is taking by itself, or NULL. */
+const char *own_trace_running(const struct roster *roster);
+
+void own_resume(struct roster *roster, struct live_trace *live);
+void own_abandon(struct roster *roster, struct live_trace *live);
+void own_traces_free(struct roster *roster);
