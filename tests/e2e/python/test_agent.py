@@ -60,7 +60,8 @@ def test_every_ending_leaves_the_next_trace_working(service, puppet):
 
 def test_a_profiler_that_is_busy_elsewhere_is_reported_and_recovers(service, puppet):
     job = puppet(service)
-    job.do("import jax; other = jax._src.lib._profiler.ProfilerSession()")
+    job.do("from pathprof._agent import jax_api")
+    job.do("other = jax_api.native_profiler().ProfilerSession()")
     assert service.trace(duration_ms=50)["error"]["code"] == "target_busy"
     job.do("other.stop()")
     service.wait_for_target()

@@ -56,6 +56,14 @@ def test_the_slices_of_a_job_are_one_target(serve, two_hosts):
     assert len(file_names(two_hosts(serve(), env))) == 2
 
 
+def test_plain_vms_with_one_host_name_each_keep_their_file(bucket_service, storage, two_hosts):
+    trace = two_hosts(
+        bucket_service, lambda _: storage.env | {"PATHPROF_HOST_NAME": "pod"}, LOCAL_EXPORTER
+    )
+    assert sorted(file_names(trace)) == ["pod-2.xplane.pb", "pod.xplane.pb"]
+    assert trace["output"]["verified"]
+
+
 def test_a_write_is_retried_and_then_left_to_jax(bucket_service, storage, puppet):
     job = puppet(bucket_service, LOCAL_EXPORTER, env=storage.env | {"PATHPROF_HOST_NAME": "named"})
     trace = open_trace(bucket_service, job)
