@@ -19,6 +19,7 @@ import finishing
 import footprint
 import history
 import large_trace
+import many_hosts
 import spread
 import starting
 import throughput
@@ -31,6 +32,8 @@ ROWS = {
     "start": starting.start,
     "finish": finishing.finish,
     "spread": spread.spread,
+    "hosts": many_hosts.hosts,
+    "bucket": many_hosts.bucket,
     "get": throughput.get,
     "accept": throughput.accept,
     "history": history.history,

@@ -97,11 +97,12 @@ def check_ending(route, trace, code):
     route.mend()
     route.wait_until_free()
     route.service.wait_for_target()
-    # By now a short timeout has done its work, and must not fail a good trace on a slow machine.
     if SHORT_TIMEOUT in route.service.flags:
-        wait_until(lambda: route.service.trace(duration_ms=1, queue=True)["error"] is None)
-    else:
-        assert route.service.good_trace()["output"]["verified"]
+        # That timeout would also fail a good trace on a slow machine. What the fault left behind is
+        # in the job and the records, so the job must work for a service that starts from those.
+        route.service.flags.remove(SHORT_TIMEOUT)
+        route.service.restart()
+    assert route.service.good_trace()["output"]["verified"]
 
 
 def test_killed(open_route):
@@ -197,7 +198,7 @@ def test_many_large_hosts_fit_in_little_memory(kind, serve, keep, full, request)
         service = serve()
         for index in range(count):
             keep(ScriptedAgent(service.port, data=data, host=f"w{index}", index=index, count=count))
-    wait_until(lambda: len(service.targets().get("default", {}).get("hosts", [])) == count)
+    service.wait_for_hosts(count)
 
     trace = succeeded(service.wait(service.start_trace(duration_ms=100), timeout=550))
     used = usage(service)

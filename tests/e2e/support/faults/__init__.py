@@ -1,8 +1,19 @@
 """What the fault tests break things with, and measure the service by."""
 
 from .agent import ScriptedAgent
-from .inspect import Usage, check_database, record, usage
+from .fleet import Fleet
+from .inspect import Usage, bytes_written, check_database, record, usage
 from .relay import Relay
 from .saboteur import Saboteur
 
-__all__ = ["Relay", "Saboteur", "ScriptedAgent", "Usage", "check_database", "record", "usage"]
+__all__ = [
+    "Fleet",
+    "Relay",
+    "Saboteur",
+    "ScriptedAgent",
+    "Usage",
+    "bytes_written",
+    "check_database",
+    "record",
+    "usage",
+]

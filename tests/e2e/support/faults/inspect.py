@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import sqlite3
 from pathlib import Path
 from typing import NamedTuple
@@ -19,6 +20,11 @@ def usage(service):
     status = dict(line.split(":", 1) for line in (folder / "status").read_text().splitlines())
     now, peak = (round(int(status[key].split()[0]) * 1024 / 1e6, 1) for key in ("VmRSS", "VmHWM"))
     return Usage(now, peak, int(status["Threads"]), len(os.listdir(folder / "fd")))
+
+
+def bytes_written(service):
+    """To files, since it started. What it sends over sockets is not counted."""
+    return int(re.search(r"wchar: (\d+)", Path(f"/proc/{service.pid}/io").read_text())[1])
 
 
 def check_database(path):

@@ -6,7 +6,7 @@ It needs only the standard library. Whatever it starts is a context manager, so 
         trace = service.trace(duration_ms=100)
 """
 
-from .checks import failed, file_names, succeeded, trace_files, unix_ms, warning_codes
+from .checks import failed, file_names, host_states, succeeded, trace_files, unix_ms, warning_codes
 from .client import Client, Reply
 from .jobs import Job, demo_job, script_job
 from .paths import BINARY, DEMO, JOB_PYTHON, ROOT, SHARED
@@ -32,6 +32,7 @@ __all__ = [
     "failed",
     "file_names",
     "free_port",
+    "host_states",
     "is_listening",
     "nowhere",
     "run",

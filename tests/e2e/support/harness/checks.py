@@ -22,6 +22,13 @@ def warning_codes(trace):
     return [warning["code"] for warning in trace["warnings"]]
 
 
+def host_states(trace):
+    """Each host's state by its name, with the code of its error in place of "failed"."""
+    return {
+        host["name"]: (host["error"] or {}).get("code", host["state"]) for host in trace["hosts"]
+    }
+
+
 def file_names(trace):
     return [file["name"] for file in trace["output"]["files"]]
 

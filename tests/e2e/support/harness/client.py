@@ -145,6 +145,12 @@ class Client:
 
         return wait_until(reached, f"the target {name} to be {state}")
 
+    def wait_for_hosts(self, count, name="default"):
+        def connected():
+            return len(self.targets().get(name, {}).get("hosts", [])) == count
+
+        wait_until(connected, f"{count} hosts of {name} to connect")
+
 
 def _path(trace):
     return f"/traces/{trace if isinstance(trace, str) else trace['id']}"

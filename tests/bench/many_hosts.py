@@ -1,0 +1,97 @@
+"""What a trace of thousands of hosts costs the service, and everyone else who uses it."""
+
+import contextlib
+import sys
+import time
+from typing import NamedTuple
+
+import faults.fleet
+from faults import Fleet, ScriptedAgent, bytes_written, usage
+from figures import EQUAL, Figure, at_most, ratio_at_most
+from harness import Process, Service, succeeded, unix_ms, wait_until
+from measure import cpu_seconds, in_turns, milliseconds
+from standins import CloudStorage, make_xspace
+
+FEW, MANY, ROUNDS = 400, 4096, 3
+FILES, LATENCY_SECONDS = 1000, 0.05
+STEPS = 1600  # Makes a file of about 200 kB.
+
+
+class Cost(NamedTuple):
+    kept: int
+    cpu_seconds: float
+    written_megabytes: float
+    peak_megabytes: float
+    longest_wait_ms: float
+
+
+def hosts(folder):
+    (folder / "host.xplane.pb").write_bytes(make_xspace(steps=STEPS))
+    rounds = in_turns(ROUNDS, lambda: _trace(folder, MANY), lambda: _trace(folder, FEW))
+    many, few = (Cost(*zip(*costs, strict=True)) for costs in rounds)
+    what, base = f"A trace of {MANY:,} hosts", f"{FEW} hosts"
+    yield Figure(f"{what}: hosts kept", "", [min(many.kept)], EQUAL, [MANY], "all")
+    yield Figure(f"{what}: CPU", "s", many.cpu_seconds, ratio_at_most(15), few.cpu_seconds, base)
+    written = many.written_megabytes, ratio_at_most(15), few.written_megabytes
+    yield Figure(f"{what}: written beside the files", "MB", *written, base)
+    yield Figure(f"{what}: peak memory", "MB", many.peak_megabytes, at_most(300))
+    yield Figure(
+        f"{what}: another request's longest wait", "ms", many.longest_wait_ms, at_most(250)
+    )
+
+
+def _trace(folder, count):
+    """The agents have a process of their own, so that they don't slow the timed requests."""
+    file = folder / "host.xplane.pb"
+    with Service(folder / "service") as service:
+        command = [
+            sys.executable,
+            "-P",
+            faults.fleet.__file__,
+            service.port,
+            count,
+            "default",
+            file,
+        ]
+        with Process(command, folder / "fleet.log"):
+            service.wait_for_hosts(count)
+            cpu, written, waits = cpu_seconds(service.pid), bytes_written(service), []
+            trace = service.start_trace(duration_ms=1000)
+            while "trace " + trace["id"] not in service.output:
+                waits.append(milliseconds(service.dry_run))
+                time.sleep(0.05)
+            cpu, written = cpu_seconds(service.pid) - cpu, bytes_written(service) - written
+            files = succeeded(service.wait(trace))["output"]["files"]
+        written -= sum(each["bytes"] for each in files)
+        cost = Cost(len(files), cpu, written / 1e6, usage(service).peak_megabytes, max(waits))
+        service.delete(f"/traces/{trace['id']}").expect(204)
+    return cost
+
+
+def bucket(folder):
+    with contextlib.ExitStack() as stack:
+        storage = stack.enter_context(CloudStorage())
+        storage.on_request = lambda _: time.sleep(LATENCY_SECONDS)
+        service = stack.enter_context(Service(folder, "--gcs=anonymous", env=storage.env))
+        data = make_xspace(steps=STEPS)
+        stack.enter_context(Fleet(service.port, FILES, data, "large", storage.write))
+        stack.enter_context(ScriptedAgent(service.port, "small", data))
+        service.wait_for_hosts(FILES, "large")
+
+        def small_trace_ms():
+            trace = service.good_trace(target="small", duration_ms=10)
+            return unix_ms(trace["finished_at"]) - unix_ms(trace["created_at"])
+
+        alone = [small_trace_ms() for _ in range(20)]
+        large = service.start_trace(target="large", duration_ms=10, log_dir="gs://bucket")
+        wait_until(lambda: service.targets()["large"]["state"] == "ready")
+        began = time.monotonic()
+        meanwhile = [small_trace_ms() for _ in range(20)]
+        assert service.get_trace(large)["state"] == "collecting", "the reading ended too soon"
+        assert succeeded(service.wait(large))["output"]["verified"]
+        seconds = time.monotonic() - began
+    what = f"Reading {FILES:,} files from a bucket with {LATENCY_SECONDS * 1000:.0f} ms of latency"
+    yield Figure(what, "s", [seconds], at_most(15))
+    yield Figure(
+        "Another job's small trace meanwhile", "ms", meanwhile, ratio_at_most(2), alone, "alone"
+    )
