@@ -12,6 +12,7 @@ from .trace_files import InMemory
 QUIET_WAIT_SECONDS = 3  # A longer wait for the first step is logged, and noted in the trace.
 MAX_STEP_DELAY_SECONDS = 5
 MIN_STALL_SECONDS = 30
+SIBLING_SECONDS = 30
 
 JOB_EXITED = {"code": "job_exited", "message": "the job began to exit, which ended this trace"}
 MARK_STEPS = (
@@ -114,8 +115,13 @@ class Capture:
             self._warnings.append({"code": "started_late", "message": message})
 
     def _wait_for_warm_up(self, deadline: float) -> bool:
+        # Engines that run side by side reach their first steps one after another.
+        patience = 0 if self._shared.family.is_root else SIBLING_SECONDS
+        traced_at = time.monotonic()
         while self._shared.steps.is_in_first(1):
-            if not self._shared.family.is_traced():
+            if self._shared.family.is_traced():
+                traced_at = time.monotonic()
+            elif time.monotonic() - traced_at >= patience:
                 message = "the job's steps turned out to run in another of its processes"
                 raise Error("target_error", message, "Ask again: that one is traced from now on.")
             if time.monotonic() >= deadline or self._ended.wait(0.02):

@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import re
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -27,6 +28,15 @@ def raw_start_trace() -> Callable[..., None]:
         message = "the job's pathwaysutils is too old to send a profile_request"
         raise Error("target_error", message, "Upgrade it, or leave the field out.") from None
     return module.start_trace  # type: ignore[no-any-return]
+
+
+def takes_options() -> bool:
+    """Before 0.1.9 it drops them, or sends them and then expects no output from the start.
+
+    A Pathways that gives one would fail such a start, and leave the workers tracing.
+    """
+    numbers = [int(part) for part in re.findall(r"\d+", _version("pathwaysutils"))]
+    return not numbers or numbers >= [0, 1, 9]
 
 
 def sent_request() -> Json | None:

@@ -116,7 +116,8 @@ class Session:
                 return
             start_trace = sys.modules["jax"].profiler.start_trace
             hosts = {"max_num_hosts": self._order.get("max_num_hosts") or 1}
-            taken = _accepted(start_trace, {"profiler_options": options, **hosts})
+            wanted = {"profiler_options": options} if pathways.takes_options() else {}
+            taken = _accepted(start_trace, wanted | hosts)
             start_trace(self._order.get("log_dir") or str(self._scratch), **taken)
         self._check_request({**self._order["options"], **hosts}, taken)
 

@@ -26,7 +26,9 @@ def test_it_gets_a_summary_and_a_download_though_the_job_exits_at_once(service, 
 
 @pytest.mark.parametrize("why", ["turned_off", "deleted"])
 def test_one_that_is_not_sent_is_still_recorded(service, puppet, why):
-    job = puppet(service, "import jax", env={"PATHPROF_DELIVER": "off" if why == "turned_off" else ""})
+    job = puppet(
+        service, "import jax", env={"PATHPROF_DELIVER": "off" if why == "turned_off" else ""}
+    )
     service.kill()
     job.do("with jax.profiler.trace('out'): step()")
     if why == "deleted":

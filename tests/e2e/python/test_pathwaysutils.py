@@ -74,6 +74,9 @@ def service(serve, storage):
 
 @pytest.fixture
 def pathways_job(puppet, proxy):
+    if job_version("jax") < (0, 10, 0):
+        proxy.protocol = 16  # One that an old client speaks too.
+
     def start(service, setup=SETUP, launcher=True, **env):
         return puppet(service, setup, launcher=launcher, env=PATH | proxy.job_env | env)
 
@@ -147,7 +150,8 @@ def test_options_that_were_not_sent_are_named_and_the_folder_is_found(
         session = native.ProfilerSession
         native.ProfilerSession = lambda o: levels.append(o.python_tracer_level) or session(o)
     """)
-    trace = service.trace(duration_ms=50, session_id="mine", host_tracer_level=1, max_num_hosts=2)
+    options = {"session_id": "mine", "host_tracer_level": 1, "max_num_hosts": 2}
+    trace = succeeded(service.trace(duration_ms=50, **options))
     sent = proxy.requests[0] | proxy.requests[0].get("xprofTraceOptions", {})
     ignored = " ".join(w["message"] for w in trace["warnings"] if w["code"] == "option_ignored")
     assert ("session_id" in ignored) == ("traceSessionName" not in sent) == (not sends_options)
@@ -155,7 +159,7 @@ def test_options_that_were_not_sent_are_named_and_the_folder_is_found(
     assert ("max_num_hosts" in ignored) == ("maxNumHosts" not in sent)
     assert job.ask("levels") == [0]
 
-    output = succeeded(trace)["output"]
+    output = trace["output"]
     assert output["verified"] and output["location"].endswith("/mine") == sends_options
     assert proxy.storage.read(f"{output['location']}/{worker_file(0)}")
 
