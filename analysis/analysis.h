@@ -4,18 +4,8 @@
 
 #include <jansson.h>
 #include <stdbool.h>
-#include <sys/types.h>
 
-#include "core/base/input.h"
-#include "core/model/location.h"
-
-/* The .xplane.pb files of one trace, one for each host. They are opened one at a time, perhaps twice. */
-struct xplane_files {
-    size_t count;
-    const char *const *names; /* HOST.xplane.pb */
-    int (*open)(void *context, size_t index, struct input **out, struct error *error);
-    void *context;
-};
+#include "analysis/export/perfetto.h"
 
 /* What is known of some of a trace's hosts. */
 struct survey;
@@ -48,14 +38,5 @@ json_t *digest_summary(const json_t *digest);
 /* Adds the findings that make a trace misleading to an array of warnings. */
 void digest_add_warnings(const json_t *digest, json_t *warnings);
 
-/* How a trace differs from a base: in step time, and in the ops that account for it. */
+/* How a trace differs from a base: in step time, and in the scopes and ops that account for it. */
 json_t *digest_compare(const json_t *digest, const json_t *base);
-
-/* Gzipped Chrome trace JSON, made as it is read. The files must outlive the export. */
-struct perfetto;
-
-int perfetto_new(const struct xplane_files *files, struct perfetto **out, struct error *error);
-
-/* The number of bytes put in out, 0 at the end, or -1. */
-ssize_t perfetto_read(struct perfetto *perfetto, void *out, size_t size, struct error *error);
-void perfetto_free(struct perfetto *perfetto);

@@ -1,136 +1,323 @@
-#include <stdlib.h>
-#include <string.h>
-#include <sys/param.h>
+/* Whether a trace's steps differ from a base's by more than noise, and where the difference is. */
+#include <ctype.h>
 
 #include "analysis/analysis.h"
+#include "analysis/changes.h"
 #include "analysis/digest.h"
-#include "core/base/json.h"
-#include "core/base/text.h"
+#include "analysis/passes/figures.h"
 
-#define SHOWN_OPS 20
+#define SHOWN_ROWS 20
+
+/* The least change that is significant, however even the steps. A CPU's pace follows its machine's load. */
+#define LEAST_PERCENT 2
+#define LEAST_PERCENT_ON_CPU 5
+
+static const char *const parts[] = {"compute", "collective", "copy", "idle"};
 
 /* One of the two traces. */
 struct side {
-    const json_t *steps, *ops;
-    double device_steps;
-    bool has_all_ops;
+    const json_t *digest, *summary;
+    const json_t *steps, *breakdown; /* NULL without steps */
+    double step_ms;
+    struct stored_ops work, lines, scopes;
 };
 
-/* An op's time in both; NAN where it is unknown. */
-struct change {
-    const char *name;
-    double ms, base_ms, change_ms;
+struct comparison {
+    struct side now, base;
+    bool is_old; /* release 1.0 stored one of them */
+    bool per_step;
+    double change_ms, noise_ms; /* the latter is NAN if it is not known */
+    struct changes work, lines, scopes;
 };
 
-static struct side side_of(const json_t *digest)
+static struct stored_op old_op(const char *name, double self_ms, double count, double device_steps)
 {
-    const json_t *steps = json_object_get(json_object_get(digest, "summary"), "steps");
-    const json_t *ops = json_object_get(digest, "ops");
-
-    return (struct side){json_is_object(steps) ? steps : NULL, ops, json_get_number(digest, "device_steps"),
-                         (int64_t)json_array_size(ops) == json_get_integer(digest, "op_count")};
+    return (struct stored_op){name ? name : "", .step_ms = device_steps > 0 ? self_ms / device_steps : 0,
+                              .call_ms = count > 0 ? self_ms / count : 0};
 }
 
-static const char *name_of(const json_t *op)
+/* Release 1.0 knew ops only by name, and took their time per step from the whole trace. */
+static struct stored_ops ops_by_name(const struct side *side)
 {
-    return json_string_value(json_array_get(op, OP_NAME));
-}
-
-static const json_t *find_op(const struct side *side, const char *name)
-{
+    const double steps =
+        json_get_number(side->steps, "count") * json_get_number(side->summary, "device_count");
+    struct stored_ops ops = {0};
     const json_t *op;
     size_t index;
 
-    json_array_foreach(side->ops, index, op) {
-        if (text_equal(name_of(op), name))
-            return op;
-    }
+    json_array_foreach(json_object_get(side->digest, "ops"), index, op)
+        APPEND(ops.all, ops.count) = old_op(json_string_value(json_array_get(op, OLD_OP_NAME)),
+                                            json_number_value(json_array_get(op, OLD_OP_SELF_MS)),
+                                            json_number_value(json_array_get(op, OLD_OP_COUNT)),
+                                            json_get_number(side->digest, "device_steps"));
+    json_array_foreach(json_object_get(side->summary, "top_ops"), index, op)
+        APPEND(ops.all, ops.count) = old_op(json_get_text(op, "name"), json_get_number(op, "self_ms"),
+                                            json_get_number(op, "count"), steps);
+    ops.is_whole = (int64_t)ops.count == json_get_integer(side->digest, "op_count");
+    return ops;
+}
+
+static struct side side_of(const json_t *digest, bool by_name)
+{
+    const json_t *summary = json_object_get(digest, "summary"), *steps = json_object_get(summary, "steps");
+    const json_t *breakdown = json_object_get(summary, "breakdown");
+    struct side side = {digest, summary, json_is_object(steps) ? steps : NULL,
+                        text_equal(json_get_text(breakdown, "per"), "step") ? breakdown : NULL,
+                        json_get_number(steps, "median_ms")};
+
+    side.work = by_name ? ops_by_name(&side) : stored_ops_from_json(json_object_get(digest, "work"));
+    side.lines = stored_ops_from_json(json_object_get(digest, "lines"));
+    side.scopes = stored_ops_from_json(json_object_get(digest, "scopes"));
+    return side;
+}
+
+static void side_clear(struct side *side)
+{
+    stored_ops_clear(&side->work);
+    stored_ops_clear(&side->lines);
+    stored_ops_clear(&side->scopes);
+}
+
+static void comparison_clear(struct comparison *comparison)
+{
+    side_clear(&comparison->now);
+    side_clear(&comparison->base);
+    changes_clear(&comparison->work);
+    changes_clear(&comparison->lines);
+    changes_clear(&comparison->scopes);
+}
+
+static double noise_between(const struct side *now, const struct side *base)
+{
+    const json_t *own = json_object_get(now->digest, "noise_ms"),
+                 *bases = json_object_get(base->digest, "noise_ms");
+    const bool on_cpu = json_get_boolean(now->digest, "on_cpu") || json_get_boolean(base->digest, "on_cpu");
+
+    if (!own || !bases)
+        return NAN;
+    return fmax(hypot(json_number_value(own), json_number_value(bases)),
+                base->step_ms * (on_cpu ? LEAST_PERCENT_ON_CPU : LEAST_PERCENT) / 100);
+}
+
+static bool is_significant(const struct comparison *comparison)
+{
+    return fabs(comparison->change_ms) > comparison->noise_ms;
+}
+
+static double part_ms(const struct side *side, const char *part)
+{
+    char key[32];
+
+    TEXT_PRINT(key, "%s_ms", part);
+    return json_get_number(side->breakdown, key);
+}
+
+/* The change that goes furthest in a direction, among those of one scope if it is given. */
+static const struct change *furthest(const struct changes *changes, double direction, const char *scope)
+{
+    for (size_t i = 0; i < changes->count; i++)
+        if (changes->all[i].change_ms * direction > 0 &&
+            (!scope || text_equal(changes->all[i].op->scope, scope)))
+            return &changes->all[i];
     return NULL;
 }
 
-static double op_ms(const struct side *side, const json_t *op, bool per_step)
+/* A scope's source is the line that changed most, which need not be its costliest. */
+static const char *source_of_scope(const struct comparison *comparison, const struct change *scope)
 {
-    const double divisor = per_step ? side->device_steps : json_number_value(json_array_get(op, OP_COUNT));
+    const struct change *line = furthest(&comparison->lines, scope->change_ms, scope->op->scope);
 
-    return divisor > 0 ? json_number_value(json_array_get(op, OP_SELF_MS)) / divisor : 0;
+    return line && line->op->source ? line->op->source : scope->op->source;
 }
 
-static double known_ms(const struct side *side, const char *name, bool per_step)
-{
-    const json_t *op = find_op(side, name);
+/* The verdict */
 
-    return op ? op_ms(side, op, per_step) : side->has_all_ops ? 0 : NAN;
+/* The trace's costliest finding, if the base has nothing like it. */
+static const json_t *new_finding(const struct comparison *comparison)
+{
+    const json_t *finding = json_array_get(json_object_get(comparison->now.summary, "findings"), 0);
+    const json_t *old = json_find(json_object_get(comparison->base.summary, "findings"), "code",
+                                  json_get_text(finding, "code"));
+
+    return json_get_number(finding, "percent") >= json_get_number(old, "percent") + 10 ? finding : NULL;
 }
 
-/* An op that was too small to be kept took no longer than the smallest that was. Taking the closest time
- * that this allows never overstates a change. */
-static double closest_ms(const struct side *side, double other_ms, bool per_step)
+/* A finding's message is its claim, and then its advice. */
+static void print_claim(const json_t *finding, struct buffer *out)
 {
-    const json_t *smallest = json_array_get(side->ops, json_array_size(side->ops) - 1);
+    const char *message = json_get_text(finding, "message"), *end = message;
 
-    return per_step ? MIN(other_ms, op_ms(side, smallest, true)) : other_ms;
+    while ((end = strstr(end, ". ")) && !isupper((unsigned char)end[2]))
+        end++;
+    buffer_print(out, " %.*s", end ? (int)(end + 1 - message) : (int)strlen(message), message);
 }
 
-static struct change change_of(const struct side *now, const struct side *base, const char *name,
-                               bool per_step)
+static void print_ops_to_blame(const struct comparison *comparison, double ops_ms, struct buffer *out)
 {
-    const double ms = known_ms(now, name, per_step), base_ms = known_ms(base, name, per_step);
-    const double after = isnan(ms) ? closest_ms(now, base_ms, per_step) : ms;
-    const double before = isnan(base_ms) ? closest_ms(base, ms, per_step) : base_ms;
+    const struct change *scope = furthest(&comparison->scopes, ops_ms, NULL),
+                        *line = furthest(&comparison->lines, ops_ms, NULL);
+    const struct change *op = furthest(&comparison->work, ops_ms, NULL);
+    const char *direction = ops_ms > 0 ? "more" : "less";
+    const double least_ms = fabs(ops_ms) / 4;
 
-    return (struct change){name, ms, base_ms, after - before};
+    if (scope && fabs(scope->change_ms) >= least_ms &&
+        (!line || fabs(scope->change_ms) >= fabs(line->change_ms) / 2))
+        buffer_print(out, " The largest change is in %s, whose ops take %s %s a step.",
+                     PLACE(scope->op->scope, source_of_scope(comparison, scope)),
+                     DURATION(fabs(scope->change_ms) * PS_PER_MS), direction);
+    else if (line && line->op->source && fabs(line->change_ms) >= least_ms)
+        buffer_print(out, " The largest change is in %s, where ops take %s %s a step.",
+                     PLACE(line->op->name, line->op->source), DURATION(fabs(line->change_ms) * PS_PER_MS),
+                     direction);
+    else if (op && fabs(op->change_ms) >= least_ms)
+        buffer_print(out, " The largest change is in %s, which takes %s %s a step.",
+                     PLACE(op->op->name, op->op->source), DURATION(fabs(op->change_ms) * PS_PER_MS),
+                     direction);
+    else
+        buffer_print(
+            out, " The change is spread over many ops, so compare the shapes, the sharding and the devices.");
 }
 
-static int largest_first(const void *a, const void *b)
+static void print_cause(const struct comparison *comparison, struct buffer *out)
 {
-    const struct change *x = a, *y = b;
+    const json_t *finding = comparison->change_ms > 0 ? new_finding(comparison) : NULL;
+    const char *part = NULL;
+    double most_ms = 0;
 
-    if (fabs(x->change_ms) != fabs(y->change_ms))
-        return fabs(x->change_ms) > fabs(y->change_ms) ? -1 : 1;
-    return strcmp(x->name, y->name);
+    for (size_t i = 0; i < COUNT(parts) && comparison->now.breakdown && comparison->base.breakdown; i++) {
+        const double ms = part_ms(&comparison->now, parts[i]) - part_ms(&comparison->base, parts[i]);
+
+        if (ms * comparison->change_ms > most_ms * comparison->change_ms) {
+            part = parts[i];
+            most_ms = ms;
+        }
+    }
+    if (finding && !text_equal(part, "compute"))
+        print_claim(finding, out);
+    else if (text_equal(part, "idle"))
+        buffer_print(
+            out,
+            " The devices idle %s %s a step, so the change is on the host: see the summary of each trace.",
+            DURATION(fabs(most_ms) * PS_PER_MS), most_ms > 0 ? "more" : "less");
+    else if (part)
+        print_ops_to_blame(comparison, most_ms, out);
 }
+
+static json_t *verdict_to_json(const struct comparison *comparison)
+{
+    const struct phrase now = phrase_duration(comparison->now.step_ms * PS_PER_MS),
+                        base = phrase_duration(comparison->base.step_ms * PS_PER_MS);
+    AUTO_BUFFER struct buffer verdict = {0};
+
+    if (!comparison->now.steps || !comparison->base.steps) {
+        buffer_print(&verdict, "The step times cannot be compared, as %s no whole step. Trace for longer.",
+                     comparison->now.steps    ? "the base shows"
+                     : comparison->base.steps ? "this trace shows"
+                                              : "both traces show");
+    } else if (isnan(comparison->noise_ms)) {
+        buffer_print(&verdict,
+                     "A step takes %s, and took %s in the base, but there are too few steps to tell a change "
+                     "from noise. "
+                     "Trace ten steps or more of each.",
+                     now.text, base.text);
+    } else if (is_significant(comparison)) {
+        buffer_print(&verdict, "A step is %.0f%% %s: it takes %s, and took %s in the base.",
+                     percent_of(fabs(comparison->change_ms), comparison->base.step_ms),
+                     comparison->change_ms > 0 ? "slower" : "faster", now.text, base.text);
+        print_cause(comparison, &verdict);
+    } else {
+        buffer_print(
+            &verdict,
+            "No significant change%s: a step takes %s, and took %s in the base, with noise of up to %s.",
+            new_finding(comparison) ? " in the usual step" : "", now.text, base.text,
+            DURATION(comparison->noise_ms * PS_PER_MS));
+        if (new_finding(comparison))
+            print_claim(new_finding(comparison), &verdict);
+    }
+    return json_text(verdict.data);
+}
+
+/* The figures */
 
 static json_t *ms_or_null(double ms)
 {
-    return isnan(ms) ? json_null() : digest_ms(ms);
+    return isnan(ms) ? json_null() : json_ms(ms);
 }
 
-static json_t *compare_ops(const struct side *now, const struct side *base, bool per_step)
+static json_t *change_to_json(const char *name, const char *source, const struct change *change)
 {
-    AUTO_FREE struct change *changes =
-        memory_new(json_array_size(now->ops) + json_array_size(base->ops), sizeof *changes);
-    json_t *rows = json_array();
-    const json_t *op;
-    size_t index, count = 0;
+    return json_pack("{ss ss? so so so}", "name", name, "source", source, "base_ms",
+                     ms_or_null(change->base_ms), "ms", ms_or_null(change->ms), "change_ms",
+                     json_ms(change->change_ms));
+}
 
-    json_array_foreach(now->ops, index, op)
-        changes[count++] = change_of(now, base, name_of(op), per_step);
-    json_array_foreach(base->ops, index, op) {
-        if (!find_op(now, name_of(op)))
-            changes[count++] = change_of(now, base, name_of(op), per_step);
+static json_t *ops_to_json(const struct changes *changes)
+{
+    json_t *rows = json_array();
+
+    for (size_t i = 0; i < MIN(changes->count, SHOWN_ROWS); i++) {
+        const struct stored_op *op = changes->all[i].op;
+        json_t *row = change_to_json(op->name, op->source, &changes->all[i]);
+
+        json_object_update_new(row, json_pack("{ss? ss? ss?}", "category", op->category, "scope", op->scope,
+                                              "program", op->program));
+        json_array_append_new(rows, row);
     }
-    qsort(changes, count, sizeof *changes, largest_first);
-    for (const struct change *change = changes; change < changes + MIN(count, SHOWN_OPS); change++)
-        json_array_append_new(rows, json_pack("{ss so so so}", "name", change->name, "base_ms",
-                                              ms_or_null(change->base_ms), "ms", ms_or_null(change->ms),
-                                              "change_ms", digest_ms(change->change_ms)));
     return rows;
 }
 
-static json_t *compare_steps(const struct side *now, const struct side *base)
+static json_t *scopes_to_json(const struct comparison *comparison)
 {
-    const double ms = json_get_number(now->steps, "median_ms");
-    const double base_ms = json_get_number(base->steps, "median_ms");
+    json_t *rows = json_array();
 
-    return json_pack("{so so so so}", "base_ms", digest_ms(base_ms), "ms", digest_ms(ms), "change_ms",
-                     digest_ms(ms - base_ms), "change_percent",
-                     base_ms > 0 ? digest_percent(100 * (ms - base_ms) / base_ms) : json_null());
+    for (size_t i = 0; i < MIN(comparison->scopes.count, SHOWN_ROWS); i++) {
+        const struct change *scope = &comparison->scopes.all[i];
+
+        json_array_append_new(rows,
+                              change_to_json(scope->op->scope, source_of_scope(comparison, scope), scope));
+    }
+    return rows;
 }
 
-static json_t *caveats(const struct side *now, const struct side *base)
+static json_t *times_to_json(double ms, double base_ms)
 {
-    const char *source = json_get_text(now->steps, "source");
-    const char *base_source = json_get_text(base->steps, "source");
+    return json_pack("{so so so}", "base_ms", json_ms(base_ms), "ms", json_ms(ms), "change_ms",
+                     json_ms(ms - base_ms));
+}
+
+static json_t *step_to_json(const struct comparison *comparison)
+{
+    const double base_ms = comparison->base.step_ms;
+
+    if (!comparison->now.steps || !comparison->base.steps)
+        return json_null();
+
+    json_t *step = times_to_json(comparison->now.step_ms, base_ms);
+
+    json_object_set_new(step, "change_percent",
+                        base_ms > 0 ? json_percent(percent_of(comparison->change_ms, base_ms)) : json_null());
+    json_object_set_new(step, "noise_ms", ms_or_null(comparison->noise_ms));
+    return step;
+}
+
+static json_t *breakdown_to_json(const struct side *now, const struct side *base)
+{
+    if (!now->breakdown || !base->breakdown)
+        return json_null();
+
+    json_t *breakdown = json_object();
+
+    for (size_t i = 0; i < COUNT(parts); i++)
+        json_object_set_new(breakdown, parts[i],
+                            times_to_json(part_ms(now, parts[i]), part_ms(base, parts[i])));
+    return breakdown;
+}
+
+static json_t *caveats(const struct comparison *comparison)
+{
+    const struct side *now = &comparison->now, *base = &comparison->base;
+    const char *source = json_get_text(now->steps, "source"),
+               *base_source = json_get_text(base->steps, "source");
     json_t *warnings = json_array();
 
     if (!now->steps || !base->steps)
@@ -140,20 +327,41 @@ static json_t *caveats(const struct side *now, const struct side *base)
                     now->steps    ? "The base shows no"
                     : base->steps ? "This trace shows no"
                                   : "Neither trace shows a");
-    else if (!text_equal(source, base_source))
+    else if (comparison->is_old ? !text_equal(source, base_source)
+                                : json_get_integer(now->digest, "runs_per_step") !=
+                                      json_get_integer(base->digest, "runs_per_step"))
         warning_add(warnings, "step_sources_differ",
                     "Steps come from %s here and from %s in the base, which may not time the same work. "
                     "Take both traces with the same options.",
                     source, base_source);
+    if (digest_is_old(now->digest) != digest_is_old(base->digest))
+        warning_add(warnings, "summary_outdated",
+                    "Release 1.0 summarised %s, and timed steps differently. POST /traces/{id}/summary reads "
+                    "its files again.",
+                    digest_is_old(now->digest) ? "this trace" : "the base");
     return warnings;
 }
 
 json_t *digest_compare(const json_t *digest, const json_t *base)
 {
-    const struct side now = side_of(digest), then = side_of(base);
-    const bool per_step = now.steps && then.steps;
+    const bool is_old = digest_is_old(digest) || digest_is_old(base);
+    AUTO(comparison_clear) struct comparison all = {side_of(digest, is_old), side_of(base, is_old), is_old};
 
-    return json_pack("{so ss so so}", "step", per_step ? compare_steps(&now, &then) : json_null(), "per",
-                     per_step ? "step" : "call", "ops", compare_ops(&now, &then, per_step), "warnings",
-                     caveats(&now, &then));
+    /* A trace whose steps are on a host without devices has no time per step for its ops. */
+    all.per_step = all.now.steps && all.base.steps &&
+                   (is_old || ((all.now.breakdown || all.now.work.count == 0) &&
+                               (all.base.breakdown || all.base.work.count == 0)));
+    all.change_ms = all.now.step_ms - all.base.step_ms;
+    all.noise_ms = noise_between(&all.now, &all.base);
+    all.work = changes_find(&all.now.work, &all.base.work, is_old ? same_name : same_work, all.per_step);
+    if (all.per_step && !is_old) {
+        all.lines = changes_find(&all.now.lines, &all.base.lines, same_line, true);
+        all.scopes = changes_find(&all.now.scopes, &all.base.scopes, same_scope, true);
+    }
+    return json_pack("{so so so ss so so so so}", "verdict", is_old ? json_null() : verdict_to_json(&all),
+                     "significant", is_old ? json_null() : json_boolean(is_significant(&all)), "step",
+                     step_to_json(&all), "per", all.per_step ? "step" : "call", "breakdown",
+                     breakdown_to_json(&all.now, &all.base), "scopes",
+                     is_old ? json_null() : scopes_to_json(&all), "ops", ops_to_json(&all.work), "warnings",
+                     caveats(&all));
 }

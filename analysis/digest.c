@@ -1,189 +1,124 @@
 #include "analysis/digest.h"
 
-#include <stdlib.h>
-#include <sys/param.h>
+#include "analysis/survey.h"
 
-#include "analysis/passes/findings.h"
-#include "core/base/json.h"
+#define OLD_TOP_OPS 20
 
-enum {
-    TOP_OPS = 20,
-    KEPT_OPS = 128,
-    KEPT_ROWS = 1024, /* of hosts, and of devices */
-};
+#define HINT_EMPTY                                                                                          \
+    "The job did nothing that the profiler records. If it should have been working, it may hang: an op or " \
+    "a "                                                                                                    \
+    "wait shows only once it ends. Look at the job's stacks, or trace for longer."
 
-static const char *const step_source_names[] = {
-    [STEPS_LINE] = "steps_line",
-    [STEPS_HOST_ANNOTATION] = "host_annotation",
-    [STEPS_DOMINANT_MODULE] = "dominant_module",
-};
-
-static json_t *ms_of(double ps)
+/* worker-2 comes before worker-10. Files of one name come in an order that does not depend on their arrival.
+ */
+static int by_host(const void *a, const void *b)
 {
-    return digest_ms(ps / PS_PER_MS);
-}
+    const struct rank *x = *(struct rank *const *)a, *y = *(struct rank *const *)b;
+    const int order = strverscmp(x->host->name, y->host->name);
 
-static json_t *series_to_json(const struct job_steps *job)
-{
-    const struct steps *steps = &job->steps;
-    json_t *points = json_array();
-
-    for (size_t i = 0; i < steps->series.count; i++)
-        json_array_append_new(points, ms_of((double)steps->series.points_ps[i]));
-    return json_pack("{ss sI so}", "host", job->slowest->name, "steps_per_point",
-                     (json_int_t)1 << steps->series.shift, "ms", points);
-}
-
-static json_t *steps_to_json(struct survey *survey)
-{
-    if (survey->step_source == STEP_SOURCE_COUNT)
-        return json_null();
-
-    struct job_steps *job = &survey->steps[survey->step_source];
-    struct steps *steps = &job->steps;
-
-    return json_pack("{ss sI so so so so}", "source", step_source_names[survey->step_source], "count",
-                     (json_int_t)steps->count, "median_ms", ms_of(steps_quantile_ps(steps, 0.5)), "p95_ms",
-                     ms_of(steps_quantile_ps(steps, 0.95)), "max_ms", ms_of((double)steps->max_ps), "series",
-                     series_to_json(job));
-}
-
-static struct host_steps steps_of(const struct survey *survey, const struct host *host)
-{
-    return survey->step_source < STEP_SOURCE_COUNT ? host->steps[survey->step_source]
-                                                   : (struct host_steps){0};
-}
-
-static int idlest_first(const void *a, const void *b)
-{
-    const struct device *x = a, *y = b;
-
-    return (x->busy_percent > y->busy_percent) - (x->busy_percent < y->busy_percent);
-}
-
-static json_t *devices_to_json(struct survey *survey)
-{
-    json_t *rows = json_array();
-
-    if (survey->device_count > KEPT_ROWS)
-        qsort(survey->devices, survey->device_count, sizeof *survey->devices, idlest_first);
-    for (size_t i = 0; i < MIN(survey->device_count, KEPT_ROWS); i++) {
-        const struct device *device = &survey->devices[i];
-
-        json_array_append_new(rows, json_pack("{ss ss so}", "host", device->host->name, "name", device->name,
-                                              "busy_percent", digest_percent(device->busy_percent)));
-    }
-    return rows;
-}
-
-static int slowest_first(const void *a, const void *b, void *survey)
-{
-    const double x = steps_of(survey, a).median_ps, y = steps_of(survey, b).median_ps;
-
-    return (x < y) - (x > y);
-}
-
-static json_t *hosts_to_json(struct survey *survey)
-{
-    /* A copy, since devices point at the hosts. */
-    AUTO_FREE struct host *hosts = memory_new(survey->host_count, sizeof *hosts);
-    json_t *rows = json_array();
-
-    for (size_t i = 0; i < survey->host_count; i++)
-        hosts[i] = *survey->hosts[i];
-    if (survey->host_count > KEPT_ROWS)
-        qsort_r(hosts, survey->host_count, sizeof *hosts, slowest_first, survey);
-    for (size_t i = 0; i < MIN(survey->host_count, KEPT_ROWS); i++) {
-        const struct host_steps steps = steps_of(survey, &hosts[i]);
-
-        json_array_append_new(rows, json_pack("{ss so}", "name", hosts[i].name, "median_step_ms",
-                                              steps.count > 0 ? ms_of(steps.median_ps) : json_null()));
-    }
-    return rows;
-}
-
-static json_t *ops_to_json(const struct ops *ops)
-{
-    json_t *rows = json_array();
-
-    for (size_t i = 0; i < MIN(ops->count, KEPT_OPS); i++) {
-        const struct op *op = &ops->all[i];
-
-        json_array_append_new(rows, json_pack("[s o o I]", op->name, ms_of(op->self_ps), ms_of(op->total_ps),
-                                              (json_int_t)op->count));
-    }
-    return rows;
-}
-
-/* On Pathways the steps may be marked on the client alone; the workers then ran as many. */
-static json_int_t device_steps(const struct survey *survey)
-{
-    uint64_t sum = 0;
-
-    if (survey->step_source == STEP_SOURCE_COUNT)
-        return 0;
-    for (size_t i = 0; i < survey->host_count; i++) {
-        const struct host *host = survey->hosts[i];
-        const uint64_t own = steps_of(survey, host).count;
-
-        sum += host->device_count * (own > 0 ? own : survey->steps[survey->step_source].steps.count);
-    }
-    return (json_int_t)sum;
-}
-
-static json_t *summary_to_json(struct survey *survey, bool expect_devices)
-{
-    json_t *summary = json_object();
-
-    json_object_set_new(summary, "events", json_integer((json_int_t)survey->event_count));
-    json_object_set_new(summary, "steps", steps_to_json(survey));
-    json_object_set_new(summary, "device_count", json_integer((json_int_t)survey->device_count));
-    json_object_set_new(summary, "devices", devices_to_json(survey));
-    json_object_set_new(summary, "compilations",
-                        json_pack("{sI so}", "count", (json_int_t)survey->compile_count, "total_ms",
-                                  ms_of(survey->compile_ps)));
-    json_object_set_new(summary, "host_count", json_integer((json_int_t)survey->host_count));
-    json_object_set_new(summary, "hosts", hosts_to_json(survey));
-    json_object_set_new(summary, "findings", findings_make(survey, expect_devices));
-    return summary;
+    if (x->host == y->host)
+        return ORDER(x->number, y->number);
+    if (order != 0 || x->host->bytes != y->host->bytes)
+        return order != 0 ? order : ORDER(x->host->bytes, y->host->bytes);
+    return ORDER((uintptr_t)x->host, (uintptr_t)y->host);
 }
 
 static int fail_empty(const struct survey *survey, struct error *error)
 {
-    const char *reason = survey->profiler_error.text, *lead = *reason ? "; the profiler said: " : "";
+    const char *reason = "";
+
+    for (size_t i = survey->rank_count; i-- > 0;)
+        reason = survey->ranks[i]->host->error ? survey->ranks[i]->host->error : reason;
+
+    const char *lead = *reason ? "; the profiler said: " : "";
 
     if (survey->host_count == 1)
-        return FAIL(error, ERROR_EMPTY_TRACE, "%s" XPLANE_SUFFIX " holds no events%s%s",
-                    survey->hosts[0]->name, lead, reason);
-    return FAIL(error, ERROR_EMPTY_TRACE, "none of the %zu files holds an event%s%s", survey->host_count,
-                lead, reason);
+        return FAIL_HINT(error, ERROR_EMPTY_TRACE, HINT_EMPTY,
+                         "%s" XPLANE_SUFFIX " holds no events, so the job was idle or in a hang%s%s",
+                         survey->hosts[0]->name, lead, reason);
+    return FAIL_HINT(error, ERROR_EMPTY_TRACE, HINT_EMPTY,
+                     "none of the %zu files holds an event, so the job was idle or in a hang%s%s",
+                     survey->host_count, lead, reason);
+}
+
+static void run_passes(const struct survey *survey, struct report *report)
+{
+    void **notes = memory_new(survey->rank_count, sizeof(void *));
+
+    for (size_t i = 0; i < pass_count; i++) {
+        for (size_t j = 0; j < survey->rank_count; j++)
+            notes[j] = survey->ranks[j]->notes[i];
+        passes[i]->report(report, passes[i]->merge ? &survey->merged[i] : notes);
+    }
+    for (size_t i = 0; i < report->finding_count; i++)
+        free(report->findings[i].claim);
+    free(report->findings);
+    free((void *)notes);
 }
 
 int digest_make(struct survey *survey, bool expect_devices, json_t **out, struct error *error)
 {
-    if (survey->event_count == 0)
+    struct report report = {survey->ranks, survey->rank_count, expect_devices};
+    uint64_t event_count = 0;
+
+    SORT(survey->ranks, survey->rank_count, by_host);
+    for (size_t i = 0; i < survey->host_count; i++)
+        event_count += survey->hosts[i]->event_count;
+    if (event_count == 0)
         return fail_empty(survey, error);
-    ops_rank(&survey->ops);
-    *out = json_pack("{si so so sI sI}", "version", DIGEST_VERSION, "summary",
-                     summary_to_json(survey, expect_devices), "ops", ops_to_json(&survey->ops), "op_count",
-                     (json_int_t)survey->ops.count, "device_steps", device_steps(survey));
+    for (size_t i = 0; i < survey->rank_count; i++)
+        report.platform = MAX(report.platform, survey->ranks[i]->platform);
+    report.summary = json_pack("{sn sI}", "verdict", "events", (json_int_t)event_count);
+    report.digest = json_pack("{si so sb}", "version", DIGEST_VERSION, "summary", report.summary, "on_cpu",
+                              report.platform == PLATFORM_CPU);
+    run_passes(survey, &report);
+    *out = report.digest;
     return 0;
+}
+
+static void add_nulls(json_t *object, const char *const *keys)
+{
+    for (; *keys && json_is_object(object); keys++)
+        json_object_set_new(object, *keys, json_null());
+}
+
+static void add_nulls_to_rows(json_t *rows, const char *const *keys)
+{
+    json_t *row;
+    size_t index;
+
+    json_array_foreach(rows, index, row)
+        add_nulls(row, keys);
+}
+
+static void complete_old_summary(json_t *summary, const json_t *ops)
+{
+    json_t *top = json_array();
+
+    for (size_t i = 0; i < MIN(json_array_size(ops), OLD_TOP_OPS); i++) {
+        const json_t *op = json_array_get(ops, i);
+
+        json_array_append_new(top, json_pack("{sO sO sO sO}", "name", json_array_get(op, OLD_OP_NAME),
+                                             "self_ms", json_array_get(op, OLD_OP_SELF_MS), "total_ms",
+                                             json_array_get(op, OLD_OP_TOTAL_MS), "count",
+                                             json_array_get(op, OLD_OP_COUNT)));
+    }
+    json_object_set_new(summary, "top_ops", top);
+    add_nulls(summary,
+              WORDS("verdict", "breakdown", "idle", "categories", "scopes", "utilization", "memory"));
+    add_nulls(json_object_get(summary, "steps"), WORDS("mean_ms"));
+    add_nulls(json_object_get(summary, "compilations"), WORDS("functions"));
+    add_nulls_to_rows(top, WORDS("category", "scope", "source", "program"));
+    add_nulls_to_rows(json_object_get(summary, "devices"), WORDS("compute_ms", "collective_ms", "copy_ms"));
+    add_nulls_to_rows(json_object_get(summary, "findings"), WORDS("host", "source", "percent"));
 }
 
 json_t *digest_summary(const json_t *digest)
 {
-    const json_t *ops = json_object_get(digest, "ops");
-    json_t *summary = json_deep_copy(json_object_get(digest, "summary")), *top = json_array();
+    json_t *summary = json_deep_copy(json_object_get(digest, "summary"));
 
-    for (size_t i = 0; i < MIN(json_array_size(ops), TOP_OPS); i++) {
-        const json_t *op = json_array_get(ops, i);
-
-        json_array_append_new(top, json_pack("{sO sO sO sO}", "name", json_array_get(op, OP_NAME), "self_ms",
-                                             json_array_get(op, OP_SELF_MS), "total_ms",
-                                             json_array_get(op, OP_TOTAL_MS), "count",
-                                             json_array_get(op, OP_COUNT)));
-    }
-    json_object_set_new(summary, "top_ops", top);
+    if (digest_is_old(digest))
+        complete_old_summary(summary, json_object_get(digest, "ops"));
     return summary;
 }
 

@@ -1,32 +1,36 @@
-/* The stored form of a trace's analysis. Databases keep digests for ever: add members freely, and raise
- * the version to change the meaning of one.
+/* The stored form of a trace's analysis. Databases keep digests for ever: add members freely, and raise the
+ * version to change the meaning of one.
  *
  *   version       DIGEST_VERSION
- *   summary       the public summary, less top_ops
- *   ops           the largest by self time, each an array in the order of enum digest_op_field
- *   op_count      how many different ops ran, which may be more
+ *   summary       the public summary
+ *   on_cpu        whether the devices are CPUs
+ *   runs_per_step of the main program; absent without steps
+ *   noise_ms      how far another trace's median step may lie from this one's; absent for too few steps
+ *   op_count      how many different ops ran
+ *   work          ops, grouped by what they are; this and the next two are in the form of stored_ops.h
+ *   lines         ops, grouped by scope and source
+ *   scopes        ops, grouped by scope
+ *
+ * Release 1.0 wrote version 1. Its steps lasted as long as their markers, and it had:
+ *
+ *   summary       less top_ops and all that was added since
+ *   ops           the largest by self time, each an array in the order of enum old_op_field
+ *   op_count
  *   device_steps  the steps of all devices together, which turns an op's time into its time per step */
 #pragma once
 
-#include <jansson.h>
-#include <math.h>
+#include "core/base/json.h"
 
-#define DIGEST_VERSION 1
+#define DIGEST_VERSION 2
 
-enum digest_op_field {
-    OP_NAME,
-    OP_SELF_MS,
-    OP_TOTAL_MS,
-    OP_COUNT,
+enum old_op_field {
+    OLD_OP_NAME,
+    OLD_OP_SELF_MS,
+    OLD_OP_TOTAL_MS,
+    OLD_OP_COUNT,
 };
 
-/* To the nanosecond. Adding 0 turns -0 into 0. */
-static inline json_t *digest_ms(double ms)
+static inline bool digest_is_old(const json_t *digest)
 {
-    return json_real(round(ms * 1e6) / 1e6 + 0.0);
-}
-
-static inline json_t *digest_percent(double percent)
-{
-    return json_real(round(percent * 1e3) / 1e3 + 0.0);
+    return json_get_integer(digest, "version") < 2;
 }

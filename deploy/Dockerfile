@@ -3,7 +3,7 @@ ARG BASE=debian:12-slim
 
 FROM ${BASE} AS build
 RUN apt-get update && apt-get install -y --no-install-recommends \
-    cmake dpkg-dev file gcc libarchive-dev libc6-dev libcurl4-openssl-dev libgrpc-dev libjansson-dev \
+    cmake dpkg-dev file gcc libarchive-dev libc6-dev libcurl4-openssl-dev libgrpc-dev libisal-dev libjansson-dev \
     libmicrohttpd-dev libprotobuf-c-dev libsqlite3-dev ninja-build protobuf-c-compiler \
     protobuf-compiler uthash-dev zlib1g-dev
 WORKDIR /src

@@ -2,7 +2,7 @@
 # The builds, each in a folder of its own.
 
 BUILD_PACKAGES=(
-    ca-certificates cmake gcc libarchive-dev libc6-dev libcurl4-openssl-dev libgrpc-dev libjansson-dev
+    ca-certificates cmake gcc libarchive-dev libc6-dev libcurl4-openssl-dev libgrpc-dev libisal-dev libjansson-dev
     libmicrohttpd-dev libprotobuf-c-dev libsqlite3-dev ninja-build protobuf-c-compiler
     protobuf-compiler uthash-dev zlib1g-dev
 )

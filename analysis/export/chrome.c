@@ -124,15 +124,59 @@ static char *put_value(char *at, struct xspace *space, const struct xstat *stat)
     }
 }
 
-/* Also closes the event. */
-static void add_args(struct chrome *chrome, struct xspace *space)
+/* The op that the event is a run of, or NULL. It is looked up once for each name and program. */
+static const struct labelled_op *op_of_event(struct chrome *chrome, struct xspace *space,
+                                             struct programs *programs)
+{
+    const struct xstat *id = xevent_stat(&space->event, ROLE_PROGRAM_ID);
+    const uint64_t program_id = id ? id->bits : 0;
+    const size_t own_stats = space->event.stat_count;
+    char room[NAME_SIZE];
+    struct name spare, *name = event_op_name(space, &spare, room);
+
+    if (name == space->event.name && !id && name->more_size == 0)
+        return NULL;
+    if (name->label > 0 && chrome->ops[name->label - 1].program_id == program_id)
+        return &chrome->ops[name->label - 1];
+    xspace_describe(space);
+
+    const struct origin origin =
+        programs_origin(programs, programs_of_event(programs, space), space, name->text);
+
+    space->event.stat_count = own_stats;
+    if (name != &spare && name->label == 0) {
+        APPEND(chrome->ops, chrome->op_count) = (struct labelled_op){0};
+        name->label = (uint32_t)chrome->op_count;
+    }
+
+    struct labelled_op *op = name == &spare ? &chrome->spare_op : &chrome->ops[name->label - 1];
+
+    *op = (struct labelled_op){program_id, origin.scope, origin.source};
+    return op;
+}
+
+static bool add_text_arg(struct chrome *chrome, bool any, const char *key, const char *text)
+{
+    if (!text)
+        return any;
+
+    char *at = start_piece(chrome);
+
+    at = any ? PUT(at, ",") : PUT(at, ",\"args\":{");
+    end_piece(chrome, put_string(stpcpy(at, key), text));
+    return true;
+}
+
+/* Also closes the event. A TPU's own stat source gives way, since it may name a library's line. */
+static void add_args(struct chrome *chrome, struct xspace *space, const struct labelled_op *op)
 {
     const struct xevent *event = &space->event;
-    bool any = false;
+    bool any = op && add_text_arg(chrome, add_text_arg(chrome, false, "\"scope\":", op->scope),
+                                  "\"source\":", op->source);
     char *at;
 
     for (const struct xstat *stat = event->stats; stat < event->stats + event->stat_count; stat++) {
-        if (stat->name->role == ROLE_INTERNAL)
+        if (stat->name->role >= ROLE_INTERNAL || (stat->name->role == ROLE_SOURCE && op && op->source))
             continue;
         at = start_piece(chrome);
         at = any ? PUT(at, ",") : PUT(at, ",\"args\":{");
@@ -170,8 +214,9 @@ static uint64_t thread_for(struct chrome *chrome, int64_t start_ns, int64_t end_
     }
 }
 
-void chrome_add_event(struct chrome *chrome, struct xspace *space, int64_t line_ns)
+void chrome_add_event(struct chrome *chrome, struct xspace *space, struct programs *programs, int64_t line_ns)
 {
+    const struct labelled_op *op = op_of_event(chrome, space, programs);
     const struct xevent *event = &space->event;
     /* Both ends are rounded, and not the duration, so that events which nest still do. */
     const int64_t start_ns = line_ns + event->offset_ps / 1000;
@@ -189,7 +234,7 @@ void chrome_add_event(struct chrome *chrome, struct xspace *space, int64_t line_
         event->name->note++;
         xspace_describe(space);
     }
-    add_args(chrome, space);
+    add_args(chrome, space, op);
 }
 
 static char *put_metadata(char *at, const struct chrome *chrome, uint64_t tid, const char *what)
@@ -221,6 +266,7 @@ void chrome_end_plane(struct chrome *chrome, const char *host, const struct xpla
 {
     char name[2 * NAME_SIZE];
 
+    chrome->op_count = 0;
     if (chrome->pid == 0)
         return;
     TEXT_PRINT(name, "%s %s", host, plane->name);
@@ -244,4 +290,5 @@ void chrome_end(struct chrome *chrome)
 void chrome_clear(struct chrome *chrome)
 {
     free(chrome->text);
+    free(chrome->ops);
 }

@@ -2,7 +2,7 @@
  * The text is put together by hand, as a tree for each of millions of events would be slow. */
 #pragma once
 
-#include "analysis/xspace/xspace.h"
+#include "analysis/xspace/programs.h"
 
 #define CHROME_MAX_LANES 64
 #define CHROME_MAX_DEPTH 256
@@ -23,12 +23,20 @@ struct chrome {
     uint64_t last_id, pid; /* pid is 0 until the plane has an event */
     struct lane lanes[CHROME_MAX_LANES];
     size_t lane_count;
+
+    /* The plane's ops, by the label of their name less 1. */
+    struct labelled_op {
+        uint64_t program_id;
+        const char *scope, *source;
+    } * ops, spare_op;
+    size_t op_count;
 };
 
 void chrome_begin(struct chrome *chrome);
 
 /* Adds the reader's current event, whose line starts at line_ns on the export's clock. */
-void chrome_add_event(struct chrome *chrome, struct xspace *space, int64_t line_ns);
+void chrome_add_event(struct chrome *chrome, struct xspace *space, struct programs *programs,
+                      int64_t line_ns);
 void chrome_end_line(struct chrome *chrome, const struct xline *line);
 void chrome_end_plane(struct chrome *chrome, const char *host, const struct xplane *plane);
 void chrome_end(struct chrome *chrome);

@@ -1,24 +1,19 @@
-/* Makes one gzip stream from pieces of text. Compressing takes three times as long as writing the text,
- * so each piece is compressed on a thread of its own while the caller writes the next.
- *
- * One thread at a time may call these. */
+/* Makes one gzip stream from pieces of text, with ISA-L, which is several times faster than zlib. */
 #pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "core/base/error.h"
-
 struct gzip;
 
-int gzip_new(struct gzip **out, struct error *error);
+struct gzip *gzip_new(void);
 void gzip_free(struct gzip *gzip);
 
-/* False while enough pieces wait to be read, and for good after the last one. */
+/* True when all text so far is used up, and false for good after the last piece. */
 bool gzip_wants_piece(const struct gzip *gzip);
 
-/* Copies the text. Only while gzip_wants_piece(). */
+/* Only while gzip_wants_piece(). The text must stay as it is until it is used up. */
 void gzip_add_piece(struct gzip *gzip, const char *text, size_t size, bool is_last);
 
-/* Waits for the oldest piece and gives up to size bytes of it: 0 only if there is no piece left. */
+/* Gives up to size bytes. Fewer mean that the stream wants a piece, or has ended. */
 size_t gzip_read(struct gzip *gzip, void *out, size_t size);

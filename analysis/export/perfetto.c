@@ -1,14 +1,13 @@
 /* Walks the files of a trace a little at a time, and compresses what chrome.c makes of them. */
+#include "analysis/export/perfetto.h"
+
 #include <stdlib.h>
 #include <sys/param.h>
 
 #include "analysis/export/chrome.h"
 #include "analysis/export/gzip.h"
 
-#define TEXT_PIECE_SIZE (512 << 10)
-
-/* A line's timestamp counts from the start of its trace, or in old files from 1970. This is 1973. */
-#define WALL_CLOCK_NS ((int64_t)100000000000000000)
+#define TEXT_PIECE_SIZE (256 << 10)
 
 /* What the walk looks for next. */
 enum level {
@@ -27,6 +26,7 @@ struct perfetto {
     enum level level;
     size_t index;
     struct xspace *space;
+    struct programs programs; /* of the file */
     int64_t line_ns;
 
     struct chrome chrome;
@@ -41,7 +41,7 @@ static int find_stated_start(struct xspace *space, int64_t *start_ns, struct err
     int more;
 
     while ((more = xspace_next_plane(space, error)) > 0) {
-        if (!text_equal(space->plane.name, "Task Environment"))
+        if (!text_equal(space->plane.name, XSPACE_CLOCK_PLANE))
             continue;
         if (xspace_enter_plane(space, error) < 0)
             return -1;
@@ -58,7 +58,7 @@ static int find_earliest_line(struct xspace *space, int64_t *start_ns, struct er
         while ((more = xspace_next_line(space, error)) > 0) {
             const int64_t line_ns = space->line.timestamp_ns;
 
-            if (line_ns >= WALL_CLOCK_NS && (*start_ns == 0 || line_ns < *start_ns))
+            if (line_ns >= XSPACE_WALL_CLOCK_NS && (*start_ns == 0 || line_ns < *start_ns))
                 *start_ns = line_ns;
         }
         if (more < 0)
@@ -76,21 +76,37 @@ static int find_start(const struct xplane_files *files, size_t index, int64_t *s
         return -1;
     if (*start_ns > 0)
         return 0;
-    xspace_rewind(space);
+    xspace_seek(space, 0);
     return find_earliest_line(space, start_ns, error);
 }
 
 static int64_t line_start_ns(const struct perfetto *perfetto)
 {
-    const int64_t limit = INT64_MAX / 2, line_ns = MAX(perfetto->space->line.timestamp_ns, -WALL_CLOCK_NS);
+    const int64_t limit = INT64_MAX / 2,
+                  line_ns = MAX(perfetto->space->line.timestamp_ns, -XSPACE_WALL_CLOCK_NS);
     const int64_t start_ns = perfetto->starts_ns[perfetto->index];
 
-    if (line_ns >= WALL_CLOCK_NS)
+    if (line_ns >= XSPACE_WALL_CLOCK_NS)
         return MAX(MIN(line_ns - perfetto->origin_ns, limit), -limit);
     return line_ns + (start_ns > 0 ? MIN(start_ns - perfetto->origin_ns, limit) : 0);
 }
 
 /* The walk */
+
+/* A TPU's planes come before the one that holds its programs. */
+static int list_programs(struct perfetto *perfetto, struct error *error)
+{
+    struct xspace *space = perfetto->space;
+    int more;
+
+    while ((more = xspace_next_plane(space, error)) > 0 &&
+           !text_equal(space->plane.name, XSPACE_METADATA_PLANE))
+        continue;
+    if (more < 0 || (more > 0 && programs_list(&perfetto->programs, space, error) < 0))
+        return -1;
+    xspace_seek(space, 0);
+    return 0;
+}
 
 static int next_file(struct perfetto *perfetto, struct error *error)
 {
@@ -101,9 +117,9 @@ static int next_file(struct perfetto *perfetto, struct error *error)
     }
     if (xspace_open(perfetto->files, perfetto->index, &perfetto->space, error) < 0)
         return -1;
-    perfetto->space->keep_descriptions = true;
+    perfetto->space->keep_long_names = true;
     perfetto->level = NEXT_PLANE;
-    return 0;
+    return list_programs(perfetto, error);
 }
 
 static int next_plane(struct perfetto *perfetto, struct error *error)
@@ -116,6 +132,11 @@ static int next_plane(struct perfetto *perfetto, struct error *error)
     }
     if (more < 0 || xspace_check_end(perfetto->space, error) < 0)
         return -1;
+    if (perfetto->programs.failure.code) {
+        *error = perfetto->programs.failure;
+        return -1;
+    }
+    programs_clear(&perfetto->programs);
     xspace_free(TAKE(perfetto->space));
     perfetto->index++;
     perfetto->level = NEXT_FILE;
@@ -143,7 +164,7 @@ static int next_event(struct perfetto *perfetto, struct error *error)
     const int more = xspace_next_event(perfetto->space, error);
 
     if (more > 0) {
-        chrome_add_event(&perfetto->chrome, perfetto->space, perfetto->line_ns);
+        chrome_add_event(&perfetto->chrome, perfetto->space, &perfetto->programs, perfetto->line_ns);
     } else if (more == 0) {
         chrome_end_line(&perfetto->chrome, &perfetto->space->line);
         perfetto->level = NEXT_LINE;
@@ -186,8 +207,7 @@ int perfetto_new(const struct xplane_files *files, struct perfetto **out, struct
         if (*start_ns > 0 && (perfetto->origin_ns == 0 || *start_ns < perfetto->origin_ns))
             perfetto->origin_ns = *start_ns;
     }
-    if (gzip_new(&perfetto->gzip, error) < 0)
-        return -1;
+    perfetto->gzip = gzip_new();
     chrome_begin(&perfetto->chrome);
     *out = TAKE(perfetto);
     return 0;
@@ -198,7 +218,7 @@ ssize_t perfetto_read(struct perfetto *perfetto, void *out, size_t size, struct 
     size_t filled = 0, more;
 
     do {
-        while (!perfetto->failure.code && gzip_wants_piece(perfetto->gzip))
+        if (!perfetto->failure.code && gzip_wants_piece(perfetto->gzip))
             add_piece(perfetto, &perfetto->failure);
         if (perfetto->failure.code) {
             *error = perfetto->failure;
@@ -206,7 +226,7 @@ ssize_t perfetto_read(struct perfetto *perfetto, void *out, size_t size, struct 
         }
         more = gzip_read(perfetto->gzip, (char *)out + filled, size - filled);
         filled += more;
-    } while (more > 0);
+    } while (filled < size && gzip_wants_piece(perfetto->gzip));
     return (ssize_t)filled;
 }
 
@@ -216,6 +236,7 @@ void perfetto_free(struct perfetto *perfetto)
         return;
     gzip_free(perfetto->gzip);
     chrome_clear(&perfetto->chrome);
+    programs_clear(&perfetto->programs);
     xspace_free(perfetto->space);
     free(perfetto->starts_ns);
     free(perfetto);

@@ -1,127 +1,253 @@
-#include "analysis/passes/ops.h"
-
-#include <stdlib.h>
-#include <string.h>
-#include <sys/param.h>
-
-#include "core/base/text.h"
+/* Which ops take the time, and which scopes, lines and kinds of work they belong to. */
+#include "analysis/passes/pass.h"
+#include "analysis/passes/stored_ops.h"
 
 enum {
-    MAX_OPS = 100000,
-    OP_NAME_SIZE = 201,
-    BATCH_SIZE = 1 << 14,
+    TOP_OPS = 20,
+    TOP_SCOPES = 20,
 };
 
-static uint32_t add_op(struct ops *ops, const char *name)
+struct note {
+    enum platform platform;
+    size_t stepping_cores; /* the devices of the processes that have steps */
+    struct op_totals totals;
+};
+
+static int by_name_then_id(const void *a, const void *b)
 {
-    if (!ops->by_name)
-        ops->by_name = json_object();
-    if (ops->count == ops->capacity) {
-        ops->capacity = MAX(64, ops->capacity * 2);
-        ops->all = memory_resize(ops->all, ops->capacity, sizeof *ops->all);
+    const struct program *x = *(struct program *const *)a, *y = *(struct program *const *)b;
+
+    return x->name != y->name ? ORDER((uintptr_t)x->name, (uintptr_t)y->name) : ORDER(x->key, y->key);
+}
+
+/* Hosts may number their programs differently, so one goes by its name and its place among its namesakes. */
+static uint64_t *program_keys(const struct process *process)
+{
+    const struct programs *programs = &process->programs;
+    uint64_t *keys = memory_new(programs->count, sizeof *keys);
+    struct program **used = memory_new(programs->count, sizeof(struct program *));
+    size_t count = 0;
+
+    for (size_t i = 0; i < process->ops.count; i++) {
+        struct program *program = process->ops.all[i]->key.program;
+
+        if (program && keys[program->number]++ == 0)
+            used[count++] = program;
     }
-    json_object_set_new_nocheck(ops->by_name, name, json_integer((json_int_t)ops->count));
-    ops->all[ops->count] = (struct op){json_object_iter_key(json_object_iter_at(ops->by_name, name))};
-    return (uint32_t)ops->count++;
-}
-
-uint32_t ops_intern(struct ops *ops, const char *name)
-{
-    char cut[OP_NAME_SIZE];
-
-    if (strlen(name) >= sizeof cut) {
-        TEXT_PRINT(cut, "%s", name);
-        name = cut;
+    SORT(used, count, by_name_then_id);
+    for (size_t i = 0, place = 0; i < count; i++) {
+        place = i > 0 && used[i]->name == used[i - 1]->name ? place + 1 : 0;
+        keys[used[i]->number] = hash_text(place, used[i]->name);
     }
+    free((void *)used);
+    return keys;
+}
 
-    const json_t *known = json_object_get(ops->by_name, name);
+static uint64_t hash_origin(uint64_t seed, const struct op_total *op)
+{
+    const uint32_t numbers[] = {op->shape, op->category};
 
-    if (!known && ops->count >= MAX_OPS) {
-        name = "(other ops)";
-        known = json_object_get(ops->by_name, name);
+    return hash_text(hash_text(hash_bytes(seed, numbers, sizeof numbers), op->scope), op->source);
+}
+
+static void study(void *context, struct process *process)
+{
+    AUTO_FREE uint64_t *keys = program_keys(process);
+    const struct pace *pace = &process->steps.pace;
+    const double runs = (double)(pace->count * pace->runs_per_step);
+    struct note *note = context;
+
+    note->platform = process->platform;
+    note->stepping_cores = pace->count > 0 ? process->core_count : 0;
+    for (size_t i = 0; i < process->ops.count; i++) {
+        const struct op *op = process->ops.all[i];
+        const struct program *program = op->key.program;
+        struct op_total total = {0,
+                                 op->name,
+                                 program ? program->name : NULL,
+                                 op->origin.scope,
+                                 op->origin.source,
+                                 op->origin.shape,
+                                 op->origin.category,
+                                 op->count,
+                                 (sum_ps)op->self_ps,
+                                 (sum_ps)op->total_ps,
+                                 runs > 0 ? (sum_ps)round(op->self_ps * op->share_in_steps / runs) : 0};
+
+        if (op->key.name_hash != UINT64_MAX)
+            total.key = hash_origin(op->key.name_hash ^ (program ? keys[program->number] : 0), &total);
+        op_totals_add(&note->totals, &total);
     }
-    return known ? (uint32_t)json_integer_value(known) : add_op(ops, name);
 }
 
-static int outer_first(const void *a, const void *b)
+static void merge(void *into, void *other)
 {
-    const struct interval *x = &((const struct op_run *)a)->time, *y = &((const struct op_run *)b)->time;
+    struct note *all = into, *one = other;
 
-    if (x->start != y->start)
-        return x->start < y->start ? -1 : 1;
-    return (x->end < y->end) - (x->end > y->end);
-}
+    if (all->platform < one->platform) {
+        const struct note launches = *all;
 
-/* An open run's start moves up as runs inside it take their time, so none of it is taken twice. */
-static void account(struct ops *ops, struct op_run run)
-{
-    struct op *op = &ops->all[run.op];
-    const double duration = (double)(run.time.end - run.time.start);
-
-    while (ops->depth > 0 && run.time.end > ops->open[ops->depth - 1].time.end)
-        ops->depth--;
-    if (ops->depth > 0) {
-        struct op_run *outer = &ops->open[ops->depth - 1];
-        const int64_t taken = run.time.end - MAX(run.time.start, outer->time.start);
-
-        if (taken > 0) {
-            ops->all[outer->op].self_ps -= (double)taken;
-            outer->time.start = run.time.end;
-        }
+        *all = *one;
+        *one = launches;
     }
-    if (ops->depth < OPS_MAX_DEPTH)
-        ops->open[ops->depth++] = run;
-    op->self_ps += duration;
-    op->total_ps += duration;
-    op->count++;
+    if (all->platform > one->platform)
+        return;
+    all->stepping_cores += one->stepping_cores;
+    TABLE_EACH(op, one->totals.by_key)
+        op_totals_add(&all->totals, op);
 }
 
-/* Profilers sort their lines, but the format does not promise it. */
-static void account_batch(struct ops *ops)
+/* Groups */
+
+struct ranking {
+    struct op_totals totals;
+    struct op_total **rows;
+    size_t count;
+};
+
+static void ranking_clear(struct ranking *ranking)
 {
-    if (ops->unsorted)
-        qsort(ops->batch, ops->batch_count, sizeof *ops->batch, outer_first);
-    for (size_t i = 0; i < ops->batch_count; i++)
-        account(ops, ops->batch[i]);
-    ops->batch_count = 0;
-    ops->unsorted = false;
+    op_totals_clear(&ranking->totals);
+    free((void *)ranking->rows);
 }
 
-void ops_add_run(struct ops *ops, struct op_run run)
+static struct ranking group(const struct ranking *ops, uint64_t (*key_of)(const struct op_total *))
 {
-    if (!ops->batch)
-        ops->batch = memory_resize(NULL, BATCH_SIZE, sizeof *ops->batch);
-    if (ops->batch_count == BATCH_SIZE)
-        account_batch(ops);
-    ops->unsorted |= ops->batch_count > 0 && outer_first(&ops->batch[ops->batch_count - 1], &run) > 0;
-    ops->batch[ops->batch_count++] = run;
+    struct ranking groups = {0};
+
+    op_totals_group(&groups.totals, ops->rows, ops->count, key_of);
+    groups.rows = op_totals_rank(&groups.totals, &groups.count);
+    return groups;
 }
 
-void ops_end_line(struct ops *ops)
+static uint64_t by_category(const struct op_total *op)
 {
-    account_batch(ops);
-    ops->depth = 0;
+    return op->category + 1;
 }
 
-static int largest_first(const void *a, const void *b)
+static uint64_t by_scope(const struct op_total *op)
 {
-    const struct op *x = a, *y = b;
-
-    if (x->self_ps != y->self_ps)
-        return x->self_ps > y->self_ps ? -1 : 1;
-    return strcmp(x->name, y->name);
+    return op->scope ? hash_text(0, op->scope) : 0;
 }
 
-void ops_rank(struct ops *ops)
+static uint64_t by_line(const struct op_total *op)
 {
-    if (ops->count > 0)
-        qsort(ops->all, ops->count, sizeof *ops->all, largest_first);
+    return op->scope || op->source ? hash_text(hash_text(0, op->scope), op->source) : 0;
 }
 
-void ops_clear(struct ops *ops)
+/* The compiler numbers ops anew each time, so a comparison goes by what they are, as far as that is known. */
+static uint64_t by_identity(const struct op_total *op)
 {
-    json_decref(ops->by_name);
-    free(ops->all);
-    free(ops->batch);
-    *ops = (struct ops){0};
+    if (op->scope || op->source)
+        return hash_origin(0, op);
+    return hash_origin(
+        hash_bytes(hash_text(0, op->program), op->name, stored_name_length(op->name, op->shape)), op);
 }
+
+/* The report */
+
+static json_t *top_ops_to_json(const struct ranking *ops)
+{
+    json_t *rows = json_array();
+
+    for (size_t i = 0; i < MIN(ops->count, TOP_OPS); i++) {
+        const struct op_total *op = ops->rows[i];
+
+        json_array_append_new(
+            rows, json_pack("{ss so so sI ss ss? ss? ss?}", "name", op->name, "self_ms",
+                            json_ps_as_ms((double)op->self), "total_ms", json_ps_as_ms((double)op->total),
+                            "count", (json_int_t)op->count, "category", category_name(op->category), "scope",
+                            op->scope, "source", op->source, "program", op->program));
+    }
+    return rows;
+}
+
+static json_t *categories_to_json(const struct ranking *categories)
+{
+    json_t *rows = json_array();
+
+    for (size_t i = 0; i < categories->count; i++)
+        json_array_append_new(rows, json_pack("{ss so}", "name", category_name(categories->rows[i]->category),
+                                              "self_ms", json_ps_as_ms((double)categories->rows[i]->self)));
+    return rows;
+}
+
+static json_t *scopes_to_json(const struct ranking *scopes)
+{
+    json_t *rows = json_array();
+
+    for (size_t i = 0; i < MIN(scopes->count, TOP_SCOPES); i++)
+        json_array_append_new(rows, json_pack("{ss? ss? so}", "name", scopes->rows[i]->scope, "source",
+                                              scopes->rows[i]->source, "self_ms",
+                                              json_ps_as_ms((double)scopes->rows[i]->self)));
+    return rows;
+}
+
+/* A scope's source is its costliest line. */
+static struct ranking rank_scopes(const struct ranking *lines)
+{
+    struct ranking scopes = group(lines, by_scope);
+
+    for (size_t i = 0; i < lines->count; i++) {
+        const uint64_t key = by_scope(lines->rows[i]);
+        struct op_total *scope;
+
+        TABLE_FIND(scopes.totals.by_key, &key, scope);
+        if (scope && key != 0 && !scope->source)
+            scope->source = texts_keep(&scopes.totals.texts, lines->rows[i]->source);
+    }
+    return scopes;
+}
+
+/* Leaves for later passes the largest op of each category, and what the verdict says of a healthy job. */
+static void point_out(struct report *report, const struct ranking *ops, const struct ranking *scopes)
+{
+    const struct op_total *scope = scopes->count > 0 ? scopes->rows[0] : NULL;
+    double all_ps = 0;
+
+    for (size_t i = ops->count; i-- > 0;) {
+        all_ps += (double)ops->rows[i]->self;
+        report->largest_ops[ops->rows[i]->category] = ops->rows[i];
+    }
+    if (all_ps <= 0)
+        return;
+    if (scope && scope->self >= ops->rows[0]->self)
+        TEXT_PRINT(report->hotspot.text, "The costliest scope is %s, with %.0f%% of the ops' time.",
+                   PLACE(scope->scope, scope->source), percent_of((double)scope->self, all_ps));
+    else
+        TEXT_PRINT(report->hotspot.text, "The costliest op is %s, with %.0f%% of the ops' time.",
+                   PLACE(ops->rows[0]->name, ops->rows[0]->source),
+                   percent_of((double)ops->rows[0]->self, all_ps));
+}
+
+static void report_ops(struct report *report, void *const *notes)
+{
+    const struct note *note = notes[0];
+    AUTO(ranking_clear) struct ranking ops = {0};
+
+    ops.rows = op_totals_rank(&note->totals, &ops.count);
+
+    AUTO(ranking_clear)
+    struct ranking categories = group(&ops, by_category), lines = group(&ops, by_line),
+                   scopes = rank_scopes(&lines), identities = group(&ops, by_identity);
+    const double per_step = report->slowest && note->stepping_cores > 0
+                                ? (double)report->slowest->pace.runs_per_step / (double)note->stepping_cores
+                                : 0;
+
+    report_set(report, "categories", categories_to_json(&categories));
+    report_set(report, "scopes", scopes_to_json(&scopes));
+    report_set(report, "top_ops", top_ops_to_json(&ops));
+    json_object_set_new(report->digest, "op_count", json_integer((json_int_t)ops.count));
+    json_object_set_new(report->digest, "work",
+                        stored_ops_to_json(identities.rows, identities.count, per_step));
+    json_object_set_new(report->digest, "lines", stored_ops_to_json(lines.rows, lines.count, per_step));
+    json_object_set_new(report->digest, "scopes", stored_ops_to_json(scopes.rows, scopes.count, per_step));
+    point_out(report, &ops, &scopes);
+}
+
+static void clear(void *note)
+{
+    op_totals_clear(&((struct note *)note)->totals);
+}
+
+const struct pass ops_pass = {sizeof(struct note), study, merge, report_ops, clear};

@@ -1,131 +1,201 @@
-#include "analysis/passes/steps.h"
-
-#include <stdlib.h>
-#include <string.h>
-#include <sys/param.h>
-
-#include "core/base/text.h"
+/* How long a step takes. A job goes at the pace of its slowest host, so that host's steps are the job's. */
+#include "analysis/passes/pass.h"
 
 enum {
-    SAMPLE_SIZE = 1 << 14,
-    DWARFED_RATIO = 4,
+    MAX_POINTS = 120,
+    MAX_HOST_ROWS = 1024,
+    BATCHES = 5,
+    LEAST_FOR_NOISE = 3,
 };
 
-static void series_add(struct step_series *series, uint64_t index, int64_t duration_ps)
+struct note {
+    double p95_ps, max_ps, noise_ps;
+    bool ops_repeat; /* so a longer trace would show no more */
+
+    /* For a chart: the longest of each group of 2^shift steps, in order, so that no spike is lost. */
+    double *points_ps;
+    size_t point_count;
+    unsigned shift;
+};
+
+static const char *const source_names[] = {
+    [STEPS_LINE] = "steps_line",
+    [STEPS_HOST_ANNOTATION] = "host_annotation",
+    [STEPS_DOMINANT_MODULE] = "dominant_module",
+};
+
+/* Steps near each other are alike, so the medians of a few long batches tell more than single steps do. */
+static double error_of_batches(double *lengths, size_t count)
 {
-    if (index >> series->shift == STEPS_MAX_POINTS) {
-        series->count /= 2;
-        series->shift++;
-        for (size_t i = 0; i < series->count; i++)
-            series->points_ps[i] = MAX(series->points_ps[2 * i], series->points_ps[2 * i + 1]);
+    double sum = 0, squares = 0;
+
+    for (size_t i = 0; i < BATCHES; i++) {
+        const size_t first = i * count / BATCHES;
+        const double median = quantile(lengths + first, (i + 1) * count / BATCHES - first, 0.5);
+
+        sum += median;
+        squares += median * median;
     }
-    if (index >> series->shift == series->count)
-        series->points_ps[series->count++] = 0;
-    series->points_ps[series->count - 1] = MAX(series->points_ps[series->count - 1], duration_ps);
+    return sqrt(MAX(0, squares - sum * sum / BATCHES) / (BATCHES - 1) / BATCHES);
 }
 
-/* Stands in for a random number, so that one trace always gives one summary. */
-static uint64_t scramble(uint64_t number)
+/* How far the median of another trace of the same job may lie from this one's. It is about three standard
+ * errors, and more for few steps. A job whose steps vary also drifts between traces, which no trace shows,
+ * so half their spread is added. */
+static double noise_of(const struct pace *pace, double *lengths)
 {
-    for (int round = 0; round < 2; round++) {
-        number *= 0x9E3779B97F4A7C15;
-        number ^= number >> 32;
+    const double count = (double)pace->count;
+    const double error = fmax(1.25 * pace->spread_ps / sqrt(count),
+                              pace->count >= 3 * BATCHES ? error_of_batches(lengths, pace->count) : 0);
+
+    return hypot((2.5 + 6 / count) * error, pace->spread_ps / 2);
+}
+
+static void study(void *context, struct process *process)
+{
+    const struct pace *pace = &process->steps.pace;
+    AUTO_FREE double *lengths = memory_new(pace->count, sizeof *lengths);
+    struct note *note = context;
+    size_t repeating = 0;
+
+    for (size_t i = 0; i < process->ops.count; i++)
+        repeating +=
+            !process->ops.all[i]->key.program && process->ops.all[i]->count >= 3 * process->core_count;
+    note->ops_repeat = 2 * repeating > process->ops.count;
+    if (pace->count == 0)
+        return;
+    while ((pace->count - 1) >> note->shift >= MAX_POINTS)
+        note->shift++;
+    note->point_count = ((pace->count - 1) >> note->shift) + 1;
+    note->points_ps = memory_new(note->point_count, sizeof *note->points_ps);
+    for (size_t i = 0; i < pace->count; i++) {
+        lengths[i] = (double)interval_length(step_at(&process->steps, i));
+        note->points_ps[i >> note->shift] = MAX(note->points_ps[i >> note->shift], lengths[i]);
+        note->max_ps = MAX(note->max_ps, lengths[i]);
     }
-    return number;
+    note->noise_ps = noise_of(pace, lengths);
+    note->p95_ps = quantile(lengths, pace->count, 0.95);
 }
 
-void steps_add(struct steps *steps, int64_t duration_ps)
+static json_t *steps_to_json(const struct rank *rank, const struct note *note)
 {
-    if (!steps->sample)
-        steps->sample = memory_resize(NULL, SAMPLE_SIZE, sizeof *steps->sample);
-    series_add(&steps->series, steps->count, duration_ps);
-    steps->count++;
-    steps->total_ps += (double)duration_ps;
-    steps->max_ps = MAX(steps->max_ps, duration_ps);
+    json_t *points = json_array();
 
-    const uint64_t place =
-        steps->sample_count < SAMPLE_SIZE ? steps->sample_count++ : scramble(steps->count) % steps->count;
-
-    if (place < SAMPLE_SIZE)
-        steps->sample[place] = duration_ps;
+    for (size_t i = 0; i < note->point_count; i++)
+        json_array_append_new(points, json_ps_as_ms(note->points_ps[i]));
+    return json_pack("{ss sI so so so so s{ss sI so}}", "source", source_names[rank->pace.source], "count",
+                     (json_int_t)rank->pace.count, "median_ms", json_ps_as_ms(rank->pace.median_ps),
+                     "mean_ms", json_ps_as_ms(rank->pace.mean_ps), "p95_ms", json_ps_as_ms(note->p95_ps),
+                     "max_ms", json_ps_as_ms(note->max_ps), "series", "host", rank->host->name,
+                     "steps_per_point", (json_int_t)1 << note->shift, "ms", points);
 }
 
-static int ascending(const void *a, const void *b)
-{
-    const int64_t *x = a, *y = b;
+struct host_row {
+    const char *name;
+    double median_ps;
+    size_t place;
+};
 
-    return (*x > *y) - (*x < *y);
+static int slowest_first(const void *a, const void *b)
+{
+    const struct host_row *x = a, *y = b;
+
+    return x->median_ps != y->median_ps ? ORDER(y->median_ps, x->median_ps) : ORDER(x->place, y->place);
 }
 
-double steps_quantile_ps(struct steps *steps, double share)
+static void report_hosts(struct report *report)
 {
-    const double rank = share * (double)(steps->sample_count - 1);
-    const size_t below = (size_t)rank, above = MIN(below + 1, steps->sample_count - 1);
+    AUTO_FREE struct host_row *hosts = memory_new(report->rank_count, sizeof *hosts);
+    json_t *rows = json_array();
+    size_t count = 0;
 
-    qsort(steps->sample, steps->sample_count, sizeof *steps->sample, ascending);
-    return (double)steps->sample[below] +
-           (rank - (double)below) * (double)(steps->sample[above] - steps->sample[below]);
-}
+    for (size_t i = 0; i < report->rank_count; i++) {
+        const struct rank *rank = report->ranks[i];
 
-void steps_clear(struct steps *steps)
-{
-    free(steps->sample);
-    *steps = (struct steps){0};
-}
-
-/* When all places are taken, the kind with the least time gives up its own. */
-static struct step_kind *free_place(struct step_kinds *kinds)
-{
-    if (!kinds->all)
-        kinds->all = memory_resize(NULL, STEPS_MAX_KINDS, sizeof *kinds->all);
-    if (kinds->count < STEPS_MAX_KINDS)
-        return &kinds->all[kinds->count++];
-
-    struct step_kind *least = kinds->all;
-
-    for (size_t i = 1; i < kinds->count; i++)
-        if (kinds->all[i].steps.total_ps < least->steps.total_ps)
-            least = &kinds->all[i];
-    free(least->name);
-    steps_clear(&least->steps);
-    return least;
-}
-
-void step_kinds_add(struct step_kinds *kinds, const char *name, int64_t duration_ps)
-{
-    struct step_kind *kind = NULL;
-
-    for (size_t i = 0; i < kinds->count && !kind; i++)
-        if (strcmp(kinds->all[i].name, name) == 0)
-            kind = &kinds->all[i];
-    if (!kind) {
-        kind = free_place(kinds);
-        *kind = (struct step_kind){text_copy(name)};
+        if (rank->number == 0)
+            hosts[count++] = (struct host_row){rank->host->name, 0, i};
+        hosts[count - 1].median_ps = MAX(hosts[count - 1].median_ps, rank->pace.median_ps);
     }
-    steps_add(&kind->steps, duration_ps);
+    if (count > MAX_HOST_ROWS)
+        SORT(hosts, count, slowest_first);
+    for (size_t i = 0; i < MIN(count, MAX_HOST_ROWS); i++)
+        json_array_append_new(
+            rows, json_pack("{ss so}", "name", hosts[i].name, "median_step_ms",
+                            hosts[i].median_ps > 0 ? json_ps_as_ms(hosts[i].median_ps) : json_null()));
+    report_set(report, "host_count", json_integer((json_int_t)count));
+    report_set(report, "hosts", rows);
 }
 
-struct steps *step_kinds_dominant(struct step_kinds *kinds, uint64_t least_count)
+/* Without steps, op times invite a reading as those of a step. Without ops there is nothing to misread. */
+static void explain_no_steps(struct report *report, void *const *notes)
 {
-    struct steps *best = NULL;
-    double most_ps = 0;
+    bool has_ops = false, ops_repeat = false;
 
-    for (size_t i = 0; i < kinds->count; i++) {
-        struct steps *steps = &kinds->all[i].steps;
+    for (size_t i = 0; i < report->rank_count; i++) {
+        const struct rank *rank = report->ranks[i];
 
-        most_ps = MAX(most_ps, steps->total_ps);
-        if (steps->count >= least_count && (!best || steps->total_ps > best->total_ps))
-            best = steps;
+        if (rank->pace.dispatch_ps > 0) {
+            report_finding(
+                report,
+                (struct finding){"dispatch_only", true, .host = rank->host->name,
+                                 .advice = "Trace for longer, with the devices' ops, or wait for a "
+                                           "result in each step while you trace."},
+                "The step markers show only how fast the host dispatches, one every %s, and not how "
+                "long a step takes.",
+                DURATION(rank->pace.dispatch_ps));
+            return;
+        }
+        has_ops |= rank_has_devices(report, rank);
+        ops_repeat |= rank_has_devices(report, rank) && ((const struct note *)notes[i])->ops_repeat;
     }
-    return best && best->total_ps * DWARFED_RATIO >= most_ps ? best : NULL;
+    if (ops_repeat)
+        report_finding(report,
+                       (struct finding){"no_full_step", true,
+                                        .advice = "Mark each step with jax.profiler.StepTraceAnnotation."},
+                       "The trace's ops repeat, but nothing in it tells where a step begins.");
+    else
+        report_finding(
+            report,
+            (struct finding){"no_full_step", has_ops,
+                             .advice = "Trace for at least three times the step time, and mark steps with "
+                                       "jax.profiler.StepTraceAnnotation if the job does not."},
+            "The trace shows no whole step.");
 }
 
-void step_kinds_clear(struct step_kinds *kinds)
+/* A host without devices, such as a Pathways client, can only show how fast it dispatches. */
+static bool sets_pace_before(const struct report *report, const struct rank *rank, const struct rank *other)
 {
-    for (size_t i = 0; i < kinds->count; i++) {
-        free(kinds->all[i].name);
-        steps_clear(&kinds->all[i].steps);
-    }
-    free(kinds->all);
-    *kinds = (struct step_kinds){0};
+    const int order = ORDER(rank_has_devices(report, rank), rank_has_devices(report, other));
+
+    return order != 0 ? order > 0 : rank->pace.median_ps > other->pace.median_ps;
 }
+
+static void report_steps(struct report *report, void *const *notes)
+{
+    const struct note *note = NULL;
+
+    for (size_t i = 0; i < report->rank_count; i++) {
+        if (report->ranks[i]->pace.count > 0 &&
+            (!note || sets_pace_before(report, report->ranks[i], report->slowest))) {
+            report->slowest = report->ranks[i];
+            note = notes[i];
+        }
+    }
+    report_set(report, "steps", note ? steps_to_json(report->slowest, note) : json_null());
+    report_hosts(report);
+    if (!note) {
+        explain_no_steps(report, notes);
+        return;
+    }
+    json_object_set_new(report->digest, "runs_per_step",
+                        json_integer((json_int_t)report->slowest->pace.runs_per_step));
+    if (report->slowest->pace.count >= LEAST_FOR_NOISE)
+        json_object_set_new(report->digest, "noise_ms", json_ps_as_ms(note->noise_ps));
+}
+
+static void clear(void *note)
+{
+    free(((struct note *)note)->points_ps);
+}
+
+const struct pass steps_pass = {sizeof(struct note), study, .report = report_steps, .clear = clear};

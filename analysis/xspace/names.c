@@ -3,11 +3,14 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "analysis/xspace/texts.h"
+
 enum {
-    BLOCK_SIZE = 128 << 10,
-    BUDGET = 16 << 20,      /* some 300,000 names */
+    BLOCK_SIZE = 68 << 10,
+    BUDGET = 16 << 20,      /* some 250,000 names */
     ROLE_RESERVE = 1 << 20, /* beyond it, so that a flood of names cannot hide those that we look for */
     MORE_BUDGET = 12 << 20,
+    TAIL_SIZE = 200,
 };
 
 struct names_block {
@@ -27,6 +30,32 @@ size_t name_copy(char *out, size_t size, struct wire bytes)
     return length;
 }
 
+int name_read(struct window *window, struct extent text, char *out, size_t size, struct error *error)
+{
+    struct wire bytes = {0};
+
+    if (text.at < text.end && window_view(window, text, size, &bytes, error) < 0)
+        return -1;
+    name_copy(out, size, bytes);
+    return 0;
+}
+
+uint64_t name_shorten(char out[NAME_SIZE], struct wire bytes)
+{
+    if (name_copy(out, NAME_SIZE, bytes) < wire_size(bytes)) {
+        char *tail = mempcpy(out + NAME_SIZE - TAIL_SIZE - 4, "...", 3);
+
+        name_copy(tail, TAIL_SIZE + 1, (struct wire){bytes.end - TAIL_SIZE, bytes.end});
+        text_mend(out);
+    }
+    return hash_bytes(0, bytes.at, wire_size(bytes));
+}
+
+bool names_have_room(const struct names *names)
+{
+    return names->spent_on_more < MORE_BUDGET / 2;
+}
+
 static char *take_room(struct names *names, size_t size)
 {
     struct names_block *block = names->blocks;
@@ -41,12 +70,13 @@ static char *take_room(struct names *names, size_t size)
     return block->data + block->used - size;
 }
 
-void names_add(struct names *names, uint64_t id, const char *text, enum role role, const struct buffer *more)
+void names_add(struct names *names, struct name name, const struct buffer *more)
 {
+    const char *text = name.text;
     const size_t length = strlen(text);
     const size_t more_size = more->size <= UINT16_MAX && names->spent_on_more < MORE_BUDGET ? more->size : 0;
 
-    if (names->spent >= BUDGET + (role == ROLE_NONE ? 0 : ROLE_RESERVE)) {
+    if (names->spent >= BUDGET + (name.role <= ROLE_RUNTIME ? 0 : ROLE_RESERVE)) {
         names->overflowed = true;
         return;
     }
@@ -62,7 +92,7 @@ void names_add(struct names *names, uint64_t id, const char *text, enum role rol
     if (more_size > 0)
         memcpy(room + length + 1, more->data, more_size);
     names->all[names->count++] =
-        (struct name){id, room, (uint16_t)length, (uint16_t)more_size, role, is_plain};
+        (struct name){name.id, name.hash, room, (uint16_t)length, (uint16_t)more_size, name.role, is_plain};
     names->spent += sizeof(struct name) + length + 1;
     names->spent_on_more += more_size;
 }

@@ -1,32 +1,23 @@
 /* The names that a plane gives to the ids of its events, or of its stats. */
 #pragma once
 
-#include "analysis/xspace/wire.h"
+#include "analysis/xspace/roles.h"
+#include "analysis/xspace/window.h"
 #include "core/base/text.h"
 
-/* Room for a name. A longer one is cut. */
+/* Room for a name. A longer one loses its middle. */
 #define NAME_SIZE 512
-
-/* What a name means to us, decided once so that no event needs a string compared. */
-enum role {
-    ROLE_NONE,
-    ROLE_COMPILE,
-    ROLE_LAUNCH, /* the host starts work on an accelerator */
-    ROLE_DROPPED,
-    ROLE_HLO_OP,
-    ROLE_STEP_NUM,
-    ROLE_START_TIME,
-    ROLE_INTERNAL, /* the profiler's own bookkeeping */
-};
 
 struct name {
     uint64_t id;
+    uint64_t hash;      /* of the full name, which the text may be a short form of */
     const char *text;   /* valid UTF-8 */
     uint16_t length;    /* of the text */
     uint16_t more_size; /* of the bytes that follow the text's NUL */
     uint32_t role : 7;
     uint32_t is_plain : 1; /* the text can go between quotes as it is */
-    uint32_t note : 24;    /* 0 at first; for whoever walks the plane */
+    uint32_t note : 24;    /* this and the next are 0 at first, and for whoever walks the plane */
+    uint32_t label;
 };
 
 /* Starts as {0}: add every name, seal it, then find. Its memory is bounded. */
@@ -42,8 +33,17 @@ struct names {
 /* Copies bytes from a file to a string of valid UTF-8, cut to fit. Returns its length. */
 size_t name_copy(char *out, size_t size, struct wire bytes);
 
-/* The extra bytes are kept only while there is room to spare. */
-void names_add(struct names *names, uint64_t id, const char *text, enum role role, const struct buffer *more);
+/* The same, from a stretch of an input. */
+int name_read(struct window *window, struct extent text, char *out, size_t size, struct error *error);
+
+/* Copies a name and keeps both its ends, since kernels' names differ at either. Returns its hash. */
+uint64_t name_shorten(char out[NAME_SIZE], struct wire bytes);
+
+/* Copies the name's id, hash, text and role. The extra bytes are kept only while there is room to spare. */
+void names_add(struct names *names, struct name name, const struct buffer *more);
+
+/* Whether extra bytes may still be long ones, which would otherwise crowd out the short. */
+bool names_have_room(const struct names *names);
 void names_seal(struct names *names);
 void names_clear(struct names *names);
 

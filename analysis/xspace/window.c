@@ -9,8 +9,19 @@
 
 void window_clear(struct window *window)
 {
-    free(window->data);
+    if (!window->is_borrowed)
+        free(window->data);
     *window = (struct window){0};
+}
+
+/* A window that holds all of its input never moves, so its bytes can be shared. */
+struct window window_beside(const struct window *first, uint64_t end)
+{
+    struct input *input = first->input;
+
+    if (first->held.at == 0 && first->held.end == input->size)
+        return (struct window){input, 0, first->held, first->data, true};
+    return (struct window){input, input->size - end};
 }
 
 int window_move(struct window *window, struct extent wanted, struct error *error)
@@ -18,7 +29,7 @@ int window_move(struct window *window, struct extent wanted, struct error *error
     struct input *input = window->input;
     const bool skipped = wanted.at >= window->held.end + WINDOW_SIZE;
     const uint64_t ahead = skipped ? MAX(GLANCE_SIZE, wanted.end - wanted.at) : WINDOW_SIZE;
-    const size_t size = MIN(ahead, input->size - wanted.at);
+    const size_t size = MIN(ahead, input->size - window->unwanted - wanted.at);
 
     if (!window->data)
         window->data = memory_resize(NULL, MIN(WINDOW_SIZE, input->size), 1);
@@ -27,6 +38,18 @@ int window_move(struct window *window, struct extent wanted, struct error *error
         return -1;
     window->held = (struct extent){wanted.at, wanted.at + size};
     return 0;
+}
+
+int window_find(struct window *window, struct extent message, uint64_t number, struct extent *content,
+                struct error *error)
+{
+    struct wire_field field;
+    int more;
+
+    do
+        more = window_next(window, &message, (struct wire_shape){0}, &field, content, error);
+    while (more > 0 && field.number != number);
+    return more;
 }
 
 void window_fail_mangled(uint64_t offset, struct error *error)

@@ -15,14 +15,23 @@ struct extent {
 /* Starts as {input}. */
 struct window {
     struct input *input;
+    uint64_t unwanted; /* so many bytes at the input's end are not read ahead into */
     struct extent held;
     uint8_t *data;
+    bool is_borrowed;
 };
+
+/* A second window on the same input, for what lies before end. It must not outlive the first. */
+struct window window_beside(const struct window *first, uint64_t end);
 
 void window_clear(struct window *window);
 
 /* Moves the window over at most WINDOW_SIZE bytes. */
 int window_move(struct window *window, struct extent wanted, struct error *error);
+
+/* Finds the first field of a message with this number: 1, 0 if there is none, or -1. */
+int window_find(struct window *window, struct extent message, uint64_t number, struct extent *content,
+                struct error *error);
 
 /* Set ERROR_CORRUPT_TRACE: the bytes at an offset, or the next field of a message, make no sense. */
 void window_fail_mangled(uint64_t offset, struct error *error);

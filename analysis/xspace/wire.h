@@ -18,6 +18,9 @@ enum wire_type {
 /* A tag and a varint at their longest. */
 #define WIRE_HEAD_MAX 20
 
+/* How far a varint that never ends takes wire_varint_unchecked(): past the end of any short message. */
+#define WIRE_TOO_LONG 128
+
 #define WIRE_INLINE static inline __attribute__((always_inline))
 
 /* Bytes that are yet to be decoded. */
@@ -61,6 +64,33 @@ WIRE_INLINE bool wire_varint(struct wire *in, uint64_t *out)
         }
     }
     return false;
+}
+
+/* The value of a varint of 1 to 8 bytes that fills the low end of a word. */
+WIRE_INLINE uint64_t wire_squeeze(uint64_t word)
+{
+    word = (word & 0x007F007F007F007F) | (word & 0x7F007F007F007F00) >> 1;
+    word = (word & 0x00003FFF00003FFF) | (word & 0x3FFF00003FFF0000) >> 2;
+    return (word & 0x000000000FFFFFFF) | (word & 0x0FFFFFFF00000000) >> 4;
+}
+
+/* Decodes a varint without a branch on its length, and gives the place after it. It reads up to 10 bytes
+ * whatever the message's end, so the caller must have that slack, and check the place. */
+WIRE_INLINE const uint8_t *wire_varint_unchecked(const uint8_t *at, uint64_t *out)
+{
+    uint64_t word;
+
+    memcpy(&word, at, sizeof word);
+    word = le64toh(word);
+
+    const uint64_t stops = ~word & 0x8080808080808080;
+
+    if (__builtin_expect(stops != 0, 1)) {
+        *out = wire_squeeze(word & (stops ^ (stops - 1)));
+        return at + 1 + (unsigned)__builtin_ctzll(stops) / 8;
+    }
+    *out = wire_squeeze(word) | (uint64_t)(at[8] & 0x7F) << 56 | (uint64_t)(at[8] >> 7 & at[9]) << 63;
+    return at + (at[8] < 0x80 ? 9 : at[9] < 0x80 ? 10 : WIRE_TOO_LONG);
 }
 
 WIRE_INLINE bool wire_fixed(struct wire *in, size_t size, uint64_t *out)

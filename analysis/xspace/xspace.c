@@ -1,5 +1,6 @@
 #include "analysis/xspace/xspace.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -41,38 +42,14 @@ static const struct wire_shape metadata_shape = {
     .bytes = FIELD(METADATA_NAME) | FIELD(METADATA_DISPLAY_NAME) | FIELD(METADATA_STAT),
 };
 
-/* Larger stats of a plane or of a name hold whole programs, which we have no use for. */
+/* Larger stats of a plane or of a name hold whole programs, which programs.c reads. */
 #define SMALL_FIELD_SIZE 4096
+#define SHORT_FIELD_SIZE 128
 
-struct known_name {
-    const char *text;
-    enum role role;
-};
+/* A short event, and the slack that decoding it without checks needs. */
+#define USUAL_EVENT_ROOM (2 * (128 + WIRE_TOO_LONG))
 
-static const struct known_name known_events[] = {
-    {"backend_compile", ROLE_COMPILE},
-    {"backend_compile_and_load", ROLE_COMPILE},
-    {"tpu::System::Execute", ROLE_LAUNCH},
-    {"cuLaunchKernel", ROLE_LAUNCH},
-    {"hipExtModuleLaunchKernel", ROLE_LAUNCH},
-    {"Trace Buffers Dropped", ROLE_DROPPED},
-    {NULL, ROLE_NONE},
-};
-
-static const struct known_name known_stats[] = {
-    {"hlo_op", ROLE_HLO_OP},
-    {"step_num", ROLE_STEP_NUM},
-    {"dropped_traces", ROLE_DROPPED},
-    {"profile_start_time", ROLE_START_TIME},
-    {"_a", ROLE_INTERNAL},
-    {"_c", ROLE_INTERNAL},
-    {"_ct", ROLE_INTERNAL},
-    {"_p", ROLE_INTERNAL},
-    {"_pt", ROLE_INTERNAL},
-    {"_r", ROLE_INTERNAL},
-    {"_src", ROLE_INTERNAL},
-    {NULL, ROLE_NONE},
-};
+_Static_assert(ROLE_COUNT <= 64, "an event's roles are the bits of one word");
 
 void xplane_host_name(const char *file_name, char out[NAME_SIZE])
 {
@@ -124,19 +101,31 @@ void xspace_release(struct xspace **space)
     xspace_free(*space);
 }
 
-void xspace_rewind(struct xspace *space)
+void xspace_seek(struct xspace *space, uint64_t position)
 {
-    space->planes.at = 0;
+    space->planes.at = position;
+}
+
+uint64_t xspace_position(const struct xspace *space)
+{
+    return space->planes.at;
 }
 
 static int read_text(struct xspace *space, struct extent text, char out[NAME_SIZE], struct error *error)
 {
-    struct wire bytes;
+    return name_read(&space->window, text, out, NAME_SIZE, error);
+}
 
-    if (window_view(&space->window, text, NAME_SIZE, &bytes, error) < 0)
-        return -1;
-    name_copy(out, NAME_SIZE, bytes);
-    return 0;
+static double stat_number(const struct xstat *stat)
+{
+    double number;
+
+    if (stat->type == XSTAT_SIGNED)
+        return (double)(int64_t)stat->bits;
+    if (stat->type != XSTAT_DOUBLE)
+        return stat->type == XSTAT_UNSIGNED ? (double)stat->bits : 0;
+    memcpy(&number, &stat->bits, sizeof number);
+    return fabs(number) < 1e30 ? number : 0;
 }
 
 WIRE_INLINE enum xstat_type stat_type(uint64_t field_number)
@@ -144,30 +133,12 @@ WIRE_INLINE enum xstat_type stat_type(uint64_t field_number)
     return (enum xstat_type)(field_number - STAT_DOUBLE + XSTAT_DOUBLE);
 }
 
-/* Most of a file is stats of one form: a name id of one byte, and an integer or a reference. */
-WIRE_INLINE bool decode_usual_stat(struct xspace *space, struct wire in, struct xstat *stat)
-{
-    if (wire_size(in) < 4 || in.at[0] != STAT_NAME_ID << 3 || in.at[1] >= 0x80)
-        return false;
-
-    const unsigned name_id = in.at[1], tag = in.at[2];
-
-    if (tag != STAT_SIGNED << 3 && tag != STAT_UNSIGNED << 3 && tag != STAT_REFERENCE << 3)
-        return false;
-    in.at += 3;
-    stat->name = names_find(&space->plane.stat_names, name_id);
-    stat->type = stat_type(tag >> 3);
-    return wire_varint(&in, &stat->bits) && in.at == in.end;
-}
-
-WIRE_INLINE bool decode_stat(struct xspace *space, struct wire in, struct xstat *stat)
+static bool decode_stat(struct xspace *space, struct wire in, struct xstat *stat)
 {
     struct wire_field field;
     struct wire content;
     uint64_t name_id = 0;
 
-    if (decode_usual_stat(space, in, stat))
-        return true;
     stat->type = XSTAT_NONE;
     stat->bits = 0;
     while (in.at < in.end) {
@@ -195,7 +166,7 @@ static int start_plane(struct xspace *space, struct extent plane, struct error *
 
     names_clear(&space->plane.event_names);
     names_clear(&space->plane.stat_names);
-    space->plane = (struct xplane){0};
+    space->plane = (struct xplane){.extent = plane};
     space->lines = plane;
     space->events = (struct extent){0};
     while ((more = window_next(&space->window, &plane, plane_shape, &field, &content, error)) > 0) {
@@ -233,19 +204,19 @@ int xspace_check_end(const struct xspace *space, struct error *error)
     return 0;
 }
 
-static enum role role_of(const struct known_name *known, const char *text)
-{
-    while (known->text && (known->text[0] != text[0] || strcmp(known->text, text) != 0))
-        known++;
-    return known->role;
-}
+/* An entry of a plane's map of event names or of stat names, while it is read. */
+struct entry {
+    struct name name;
+    char text[NAME_SIZE];
+    struct buffer kept; /* fields of its metadata as they are on the wire, for xspace_describe() */
+};
 
-/* Keeps a field of a name's metadata as it is on the wire, for xspace_describe(). */
 static int keep_field(struct xspace *space, struct extent field, struct buffer *kept, struct error *error)
 {
+    const size_t most = names_have_room(&space->plane.event_names) ? SMALL_FIELD_SIZE : SHORT_FIELD_SIZE;
     struct wire bytes;
 
-    if (!space->keep_descriptions || field.end - field.at > SMALL_FIELD_SIZE || kept->size > UINT16_MAX)
+    if (field.end - field.at > most || kept->size > UINT16_MAX)
         return 0;
     if (window_view(&space->window, field, SMALL_FIELD_SIZE, &bytes, error) < 0)
         return -1;
@@ -254,11 +225,13 @@ static int keep_field(struct xspace *space, struct extent field, struct buffer *
 }
 
 /* Reads an XEventMetadata, or an XStatMetadata, whose id and name have the same numbers. */
-static int read_metadata(struct xspace *space, struct extent metadata, char text[NAME_SIZE],
-                         struct buffer *kept, struct error *error)
+static int read_metadata(struct xspace *space, struct extent metadata, struct entry *entry,
+                         struct error *error)
 {
-    struct extent content, name = {0}, display_name = {0}, name_field = {0};
+    struct extent content, name_field = {0};
     struct wire_field field;
+    bool has_display_name = false;
+    struct wire bytes;
     int more;
 
     for (uint64_t start = metadata.at;
@@ -266,43 +239,58 @@ static int read_metadata(struct xspace *space, struct extent metadata, char text
          start = metadata.at) {
         const struct extent whole = {start, content.end};
 
-        if (field.number == METADATA_NAME) {
-            name = content;
-            name_field = whole;
-        } else if (field.number == METADATA_DISPLAY_NAME) {
-            display_name = content;
-        } else if (field.number == METADATA_STAT && keep_field(space, whole, kept, error) < 0) {
+        if (field.number == METADATA_STAT && keep_field(space, whole, &entry->kept, error) < 0)
             return -1;
-        }
+        if ((field.number != METADATA_NAME && field.number != METADATA_DISPLAY_NAME) || field.value == 0)
+            continue;
+        if (window_view(&space->window, content, WINDOW_SIZE, &bytes, error) < 0)
+            return -1;
+        if (field.number == METADATA_NAME)
+            name_field = whole;
+        if (field.number == METADATA_DISPLAY_NAME || !has_display_name)
+            entry->name.hash += name_shorten(entry->text, bytes);
+        has_display_name |= field.number == METADATA_DISPLAY_NAME;
     }
-    if (more < 0)
-        return -1;
-    if (display_name.at == display_name.end)
-        return name.at == name.end ? 0 : read_text(space, name, text, error);
-    if (name.at < name.end && keep_field(space, name_field, kept, error) < 0)
-        return -1;
-    return read_text(space, display_name, text, error);
+    if (more == 0 && has_display_name && name_field.end > 0 && space->keep_long_names)
+        return keep_field(space, name_field, &entry->kept, error);
+    return more;
 }
 
-static int read_name(struct xspace *space, struct extent entry, struct names *names,
-                     const struct known_name *known, struct error *error)
+static int read_name(struct xspace *space, struct extent pair, struct names *names,
+                     enum role (*role_of)(const char *), struct error *error)
 {
-    AUTO_BUFFER struct buffer kept = {0};
+    struct entry entry = {.name.text = entry.text};
     struct wire_field field;
     struct extent content;
-    char text[NAME_SIZE] = "";
-    uint64_t id = 0;
     int more;
 
-    while ((more = window_next(&space->window, &entry, entry_shape, &field, &content, error)) > 0) {
+    while ((more = window_next(&space->window, &pair, entry_shape, &field, &content, error)) > 0) {
         if (field.number == ENTRY_KEY)
-            id = field.value;
-        else if (field.number == ENTRY_VALUE && read_metadata(space, content, text, &kept, error) < 0)
-            return -1;
+            entry.name.id = field.value;
+        else if (field.number == ENTRY_VALUE && (more = read_metadata(space, content, &entry, error)) < 0)
+            break;
     }
+    entry.name.role = role_of(entry.text);
     if (more == 0)
-        names_add(names, id, text, role_of(known, text), &kept);
+        names_add(names, entry.name, &entry.kept);
+    buffer_clear(&entry.kept);
     return more;
+}
+
+static void note_plane_stat(struct xplane *plane, const struct xstat *stat)
+{
+    const bool is_integer = stat->type == XSTAT_SIGNED || stat->type == XSTAT_UNSIGNED;
+
+    if (stat->name->role == ROLE_START_TIME && is_integer)
+        plane->start_time_ns = MAX((int64_t)stat->bits, 0);
+    else if (stat->name->role == ROLE_STOP_TIME && is_integer)
+        plane->stop_time_ns = MAX((int64_t)stat->bits, 0);
+    else if (stat->name->role == ROLE_PEAK_TERAFLOPS)
+        plane->peak_teraflops = stat_number(stat);
+    else if (stat->name->role == ROLE_PEAK_GIGABYTES)
+        plane->peak_gigabytes = stat_number(stat);
+    else if (stat->name->role == ROLE_DROPPED)
+        plane->dropped_events |= stat->bits != 0;
 }
 
 static int read_plane_stats(struct xspace *space, struct extent stats, struct error *error)
@@ -320,9 +308,7 @@ static int read_plane_stats(struct xspace *space, struct extent stats, struct er
             return -1;
         if (!decode_stat(space, bytes, &stat))
             return window_fail_mangled(content.at, error), -1;
-        if (stat.name->role == ROLE_START_TIME && (stat.type == XSTAT_SIGNED || stat.type == XSTAT_UNSIGNED))
-            space->plane.start_time_ns = MAX((int64_t)stat.bits, 0);
-        space->plane.dropped_events |= xstat_tells_of_loss(&stat);
+        note_plane_stat(&space->plane, &stat);
     }
     return more;
 }
@@ -342,9 +328,9 @@ int xspace_enter_plane(struct xspace *space, struct error *error)
         else if (field.number == PLANE_STAT)
             stats = (struct extent){stats.end ? stats.at : start, rest.at};
         else if (field.number == PLANE_EVENT_METADATA)
-            more = read_name(space, content, &plane->event_names, known_events, error);
+            more = read_name(space, content, &plane->event_names, role_of_event, error);
         else if (field.number == PLANE_STAT_METADATA)
-            more = read_name(space, content, &plane->stat_names, known_stats, error);
+            more = read_name(space, content, &plane->stat_names, role_of_stat, error);
         if (more < 0)
             return -1;
         space->unfamiliar |= !wire_is_known(plane_shape, field.number);
@@ -405,12 +391,82 @@ int xspace_next_line(struct xspace *space, struct error *error)
 
 /* Events */
 
+WIRE_INLINE uint64_t place_stat(struct xevent *event, size_t place)
+{
+    const unsigned role = event->stats[place].name->role;
+
+    event->places[role] = (uint8_t)place;
+    return (uint64_t)1 << role;
+}
+
+WIRE_INLINE void set_event(struct xspace *space, uint64_t name_id, int64_t offset, int64_t duration)
+{
+    space->event.name = names_find(&space->plane.event_names, name_id);
+    space->event.offset_ps = MAX(MIN(offset, XSPACE_MAX_PS), -XSPACE_MAX_PS);
+    space->event.duration_ps = MAX(MIN(duration, XSPACE_MAX_PS), 0);
+    space->event_count++;
+}
+
+/* Most stats have one form: a name id of one byte, and then an integer or a reference. */
+WIRE_INLINE bool decode_usual_stat(struct xspace *space, struct wire in, struct xstat *stat)
+{
+    const unsigned name_id = in.at[1], tag = in.at[2];
+
+    if (in.at[0] != STAT_NAME_ID << 3 || name_id >= 0x80 ||
+        (tag != STAT_SIGNED << 3 && tag != STAT_UNSIGNED << 3 && tag != STAT_REFERENCE << 3))
+        return false;
+    stat->name = names_find(&space->plane.stat_names, name_id);
+    stat->type = stat_type(tag >> 3);
+    stat->bits = in.at[3];
+    return (stat->bits < 0x80 ? in.at + 4 : wire_varint_unchecked(in.at + 3, &stat->bits)) == in.end;
+}
+
+/* Nearly every event has under 128 bytes and its fields in order, and lies well inside the window. Most of a
+ * summary's time goes here. Any other event, sound or not, is left to decode_event(). */
+WIRE_INLINE bool decode_usual_event(struct xspace *space)
+{
+    const struct extent held = space->window.held, rest = space->events;
+
+    if (rest.at < held.at || rest.at + USUAL_EVENT_ROOM > held.end)
+        return false;
+
+    const uint8_t *at = space->window.data + (rest.at - held.at), *end = at + 2 + (at[1] & 0x7F);
+    uint64_t name_id, offset = 0, duration = 0, roles = 0;
+    const uint64_t next = rest.at + 2 + at[1];
+    size_t count = 0;
+
+    if (at[0] != (LINE_EVENT << 3 | WIRE_BYTES) || at[1] >= 0x80 || next > rest.end ||
+        at[2] != EVENT_NAME_ID << 3)
+        return false;
+    at = wire_varint_unchecked(at + 3, &name_id);
+    if (at < end && *at == EVENT_OFFSET << 3)
+        at = wire_varint_unchecked(at + 1, &offset);
+    if (at < end && *at == EVENT_DURATION << 3)
+        at = wire_varint_unchecked(at + 1, &duration);
+    for (; at < end; at += 2 + at[1]) {
+        const struct wire stat = {at + 2, at + 2 + (at[1] & 0x7F)};
+        struct xstat *out = &space->event.stats[count];
+
+        if (at[0] != (EVENT_STAT << 3 | WIRE_BYTES) || at[1] >= 0x80 || stat.end > end ||
+            !(decode_usual_stat(space, stat, out) || decode_stat(space, stat, out)))
+            return false;
+        roles |= place_stat(&space->event, count++);
+    }
+    if (at != end)
+        return false;
+    space->event.stat_count = count;
+    space->event.roles = roles;
+    space->events.at = next;
+    set_event(space, name_id, (int64_t)offset, (int64_t)duration);
+    return true;
+}
+
 static bool decode_event(struct xspace *space, struct wire in)
 {
     struct xevent *event = &space->event;
     struct wire_field field;
     struct wire content;
-    uint64_t name_id = 0;
+    uint64_t name_id = 0, roles = 0;
     int64_t offset = 0, duration = 0;
     size_t stat_count = 0;
 
@@ -420,8 +476,9 @@ static bool decode_event(struct xspace *space, struct wire in)
         if (field.number == EVENT_STAT) {
             if (stat_count == XSPACE_MAX_STATS)
                 continue;
-            if (!decode_stat(space, content, &event->stats[stat_count++]))
+            if (!decode_stat(space, content, &event->stats[stat_count]))
                 return false;
+            roles |= place_stat(event, stat_count++);
         } else if (field.number == EVENT_NAME_ID) {
             name_id = field.value;
         } else if (field.number == EVENT_OFFSET) {
@@ -430,10 +487,9 @@ static bool decode_event(struct xspace *space, struct wire in)
             duration = (int64_t)field.value;
         }
     }
-    event->name = names_find(&space->plane.event_names, name_id);
-    event->offset_ps = MAX(MIN(offset, XSPACE_MAX_PS), -XSPACE_MAX_PS);
-    event->duration_ps = MAX(MIN(duration, XSPACE_MAX_PS), 0);
+    set_event(space, name_id, offset, duration);
     event->stat_count = stat_count;
+    event->roles = roles;
     return true;
 }
 
@@ -462,11 +518,10 @@ static int read_event(struct xspace *space, struct extent event, struct error *e
         return -1;
     if (!decode_event(space, bytes))
         return window_fail_mangled(event.at, error), -1;
-    space->event_count++;
     return 1;
 }
 
-int xspace_next_event(struct xspace *space, struct error *error)
+static __attribute__((noinline)) int read_any_event(struct xspace *space, struct error *error)
 {
     struct wire_field field;
     struct extent content;
@@ -484,6 +539,11 @@ int xspace_next_event(struct xspace *space, struct error *error)
     return more;
 }
 
+int xspace_next_event(struct xspace *space, struct error *error)
+{
+    return decode_usual_event(space) ? 1 : read_any_event(space, error);
+}
+
 void xspace_describe(struct xspace *space)
 {
     static const struct name long_name = {.text = "long_name", .length = sizeof "long_name" - 1};
@@ -495,6 +555,31 @@ void xspace_describe(struct xspace *space)
         if (field.number == METADATA_NAME)
             event->stats[event->stat_count++] = (struct xstat){&long_name, XSTAT_TEXT, 0, content};
         else if (decode_stat(space, content, &event->stats[event->stat_count]))
-            event->stat_count++;
+            event->roles |= place_stat(event, event->stat_count++);
     }
+}
+
+struct wire xspace_bytes(struct xspace *space, enum role role)
+{
+    const struct xstat *stat = xevent_stat(&space->event, role);
+
+    if (stat && stat->type == XSTAT_REFERENCE) {
+        const struct name *name = xspace_referent(space, stat);
+
+        return (struct wire){(const uint8_t *)name->text, (const uint8_t *)name->text + name->length};
+    }
+    return stat && (stat->type == XSTAT_TEXT || stat->type == XSTAT_BYTES) ? stat->bytes : (struct wire){0};
+}
+
+const char *xspace_text(struct xspace *space, enum role role, char out[NAME_SIZE])
+{
+    name_copy(out, NAME_SIZE, xspace_bytes(space, role));
+    return out;
+}
+
+double xevent_number(const struct xevent *event, enum role role)
+{
+    const struct xstat *stat = xevent_stat(event, role);
+
+    return stat ? stat_number(stat) : 0;
 }

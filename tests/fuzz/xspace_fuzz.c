@@ -20,7 +20,14 @@ static void plant(struct builder *builder, const uint8_t *data, size_t size)
     build_line(builder, lines[data[0] >> 2 & 3], 0);
     build_event(builder, "%dot = dot()", 0, 1);
     build_reference(builder, "hlo_op", "dot");
-    build_integer(builder, "step_num", 0);
+    build_integer(builder, "program_id", 1);
+    build_integer(builder, data[0] & 64 ? "run_id" : "step_num", 0);
+    if (data[0] & 128) {
+        build_event(builder, "PjitFunction(f)", 2, 1);
+        build_event(builder, "$a.py:1 f", 4, 1);
+        build_event(builder, "Buffer::Await", 6, 1);
+        build_event(builder, "backend_compile", 8, 1);
+    }
     buffer_add(places[data[0] >> 4 & 3], data + 1, size - 1);
 }
 

@@ -152,6 +152,17 @@ void build_description(struct builder *builder, const char *name, const char *di
     id_of(builder, builder->event_ids, 4, name, &further);
 }
 
+void build_attachment(struct builder *builder, const char *name, const char *stat_name, const void *bytes,
+                      size_t size)
+{
+    AUTO_BUFFER struct buffer further = {0};
+    struct buffer stat = start_stat(builder, stat_name);
+
+    put_bytes_field(&stat, 6, bytes, size);
+    close_message(&further, 5, &stat);
+    id_of(builder, builder->event_ids, 4, name, &further);
+}
+
 void build_integer(struct builder *builder, const char *name, int64_t value)
 {
     struct buffer stat = start_stat(builder, name);

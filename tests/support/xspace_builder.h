@@ -33,6 +33,10 @@ void build_event(struct builder *builder, const char *name, int64_t offset_ps, i
 void build_description(struct builder *builder, const char *name, const char *display_name,
                        const char *category);
 
+/* Gives a name a stat of bytes, as the name of a program has its HLO. */
+void build_attachment(struct builder *builder, const char *name, const char *stat_name, const void *bytes,
+                      size_t size);
+
 /* Stats of the latest event, or of the plane if it has no line yet. */
 void build_integer(struct builder *builder, const char *name, int64_t value);
 void build_double(struct builder *builder, const char *name, double value);

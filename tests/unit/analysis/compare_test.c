@@ -37,27 +37,109 @@ TEST(changes_are_per_step_whatever_the_length_and_the_hosts)
     assert_change(faster, 0, "matmul", 4, 3);
 }
 
-TEST(ops_that_come_or_go_count_in_full)
+/* A GPU job whose step of 10 ms runs these two ops. The ends of the trace cut a step each. */
+struct model {
+    const char *mlp, *norm;
+    unsigned mlp_line, steps;
+    double extra_ms; /* in a third op, on the mlp's next line */
+};
+
+static void build_model(struct builder *builder, struct model model)
+{
+    const double step_ms = 10 + model.extra_ms;
+    struct hlo_builder hlo = {0};
+
+    build_host(builder, "worker");
+    build_plane(builder, "/device:GPU:0");
+    build_line(builder, "Stream #1", 0);
+    for (unsigned i = 0; i <= model.steps; i++) {
+        build_op(builder, model.mlp, 1, step_ms * i, 7);
+        if (i < model.steps && model.extra_ms > 0)
+            build_op(builder, "dot.99", 1, step_ms * i + 7, model.extra_ms);
+        if (i < model.steps)
+            build_op(builder, model.norm, 1, step_ms * (i + 1) - 3, 3);
+    }
+    build_plane(builder, "/host:metadata");
+    for (unsigned i = 0; i < 3; i++)
+        build_instruction(&hlo, (struct instruction){
+                                    i == 0   ? model.mlp
+                                    : i == 1 ? "dot.99"
+                                             : model.norm,
+                                    "dot", i < 2 ? "jit(train)/layer_1/mlp/dot" : "jit(train)/norm/dot",
+                                    .width = 8 + i,
+                                    .frame = build_frame(&hlo, 0, "/job/model.py", "f", model.mlp_line + i)});
+    build_program(builder, &hlo, "jit_train", 1);
+    build_plane(builder, "/host:CPU");
+}
+
+TEST(a_regression_is_traced_to_its_scope_and_line_whatever_the_numbering)
 {
     AUTO_BUILDER struct builder trace = {0}, base = {0};
 
-    build_tpu_host(&base, "a", 2, 4);
-    build_event(&base, "gone", MS(8), MS(6));
-    build_tpu_host(&trace, "a", 2, 4);
-    build_event(&trace, "new", MS(8), MS(4));
+    build_model(&base, (struct model){"fusion.14", "fusion.15", 29, 30});
+    build_model(&trace, (struct model){"fusion.15", "fusion.14", 40, 9, 1.5});
 
     json_auto_t *comparison = compare(&trace, &base);
 
-    assert_change(comparison, 0, "gone", 3, 0);
-    assert_change(comparison, 1, "new", 0, 2);
+    assert_true(json_get_boolean(comparison, "significant"));
+    assert_mentions(json_get_text(comparison, "verdict"), "15% slower");
+    assert_mentions(json_get_text(comparison, "verdict"), "layer_1/mlp (model.py:41)");
+    assert_change(comparison, 0, "dot.99", 0, 1.5);
+    assert_change(comparison, 1, "fusion.14", 3, 3);
+    assert_figure(json_object_get(json_object_get(comparison, "breakdown"), "compute"), "change_ms", 1.5);
+}
+
+TEST(one_or_two_whole_steps_show_no_change_that_is_not_there)
+{
+    AUTO_BUILDER struct builder trace = {0}, base = {0};
+
+    build_model(&base, (struct model){"a", "b", 1, 30});
+    build_model(&trace, (struct model){"a", "b", 1, 2});
+
+    json_auto_t *comparison = compare(&trace, &base);
+
+    assert_false(json_get_boolean(comparison, "significant"));
+    assert_mentions(json_get_text(comparison, "verdict"), "too few steps");
+    assert_change(comparison, 0, "a", 7, 7);
+}
+
+static void build_noisy(struct builder *builder, uint64_t *seed, double step_ms)
+{
+    build_host(builder, "worker");
+    build_plane(builder, "/device:TPU:0");
+    build_line(builder, "XLA Modules", 0);
+    for (int64_t i = 0, now = 0, length; i < 30; i++, now += length) {
+        length =
+            MS(step_ms * (0.94 + (double)random_below(seed, 120) / 1000) * (random_below(seed, 15) ? 1 : 2));
+        build_event(builder, "jit_train(1)", now, length);
+    }
+}
+
+TEST(noise_is_seldom_significant_and_15_percent_nearly_always)
+{
+    int counts[2] = {0};
+    uint64_t seed = 1;
+
+    for (int round = 0; round < 200; round++) {
+        AUTO_BUILDER struct builder trace = {0}, base = {0};
+
+        build_noisy(&base, &seed, 100);
+        build_noisy(&trace, &seed, round % 2 ? 115 : 100);
+
+        json_auto_t *comparison = compare(&trace, &base);
+
+        counts[round % 2] += json_get_boolean(comparison, "significant");
+    }
+    assert_in_range(counts[0], 0, 2);
+    assert_in_range(counts[1], 95, 100);
 }
 
 TEST(an_op_too_small_to_be_kept_is_not_taken_for_a_new_one)
 {
     AUTO_BUILDER struct builder trace = {0}, base = {0};
 
-    build_tpu_host(&base, "a", 1, 50);
-    build_tpu_host(&trace, "a", 1, 51);
+    build_tpu_host(&base, "a", 1, 5000);
+    build_tpu_host(&trace, "a", 1, 5000);
     for (int i = 0; i < 200; i++) {
         AUTO_FREE char *name = text_format("op.%03d", i);
 
@@ -66,10 +148,10 @@ TEST(an_op_too_small_to_be_kept_is_not_taken_for_a_new_one)
     }
 
     json_auto_t *comparison = compare(&trace, &base);
+    const json_t *op = json_find(json_object_get(comparison, "ops"), "name", "op.199");
 
-    assert_change(comparison, 0, "matmul", 49, 50);
-    assert_true(json_is_null(json_object_get(row(comparison, "ops", 1), "base_ms")));
-    assert_figure(row(comparison, "ops", 1), "change_ms", 0.5);
+    assert_true(json_is_null(json_object_get(op, "base_ms")));
+    assert_figure(op, "change_ms", 0.5);
     assert_int_equal(row_count(comparison, "ops"), 20);
 }
 
@@ -91,30 +173,39 @@ TEST(without_steps_ops_are_compared_per_call)
                     "This trace shows no whole step");
 }
 
-TEST(steps_of_different_sources_draw_a_warning)
+TEST(digests_of_release_1_0_are_served_as_stored_with_the_new_keys_null)
 {
-    AUTO_BUILDER struct builder trace = {0}, base = {0};
+    AUTO_BUILDER struct builder trace = {0};
+    json_auto_t *old =
+        json_of("{'version': 1, 'op_count': 1, 'device_steps': 10, 'ops': [['matmul', 30.0, 31.0, 10]], "
+                "'summary': {'steps': {'source': 'host_annotation', 'median_ms': 4.0}}}");
 
-    build_tpu_host(&base, "a", 2, 4);
-    build_host(&trace, "a");
-    build_plane(&trace, "/host:CPU");
-    build_line(&trace, "python", 0);
-    build_event(&trace, "train", 0, MS(1));
-    build_integer(&trace, "step_num", 0);
+    build_tpu_host(&trace, "a", 3, 5);
 
-    json_auto_t *comparison = compare(&trace, &base);
+    json_auto_t *digest = digest_of(builder_files(&trace), false), *summary = digest_summary(old);
+    json_auto_t *same = digest_compare(old, old), *mixed = digest_compare(digest, old);
 
-    assert_string_equal(json_get_text(row(comparison, "warnings", 0), "code"), "step_sources_differ");
+    assert_true(json_is_null(json_object_get(summary, "verdict")));
+    assert_json(row(summary, "top_ops", 0),
+                "{'name': 'matmul', 'self_ms': 30.0, 'total_ms': 31.0, 'count': 10, "
+                "'category': null, 'scope': null, 'source': null, 'program': null}");
+    assert_change(same, 0, "matmul", 3, 3);
+    assert_true(json_is_null(json_object_get(same, "significant")));
+    assert_change(mixed, 0, "matmul", 3, 4);
+    assert_string_equal(json_get_text(row(mixed, "warnings", 0), "code"), "step_sources_differ");
+    assert_string_equal(json_get_text(row(mixed, "warnings", 1), "code"), "summary_outdated");
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(changes_are_per_step_whatever_the_length_and_the_hosts),
-        cmocka_unit_test(ops_that_come_or_go_count_in_full),
+        cmocka_unit_test(a_regression_is_traced_to_its_scope_and_line_whatever_the_numbering),
+        cmocka_unit_test(one_or_two_whole_steps_show_no_change_that_is_not_there),
+        cmocka_unit_test(noise_is_seldom_significant_and_15_percent_nearly_always),
         cmocka_unit_test(an_op_too_small_to_be_kept_is_not_taken_for_a_new_one),
         cmocka_unit_test(without_steps_ops_are_compared_per_call),
-        cmocka_unit_test(steps_of_different_sources_draw_a_warning),
+        cmocka_unit_test(digests_of_release_1_0_are_served_as_stored_with_the_new_keys_null),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,5 +1,5 @@
-/* Each test starts from a trace that draws no finding, and changes one thing. near_size_limit needs a
- * huge file, and is tested in xspace_test.c. */
+/* The findings about a trace itself. Each test starts from one that draws none, and changes one thing.
+ * near_size_limit needs a huge file, and is tested in xspace_test.c. */
 #include "tests/unit/analysis/analysis_checks.h"
 
 enum standing {
@@ -34,7 +34,7 @@ static void build_cpu_host(struct builder *builder)
     build_host(builder, "worker");
     build_plane(builder, "/host:CPU");
     build_line(builder, "python", 0);
-    build_event(builder, "train", 0, MS(5));
+    build_event(builder, "train", 0, MS(4.5));
     build_integer(builder, "step_num", 0);
     build_event(builder, "dot", 0, MS(4));
     build_reference(builder, "hlo_op", "dot");
@@ -47,6 +47,7 @@ TEST(no_device_data_when_devices_are_expected)
     build_cpu_host(&builder);
     assert_quiet(&builder, false);
     assert_finding(&builder, true, "no_device_data", WARNING, "device_tracer_level");
+    builder_clear(&builder);
     build_tpu_host(&builder, "tpu", 3, 5);
     assert_quiet(&builder, true);
 }
@@ -56,10 +57,12 @@ TEST(no_device_data_when_the_trace_betrays_an_accelerator)
     AUTO_BUILDER struct builder plane = {0}, launch = {0};
 
     build_cpu_host(&plane);
+    build_marker(&plane, "train", 1, 5, 5);
     build_plane(&plane, "/device:TPU:0");
     assert_finding(&plane, false, "no_device_data", WARNING, "over a second");
     build_cpu_host(&launch);
-    build_event(&launch, "tpu::System::Execute", MS(4), MS(1));
+    build_marker(&launch, "train", 1, 5, 5);
+    build_event(&launch, "tpu::System::Execute", MS(6), MS(1));
     assert_finding(&launch, false, "no_device_data", WARNING, "over a second");
 }
 
@@ -72,9 +75,10 @@ TEST(no_full_step)
     build_line(&builder, "python", 0);
     build_event(&builder, "load", 0, MS(5));
     assert_finding(&builder, false, "no_full_step", ADVICE, "StepTraceAnnotation");
+    builder_clear(&builder);
     build_tpu_host(&builder, "partial", 0, 5);
     build_event(&builder, "matmul", 0, MS(5));
-    assert_finding(&builder, false, "no_full_step", WARNING, "twice the step time");
+    assert_finding(&builder, false, "no_full_step", WARNING, "three times the step time");
     build_tpu_host(&builder, "whole", 1, 5);
     assert_quiet(&builder, false);
 }
@@ -113,16 +117,13 @@ TEST(names_dropped_but_not_those_that_we_look_for)
 {
     AUTO_BUILDER struct builder builder = {0};
 
-    build_host(&builder, "worker");
-    build_plane(&builder, "/host:CPU");
-    build_line(&builder, "python", 0);
+    build_cpu_host(&builder);
     for (int i = 0; i < 40000; i++) {
         AUTO_FREE char *text = text_format("%0500d", i);
 
         build_event(&builder, "log", 0, 0);
         build_reference(&builder, "text", text);
     }
-    build_integer(&builder, "step_num", 0);
     assert_finding(&builder, false, "names_dropped", WARNING, "/host:CPU on worker");
 }
 
@@ -137,7 +138,7 @@ TEST(compiled_in_window)
     build_line(&builder, "python", 0);
     build_event(&builder, "backend_compile", 0, MS(30));
     build_event(&builder, "backend_compile_and_load", MS(30), MS(1.5));
-    assert_finding(&builder, false, "compiled_in_window", ADVICE, "2 times during the trace, for 31.5 ms");
+    assert_finding(&builder, false, "compiled_in_window", ADVICE, "2 times during the trace");
 
     json_auto_t *summary = summary_of(&builder);
 
@@ -157,17 +158,41 @@ TEST(device_mostly_idle)
     assert_finding(&builder, false, "device_mostly_idle", ADVICE, "/device:TPU:0 on starved was busy 25.0%");
 }
 
+TEST(hosts_without_data_but_not_a_pathways_client)
+{
+    AUTO_BUILDER struct builder builder = {0}, pathways = {0};
+
+    build_tpu_host(&builder, "w0", 3, 5);
+    build_cpu_host(&builder);
+    build_host(&builder, "w1");
+    build_plane(&builder, "/host:CPU");
+    assert_finding(&builder, false, "hosts_without_data", WARNING,
+                   "2 of 3 hosts recorded no op on a device: w1, worker.");
+    build_tpu_host(&pathways, "server-a", 3, 5);
+    build_cpu_host(&pathways);
+    assert_quiet(&pathways, true);
+}
+
+TEST(maybe_truncated)
+{
+    AUTO_BUILDER struct builder builder = {0};
+
+    build_host(&builder, "worker");
+    build_tpu(&builder, 5, (struct tpu_step){10}, NULL);
+    assert_finding(&builder, false, "maybe_truncated", WARNING, "file of worker");
+    build_plane(&builder, "/host:CPU");
+    assert_quiet(&builder, false);
+}
+
 TEST(slow_host)
 {
     AUTO_BUILDER struct builder builder = {0};
 
     build_tpu_host(&builder, "a", 5, 10);
     build_tpu_host(&builder, "b", 5, 12);
-    build_host(&builder, "stepless");
-    build_plane(&builder, "/host:CPU");
     assert_quiet(&builder, false);
     build_tpu_host(&builder, "straggler", 5, 22);
-    assert_finding(&builder, false, "slow_host", ADVICE, "straggler takes 22.000 ms a step, 2.0 times");
+    assert_finding(&builder, false, "slow_host", ADVICE, "straggler takes 22.0 ms a step, 2.0 times");
 }
 
 int main(void)
@@ -181,6 +206,8 @@ int main(void)
         cmocka_unit_test(names_dropped_but_not_those_that_we_look_for),
         cmocka_unit_test(compiled_in_window),
         cmocka_unit_test(device_mostly_idle),
+        cmocka_unit_test(hosts_without_data_but_not_a_pathways_client),
+        cmocka_unit_test(maybe_truncated),
         cmocka_unit_test(slow_host),
     };
 

@@ -11,16 +11,6 @@ static void assert_op(const json_t *summary, size_t rank, const char *name, doub
     assert_figure(op, "count", count);
 }
 
-static void assert_steps(struct builder *builder, const char *source, int count, double median_ms)
-{
-    json_auto_t *summary = summary_of(builder);
-    const json_t *steps = json_object_get(summary, "steps");
-
-    assert_string_equal(json_get_text(steps, "source"), source);
-    assert_figure(steps, "count", count);
-    assert_figure(steps, "median_ms", median_ms);
-}
-
 static void start_tpu_line(struct builder *builder, const char *line)
 {
     build_host(builder, "worker");
@@ -83,7 +73,7 @@ TEST(overlapping_inner_ops_are_not_taken_twice)
     assert_op(summary, 1, "outer", 2, 10, 1);
 }
 
-TEST(tpu_ops_go_by_display_name_and_add_up_over_devices)
+TEST(tpu_ops_show_their_display_name_and_add_up_over_devices)
 {
     AUTO_BUILDER struct builder builder = {0};
 
@@ -101,8 +91,9 @@ TEST(tpu_ops_go_by_display_name_and_add_up_over_devices)
 
     json_auto_t *summary = summary_of(&builder);
 
-    assert_int_equal(row_count(summary, "top_ops"), 1);
-    assert_op(summary, 0, "dot", 6, 6, 4);
+    assert_int_equal(row_count(summary, "top_ops"), 2);
+    assert_op(summary, 0, "dot", 4, 4, 2);
+    assert_op(summary, 1, "dot", 2, 2, 2);
     assert_string_equal(json_get_text(row(summary, "devices", 1), "name"), "/device:TPU:1");
     assert_string_equal(json_get_text(row(summary, "devices", 1), "host"), "worker");
 }
@@ -160,88 +151,140 @@ TEST(a_cpu_job_has_ops_and_a_device)
     assert_true(json_is_null(json_object_get(row(summary, "hosts", 0), "median_step_ms")));
 }
 
-TEST(steps_come_from_the_best_source)
+TEST(long_names_that_differ_only_at_the_end_are_two_ops)
+{
+    AUTO_BUILDER struct builder builder = {0};
+    AUTO_FREE char *first = text_format("%02000d<float>", 0), *second = text_format("%02000d<half>", 0);
+
+    build_host(&builder, "worker");
+    build_plane(&builder, "/device:GPU:0");
+    build_line(&builder, "Stream #1", 0);
+    build_event(&builder, first, 0, MS(2));
+    build_event(&builder, second, MS(2), MS(1));
+
+    json_auto_t *summary = summary_of(&builder);
+
+    assert_true(text_ends(json_get_text(row(summary, "top_ops", 0), "name"), "0<float>"));
+    assert_true(text_ends(json_get_text(row(summary, "top_ops", 1), "name"), "0<half>"));
+}
+
+TEST(ops_of_two_programs_are_two_rows_and_a_command_buffer_goes_by_its_kernels)
 {
     AUTO_BUILDER struct builder builder = {0};
 
-    start_tpu_line(&builder, "XLA Modules");
-    for (int i = 0; i < 200; i++) {
-        AUTO_FREE char *name = text_format("jit_init_%d", i);
-
-        build_event(&builder, name, 0, US(1));
-        build_event(&builder, "jit_tiny", 0, US(1));
+    build_host(&builder, "worker");
+    build_plane(&builder, "/device:GPU:0");
+    build_line(&builder, "Stream #1", 0);
+    build_op(&builder, "fusion.14", 1, 0, 9);
+    build_op(&builder, "fusion.14", 2, 9, 8);
+    for (int i = 0; i < 2; i++) {
+        build_event(&builder, i ? "ncclDevKernel_AllReduce" : "big_gemm", MS(20 + 5 * i), MS(5 - i));
+        build_text(&builder, "hlo_op", "command_buffer_1");
     }
-    for (int i = 0; i < 4; i++)
-        build_event(&builder, "jit_train", 0, MS(10 + i));
-    assert_steps(&builder, "dominant_module", 4, 11.5);
 
+    json_auto_t *summary = summary_of(&builder);
+
+    assert_string_equal(json_get_text(row(summary, "top_ops", 1), "program"), "jit_other");
+    assert_op(summary, 2, "big_gemm", 5, 5, 1);
+    assert_string_equal(json_get_text(row(summary, "top_ops", 2), "category"), "matmul");
+    assert_figure(row(summary, "devices", 0), "collective_ms", 4);
+}
+
+TEST(compute_hides_collectives_which_hide_copies_and_a_loop_hides_nothing)
+{
+    AUTO_BUILDER struct builder builder = {0};
+
+    start_tpu_line(&builder, "XLA Ops");
+    build_event(&builder, "while.1", 0, MS(20));
+    build_event(&builder, "fusion.2", 0, MS(6));
+    build_event(&builder, "all-gather-done.3", MS(4), MS(7));
+    build_event(&builder, "copy-done", MS(10), MS(9));
+    build_event(&builder, "fusion.2", MS(29), MS(1));
+    build_plane(&builder, "/device:TPU:0 SparseCore 0");
+    build_line(&builder, "Sparse Core Ops", 0);
+    build_event(&builder, "gather.sc", 0, MS(100));
+
+    json_auto_t *summary = summary_of(&builder);
+
+    assert_json(json_object_get(summary, "breakdown"),
+                "{'per': 'trace', 'total_ms': 30.0, 'compute_ms': 8.0, "
+                "'collective_ms': 5.0, 'copy_ms': 8.0, 'idle_ms': 9.0}");
+    assert_op(summary, 0, "gather.sc", 100, 100, 1);
+    assert_figure(summary, "device_count", 2);
+}
+
+TEST(cpu_devices_are_told_apart)
+{
+    AUTO_BUILDER struct builder builder = {0};
+
+    build_host(&builder, "worker");
     build_plane(&builder, "/host:CPU");
-    build_line(&builder, "python", 0);
-    for (int i = 0; i < 5; i++) {
-        build_event(&builder, i < 3 ? "train" : "eval", 0, i < 3 ? MS(7) : MS(1));
-        build_integer(&builder, "step_num", i);
+    build_line(&builder, "thread", 0);
+    for (int i = 0; i < 8; i++) {
+        build_op(&builder, "dot.1", 1, 10 * i, 4 - i % 4);
+        build_integer(&builder, "device_ordinal", 2051 - i % 4);
     }
-    assert_steps(&builder, "host_annotation", 3, 7);
 
-    for (int i = 1; i < 3; i++) {
-        build_plane(&builder, i == 1 ? "/device:TPU:1" : "/device:TPU:2");
-        build_line(&builder, "Steps", 0);
-        build_event(&builder, "0", 0, MS(20));
-        build_event(&builder, "1", MS(20), MS(22));
+    json_auto_t *summary = summary_of(&builder);
+
+    assert_string_equal(json_get_text(row(summary, "devices", 3), "name"), "/host:CPU:3");
+    assert_figure(row(summary, "devices", 3), "compute_ms", 8);
+}
+
+TEST(utilization_and_memory_come_from_the_files_own_figures)
+{
+    AUTO_BUILDER struct builder builder = {0};
+
+    build_host(&builder, "worker");
+    build_plane(&builder, "/device:TPU:0");
+    build_double(&builder, "peak_teraflops_per_second", 100);
+    build_double(&builder, "peak_hbm_bw_gigabytes_per_second", 1000);
+    build_line(&builder, "XLA Ops", 0);
+    for (int i = 0; i < 2; i++) {
+        build_event(&builder, i ? "fusion" : "while", 0, MS(1000));
+        build_integer(&builder, "flops", 40000000000000);
+        build_integer(&builder, "bytes_accessed", 250000000000);
     }
-    assert_steps(&builder, "steps_line", 2, 21);
-}
-
-TEST(a_small_repeated_program_is_not_the_step)
-{
-    AUTO_BUILDER struct builder builder = {0};
-
-    start_tpu_line(&builder, "XLA Modules");
-    build_event(&builder, "jit_train", 0, MS(900));
-    build_event(&builder, "jit_tiny", MS(900), MS(1));
-    build_event(&builder, "jit_tiny", MS(901), MS(1));
+    build_plane(&builder, "/host:CPU");
+    build_line(&builder, "main", 0);
+    for (int i = 0; i < 2; i++) {
+        build_event(&builder, "MemoryAllocation", 0, 0);
+        build_text(&builder, "allocator_name", i ? "xla_gpu_host_bfc" : "GPU_0_bfc");
+        build_integer(&builder, "peak_bytes_in_use", i ? 900 : 70);
+        build_integer(&builder, "bytes_allocated", 60);
+        build_integer(&builder, "bytes_available", 40);
+    }
 
     json_auto_t *summary = summary_of(&builder);
 
-    assert_true(json_is_null(json_object_get(summary, "steps")));
+    assert_json(json_object_get(summary, "utilization"),
+                "{'flops_percent': 40.0, 'bandwidth_percent': 25.0}");
+    assert_json(json_object_get(summary, "memory"), "{'peak_bytes': 70, 'limit_bytes': 100}");
 }
 
-TEST(the_slowest_host_sets_the_pace)
+TEST(hosts_give_one_digest_in_any_order)
 {
-    AUTO_BUILDER struct builder builder = {0};
+    json_auto_t *first = NULL;
 
-    build_tpu_host(&builder, "a", 10, 5);
-    build_tpu_host(&builder, "b", 9, 8);
-    build_tpu_host(&builder, "c", 10, 6);
+    for (int shift = 0; shift < 6; shift++) {
+        AUTO_BUILDER struct builder builder = {0};
 
-    json_auto_t *summary = summary_of(&builder);
-    const json_t *steps = json_object_get(summary, "steps");
+        for (int i = 0; i < 6; i++) {
+            const int host = (i * (shift % 2 ? 5 : 1) + shift) % 6;
+            AUTO_FREE char *name = text_format("w%d", 4 * host);
 
-    assert_steps(&builder, "steps_line", 9, 8);
-    assert_figure(steps, "p95_ms", 8);
-    assert_figure(row(summary, "hosts", 2), "median_step_ms", 6);
-    assert_string_equal(json_get_text(json_object_get(steps, "series"), "host"), "b");
-    assert_int_equal(row_count(json_object_get(steps, "series"), "ms"), 9);
-}
+            build_tpu_job(&builder, name, host ? 7 + host : 0,
+                          (struct tpu_step){1.0 / 3 + host % 2, 0.1 * host, 0.7, 1}, NULL);
+            build_event(&builder, "backend_compile", 0, MS(1.0 / 7));
+        }
 
-TEST(very_many_steps_keep_their_quantiles_and_their_spike)
-{
-    AUTO_BUILDER struct builder builder = {0};
+        json_auto_t *digest = digest_of(builder_files(&builder), false);
 
-    start_tpu_line(&builder, "Steps");
-    for (int i = 0; i < 100000; i++)
-        build_event(&builder, "step", 0, i == 70001 ? MS(900) : US(i));
-
-    json_auto_t *summary = summary_of(&builder);
-    const json_t *steps = json_object_get(summary, "steps"), *series = json_object_get(steps, "series");
-
-    assert_figure(steps, "count", 100000);
-    assert_figure(steps, "max_ms", 900);
-    assert_near(json_get_number(steps, "median_ms"), 50, 1);
-    assert_near(json_get_number(steps, "p95_ms"), 95, 1);
-    assert_figure(series, "steps_per_point", 1024);
-    assert_int_equal(row_count(series, "ms"), 98);
-    assert_near(json_number_value(row(series, "ms", 70001 / 1024)), 900, 0);
+        first = first ? first : json_incref(digest);
+        assert_true(json_equal(first, digest));
+        assert_string_equal(json_get_text(row(json_object_get(digest, "summary"), "hosts", 3), "name"),
+                            "w12");
+    }
 }
 
 TEST(the_digest_of_a_huge_job_is_bounded_and_keeps_the_worst)
@@ -258,8 +301,8 @@ TEST(the_digest_of_a_huge_job_is_bounded_and_keeps_the_worst)
     json_auto_t *digest = digest_of(builder_files(&builder), false), *summary = digest_summary(digest);
     AUTO_FREE char *text = json_print(digest);
 
-    assert_figure(digest, "version", 1);
-    assert_true(strlen(text) < 150000);
+    assert_figure(digest, "version", 2);
+    assert_true(strlen(text) < 220000);
     assert_figure(summary, "host_count", 1100);
     assert_int_equal(row_count(summary, "top_ops"), 20);
     assert_int_equal(row_count(summary, "hosts"), 1024);
@@ -289,13 +332,15 @@ int main(void)
         cmocka_unit_test(self_time_leaves_out_nested_ops_in_any_order),
         cmocka_unit_test(a_long_loop_holds_all_of_its_ops),
         cmocka_unit_test(overlapping_inner_ops_are_not_taken_twice),
-        cmocka_unit_test(tpu_ops_go_by_display_name_and_add_up_over_devices),
+        cmocka_unit_test(tpu_ops_show_their_display_name_and_add_up_over_devices),
         cmocka_unit_test(gpu_streams_unite_and_launches_are_not_ops),
         cmocka_unit_test(a_cpu_job_has_ops_and_a_device),
-        cmocka_unit_test(steps_come_from_the_best_source),
-        cmocka_unit_test(a_small_repeated_program_is_not_the_step),
-        cmocka_unit_test(the_slowest_host_sets_the_pace),
-        cmocka_unit_test(very_many_steps_keep_their_quantiles_and_their_spike),
+        cmocka_unit_test(long_names_that_differ_only_at_the_end_are_two_ops),
+        cmocka_unit_test(ops_of_two_programs_are_two_rows_and_a_command_buffer_goes_by_its_kernels),
+        cmocka_unit_test(compute_hides_collectives_which_hide_copies_and_a_loop_hides_nothing),
+        cmocka_unit_test(cpu_devices_are_told_apart),
+        cmocka_unit_test(utilization_and_memory_come_from_the_files_own_figures),
+        cmocka_unit_test(hosts_give_one_digest_in_any_order),
         cmocka_unit_test(the_digest_of_a_huge_job_is_bounded_and_keeps_the_worst),
         cmocka_unit_test(ops_beyond_the_limit_on_names_still_count),
     };

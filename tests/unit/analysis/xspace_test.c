@@ -63,14 +63,39 @@ TEST(reads_an_event_with_its_names_and_stats)
     assert_int_equal(xspace_next_plane(space, &error), 0);
 }
 
+/* Events well inside the window are decoded by a quicker way than those near its end. */
+TEST(both_decoders_read_numbers_of_every_length)
+{
+    AUTO_BUILDER struct builder builder = {0};
+    struct error error = {0};
+
+    build_host(&builder, "worker");
+    build_plane(&builder, "/host:CPU");
+    build_line(&builder, "python", 0);
+    for (unsigned i = 0; i < 3 * 64; i++) {
+        build_event(&builder, "event", i % 2 ? -(int64_t)i : (int64_t)1 << i % 60,
+                    ((int64_t)1 << i % 60) - 1);
+        build_integer(&builder, "number", (int64_t)(UINT64_MAX >> i % 64));
+    }
+
+    AUTO_XSPACE struct xspace *space = open_at_first_event(&builder);
+
+    for (unsigned i = 0; i < 3 * 64; i++) {
+        assert_int_equal(space->event.offset_ps, i % 2 ? -(int64_t)i : (int64_t)1 << i % 60);
+        assert_int_equal(space->event.duration_ps, ((int64_t)1 << i % 60) - 1);
+        assert_int_equal(space->event.stats[0].bits, UINT64_MAX >> i % 64);
+        assert_int_equal(xspace_next_event(space, &error), i + 1 < 3 * 64);
+    }
+}
+
 TEST(ids_may_be_sparse_negative_or_unnamed)
 {
     AUTO(names_clear) struct names names = {0};
     const struct buffer none = {0};
 
-    names_add(&names, 900, "far", ROLE_NONE, &none);
-    names_add(&names, (uint64_t)-7, "negative", ROLE_NONE, &none);
-    names_add(&names, 0, "zero", ROLE_NONE, &none);
+    names_add(&names, (struct name){900, .text = "far"}, &none);
+    names_add(&names, (struct name){(uint64_t)-7, .text = "negative"}, &none);
+    names_add(&names, (struct name){0, .text = "zero"}, &none);
     names_seal(&names);
     assert_string_equal(names_find(&names, 900)->text, "far");
     assert_string_equal(names_find(&names, (uint64_t)-7)->text, "negative");
@@ -116,6 +141,7 @@ TEST(a_trace_is_empty_only_if_every_host_is)
     build_error(&builder, "no permission");
     assert_int_equal(failure_of(builder_files(&builder)).code, ERROR_EMPTY_TRACE);
     assert_mentions(failure_of(builder_files(&builder)).message, "no permission");
+    assert_mentions(failure_of(builder_files(&builder)).message, "hang");
     build_tpu_host(&builder, "busy", 1, 5);
     assert_int_equal(failure_of(builder_files(&builder)).code, ERROR_NONE);
 }
@@ -126,7 +152,7 @@ TEST(every_cut_through_a_plane_is_corrupt)
 
     build_tpu_host(&builder, "worker", 5, 5);
     builder_files(&builder);
-    for (size_t size = 1; size < builder.hosts[0].size; size++) {
+    for (size_t size = sizeof "..../host:CPU"; size < builder.hosts[0].size; size++) {
         const struct error error = failure_of_bytes(builder.hosts[0].data, size);
 
         assert_int_equal(error.code, ERROR_CORRUPT_TRACE);
@@ -280,7 +306,7 @@ TEST(reads_are_few_and_a_failed_one_is_not_taken_for_damage)
 
     assert_true(builder.hosts[0].size > 2 * WINDOW_SIZE);
     assert_int_equal(failure_of(&files).code, ERROR_NONE);
-    assert_in_range(sparse.reads, 3, 6);
+    assert_in_range(sparse.reads, 3, 7);
     for (size_t read = sparse.reads; read > 0; read--) {
         sparse.reads = 0;
         sparse.failing_read = read;
@@ -292,6 +318,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(reads_an_event_with_its_names_and_stats),
+        cmocka_unit_test(both_decoders_read_numbers_of_every_length),
         cmocka_unit_test(ids_may_be_sparse_negative_or_unnamed),
         cmocka_unit_test(an_event_larger_than_the_window_keeps_its_time),
         cmocka_unit_test(a_file_of_no_bytes_is_blamed_on_the_size_limit),

@@ -1,0 +1,27 @@
+/* Whether moving data, within a device or between it and its host, holds the job up. */
+#include "analysis/passes/pass.h"
+
+#define LEAST_PERCENT 15
+
+static void report_copies(struct report *report, void *const *notes)
+{
+    const struct op_total *copy = report->largest_ops[CATEGORY_COPY],
+                          *callback = report->largest_ops[CATEGORY_CALLBACK];
+    const bool is_callback = callback && (!copy || callback->self > copy->self);
+    const struct op_total *op = is_callback ? callback : copy;
+    const double percent = percent_of(report->step.copy, report->step_ps);
+    struct finding finding = {"copy_bound", false, percent, .source = op ? op->source : NULL};
+
+    (void)notes;
+    if (percent < LEAST_PERCENT)
+        return;
+    finding.advice =
+        is_callback ? "Take jax.debug.print and other callbacks out of the step, or run them less often."
+                    : "Keep arrays in the device's memory, offload less to the host's or give such copies "
+                      "compute to hide behind, and donate the arguments that a step updates.";
+    report_finding(report, finding, "The devices spend %.0f%% of the time waiting for %s%s%s.", percent,
+                   is_callback ? "callbacks to the host" : "copies", op ? ", most for " : "",
+                   op ? PLACE(op->name, op->source) : "");
+}
+
+const struct pass copies_pass = {.report = report_copies};

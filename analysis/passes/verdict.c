@@ -1,0 +1,134 @@
+/* Puts the findings in order of cost, and says in three sentences how slow the job is, why, and what to try.
+ */
+#include "analysis/passes/pass.h"
+
+/* A cheaper finding is listed, but does not make a job unhealthy. */
+#define LEAST_PERCENT 5
+
+/* Those without a cost come last: first the reasons to doubt the trace, the gravest foremost. */
+static int weight_of(const struct finding *finding)
+{
+    if (text_equal(finding->code, "no_device_data"))
+        return 3;
+    if (!finding->misleading)
+        return 0;
+    return is_any(finding->code, WORDS("no_full_step", "dispatch_only")) ? 1 : 2;
+}
+
+static int costliest_first(const void *a, const void *b)
+{
+    const struct finding *x = a, *y = b;
+
+    if (x->percent != y->percent)
+        return ORDER(y->percent, x->percent);
+    return weight_of(x) != weight_of(y) ? ORDER(weight_of(y), weight_of(x)) : strcmp(x->code, y->code);
+}
+
+static json_t *findings_to_json(const struct report *report)
+{
+    json_t *rows = json_array();
+
+    for (size_t i = 0; i < report->finding_count; i++) {
+        const struct finding *finding = &report->findings[i];
+        AUTO_FREE char *message = text_format("%s %s", finding->claim, finding->advice);
+
+        json_array_append_new(
+            rows, json_pack("{ss ss sb ss? ss? so}", "code", finding->code, "message", message, "misleading",
+                            finding->misleading, "host", finding->host, "source", finding->source, "percent",
+                            finding->percent > 0 ? json_percent(finding->percent) : json_null()));
+    }
+    return rows;
+}
+
+static const struct finding *find_code(const struct report *report, const char *code)
+{
+    for (size_t i = 0; i < report->finding_count; i++)
+        if (text_equal(report->findings[i].code, code))
+            return &report->findings[i];
+    return NULL;
+}
+
+static const struct finding *find_doubt(const struct report *report)
+{
+    for (size_t i = 0; i < report->finding_count; i++)
+        if (report->findings[i].misleading)
+            return &report->findings[i];
+    return NULL;
+}
+
+/* A job that has stopped is told so, whatever slowed it before. */
+static const struct finding *find_lead(const struct report *report)
+{
+    const struct finding *stalled = find_code(report, "stalled");
+
+    if (stalled)
+        return stalled;
+    if (report->finding_count > 0 && report->findings[0].percent >= LEAST_PERCENT)
+        return &report->findings[0];
+    return NULL;
+}
+
+static void print_pace(const struct report *report, struct buffer *out)
+{
+    const struct rank *slowest = report->slowest;
+
+    if (!slowest) {
+        buffer_print(out, "The trace does not show how long a step takes");
+        return;
+    }
+    if (rank_has_devices(report, slowest))
+        buffer_print(out, "A step takes %s", DURATION(slowest->pace.median_ps));
+    else
+        buffer_print(out, "The host starts a step every %s", DURATION(slowest->pace.median_ps));
+    if (slowest->pace.mean_ps > 1.2 * slowest->pace.median_ps)
+        buffer_print(out, " as a rule, but %s on average", DURATION(slowest->pace.mean_ps));
+    if (slowest->pace.count < 3)
+        buffer_print(out, ", going by only %zu step%s", slowest->pace.count, PLURAL(slowest->pace.count));
+}
+
+static void print_no_cause(const struct report *report, const struct finding *doubt, struct buffer *out)
+{
+    const double computing = percent_of(report->step.compute, report->step_ps);
+    const double idling = 100 - percent_of(usage_busy(report->step), report->step_ps);
+
+    if (doubt)
+        buffer_print(out, ". %s %s", doubt->claim, doubt->advice);
+    else if (report->step_ps <= 0)
+        buffer_print(out, ". The trace holds no op, so it cannot tell where the time goes. Trace the job "
+                          "while it computes.");
+    else if (idling >= 50)
+        buffer_print(
+            out,
+            ", and the devices are idle for %.0f%% of it, mostly between the ops of a running program. "
+            "The ops may be too small to keep a device busy: try a larger batch.",
+            idling);
+    else
+        buffer_print(out, ", and the job looks healthy: its devices compute for %.0f%% of that. %s",
+                     computing, report->hotspot.text);
+}
+
+static void report_verdict(struct report *report, void *const *notes)
+{
+    AUTO_BUFFER struct buffer verdict = {0};
+
+    (void)notes;
+    SORT(report->findings, report->finding_count, costliest_first);
+
+    const struct finding *lead = find_lead(report), *doubt = find_doubt(report);
+
+    if (!report->slowest && !lead && (doubt || (doubt = find_code(report, "no_full_step")))) {
+        buffer_print(&verdict, "%s %s", doubt->claim, doubt->advice);
+    } else {
+        print_pace(report, &verdict);
+        if (lead && doubt && weight_of(doubt) > 1)
+            buffer_print(&verdict, ", though the trace may be incomplete (%s)", doubt->code);
+        if (lead)
+            buffer_print(&verdict, ". %s %s", lead->claim, lead->advice);
+        else
+            print_no_cause(report, doubt, &verdict);
+    }
+    report_set(report, "verdict", json_text(text_trim(verdict.data)));
+    report_set(report, "findings", findings_to_json(report));
+}
+
+const struct pass verdict_pass = {.report = report_verdict};

@@ -1,0 +1,184 @@
+/* Walks a process's planes, and hands each line to the reader of its kind. */
+#include "analysis/timeline/process.h"
+
+#include "analysis/timeline/devices.h"
+#include "analysis/timeline/steps.h"
+#include "analysis/timeline/tasks.h"
+#include "analysis/timeline/threads.h"
+
+#define MAX_DISTINCT_PLANES 1024
+
+static bool is_device_plane(const char *name)
+{
+    return starts_with_any(name, WORDS("/device:TPU:", "/device:GPU:"));
+}
+
+/* What must be known before any event is read. */
+struct outline {
+    uint64_t end;                        /* of the process's planes */
+    uint64_t names[MAX_DISTINCT_PLANES]; /* the hashes of those that a process has only once */
+    size_t name_count;
+    int64_t start_ns, stop_ns;
+};
+
+static bool begins_next_process(struct outline *outline, const char *plane)
+{
+    const uint64_t name = hash_text(0, plane);
+
+    if (!is_device_plane(plane) && !is_any(plane, WORDS("/host:CPU", XSPACE_METADATA_PLANE)))
+        return false;
+    for (size_t i = 0; i < outline->name_count; i++)
+        if (outline->names[i] == name)
+            return true;
+    if (outline->name_count < MAX_DISTINCT_PLANES)
+        outline->names[outline->name_count++] = name;
+    return false;
+}
+
+static int read_outline(struct process *process, struct xspace *space, struct outline *outline,
+                        struct error *error)
+{
+    const struct xplane *plane = &space->plane;
+    int more;
+
+    while ((more = xspace_next_plane(space, error)) > 0 && !begins_next_process(outline, plane->name)) {
+        outline->end = xspace_position(space);
+        if (is_device_plane(plane->name))
+            process->platform = PLATFORM_ACCELERATOR;
+        if (text_equal(plane->name, XSPACE_METADATA_PLANE) &&
+            programs_list(&process->programs, space, error) < 0)
+            return -1;
+        if (text_equal(plane->name, XSPACE_CLOCK_PLANE)) {
+            if (xspace_enter_plane(space, error) < 0)
+                return -1;
+            outline->start_ns = plane->start_time_ns;
+            outline->stop_ns = plane->stop_time_ns;
+        }
+    }
+    if (more == 0)
+        outline->end = space->size;
+    return more < 0 ? -1 : 0;
+}
+
+static int skip_lines(struct scan *scan)
+{
+    int more;
+
+    while ((more = scan_next_line(scan)) > 0)
+        if (scan_skip_line(scan) < 0)
+            return -1;
+    return more;
+}
+
+static int read_plane(struct scan *scan)
+{
+    struct process *process = scan->process;
+    const struct xplane *plane = &scan->space->plane;
+
+    if (xspace_enter_plane(scan->space, scan->error) < 0)
+        return -1;
+    process->lost_events |= plane->dropped_events;
+    if ((plane->event_names.overflowed || plane->stat_names.overflowed) && !process->crowded_plane[0])
+        TEXT_PRINT(process->crowded_plane, "%s", plane->name);
+    if (is_device_plane(plane->name))
+        return devices_read_plane(scan);
+    if (!text_starts(plane->name, "/host:") || text_equal(plane->name, XSPACE_METADATA_PLANE))
+        return skip_lines(scan);
+    process->has_host_plane = true;
+    return threads_read_plane(scan);
+}
+
+static void finish(struct process *process, const struct scan *scan, const struct outline *outline)
+{
+    process->trace = scan->has_events ? scan->events : (struct interval){0};
+    process->last_event = process->trace.end;
+    if (outline->start_ns > 0 && outline->stop_ns > outline->start_ns)
+        process->trace = interval_hull(process->trace,
+                                       (struct interval){0, scan_ps(outline->stop_ns - outline->start_ns)});
+    spans_sort(&process->markers);
+    spans_sort(&process->dispatches);
+    devices_seal(process);
+    steps_find(process);
+    devices_drop_unused(process);
+
+    const double busy_ps = usage_busy(process_usage(process, process->busy));
+    const struct interval window = process_window(process);
+
+    ops_find_shares(&process->ops, window,
+                    busy_ps > 0 ? usage_busy(process_usage(process, window)) / busy_ps : 0);
+}
+
+int process_read(struct xspace *space, struct process **out, struct error *error)
+{
+    AUTO_PROCESS struct process *process = NEW(struct process);
+    const uint64_t start = xspace_position(space), events_before = space->event_count;
+    struct outline outline = {0};
+
+    process->last_run = process->last_call = process->last_compiling = INT64_MIN;
+    process->stop_call = INT64_MAX;
+    if (read_outline(process, space, &outline, error) < 0)
+        return -1;
+
+    struct scan scan = {process, space, error, .origin_ns = outline.start_ns};
+    int more = 1;
+
+    xspace_seek(space, start);
+    while (xspace_position(space) < outline.end && (more = xspace_next_plane(space, error)) > 0)
+        if (read_plane(&scan) < 0)
+            return -1;
+    if (more < 0)
+        return -1;
+    process->event_count = space->event_count - events_before;
+    finish(process, &scan, &outline);
+    *out = TAKE(process);
+    return 0;
+}
+
+void process_release(struct process **variable)
+{
+    struct process *process = *variable;
+
+    if (!process)
+        return;
+    devices_clear(process);
+    ops_clear(&process->ops);
+    programs_clear(&process->programs);
+    spans_clear(&process->markers);
+    spans_clear(&process->dispatches);
+    spans_clear(&process->compiles);
+    main_thread_clear(&process->main);
+    texts_clear(&process->texts);
+    free((void *)process->labels);
+    free(process->steps.bounds);
+    free(process);
+}
+
+struct usage process_usage(struct process *process, struct interval time)
+{
+    const double share = process->core_count > 0 ? 1 / (double)process->core_count : 0;
+    struct usage mean = {0};
+
+    for (size_t i = 0; i < process->core_count; i++) {
+        const struct usage own = activity_during(&process->devices[i]->activity, time);
+
+        mean = (struct usage){mean.compute + share * own.compute, mean.collective + share * own.collective,
+                              mean.copy + share * own.copy, mean.running + share * own.running};
+    }
+    return mean;
+}
+
+double process_starved_ps(struct process *process, struct interval time)
+{
+    const struct usage usage = process_usage(process, time);
+
+    return process->core_count > 0 ? MAX(0, (double)interval_length(time) - usage_busy(usage) - usage.running)
+                                   : 0;
+}
+
+struct interval process_window(const struct process *process)
+{
+    const struct steps *steps = &process->steps;
+
+    return steps->pace.count > 0 ? (struct interval){steps->bounds[0], steps->bounds[steps->pace.count]}
+                                 : process->busy;
+}

@@ -1,0 +1,24 @@
+/* Turns the main thread's nested events into one task at a time, in the user's terms. */
+#pragma once
+
+#include "analysis/timeline/process.h"
+
+/* The end of a wait that outlasts the trace. */
+#define TASKS_ENDLESS (3 * XSPACE_MAX_PS)
+
+/* Of two events with the same times, the earlier kind holds the later. */
+enum event_kind {
+    EVENT_ANNOTATION,
+    EVENT_FRAME,
+    EVENT_COMPILE,
+    EVENT_DISPATCH,
+    EVENT_WAIT,
+    EVENT_UPLOAD,
+};
+
+/* In events, what is a place among the names, and number is the kind. */
+void tasks_find(struct process *process, struct spans *events, const struct names *names);
+void main_thread_clear(struct main_thread *main);
+
+/* NAME, from PjitFunction(NAME). */
+const char *dispatched_function(const struct name *name, char out[NAME_SIZE]);

@@ -1,0 +1,256 @@
+#include "analysis/timeline/threads.h"
+
+#include "analysis/timeline/devices.h"
+#include "analysis/timeline/tasks.h"
+
+enum {
+    MAX_LABELS = 4096,
+    MAX_COMPILES = 1 << 14,
+};
+
+/* The line being read. */
+struct thread {
+    struct scan *scan;
+    struct spans events; /* those that tell what it did; see tasks_find() */
+    uint64_t calls;      /* markers and dispatches */
+
+    /* The latest dispatch that is not within another. */
+    struct span call;
+    uint32_t call_label;
+    bool has_call, call_compiled;
+
+    /* A wait is two instants, at its start and at its end. Either may lie outside the trace. */
+    bool is_waiting;
+    struct span wait;
+    int64_t last_seen;
+};
+
+/* A marker's name, or the function of PjitFunction(NAME). Label 0 stands for none. */
+static uint32_t label_of(struct process *process, struct name *name)
+{
+    char function[NAME_SIZE];
+
+    if (process->label_count == 0)
+        APPEND(process->labels, process->label_count) = NULL;
+    if (name->label > 0 || process->label_count == MAX_LABELS)
+        return name->label;
+
+    const char *text = texts_keep(
+        &process->texts, name->role == ROLE_DISPATCH ? dispatched_function(name, function) : name->text);
+    uint32_t label = 0;
+
+    while (label < process->label_count && process->labels[label] != text)
+        label++;
+    if (label == process->label_count)
+        APPEND(process->labels, process->label_count) = text;
+    return name->label = label;
+}
+
+static struct span span_of_event(const struct scan *scan, enum event_kind kind)
+{
+    const struct names *names = &scan->space->plane.event_names;
+    const struct name *name = scan->space->event.name;
+
+    return (struct span){scan->time, name == &names->unknown ? UINT32_MAX : (uint32_t)(name - names->all),
+                         kind};
+}
+
+static void keep_event(struct thread *thread, enum event_kind kind)
+{
+    spans_add_long(&thread->events, span_of_event(thread->scan, kind));
+}
+
+static bool is_within_call(const struct thread *thread)
+{
+    const struct interval time = thread->scan->time;
+
+    return thread->has_call && time.start >= thread->call.time.start && time.end <= thread->call.time.end;
+}
+
+static void count_call(struct thread *thread, struct spans *list, uint32_t label, uint32_t number)
+{
+    struct process *process = thread->scan->process;
+
+    spans_add(list, (struct span){thread->scan->time, label, number}, SPANS_MAX);
+    process->last_call = MAX(process->last_call, thread->scan->time.start);
+    thread->calls++;
+}
+
+static void add_dispatch(struct thread *thread)
+{
+    struct process *process = thread->scan->process;
+
+    thread->call = span_of_event(thread->scan, EVENT_DISPATCH);
+    thread->call_label = label_of(process, thread->scan->space->event.name);
+    thread->has_call = true;
+    thread->call_compiled = false;
+    count_call(thread, &process->dispatches, thread->call_label, 0);
+    spans_add_long(&thread->events, thread->call);
+}
+
+/* A call that compiles spends the rest of its time on tracing and lowering, which are part of the cost. */
+static void add_compiling(struct thread *thread, bool is_compiler)
+{
+    struct process *process = thread->scan->process;
+    const struct interval time = thread->scan->time;
+    const bool in_call = is_within_call(thread);
+
+    process->last_compiling = MAX(process->last_compiling, time.end);
+    if (is_compiler) {
+        process->compile_count++;
+        process->compile_ps += (double)interval_length(time);
+        spans_add(&process->compiles, (struct span){time, in_call ? thread->call_label : 0}, MAX_COMPILES);
+    }
+    if (in_call && thread->call_compiled)
+        return;
+
+    struct span miss = in_call ? thread->call : span_of_event(thread->scan, EVENT_COMPILE);
+
+    miss.number = EVENT_COMPILE;
+    spans_add_long(&thread->events, miss);
+    process->cache_miss_ps += (double)interval_length(miss.time);
+    thread->call_compiled |= in_call;
+}
+
+static void add_wait(struct thread *thread)
+{
+    const struct xevent *event = &thread->scan->space->event;
+    struct span wait = span_of_event(thread->scan, EVENT_WAIT);
+
+    if (xevent_stat(event, ROLE_PRODUCER) && text_ends(event->name->text, "Await")) {
+        thread->wait = wait;
+        thread->is_waiting = true;
+        return;
+    }
+    if (xevent_stat(event, ROLE_CONSUMER) && text_ends(event->name->text, "Await")) {
+        wait.time.start =
+            MIN(wait.time.start, thread->is_waiting ? thread->wait.time.start : thread->last_seen);
+        thread->is_waiting = false;
+    }
+    spans_add_long(&thread->events, wait);
+}
+
+static void add_allocation(struct scan *scan)
+{
+    const struct xevent *event = &scan->space->event;
+    const double peak = xevent_number(event, ROLE_PEAK_BYTES),
+                 available = xevent_number(event, ROLE_AVAILABLE_BYTES);
+    char allocator[NAME_SIZE];
+
+    if (peak <= scan->process->peak_bytes || mentions_any(xspace_text(scan->space, ROLE_ALLOCATOR, allocator),
+                                                          WORDS("host", "Host", "cpu", "CPU")))
+        return;
+    scan->process->peak_bytes = peak;
+    scan->process->limit_bytes = available > 0 ? available + xevent_number(event, ROLE_ALLOCATED_BYTES) +
+                                                     xevent_number(event, ROLE_RESERVED_BYTES)
+                                               : 0;
+}
+
+static void add_frame(struct thread *thread)
+{
+    struct process *process = thread->scan->process;
+
+    if (text_ends(thread->scan->space->event.name->text, " stop_trace"))
+        process->stop_call = MIN(process->stop_call, thread->scan->time.start);
+    keep_event(thread, EVENT_FRAME);
+}
+
+/* What happens within a call is JAX's business. A marker there fires while JAX traces, and marks no step. */
+static void add_own_event(struct thread *thread)
+{
+    const struct xevent *event = &thread->scan->space->event;
+    const struct xstat *step = xevent_stat(event, ROLE_STEP_NUM);
+    struct process *process = thread->scan->process;
+
+    if (step)
+        count_call(thread, &process->markers, label_of(process, event->name), (uint32_t)step->bits);
+    else if (event->name->role == ROLE_DISPATCH)
+        add_dispatch(thread);
+    else if (event->name->role == ROLE_WAIT)
+        add_wait(thread);
+    else if (event->name->role == ROLE_UPLOAD)
+        keep_event(thread, EVENT_UPLOAD);
+    else if (event->name->role == ROLE_FRAME)
+        add_frame(thread);
+    else if (event->name->role != ROLE_RUNTIME && !xevent_stat(event, ROLE_RUNTIME_FILE))
+        keep_event(thread, EVENT_ANNOTATION);
+    thread->last_seen = thread->scan->time.start;
+}
+
+static void add_event(struct thread *thread)
+{
+    struct scan *scan = thread->scan;
+    const struct xevent *event = &scan->space->event;
+    const enum role role = event->name->role;
+
+    if (xevent_stat(event, ROLE_HLO_OP)) {
+        if (scan->process->platform == PLATFORM_CPU)
+            devices_add_cpu_op(scan);
+    } else if (xevent_stat(event, ROLE_PEAK_BYTES)) {
+        add_allocation(scan);
+    } else if (role == ROLE_COMPILE || role == ROLE_LOWER) {
+        add_compiling(thread, role == ROLE_COMPILE);
+    } else if (role != ROLE_LAUNCH && !is_within_call(thread)) {
+        add_own_event(thread);
+    }
+}
+
+/* Without calls, a Python thread with events of its own is the best guess. The agent's are never the job's.
+ */
+static uint64_t score_of(const struct thread *thread, const char *name)
+{
+    if (text_starts(name, "pathprof"))
+        return 0;
+    return 2 * thread->calls +
+           (thread->events.count > 0 && starts_with_any(name, WORDS("python", "main", "MainThread")));
+}
+
+static int read_thread(struct scan *scan, struct spans *main_events)
+{
+    struct thread thread = {scan, .last_seen = scan->line_ps};
+    int more;
+
+    while ((more = scan_next_event(scan)) > 0)
+        add_event(&thread);
+    ops_end_line(&scan->process->ops);
+    if (thread.is_waiting) {
+        thread.wait.time.end = TASKS_ENDLESS;
+        spans_add_long(&thread.events, thread.wait);
+    }
+
+    const uint64_t score = score_of(&thread, scan->space->line.name);
+
+    if (score > scan->main_thread_score) {
+        scan->main_thread_score = score;
+        spans_clear(main_events);
+        *main_events = thread.events;
+    } else {
+        spans_clear(&thread.events);
+    }
+    return more;
+}
+
+static bool launches_on_accelerator(const struct names *names)
+{
+    for (size_t i = 0; i < names->count; i++)
+        if (names->all[i].role == ROLE_LAUNCH)
+            return true;
+    return false;
+}
+
+int threads_read_plane(struct scan *scan)
+{
+    AUTO(spans_clear) struct spans main_events = {0};
+    struct process *process = scan->process;
+    const struct names *names = &scan->space->plane.event_names;
+    int more;
+
+    if (process->device_count == 0 && launches_on_accelerator(names))
+        process->platform = PLATFORM_ACCELERATOR;
+    while ((more = scan_next_line(scan)) > 0)
+        if (read_thread(scan, &main_events) < 0)
+            return -1;
+    if (main_events.count > 0)
+        tasks_find(process, &main_events, names);
+    return more;
+}
