@@ -27,7 +27,7 @@ struct rank {
     struct pace pace;
 
     /* Within process_window(): how long its devices had no program, and the task most to blame. Without
-     * the Python tracer or an annotation, the file shows none. */
+     * the Python tracer, the recorder's samples or an annotation, the file shows none. */
     double starved_ps;
     struct cause cause;
     bool has_frames;

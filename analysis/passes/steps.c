@@ -24,19 +24,18 @@ static const char *const source_names[] = {
     [STEPS_DOMINANT_MODULE] = "dominant_module",
 };
 
-/* Steps near each other are alike, so the medians of a few long batches tell more than single steps do. */
+/* Steps near each other are alike, so the medians of a few long batches tell more than single steps do. The
+ * middle three of five values span about one standard deviation, and one burst of slow steps leaves them be. */
 static double error_of_batches(double *lengths, size_t count)
 {
-    double sum = 0, squares = 0;
+    double medians[BATCHES];
 
     for (size_t i = 0; i < BATCHES; i++) {
         const size_t first = i * count / BATCHES;
-        const double median = quantile(lengths + first, (i + 1) * count / BATCHES - first, 0.5);
 
-        sum += median;
-        squares += median * median;
+        medians[i] = quantile(lengths + first, (i + 1) * count / BATCHES - first, 0.5);
     }
-    return sqrt(MAX(0, squares - sum * sum / BATCHES) / (BATCHES - 1) / BATCHES);
+    return (quantile(medians, BATCHES, 0.75) - quantile(medians, BATCHES, 0.25)) / sqrt(BATCHES);
 }
 
 /* How far the median of another trace of the same job may lie from this one's. It is about three standard

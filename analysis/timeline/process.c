@@ -2,6 +2,7 @@
 #include "analysis/timeline/process.h"
 
 #include "analysis/timeline/devices.h"
+#include "analysis/timeline/samples.h"
 #include "analysis/timeline/steps.h"
 #include "analysis/timeline/tasks.h"
 #include "analysis/timeline/threads.h"
@@ -97,6 +98,7 @@ static void finish(struct process *process, const struct scan *scan, const struc
                                        (struct interval){0, scan_ps(outline->stop_ns - outline->start_ns)});
     spans_sort(&process->markers);
     spans_sort(&process->dispatches);
+    samples_apply(process);
     devices_seal(process);
     steps_find(process);
     devices_drop_unused(process);
@@ -147,6 +149,7 @@ void process_release(struct process **variable)
     spans_clear(&process->dispatches);
     spans_clear(&process->compiles);
     main_thread_clear(&process->main);
+    main_thread_clear(&process->sampled);
     texts_clear(&process->texts);
     free((void *)process->labels);
     free(process->steps.bounds);

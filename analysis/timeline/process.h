@@ -47,7 +47,7 @@ struct main_thread {
     struct spans doings; /* in order and apart; what is a task's number */
     struct task *by_key, **tasks;
     size_t task_count;
-    bool has_frames; /* the Python tracer was on */
+    bool has_frames; /* the Python tracer or the recorder was on */
 };
 
 /* Where steps can be seen. */
@@ -108,6 +108,7 @@ struct process {
 
     double peak_bytes, limit_bytes; /* of the fullest device; 0 if unknown */
     struct main_thread main;
+    struct main_thread sampled; /* the same thread, by the samples alone */
     struct steps steps;
 };
 

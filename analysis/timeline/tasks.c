@@ -5,7 +5,6 @@
 enum {
     MAX_TASKS = 1 << 14,
     MAX_DEPTH = 256,
-    NO_TASK = -1,
 };
 
 /* An event that has not ended yet, with what it and those around it say. */
@@ -37,7 +36,7 @@ const char *dispatched_function(const struct name *name, char out[NAME_SIZE])
     return out;
 }
 
-static int task_number(struct main_thread *main, enum task_kind kind, const char *name, const char *source)
+int task_number(struct main_thread *main, enum task_kind kind, const char *name, const char *source)
 {
     const struct task_key key = {name, source, kind};
     struct task *task;

@@ -20,5 +20,9 @@ enum event_kind {
 void tasks_find(struct process *process, struct spans *events, const struct names *names);
 void main_thread_clear(struct main_thread *main);
 
+/* Adds the task if it is new. Code without a name is no task, and nor is one of too many. */
+#define NO_TASK (-1)
+int task_number(struct main_thread *main, enum task_kind kind, const char *name, const char *source);
+
 /* NAME, from PjitFunction(NAME). */
 const char *dispatched_function(const struct name *name, char out[NAME_SIZE]);

@@ -1,6 +1,7 @@
 #include "analysis/timeline/threads.h"
 
 #include "analysis/timeline/devices.h"
+#include "analysis/timeline/samples.h"
 #include "analysis/timeline/tasks.h"
 
 enum {
@@ -188,6 +189,8 @@ static void add_event(struct thread *thread)
             devices_add_cpu_op(scan);
     } else if (xevent_stat(event, ROLE_PEAK_BYTES)) {
         add_allocation(scan);
+    } else if (role == ROLE_SAMPLE) {
+        samples_add(scan);
     } else if (role == ROLE_COMPILE || role == ROLE_LOWER) {
         add_compiling(thread, role == ROLE_COMPILE);
     } else if (role != ROLE_LAUNCH && !is_within_call(thread)) {

@@ -16,6 +16,7 @@ enum role {
     ROLE_WAIT,   /* the host waits for a result */
     ROLE_UPLOAD, /* the host puts an array on a device */
     ROLE_LAUNCH, /* the host starts work on an accelerator */
+    ROLE_SAMPLE, /* of the main thread's stack, by the agent's recorder */
     ROLE_COPY_KERNEL,
     ROLE_COLLECTIVE_KERNEL,
     ROLE_DROPPED, /* also a stat */
@@ -28,6 +29,8 @@ enum role {
     ROLE_DEVICE_ORDINAL,
     ROLE_STEP_NUM,
     ROLE_KERNEL_PATH,
+    ROLE_FUNCTION,
+    ROLE_SAMPLE_KIND,
     ROLE_ALLOCATOR,
     ROLE_PEAK_BYTES,
     ROLE_RESERVED_BYTES,

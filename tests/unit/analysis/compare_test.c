@@ -110,7 +110,7 @@ static void build_noisy(struct builder *builder, uint64_t *seed, double step_ms)
     build_line(builder, "XLA Modules", 0);
     for (int64_t i = 0, now = 0, length; i < 30; i++, now += length) {
         length =
-            MS(step_ms * (0.94 + (double)random_below(seed, 120) / 1000) * (random_below(seed, 15) ? 1 : 2));
+            MS(step_ms * (0.92 + (double)random_below(seed, 160) / 1000) * (random_below(seed, 15) ? 1 : 2));
         build_event(builder, "jit_train(1)", now, length);
     }
 }

@@ -82,6 +82,32 @@ TEST(a_loader_that_the_devices_work_hides_costs_nothing)
     }
 }
 
+TEST(the_recorders_samples_give_the_lines_without_the_python_tracer)
+{
+    AUTO_BUILDER struct builder builder = {0};
+
+    build_tpu_job(&builder, "worker", 9, (struct tpu_step){70, .gap_ms = 30}, NULL);
+    for (int i = 0; i < 9; i++) {
+        build_event(&builder, "PjitFunction(train)", MS(100 * i), MS(1));
+        build_event(&builder, "np.asarray(jax.Array)", MS(100 * i + 1), MS(69));
+    }
+    build_line(&builder, "python", 0);
+    for (int i = 0; i < 90; i++) {
+        const bool waits = i % 10 < 7;
+
+        build_event(&builder, "pathprof.sample", MS(10 * i), MS(10));
+        build_text(&builder, "function", waits ? "log" : "load");
+        build_text(&builder, "source", waits ? "/job/train.py:9" : "/job/data.py:4");
+        build_text(&builder, "kind", waits ? "device" : "host");
+    }
+
+    json_auto_t *summary = summary_of(&builder);
+
+    assert_leads(summary, "host_sync", "waits for a result in log (train.py:9)");
+    assert_json(json_object_get(summary, "idle"),
+                "[{'name': 'load', 'source': '/job/data.py:4', 'host': 'worker', 'ms': 240.0}]");
+}
+
 TEST(the_straggler_is_the_host_that_waits_least)
 {
     for (int computes = 0; computes < 2; computes++) {
@@ -208,6 +234,7 @@ int main(void)
         cmocka_unit_test(findings_come_in_order_of_cost),
         cmocka_unit_test(the_innermost_frame_of_the_users_gets_the_blame_and_the_agents_thread_never),
         cmocka_unit_test(a_loader_that_the_devices_work_hides_costs_nothing),
+        cmocka_unit_test(the_recorders_samples_give_the_lines_without_the_python_tracer),
         cmocka_unit_test(the_straggler_is_the_host_that_waits_least),
         cmocka_unit_test(a_host_that_is_only_out_of_phase_is_no_straggler),
         cmocka_unit_test(a_spike_is_blamed_on_the_host_that_paused),

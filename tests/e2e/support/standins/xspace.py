@@ -39,6 +39,17 @@ def make_xspace(
     return space.SerializeToString() + _one_megabyte() * megabytes
 
 
+def make_gpu_xspace(streams):
+    """A host with one GPU, from a list of (kernel, start_ms, length_ms) for each stream."""
+    space = message_class("tensorflow.profiler.XSpace")()
+    gpu = _Plane(space, "/device:GPU:0")
+    for number, kernels in enumerate(streams):
+        for kernel in kernels:
+            gpu.event(f"Stream #{number}", *kernel)
+    _Plane(space, "/host:CPU")
+    return space.SerializeToString()
+
+
 @functools.cache
 def _one_megabyte():
     space = message_class("tensorflow.profiler.XSpace")()
