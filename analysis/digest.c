@@ -59,12 +59,14 @@ static void run_passes(const struct survey *survey, struct report *report)
 int digest_make(struct survey *survey, bool expect_devices, json_t **out, struct error *error)
 {
     struct report report = {survey->ranks, survey->rank_count, expect_devices};
-    uint64_t event_count = 0;
+    uint64_t event_count = 0, sample_count = 0;
 
     SORT(survey->ranks, survey->rank_count, by_host);
-    for (size_t i = 0; i < survey->host_count; i++)
+    for (size_t i = 0; i < survey->host_count; i++) {
         event_count += survey->hosts[i]->event_count;
-    if (event_count == 0)
+        sample_count += survey->hosts[i]->sample_count;
+    }
+    if (event_count == sample_count)
         return fail_empty(survey, error);
     for (size_t i = 0; i < survey->rank_count; i++)
         report.platform = MAX(report.platform, survey->ranks[i]->platform);

@@ -52,6 +52,7 @@ static int read_processes(struct survey *survey, struct xspace *space, struct er
         if (process_read(space, &process, error) < 0)
             return -1;
         survey->hosts[0]->has_host_plane |= process->has_host_plane;
+        survey->hosts[0]->sample_count += process->sample_count;
         if (survey->rank_count < MAX_RANKS_PER_HOST)
             add_rank(survey, process);
         if (process->programs.failure.code) {

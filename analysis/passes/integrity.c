@@ -77,7 +77,7 @@ static void check_data(struct report *report)
         if (report->ranks[i]->number > 0 || !should_have_data(report, host, has_servers))
             continue;
         expected++;
-        if (has_devices ? !host_has_devices(report, i) : host->event_count == 0)
+        if (has_devices ? !host_has_devices(report, i) : host->event_count == host->sample_count)
             add_host(&without, host);
     }
     if (without.count > 0)

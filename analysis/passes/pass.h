@@ -13,6 +13,7 @@
 struct host {
     char *name;
     uint64_t bytes, event_count;
+    uint64_t sample_count; /* the events that are the recorder's, which goes on in a hang */
     char *error, *warning; /* the first of each that the profiler wrote, or NULL */
     bool has_host_plane;
 };

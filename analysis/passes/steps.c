@@ -25,7 +25,8 @@ static const char *const source_names[] = {
 };
 
 /* Steps near each other are alike, so the medians of a few long batches tell more than single steps do. The
- * middle three of five values span about one standard deviation, and one burst of slow steps leaves them be. */
+ * middle three of five values span about one standard deviation, and one burst of slow steps leaves them be.
+ */
 static double error_of_batches(double *lengths, size_t count)
 {
     double medians[BATCHES];
@@ -158,7 +159,8 @@ static void explain_no_steps(struct report *report, void *const *notes)
             (struct finding){"no_full_step", has_ops,
                              .advice = "Trace for at least three times the step time, and mark steps with "
                                        "jax.profiler.StepTraceAnnotation if the job does not."},
-            "The trace shows no whole step.");
+            "The trace shows no whole step%s.",
+            has_ops ? "" : " and no op, so the job may also be idle or in a hang");
 }
 
 /* A host without devices, such as a Pathways client, can only show how fast it dispatches. */

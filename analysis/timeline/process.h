@@ -78,7 +78,7 @@ struct steps {
 struct process {
     enum platform platform;
     struct interval trace; /* as far as it is known */
-    uint64_t event_count;
+    uint64_t event_count, sample_count;
     bool has_host_plane, lost_events;
     char crowded_plane[NAME_SIZE]; /* one that has more names than are held */
 

@@ -24,6 +24,7 @@ void samples_add(struct scan *scan)
         &process->sampled, kind,
         kind == TASK_CODE || kind == TASK_WAIT ? texts_keep(&process->texts, name) : NULL, source);
 
+    process->sample_count++;
     if (task != NO_TASK)
         spans_add(&process->sampled.doings, (struct span){scan->time, (uint32_t)task}, SPANS_MAX);
 }

@@ -138,6 +138,8 @@ TEST(a_trace_is_empty_only_if_every_host_is)
 
     build_host(&builder, "idle");
     build_plane(&builder, "/host:CPU");
+    build_line(&builder, "python", 0);
+    build_event(&builder, "pathprof.sample", 0, MS(100));
     build_error(&builder, "no permission");
     assert_int_equal(failure_of(builder_files(&builder)).code, ERROR_EMPTY_TRACE);
     assert_mentions(failure_of(builder_files(&builder)).message, "no permission");
