@@ -119,13 +119,12 @@ static void check_idleness(struct report *report, struct device_row *const *rows
     if (idle_count > 1)
         TEXT_PRINT(others, ", and %zu more under %d%%", idle_count - 1, IDLE_BELOW_PERCENT);
     if (idlest)
-        report_finding(
-            report,
-            (struct finding){"device_mostly_idle", .host = idlest->rank->host->name,
-                             .advice = "The summary's key idle tells what the host did in the gaps, as far "
-                                       "as the trace shows it."},
-            "%s on %.128s was busy %.1f%% of the time%s.", idlest->name, idlest->rank->host->name,
-            idlest->busy_percent, others);
+        report_finding(report,
+                       (struct finding){"device_mostly_idle", .host = idlest->rank->host->name,
+                                        .advice = "Look at what the host does in the gaps: loading data, "
+                                                  "waiting for results, or Python between steps."},
+                       "%s on %.128s was busy %.1f%% of the time%s.", idlest->name, idlest->rank->host->name,
+                       idlest->busy_percent, others);
 }
 
 static json_t *device_to_json(const struct device_row *row)

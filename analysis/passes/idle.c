@@ -140,10 +140,9 @@ static struct phrase phrase_toll(const struct toll *toll, double ps)
 static const char *advice_for(const struct toll *toll, bool is_named)
 {
     if (!is_named)
-        return toll->rank->has_frames
-                   ? "The time is spread over many functions, or spent in the loop's own lines: see "
-                     "the summary's key idle, or the timeline."
-                   : ADVICE_SHOW_HOST;
+        return toll->rank->has_frames ? "The time is spread over many functions, or spent in the loop's own "
+                                        "lines: open the timeline."
+                                      : ADVICE_SHOW_HOST;
     if (toll->note->cause.kind == TASK_DISPATCH)
         return "Do more work in each call: jit the whole step, use a larger batch, or run several steps in "
                "one lax.scan.";

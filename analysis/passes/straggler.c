@@ -183,12 +183,13 @@ static bool check_waits(struct report *report, const struct contrast *contrast)
 {
     const double lead = contrast->usual.wait - contrast->own->wait;
     const size_t steps = contrast->rank->pace.count;
+    const double ratio = contrast->usual_ps / contrast->rank->pace.median_ps;
+    const bool is_in_step = ratio <= SLOW_FACTOR && ratio >= 1 / SLOW_FACTOR;
     struct phrase why = {""};
 
     if (lead < (steps < FEW_STEPS ? LEAST_PERCENT_OF_FEW_STEPS : LEAST_PERCENT) ||
         contrast->usual.wait_low - contrast->own->wait_high < lead / 2 ||
-        2 * contrast->unhindered >= contrast->others ||
-        contrast->usual_ps > SLOW_FACTOR * contrast->rank->pace.median_ps)
+        2 * contrast->unhindered >= contrast->others || !is_in_step)
         return false;
 
     const struct finding finding = finding_for(report, contrast, lead, &why);

@@ -20,6 +20,8 @@ struct thread {
     uint32_t call_label;
     bool has_call, call_compiled;
 
+    struct span marker; /* the latest */
+
     /* A wait is two instants, at its start and at its end. Either may lie outside the trace. */
     bool is_waiting;
     struct span wait;
@@ -156,15 +158,33 @@ static void add_frame(struct thread *thread)
     keep_event(thread, EVENT_FRAME);
 }
 
+/* A marker around a part of the step that calls nothing, such as its input, is an annotation like any other.
+ */
+static void keep_marker(struct thread *thread, int64_t now)
+{
+    const struct interval time = thread->marker.time;
+
+    if (thread->has_call && thread->call.time.start < time.start && time.start < time.end && time.end <= now)
+        spans_add_long(&thread->events, thread->marker);
+}
+
+static void add_marker(struct thread *thread, uint32_t number)
+{
+    struct scan *scan = thread->scan;
+
+    keep_marker(thread, scan->time.start);
+    thread->marker = span_of_event(scan, EVENT_ANNOTATION);
+    count_call(thread, &scan->process->markers, label_of(scan->process, scan->space->event.name), number);
+}
+
 /* What happens within a call is JAX's business. A marker there fires while JAX traces, and marks no step. */
 static void add_own_event(struct thread *thread)
 {
     const struct xevent *event = &thread->scan->space->event;
     const struct xstat *step = xevent_stat(event, ROLE_STEP_NUM);
-    struct process *process = thread->scan->process;
 
     if (step)
-        count_call(thread, &process->markers, label_of(process, event->name), (uint32_t)step->bits);
+        add_marker(thread, (uint32_t)step->bits);
     else if (event->name->role == ROLE_DISPATCH)
         add_dispatch(thread);
     else if (event->name->role == ROLE_WAIT)

@@ -108,6 +108,35 @@ TEST(the_recorders_samples_give_the_lines_without_the_python_tracer)
                 "[{'name': 'load', 'source': '/job/data.py:4', 'host': 'worker', 'ms': 240.0}]");
 }
 
+TEST(a_marker_around_the_input_names_it)
+{
+    AUTO_BUILDER struct builder builder = {0};
+
+    build_tpu_job(&builder, "worker", 9, (struct tpu_step){20, .gap_ms = 80}, NULL);
+    for (int i = 0; i < 9; i++) {
+        build_marker(&builder, "train", i, 100 * i, 2);
+        build_event(&builder, "PjitFunction(train)", MS(100 * i), MS(1));
+        build_marker(&builder, "input", i + 1, 100 * i + 2, 98);
+    }
+
+    json_auto_t *summary = summary_of(&builder);
+
+    assert_leads(summary, "host_bound", "most of it in input.");
+}
+
+TEST(of_hosts_that_do_not_wait_for_each_other_the_slowest_is_named_at_its_cost)
+{
+    AUTO_BUILDER struct builder builder = {0};
+
+    build_tpu_job(&builder, "w0", 9, (struct tpu_step){8, 2, 0, 30}, NULL);
+    build_tpu_job(&builder, "w1", 9, (struct tpu_step){8, 2}, NULL);
+
+    json_auto_t *summary = summary_of(&builder);
+
+    assert_leads(summary, "slow_host", "w0 takes 40.0 ms a step, 4.0 times");
+    assert_figure(row(summary, "findings", 0), "percent", 75);
+}
+
 TEST(the_straggler_is_the_host_that_waits_least)
 {
     for (int computes = 0; computes < 2; computes++) {
@@ -235,6 +264,8 @@ int main(void)
         cmocka_unit_test(the_innermost_frame_of_the_users_gets_the_blame_and_the_agents_thread_never),
         cmocka_unit_test(a_loader_that_the_devices_work_hides_costs_nothing),
         cmocka_unit_test(the_recorders_samples_give_the_lines_without_the_python_tracer),
+        cmocka_unit_test(a_marker_around_the_input_names_it),
+        cmocka_unit_test(of_hosts_that_do_not_wait_for_each_other_the_slowest_is_named_at_its_cost),
         cmocka_unit_test(the_straggler_is_the_host_that_waits_least),
         cmocka_unit_test(a_host_that_is_only_out_of_phase_is_no_straggler),
         cmocka_unit_test(a_spike_is_blamed_on_the_host_that_paused),
