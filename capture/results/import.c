@@ -44,9 +44,9 @@ static struct trace *record_run(const struct run *run, json_t *request)
     FOREACH_FILE(file, &run->files) {
         add_host(trace, file);
     }
-    if (run->rivals > 0)
+    if (run->older.first)
         warning_add(trace->warnings, "newest_run", "the folder holds %zu older run%s too; this is the newest",
-                    run->rivals, run->rivals == 1 ? "" : "s");
+                    file_list_count(&run->older), file_list_count(&run->older) == 1 ? "" : "s");
     trace_move(trace, ON_START);
     trace_move(trace, ON_STOP);
     return trace;

@@ -17,7 +17,8 @@
 
 enum {
     /* One process cannot end a trace and begin another so soon. */
-    SAME_MOMENT_MS = 500
+    SAME_MOMENT_MS = 500,
+    MOST_OLDER_NAMED = 5,
 };
 
 static const char *last_part(const char *path)
@@ -48,8 +49,9 @@ static int add_path(struct trace_paths *paths, const char *path, const char *nam
                     struct error *error)
 {
     const size_t count = paths->files.count;
+    const bool repeated = file_list_find(&paths->hosts, last_part(path));
 
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; repeated && i < count; i++) {
         if (!text_equal(last_part(paths->paths[i]), last_part(path)))
             continue;
         if (is_same_file(paths->paths[i], path))
@@ -63,6 +65,7 @@ static int add_path(struct trace_paths *paths, const char *path, const char *nam
                              "name them apart.",
                              "%s and %s are separate runs of one host", paths->names[i], name);
     }
+    file_list_put(&paths->hosts, last_part(path), 0);
     paths->paths = memory_resize(paths->paths, count + 1, sizeof *paths->paths);
     paths->names = memory_resize(paths->names, count + 1, sizeof *paths->names);
     paths->sizes = memory_resize(paths->sizes, count + 1, sizeof *paths->sizes);
@@ -76,6 +79,19 @@ static int add_path(struct trace_paths *paths, const char *path, const char *nam
 
 static int add_file(struct trace_paths *paths, const char *path, struct error *error);
 
+static void tell_choice(const struct run *run, const char *named, const char *under)
+{
+    size_t left = file_list_count(&run->older);
+    AUTO_BUFFER struct buffer others = {0};
+
+    terminal_line(stderr, "Reading %s%s, the newest of %zu sessions.", named, under, left + 1);
+    FOREACH_FILE(older, &run->older) {
+        if (left-- <= MOST_OLDER_NAMED)
+            buffer_print(&others, "%s%s", older->name, left ? ", " : "");
+    }
+    terminal_line(stderr, "Before it came %s.", others.data);
+}
+
 /* Messages speak of what the user named, also where it has been unpacked into another folder. */
 static int add_folder(struct trace_paths *paths, const char *folder, const char *named, struct error *error)
 {
@@ -88,9 +104,8 @@ static int add_folder(struct trace_paths *paths, const char *folder, const char 
             TEXT_PRINT(error->message, "%s%s", named, found.message + strlen(folder));
         return -1;
     }
-    if (run.rivals > 0)
-        terminal_line(stderr, "Reading %s%s, the newest of %zu sessions.", named,
-                      run.location + strlen(folder), run.rivals + 1);
+    if (run.older.first)
+        tell_choice(&run, named, run.location + strlen(folder));
     FOREACH_FILE(file, &run.files) {
         AUTO_FREE char *parent = run_folder_of(&run, file);
         AUTO_FREE char *path = text_format("%s%s%s", parent, text_ends(parent, "/") ? "" : "/", file->name);
@@ -247,6 +262,7 @@ void trace_paths_release(struct trace_paths **variable)
         free(paths->names[i]);
     }
     files_free(paths->search.files);
+    file_list_clear(&paths->hosts);
     json_decref(paths->warnings);
     free(paths->paths);
     free(paths->names);

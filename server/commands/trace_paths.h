@@ -25,7 +25,8 @@ struct trace_paths {
     char **paths; /* of each file */
     char **names; /* the same, but for what was unpacked, where it came from */
     int64_t *sizes;
-    json_t *warnings; /* [{code, message}], about files that were left out */
+    struct file_list hosts; /* the last parts of the paths */
+    json_t *warnings;       /* [{code, message}], about files that were left out */
 };
 
 #define AUTO_TRACE_PATHS AUTO(trace_paths_release)
@@ -33,7 +34,7 @@ struct trace_paths {
 /* gcs is the value of --gcs, or NULL. Says on stderr which trace it took, where there was a choice. */
 int trace_paths_find(size_t count, const char *const *arguments, const char *gcs, struct trace_paths **out,
                      struct error *error);
-void trace_paths_release(struct trace_paths **paths);
+void trace_paths_release(struct trace_paths **variable);
 
 /* Reads the files in parallel. A damaged one among several is taken off the list, with a warning that
  * also goes to stderr. */

@@ -262,8 +262,10 @@ static void take_newest_run(struct walk *walk, struct run *run)
     qsort(walk->sessions, walk->count, sizeof *walk->sessions, oldest_first);
     for (const struct session *session = walk->sessions; session < walk->sessions + walk->count; session++) {
         if (!first || !belongs_to(session, first, run)) {
-            run_clear(run);
-            run->rivals += first != NULL;
+            if (first)
+                file_list_put(&run->older, first->location + first->parent_length, 0);
+            file_list_clear(&run->files);
+            free(run->location);
             run->location = text_copy(session->location);
             first = session;
         }
@@ -293,6 +295,7 @@ void run_clear(struct run *run)
 {
     free(TAKE(run->location));
     file_list_clear(&run->files);
+    file_list_clear(&run->older);
 }
 
 char *run_folder_of(const struct run *run, const struct file *file)

@@ -22,7 +22,8 @@ struct run_search {
 struct run {
     char *location;         /* of its first session */
     struct file_list files; /* `folder` is set for those in another session, which lies beside the first */
-    size_t rivals;          /* how many older runs of the same log folder were passed over */
+    struct file_list
+        older; /* the names of the runs of the same log folder that were passed over, oldest first */
 };
 
 #define AUTO_RUN AUTO(run_clear)

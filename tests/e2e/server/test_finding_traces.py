@@ -115,6 +115,12 @@ def test_separate_runs_are_listed_and_never_merged(summary, tmp_path):
     assert "separate runs of one host" in refusal(summary("logs/prefill", "logs/decode"))
     assert hosts(summary("logs/decode", "./logs/decode/")) == ["w0"]
 
+    write(
+        tmp_path / "flat", {f"{phase}/w0.xplane.pb": taken_at(at) for phase, at in phases.items()}
+    )
+    told = summary("flat").stderr
+    assert "flat/decode, the newest of 2 sessions.\nBefore it came prefill." in told
+
 
 @pytest.mark.parametrize(
     ("name", "advice"), [("w0.xplane.riegeli", "XProf"), ("w0.trace.json.gz", "Use the .xplane.pb")]
