@@ -2,10 +2,22 @@
 # The demo: the service, a real JAX job under the agent, and one trace.
 
 DEMO_PORT=8642
-DEMO_REQUEST='{"duration_ms": 1000}'
+DEMO_REQUEST='{"steps": 20}'
+DEMO_FAULTS='callback|sort|input|recompile|pause'
 
 run_demo() {
-    [[ $* == "" || $* == --once ]] || die "usage: ./run demo [--once]"
+    local once='' fault=callback
+    while (($#)); do
+        if [[ $1 == --once ]]; then
+            once=yes
+        elif [[ $1 == --fault && ${2-} =~ ^($DEMO_FAULTS)$ ]]; then
+            fault=$2
+            shift
+        else
+            die "usage: ./run demo [--once] [--fault $DEMO_FAULTS]"
+        fi
+        shift
+    done
     need_packages "${BUILD_PACKAGES[@]}" curl
     use_python
     run_build
@@ -20,7 +32,7 @@ run_demo() {
     start_demo_service
     start_demo_job
     take_demo_trace
-    [[ $* == --once ]] || keep_serving
+    [[ $once ]] || keep_serving
 }
 
 # in_background LOG COMMAND...: in its own session, so that Ctrl-C reaches only this script.
@@ -67,10 +79,11 @@ start_demo_service() {
 
 start_demo_job() {
     local log=$folder/job.log
-    say "Starting the job: python -m pathprof demo/train.py"
+    local arguments=(demo/train.py --fault "$fault" --pause-ms 0)
+    say "Starting the job: python -m pathprof ${arguments[*]}"
     : >"$log"
     in_background "$log" env JAX_PLATFORMS=cpu PYTHONPATH="$PWD/python" PATHPROF_URL="$url" \
-        "$PYTHON" -m pathprof demo/train.py
+        "$PYTHON" -m pathprof "${arguments[@]}"
     await "$log" grep -q '^step 0' "$log"
     await "$log" job_is_attached
 }
@@ -90,12 +103,14 @@ if trace.get("state") != "succeeded":
 print(trace["output"]["location"])' >"$folder/last-trace"
     local location
     location=$(<"$folder/last-trace")
-    printf '\n%s\n\n' "$(build/pathprof summary "$location")"
-    printf 'The trace is in %s\n' "$location"
+    build/pathprof summary "$location" >"$folder/last-summary"
+    printf '\n%s\n\n' "$(tail -n +3 "$folder/last-summary")"
+    printf 'The trace is in %s\n\n' "$location"
+    head -n 1 "$folder/last-summary" | fold --spaces --width=96
 }
 
 keep_serving() {
-    printf 'The status page is at %s/ until you press Ctrl-C.\n' "$url"
+    printf '\nThe status page is at %s/ until you press Ctrl-C.\n' "$url"
     wait -n "${demo_pids[@]}" || true
     die "the service or the job has ended; their logs are in $folder"
 }

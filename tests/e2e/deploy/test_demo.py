@@ -5,7 +5,7 @@ import re
 import signal
 from pathlib import Path
 
-from harness import ROOT, Client, is_listening, run, succeeded
+from harness import DEMO, ROOT, Client, is_listening, run, succeeded
 from reading import options_inside, step_numbers
 
 SETUP_SECONDS = 900
@@ -20,6 +20,8 @@ def test_the_demo_leaves_a_trace_of_its_steps_and_serves_until_ctrl_c(spawn, tmp
     assert result.returncode == 0, result.stderr
     (path,) = Path(re.search("The trace is in (.*)", result.stdout)[1]).glob("*.xplane.pb")
     assert len(step_numbers(path)) >= 2
+    line = int(re.search(r"train\.py:(\d+)", result.stdout.split("\n\n")[-1])[1])
+    assert "jax.debug.callback" in DEMO.read_text().splitlines()[line - 1]
     options = options_inside(path)
     assert (options.host_tracer_level, options.python_tracer_level) == (2, 0)
 
