@@ -1,0 +1,119 @@
+"""The answers about real JAX jobs, against what those jobs know of themselves."""
+
+import contextlib
+import json
+from pathlib import Path
+
+import pytest
+from harness import Job, free_port, run_pathprof
+
+LOOPS = Path(__file__).with_name("jobs") / "loops.py"
+SHAPES = [
+    "waiting",
+    "waiting_a_step_later",
+    "running_ahead",
+    "loader_outside_the_marker",
+    "no_markers",
+    "two_markers",
+    "marker_in_a_compiled_loop",
+]
+FAULTS = {"host_bound", "host_sync", "slow_host", "collective_bound", "copy_bound", "stalled"}
+
+
+def run_loops(folder, loops, hosts=1):
+    together = ["--port", free_port()] if hosts > 1 else []
+    with contextlib.ExitStack() as stack:
+        jobs = [
+            stack.enter_context(
+                Job(folder / f"job-{rank}", LOOPS, folder, *loops, "--rank", rank, *together)
+            )
+            for rank in range(hosts)
+        ]
+        for job in jobs:
+            assert job.wait(timeout=120 + 10 * len(loops)) == 0, job.output
+    return folder
+
+
+def answer(*arguments):
+    result = run_pathprof(*arguments, "--json")
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+def findings(summary):
+    return {finding["code"]: finding for finding in summary["findings"]}
+
+
+def agrees_with_log(ms, folder):
+    """Within 10% of the log's median. The two may count one step more or less at either end."""
+    logged = sorted(json.loads((folder / "host-0.json").read_text()))
+    middle = logged[max(len(logged) // 2 - 2, 0) : len(logged) // 2 + 2]
+    return 0.9 * middle[0] <= ms <= 1.1 * middle[-1]
+
+
+def line_of(text):
+    (number,) = (n for n, line in enumerate(LOOPS.read_text().splitlines(), 1) if text in line)
+    return f"loops.py:{number}"
+
+
+def test_each_loops_step_time_verdict_and_slow_line(tmp_path):
+    """One test, since the loops share one process."""
+    traces = run_loops(tmp_path, [*SHAPES, "slow_layer"])
+    summaries = {shape: answer("summary", traces / shape) for shape in SHAPES}
+    for shape, summary in summaries.items():
+        ms = summary["steps"]["mean_ms" if shape == "running_ahead" else "median_ms"]
+        assert agrees_with_log(ms, traces / shape), (shape, ms)
+
+    healthy, loader = summaries["running_ahead"], summaries["loader_outside_the_marker"]
+    assert not FAULTS & findings(healthy).keys(), healthy["verdict"]
+    assert loader["idle"][0]["name"] == "load"
+    assert "host_bound" in findings(loader) and "load" in loader["verdict"]
+
+    comparison = answer("compare", traces / "waiting", traces / "slow_layer")
+    assert comparison["significant"]
+    assert comparison["scopes"][0]["name"] == "block_1/ffn"
+    assert comparison["scopes"][0]["source"].endswith(line_of("The slow line"))
+    assert "block_1/ffn" in comparison["verdict"]
+    assert line_of("The slow line") in comparison["verdict"]
+
+
+def test_the_straggler_of_three_processes_is_the_one_that_is_named(tmp_path):
+    traces = run_loops(tmp_path, ["straggling", "paced"], hosts=3)
+    late, even = answer("summary", traces / "straggling"), answer("summary", traces / "paced")
+
+    assert findings(late)["slow_host"]["host"] == "host-1"
+    assert "host-1" in late["verdict"]
+    assert agrees_with_log(late["steps"]["median_ms"], traces / "straggling")
+    assert "slow_host" not in findings(even)
+
+
+def test_the_gate_passes_an_unchanged_job_and_stops_a_regression(tmp_path):
+    traces = run_loops(tmp_path, ["paced:main", "paced:unchanged", "paced_slower:slower"])
+
+    def gate(name, percent):
+        return run_pathprof("compare", "--fail-over", percent, traces / "main", traces / name)
+
+    assert gate("unchanged", 5).returncode == 0
+    stopped = gate("slower", 5)
+    assert stopped.returncode == 3 and "--fail-over allows 5%" in stopped.stderr
+    assert gate("slower", 50).returncode == 0
+
+
+@pytest.mark.parametrize("hosts", [1, 3])
+def test_faults_are_found_and_none_is_made_up(tmp_path, full, hosts):
+    if not full:
+        pytest.skip("it takes 60 traces, so only ./run prove runs it")
+    rounds = range(20)
+    kinds = "paced:base", "paced:same", "paced_slower:slower"
+    traces = run_loops(tmp_path, [f"{kind}-{n}" for n in rounds for kind in kinds], hosts)
+
+    def compared(name):
+        return [answer("compare", traces / f"base-{n}", traces / f"{name}-{n}") for n in rounds]
+
+    blamed = [n for n in rounds if "slow_host" in findings(answer("summary", traces / f"base-{n}"))]
+    alarms = sum(each["significant"] for each in compared("same"))
+    found = sum(
+        each["significant"] and each["step"]["change_ms"] > 0 for each in compared("slower")
+    )
+    print(f"{hosts} hosts: {len(blamed)} blamed, {alarms} false alarms, {found} regressions found")
+    assert blamed == [] and alarms <= 1 and found >= 19
