@@ -5,8 +5,8 @@ JAX_VERSION=0.10.2
 # Older ones for the agent's tests. Each has a Python of its own, so that those are covered too.
 declare -A OLD_JAX_PYTHONS=([0.4.38]=3.11 [0.6.2]=3.10 [0.7.2]=3.12 [0.9.0]=3.13)
 TEST_PACKAGES=(
-    fastapi google-cloud-storage grpcio jsonschema mypy pip protobuf pytest pytest-xdist pyyaml
-    ruff selenium setuptools uvicorn wheel
+    fastapi google-cloud-storage grpcio ipykernel jsonschema mypy nbclient pip protobuf pytest
+    pytest-xdist pyyaml ruff selenium setuptools uvicorn wheel
 )
 
 # has_packages PYTHON PACKAGE...: those, and a JAX that has all the profiler's options.

@@ -8,13 +8,14 @@ import { detailView, missingView, welcomeView } from "./detail.js";
 import { h, show } from "./dom.js";
 import { drawForm, forgetRefusal, form, isBlocked, readRequest, refuse } from "./form.js";
 import { date } from "./format.js";
-import { askPage, historyView, isFiltered } from "./history.js";
+import { askPage, historyView, importView, isFiltered } from "./history.js";
 import { openInPerfetto } from "./perfetto.js";
 import { FILTERS, link, place, traceLink } from "./place.js";
 import { liveFirst, rulesView, targetsView } from "./targets.js";
 import { askTrace, delivered, isLive, traceName } from "./traces.js";
 
-const TOAST_MS = 5000;
+const TOAST_MS = 3000;
+const TOAST_MS_A_LETTER = 50;
 const SECOND_TAP_MS = 700;
 const SECOND_TAP_PX = 30;
 
@@ -22,6 +23,7 @@ const lists = { history: { name: "history", filters: {}, cursors: [] }, bases: n
 let newest = null; // shown when the address names none; it stays while newer ones come
 let shown = null; // the trace in full
 let watched = null; // its id, if it was live while shown
+let uploading = false;
 
 const byId = (id) => document.getElementById(id);
 
@@ -62,6 +64,7 @@ function draw() {
     .map((value) => h("option", { value })));
   if (known) drawForm(targets);
   show(byId("history"), historyView(lists.history, shown?.id, targets));
+  show(byId("import"), importView(uploading));
   show(byId("rules"), rules && rulesView(rules, targets));
   show(byId("token"), access() !== "open" &&
     h("a", { href: `sign-in.html${location.hash}` }, access() === "trigger" ? "Trigger token: change" : "Change token"));
@@ -76,7 +79,7 @@ let toastTimer;
 function toast(message) {
   byId("toast").textContent = message;
   clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => (byId("toast").textContent = ""), TOAST_MS);
+  toastTimer = setTimeout(() => (byId("toast").textContent = ""), TOAST_MS + TOAST_MS_A_LETTER * message.length);
 }
 
 // Browsers give the clipboard only to https and localhost. Elsewhere the old way still works.
@@ -98,6 +101,20 @@ async function take() {
     refuse(error);
     redraw();
   }
+}
+
+async function upload(file) {
+  uploading = true;
+  redraw();
+  try {
+    const response = await call(`imports/${encodeURIComponent(file.name)}`, { method: "PUT", body: file });
+    location.hash = traceLink((await response.json()).id);
+  } catch (error) {
+    toast(error.message);
+  }
+  uploading = false;
+  byId("upload").value = "";
+  refresh();
 }
 
 async function remove(id) {
@@ -125,9 +142,10 @@ const CHANGES = {
 
 const ACTIONS = {
   perfetto: (id) => openInPerfetto(id, traceName(shown)),
-  copy: (_, button) => copy(button.previousElementSibling),
+  copy: (_, pressed) => copy(pressed.previousElementSibling),
   older: (name) => lists[name].cursors.push(askPage(lists[name]).value.next_cursor),
   newer: (name) => lists[name].cursors.pop(),
+  "choose-file": () => byId("upload").click(),
   skip: () => byId("detail").focus(),
   "choose-base": () => (lists.bases = lists.bases ? null : { name: "bases", filters: { target: "", label: "", state: "succeeded" }, cursors: [] }),
 };
@@ -160,6 +178,8 @@ document.addEventListener("click", async (event) => {
   const ignored = isSecondTap(event, button) || (action === "take" && isBlocked());
 
   if (button || ignored) event.preventDefault();
+  // The trace that is open already gives no hashchange.
+  else if (event.target.closest("a")?.href === location.href) scrollTo(0, 0);
   if (!button || ignored) return;
   try {
     await (CHANGES[action] ? change(event, button) : ACTIONS[action](button.dataset.id, button));
@@ -174,6 +194,8 @@ document.addEventListener("change", ({ target: { dataset, value } }) => {
   if (dataset.list === "bases") Object.assign(lists.bases, { cursors: [], filters: { ...lists.bases.filters, [dataset.filter]: value.trim() } });
   redraw();
 });
+
+byId("upload").addEventListener("change", ({ target }) => target.files[0] && upload(target.files[0]));
 
 form.addEventListener("input", () => {
   forgetRefusal();

@@ -22,12 +22,10 @@ const askSummary = (id) => ask(tracePath(id, "summary"), RESULT);
 
 function doing(trace) {
   if (trace.state === "queued") return trace.scheduled_at ? `Due at ${date(trace.scheduled_at)}.` : "Waiting for the target.";
-  if (trace.state === "running") return "Recording.";
-  if (trace.state !== "collecting") return "The trace has ended.";
-  if (trace.source === "import" || (trace.hosts.length > 0 && delivered(trace) === trace.hosts.length)) return "Reading the files.";
-  return trace.hosts.length > 1
-    ? `${delivered(trace)} of ${count(trace.hosts.length, "host")} have delivered. A large trace can take minutes.`
-    : "The job is writing the trace. A large one can take minutes.";
+  if (!isLive(trace)) return "The trace has ended.";
+  if (trace.hosts.length > 0 && delivered(trace) === trace.hosts.length) return "Reading the files.";
+  if (delivered(trace) > 0) return `${delivered(trace)} of ${count(trace.hosts.length, "host")} have delivered.`;
+  return trace.state === "running" ? "Recording." : "The job is writing the trace. A large one can take minutes.";
 }
 
 // It comes first and its buttons keep their places, whatever the trace does next.
@@ -45,12 +43,14 @@ function controls(trace, targets) {
     progress(trace));
 }
 
-function actions(trace, files, choosingBase) {
+function actions(trace, files, base) {
+  const report = tracePath(trace.id, "report") + (base ? `?${new URLSearchParams({ base })}` : "");
   const xprof = trace.state === "succeeded" && !trace.output.pruned_at && trace.output.xprof_url;
 
   return h("div.actions",
-    hasSummary(trace) && button(choosingBase ? "Close the list" : "Compare with…", "choose-base", trace.id),
-    hasSummary(trace) && files.whole && button("Open in Perfetto", "perfetto", trace.id),
+    hasSummary(trace) && button("Compare with…", "choose-base", trace.id),
+    hasSummary(trace) && !files.why && button("Open in Perfetto", "perfetto", trace.id, Boolean(files.whole)),
+    hasSummary(trace) && h("a.button.report-link", { href: report, download: "" }, "Report"),
     /^https?:/.test(xprof) && h("a.button", { href: xprof, target: "_blank", rel: "noreferrer" }, "Open in XProf"),
     mayChange() ? button("Delete", "delete", trace.id) : h("span.quiet", "Deleting needs the full token."));
 }
@@ -81,7 +81,7 @@ function whyNoComparison(id, { value: base, error }) {
   return `The base, ${traceName(base)}, has no summary: ${base.state === "succeeded" ? "its files were not read" : `it ${base.error ? "failed" : "was cancelled"}`}.`;
 }
 
-// {view, drawsSteps}, for the base in the address or else the trace's own.
+// {view, base, drawsSteps}, for the base in the address or else the trace's own.
 function comparisonOf(trace, summary) {
   const id = place().base ?? trace.baseline;
 
@@ -101,12 +101,10 @@ function comparisonOf(trace, summary) {
     end,
   ];
 
-  return { view: comparisonView(comparison.value, name, baseSummary.value, summary), drawsSteps: comparison.value.step };
+  return { view: comparisonView(comparison.value, name, baseSummary.value, summary), base: id, drawsSteps: comparison.value.step };
 }
 
-function results(trace, summary, files) {
-  const { view, drawsSteps } = comparisonOf(trace, summary);
-
+function results(trace, summary, files, { view, drawsSteps }) {
   return [
     view,
     !summary.verdict && h("div.note.info.outdated",
@@ -120,16 +118,17 @@ function results(trace, summary, files) {
 export function detailView(trace, { targets, watched, bases }) {
   const { value: summary, error } = hasSummary(trace) ? askSummary(trace.id) : {};
   const files = filesOf(trace);
+  const compared = summary ? comparisonOf(trace, summary) : {};
   const message = error?.message ?? whyNoSummary(trace);
   const couldBeRead = trace.state === "succeeded" && !hasSummary(trace) && files.whole && mayChange();
 
   return h("article", { "data-key": trace.id },
     watched && controls(trace, targets),
-    h("header.heading", heading(trace, summary), !isLive(trace) && actions(trace, files, bases)),
+    h("header.heading", heading(trace, summary), !isLive(trace) && actions(trace, files, compared.base)),
     bases && baseChoice(bases, trace),
     trace.error && note("bad", trace.error),
     message && h("div.note.info.no-summary", h("p", message), couldBeRead && button("Read the files now", "reread", trace.id)),
-    summary ? results(trace, summary, files) : trace.warnings.map((warning) => note("warn", warning)),
+    summary ? results(trace, summary, files, compared) : trace.warnings.map((warning) => note("warn", warning)),
     outputCard(trace, files),
     h("div.columns", { "data-key": "record" }, optionsCard(trace), trace.hosts.length > 0 && reportsCard(trace.hosts)));
 }

@@ -7,7 +7,7 @@ import { card } from "./figures.js";
 import { count, facts } from "./format.js";
 import { button, dot, progress, time } from "./parts.js";
 import { link, traceLink } from "./place.js";
-import { endings, hasSummary, traceLength, traceName } from "./traces.js";
+import { endings, hasSummary, mayChange, traceLength, traceName } from "./traces.js";
 
 const PAGE_SIZE = 10;
 const CHOICES = {
@@ -49,7 +49,9 @@ function rowContent(trace) {
 }
 
 function listView(list, filters, row) {
-  const { value: page, error } = askPage(list);
+  const { value, error } = askPage(list);
+  // The page before stays until the next has come, so that the list does not collapse in between.
+  const page = (list.shown = value ?? (error ? null : list.shown));
   const rows = page?.traces.map(row).filter(Boolean);
 
   return [
@@ -57,7 +59,7 @@ function listView(list, filters, row) {
     error && h("p.trouble", error.message),
     page && (rows.length > 0 ? h("ul.history", rows) : h("p.quiet", isFiltered(list) ? "No trace matches." : "None yet.")),
     (list.cursors.length > 0 || page?.next_cursor) &&
-      h("div.pager", button("Newer", "newer", list.name, list.cursors.length > 0), button("Older", "older", list.name, page?.next_cursor)),
+      h("div.pager", button("Newer", "newer", list.name, list.cursors.length > 0), button("Older", "older", list.name, Boolean(value?.next_cursor))),
   ];
 }
 
@@ -73,6 +75,9 @@ export function historyView(list, selected, targets) {
 
   return listView(list, ["target", "label", "state", "source"], row);
 }
+
+export const importView = (uploading) =>
+  mayChange() && button(uploading ? "Importing…" : "Import a trace…", "choose-file", null, !uploading);
 
 export function baseChoice(list, { id }) {
   const row = (other) =>

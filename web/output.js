@@ -18,7 +18,8 @@ const filePath = (trace, file) => tracePath(trace.id, "files", file.name);
 // Only the disk or the bucket knows whether a file is still there, so we ask for its first byte.
 async function checkFile(path) {
   try {
-    await call(path, { headers: { Range: "bytes=0-0" } });
+    const response = await call(path, { headers: { Range: "bytes=0-0" } });
+    response.body.cancel(); // A proxy may have ignored the range.
     return { refusal: null };
   } catch (error) {
     if (!error.code || error.status === 401) throw error;

@@ -8,7 +8,8 @@ export const isLive = (trace) => ["queued", "running", "collecting"].includes(tr
 
 export const hasSummary = (trace) => trace.state === "succeeded" && trace.output.verified;
 
-export const traceName = (trace) => trace.options.session_id ?? trace.id;
+export const traceName = ({ id, options, request }) =>
+  options.session_id ?? request.file ?? request.location?.split("/").findLast(Boolean) ?? id;
 
 // An id from the address may be anything, and "." would name another route.
 export const askTrace = (id) =>
@@ -18,8 +19,9 @@ export const askTrace = (id) =>
 export function traceLength(trace) {
   const { options, started_at, stopped_at } = trace;
 
+  if (trace.source === "import") return null;
   if (started_at && stopped_at) return duration(Date.parse(stopped_at) - Date.parse(started_at));
-  if (!isLive(trace) || trace.source === "import") return null;
+  if (!isLive(trace)) return null;
   if (options.steps) return `for ${count(options.steps, "step")}`;
   return options.duration_ms ? `for ${duration(options.duration_ms)}` : "until stopped";
 }

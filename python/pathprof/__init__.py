@@ -6,8 +6,18 @@ Importing this package imports neither JAX nor anything outside the standard lib
 
 from ._agent.attach import attach
 from ._agent.in_code import start_trace, stop_trace, trace
-from ._client.client import Client, Comparison, Trace
+from ._client.client import Client, Comparison, Summary, Trace
 from ._errors import Error
 
 __version__ = "1.0.0"
-__all__ = ["Client", "Comparison", "Error", "Trace", "attach", "start_trace", "stop_trace", "trace"]
+__all__ = [
+    "Client",
+    "Comparison",
+    "Error",
+    "Summary",
+    "Trace",
+    "attach",
+    "start_trace",
+    "stop_trace",
+    "trace",
+]

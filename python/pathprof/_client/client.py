@@ -5,20 +5,24 @@ from __future__ import annotations
 import builtins
 import contextlib
 import http.client
+import json
 import os
 import shutil
 import sys
+import tarfile
+import tempfile
 import time
 import urllib.parse
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from .._errors import Error, Json
 from .._http import Connection
 from . import view
 
 ENDED = ("succeeded", "failed", "cancelled")
+SLOW_SECONDS = 900  # For an answer that waits until files have been read or unpacked.
 OUTAGE_SECONDS = 30  # A wait outlasts a restart of the service.
 
 # What a new jax.profiler.ProfileOptions holds. Sent as they are, these would ask for the longest
@@ -104,6 +108,38 @@ class Client:
         """Ends a trace and discards its data."""
         return Trace(self, self._call("POST", _path(trace, "cancel")))
 
+    def finish(self, trace: TraceOrId, progress: bool = True) -> Trace:
+        """Ends a trace with the hosts that have delivered. The others' data is lost."""
+        self._call("POST", _path(trace, "finish"))
+        return self.wait(trace, progress=progress)
+
+    def import_trace(
+        self,
+        path_or_location: str | os.PathLike[str],
+        labels: Mapping[str, Any] | None = None,
+        progress: bool = True,
+    ) -> Trace:
+        """Records a trace that was taken elsewhere, and waits for its summary.
+
+        A file is uploaded. A folder or a gs:// location is read where it lies, and a local folder
+        that the service may not read is uploaded instead.
+        """
+        location = os.fspath(path_or_location)
+        path = Path(location).expanduser().absolute()
+        fields = {"labels": {key: _plain(value) for key, value in (labels or {}).items()}}
+        if path.is_file():
+            with path.open("rb") as file:
+                return self.wait(self._upload(path.name, file, fields), progress=progress)
+        try:
+            place = location if "://" in location else str(path.resolve())
+            trace = self._call("POST", "/imports", {"location": place, **fields})
+        except Error as error:
+            if error.code != "log_dir_not_allowed" or "://" in location:
+                raise
+            with _packed(path) as file:
+                trace = self._upload(f"{path.name}.tar", file, fields)
+        return self.wait(trace, progress=progress)
+
     def get(self, trace: TraceOrId) -> Trace:
         return Trace(self, self._call("GET", _path(trace)))
 
@@ -122,11 +158,18 @@ class Client:
     def targets(self) -> builtins.list[Json]:
         return builtins.list(self._call("GET", "/targets")["targets"])
 
-    def summary(self, trace: TraceOrId) -> Json:
-        return dict(self._call("GET", _path(trace, "summary")))
+    def forget_target(self, name: str) -> None:
+        """Removes a disconnected target from the list. Its traces stay."""
+        self._call("DELETE", f"/targets/{urllib.parse.quote(name, safe='')}")
+
+    def summary(self, trace: TraceOrId, reread: bool = False) -> Summary:
+        """With `reread` the files are read again, which gives an older trace today's summary."""
+        with self._connect() as connection:
+            method = "POST" if reread else "GET"
+            return Summary(connection.call(method, _path(trace, "summary"), timeout=SLOW_SECONDS))
 
     def compare(self, trace: TraceOrId, base: TraceOrId) -> Comparison:
-        """How `trace` differs from `base`, in step time and in the ops that account for it."""
+        """How `trace` differs from `base`, in step time and in the scopes and ops behind it."""
         trace, base = self.get(trace), self.get(base)
         changes = self._call("GET", f"{_path(trace, 'compare')}?{_query({'base': base.id})}")
         return Comparison(changes, trace, base)
@@ -142,6 +185,26 @@ class Client:
         for file in trace["output"]["files"]:
             self._save(_path(trace, "files", file["name"]), folder / _file_name(file["name"]))
         return folder
+
+    def report(
+        self, trace: TraceOrId, path: str | os.PathLike[str], base: TraceOrId | None = None
+    ) -> Path:
+        """Saves the summary, and a comparison if there is a base, as one HTML file."""
+        query = f"?{_query({'base': _id(base)})}" if base else ""
+        self._save(_path(trace, "report") + query, Path(path))
+        return Path(path)
+
+    def _upload(self, name: str, file: IO[bytes], fields: Json) -> Trace:
+        query = _query({key: json.dumps(value) for key, value in fields.items() if value})
+        path = f"/imports/{urllib.parse.quote(name, safe='')}?{query}".rstrip("?")
+        size = str(os.fstat(file.fileno()).st_size)
+        headers = {"Content-Length": size, "Content-Type": "application/octet-stream"}
+        pieces = (memoryview(piece) for piece in iter(lambda: file.read(1 << 20), b""))
+        with (
+            self._connect() as connection,
+            connection.open("PUT", path, pieces, headers, SLOW_SECONDS) as reply,
+        ):
+            return Trace(self, json.load(reply))
 
     def _save(self, path: str, destination: Path) -> None:
         """The file appears whole or not at all."""
@@ -198,8 +261,11 @@ class Trace(dict[str, Any]):
     def location(self) -> str | None:
         return self["output"]["location"] or None
 
-    def summary(self) -> Json:
-        return self.client.summary(self)
+    def summary(self, reread: bool = False) -> Summary:
+        return self.client.summary(self, reread)
+
+    def report(self, path: str | os.PathLike[str], base: TraceOrId | None = None) -> Path:
+        return self.client.report(self, path, base)
 
     def compare(self, base: TraceOrId) -> Comparison:
         return self.client.compare(self, base)
@@ -224,6 +290,13 @@ class Trace(dict[str, Any]):
 class Traces(list[Trace]):
     def _repr_html_(self) -> str:
         return view.page(view.history(self))
+
+
+class Summary(dict[str, Any]):
+    """The API's summary, which shows itself with its verdict first."""
+
+    def _repr_html_(self) -> str:
+        return view.page(f"<section>{view.summary(self)}</section>")
 
 
 class Comparison(dict[str, Any]):
@@ -260,8 +333,25 @@ def _progress_line(visible: bool) -> Iterator[_ProgressLine]:
             print()
 
 
+@contextlib.contextmanager
+def _packed(folder: Path) -> Iterator[IO[bytes]]:
+    """A temporary archive of the trace files under a folder, and of nothing else in it."""
+    if not folder.is_dir():
+        raise Error("no_files", f"there is no {folder}, here or where the service may read")
+    with tempfile.TemporaryFile() as file:
+        with tarfile.open(fileobj=file, mode="w", dereference=True) as archive:
+            for path in sorted(folder.rglob("*.xplane.*")):
+                archive.add(path, path.relative_to(folder.parent), recursive=False)
+        file.seek(0)
+        yield file
+
+
+def _id(trace: TraceOrId) -> str:
+    return trace if isinstance(trace, str) else str(trace["id"])
+
+
 def _path(trace: TraceOrId, *rest: str) -> str:
-    segments = [trace if isinstance(trace, str) else trace["id"], *rest]
+    segments = [_id(trace), *rest]
     return "/traces/" + "/".join(urllib.parse.quote(segment, safe="") for segment in segments)
 
 

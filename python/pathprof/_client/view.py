@@ -5,13 +5,19 @@ Names, labels and messages are the users' text, so every value goes in through `
 
 import html
 import urllib.parse
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from .._errors import Json
 
 BLUE, GREEN, AMBER, RED, GREY = "#3b82f6", "#16a34a", "#d97706", "#dc2626", "#8888"
 STATE_COLOURS = {"succeeded": GREEN, "failed": RED, "cancelled": "#888"}
+PARTS = {
+    "compute": ("Compute", BLUE),
+    "collective": ("Collectives", AMBER),
+    "copy": ("Copies", "#14b8a6"),
+    "idle": ("Idle", GREY),
+}
 MAX_ROWS = 10
 
 STYLE = f"""<style>
@@ -26,8 +32,10 @@ STYLE = f"""<style>
 .pathprof table {{ width: 100%; border-collapse: collapse; table-layout: fixed; margin: 0;
   font: inherit; color: inherit }}
 .pathprof table tr {{ background: none }}
-.pathprof table :is(td, th) {{ padding: 1px 8px 1px 0; text-align: left; border: 0;
-  overflow: hidden; text-overflow: ellipsis; white-space: nowrap }}
+.pathprof table :is(td, th) {{ padding: 1px 8px 1px 0; text-align: left; border: 0 }}
+.pathprof .bars td:first-child {{ width: 55% }}
+.pathprof .verdict {{ margin: 8px 0; font-size: 15px; font-weight: 600 }}
+.pathprof .part {{ display: inline-block; margin-right: 16px }}
 .pathprof svg {{ display: block; width: 100% }}
 </style>"""
 
@@ -36,18 +44,34 @@ def page(body: str) -> str:
     return f'{STYLE}<div class="pathprof">{body}</div>'
 
 
-def trace(record: Json, summary: Json | None, url: str) -> str:
+def trace(record: Json, found: Json | None, url: str) -> str:
     labels = "".join(f" · {key}={value}" for key, value in record["labels"].items())
     about = f"{record['target']} · {record['source']} · {record['created_at']}{labels}"
     parts = [
         f"<h4>{_state(record)} {_text(record['id'])}</h4><p><small>{_text(about)}</small></p>",
-        f"<p><code>{_text(record['output']['location'] or '')}</code></p>",
-        _links(record, url, summary is not None),
-        _notes(record, summary),
+        _note(record["error"], RED) if record["error"] else "",
+        summary(found, record["warnings"]) if found else _notes(record["warnings"], []),
+        f"<h4>Files</h4><p><code>{_text(record['output']['location'] or '')}</code></p>",
+        _links(record, url, found is not None),
     ]
-    if summary:
-        parts += [_steps(summary["steps"]), _ops(summary["top_ops"]), _devices(summary["devices"])]
     return f"<section>{''.join(parts)}</section>"
+
+
+def summary(found: Json, warnings: Sequence[Json] = ()) -> str:
+    """Keys that an earlier release did not write are null, or absent if it is the one serving."""
+    compiled = found["compilations"].get("functions")
+    parts = [
+        _verdict(found),
+        _breakdown(found.get("breakdown")),
+        _notes(warnings, found["findings"]),
+        _times("While the devices were idle", "what the host did", found.get("idle"), "ms"),
+        _times("Scopes", "by self time", found.get("scopes"), "self_ms"),
+        _times("Top ops", "by self time", found["top_ops"], "self_ms"),
+        _times("Compilations", "", compiled, "total_ms"),
+        _steps(found["steps"]),
+        _devices(found["devices"]),
+    ]
+    return "".join(parts)
 
 
 def history(records: Iterable[Json]) -> str:
@@ -58,25 +82,66 @@ def history(records: Iterable[Json]) -> str:
 
 
 def comparison(changes: Json, base_html: str, trace_html: str) -> str:
-    parts = [_note(warning, AMBER) for warning in changes["warnings"]]
+    parts = [_verdict(changes), _notes(changes["warnings"], [])]
     if step := changes["step"]:
         percent = "" if step["change_percent"] is None else f" ({step['change_percent']:+.1f}%)"
         times = f"{_ms(step['base_ms'])} → {_ms(step['ms'])}{percent}"
         parts.append(_heading("Step time", times))
-    ops = changes["ops"][:MAX_ROWS]
-    largest = max((abs(op["change_ms"]) for op in ops), default=0)
-    rows = (
-        _bar_row(
-            op["name"],
-            abs(op["change_ms"]) / (largest or 1),
-            f"{_ms(op['base_ms'])} → {_ms(op['ms'])}",
-            RED if op["change_ms"] > 0 else GREEN,
-        )
-        for op in ops
-    )
-    parts += [_heading("Ops that changed most", f"per {changes['per']}"), _table(rows)]
+    if breakdown := changes.get("breakdown"):
+        sides_ms = [{part: breakdown[part][key] for part in PARTS} for key in ("base_ms", "ms")]
+        longest = max(sum(side.values()) for side in sides_ms)
+        parts += [_stacked(side, longest) for side in sides_ms]
+        parts.append(_legend({part: f"{breakdown[part]['change_ms']:+.3g} ms" for part in PARTS}))
+    parts.append(_changes("Scopes that changed most", changes["per"], changes.get("scopes")))
+    parts.append(_changes("Ops that changed most", changes["per"], changes["ops"]))
     sides = f'<div class="sides">{base_html}{trace_html}</div>'
     return f"<section>{''.join(parts)}</section>{_heading('The base, then the trace')}{sides}"
+
+
+def _verdict(answer: Json) -> str:
+    return f'<p class="verdict">{_text(answer["verdict"])}</p>' if answer.get("verdict") else ""
+
+
+def _breakdown(breakdown: Json | None) -> str:
+    if not breakdown or not breakdown["total_ms"]:
+        return ""
+    total, times = breakdown["total_ms"], {part: breakdown[f"{part}_ms"] for part in PARTS}
+    whole = "The mean step" if breakdown["per"] == "step" else "The whole trace"
+    shares = _legend({part: f"{ms / total:.1%}" for part, ms in times.items()})
+    return _heading(whole, _ms(total)) + _stacked(times, total) + shares
+
+
+def _stacked(times: Mapping[str, float], whole: float) -> str:
+    blocks, before = [], 0.0
+    for part, ms in times.items():
+        place = f'x="{before / (whole or 1):.2%}" width="{ms / (whole or 1):.2%}"'
+        blocks.append(f'<rect {place} height="16" fill="{PARTS[part][1]}"/>')
+        before += ms
+    return f'<svg height="19" aria-hidden="true">{"".join(blocks)}</svg>'
+
+
+def _legend(figures: Mapping[str, str]) -> str:
+    items = (
+        f'<span class="part"><span style="color:{colour}">■</span> {name} {figures[part]}</span>'
+        for part, (name, colour) in PARTS.items()
+    )
+    return f"<p>{''.join(items)}</p>"
+
+
+def _changes(title: str, per: str, changes: list[Json] | None) -> str:
+    if not changes:
+        return ""
+    largest = max(abs(change["change_ms"]) for change in changes) or 1
+    rows = (
+        _bar_row(
+            change,
+            abs(change["change_ms"]) / largest,
+            f"{_ms(change['base_ms'])} → {_ms(change['ms'])}",
+            RED if change["change_ms"] > 0 else GREEN,
+        )
+        for change in changes[:MAX_ROWS]
+    )
+    return _heading(title, f"per {per}") + _table(rows)
 
 
 def _links(record: Json, url: str, readable: bool) -> str:
@@ -96,11 +161,9 @@ def _links(record: Json, url: str, readable: bool) -> str:
     return f"<p>{' '.join(anchors)}</p>"
 
 
-def _notes(record: Json, summary: Json | None) -> str:
-    warned = {warning["code"] for warning in record["warnings"]}
-    findings = summary["findings"] if summary else []
-    notes = [_note(record["error"], RED)] if record["error"] else []
-    notes += [_note(warning, AMBER) for warning in record["warnings"]]
+def _notes(warnings: Sequence[Json], findings: Sequence[Json]) -> str:
+    warned = {warning["code"] for warning in warnings}
+    notes = [_note(warning, AMBER) for warning in warnings]
     notes += [_note(finding, BLUE) for finding in findings if finding["code"] not in warned]
     return "".join(notes)
 
@@ -132,15 +195,19 @@ def _columns(times: Sequence[float], median: float) -> str:
     return f'<svg role="img" aria-label="Step times" {frame}>{columns}{line}</svg>'
 
 
-def _ops(ops: list[Json]) -> str:
-    if not ops:
+def _times(title: str, detail: str, rows: list[Json] | None, key: str) -> str:
+    if not rows:
         return ""
-    largest = ops[0]["self_ms"] or 1
-    rows = (
-        _bar_row(op["name"], op["self_ms"] / largest, f"{_ms(op['self_ms'])} ({op['count']:,}x)")
-        for op in ops[:MAX_ROWS]
+    largest = max(row[key] for row in rows) or 1
+    cells = (
+        _bar_row(
+            row,
+            row[key] / largest,
+            _ms(row[key]) + (f" ({row['count']:,}x)" if "count" in row else ""),
+        )
+        for row in rows[:MAX_ROWS]
     )
-    return _heading("Top ops", "by self time") + _table(rows)
+    return _heading(title, detail) + _table(cells)
 
 
 def _devices(devices: list[Json]) -> str:
@@ -148,25 +215,24 @@ def _devices(devices: list[Json]) -> str:
         return ""
     idlest = sorted(devices, key=lambda device: device["busy_percent"])[:MAX_ROWS]
     rows = (
-        _bar_row(
-            f"{d['name']} {d['host']}", d["busy_percent"] / 100, f"{d['busy_percent']:.1f}%", GREEN
-        )
-        for d in idlest
+        _bar_row(d, d["busy_percent"] / 100, f"{d['busy_percent']:.1f}%", GREEN) for d in idlest
     )
     shown = f"the {MAX_ROWS} idlest devices" if len(devices) > MAX_ROWS else ""
     return _heading("Busy share", shown) + _table(rows)
 
 
-def _bar_row(name: str, share: float, value: str, colour: str = BLUE) -> list[str]:
+def _bar_row(row: Json, share: float, value: str, colour: str = BLUE) -> list[str]:
     track = '<rect width="100%" height="10" fill="#8882"/>'
     bar = f'<rect width="{share:.1%}" height="10" fill="{colour}"/>'
-    label = f'<span title="{_text(name)}">{_text(name)}</span>'
+    about = " · ".join(row[key] for key in ("scope", "host", "source") if row.get(key))
+    label = f"{_text(row['name'])} <small>{_text(about)}</small>"
     return [label, f'<svg height="10" aria-hidden="true">{track}{bar}</svg>', _text(value)]
 
 
 def _table(rows: Iterable[list[str]], heading: str = "") -> str:
     lines = ("".join(f"<td>{cell}</td>" for cell in row) for row in rows)
-    return f"<table>{heading}{''.join(f'<tr>{line}</tr>' for line in lines)}</table>"
+    body = "".join(f"<tr>{line}</tr>" for line in lines)
+    return f'<table class="{"list" if heading else "bars"}">{heading}{body}</table>'
 
 
 def _heading(title: str, detail: str = "") -> str:

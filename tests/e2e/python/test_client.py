@@ -8,6 +8,7 @@ import pathprof
 import pytest
 from harness import nowhere, trace_files, wait_until
 from jax.profiler import ProfileOptions
+from standins import make_xspace
 
 TOKEN = "the-notebooks-token"
 MARKUP = "<img src=x onerror='alert(1)'>"
@@ -154,3 +155,27 @@ def test_a_comparison_shows_the_slower_op_and_both_traces(serve, demo_job):
     assert "sort" in comparison["ops"][0]["name"]
     text = View(comparison).text
     assert text.index("sort") < text.index(base.id) < text.index(slow.id)
+
+
+def test_a_file_a_folder_and_a_bucket_are_imported(serve, storage, tmp_path):
+    flags = "--allow-log-dir", tmp_path / "allowed", "--allow-log-dir", "gs://bucket"
+    client = pathprof.Client(serve(*flags, "--gcs", "anonymous", env=storage.env).url)
+    name = "plugins/profile/one/w 0.xplane.pb"
+    storage.write(f"gs://bucket/logs/{name}", make_xspace())
+    for folder in "allowed", "private":
+        (tmp_path / folder / name).parent.mkdir(parents=True)
+        (tmp_path / folder / name).write_bytes(make_xspace())
+
+    for place, stays in [
+        (tmp_path / "private" / name, False),
+        (tmp_path / "private", False),
+        (tmp_path / "allowed", True),
+        ("gs://bucket/logs", True),
+    ]:
+        trace = client.import_trace(place, labels={"run": 7}, progress=False)
+        assert (trace["source"], trace["labels"]) == ("import", {"run": "7"})
+        assert trace.location.startswith(str(place)) == stays
+        assert trace.summary(reread=True)["steps"]["median_ms"] == 10
+    with pytest.raises(pathprof.Error, match="there is no"):
+        client.import_trace(tmp_path / "absent")
+    assert "w 0" in trace.report(tmp_path / "report.html", base=trace).read_text()

@@ -175,7 +175,8 @@ def test_long_names_can_be_read_whole_on_any_screen(browser, serve, keep):
         browser.use_screen(*screen)
         cut = browser.run("""
             return [...document.querySelectorAll('html, th, strong, .card')]
-                .filter((e) => e.scrollWidth > e.clientWidth + 1).map((e) => e.outerHTML.slice(0, 80))
+                .filter((e) => e.scrollWidth > e.clientWidth + 1)
+                .map((e) => e.outerHTML.slice(0, 80))
         """)
         assert cut == []
 
@@ -343,3 +344,40 @@ def test_the_empty_pages_commands_attach_a_job_as_printed(browser, serve, spawn,
     assert result.returncode == 0, result.stderr
     spawn("bash", "-c", attach, env=env, cwd=tmp_path)
     browser.wait_for_text("#targets", "ready")
+
+
+def test_a_hung_host_is_given_up_on_and_a_dead_target_forgotten(browser, serve, keep):
+    service = serve()
+    agents = [keep(ScriptedAgent(service.port, host=f"w{n}", index=n, count=2)) for n in range(2)]
+    agents[1].fault = "hang"
+    wait_until(lambda: len(service.wait_for_target()["hosts"]) == 2)
+    open_trace(browser, service, service.start_trace(duration_ms=10))
+    browser.wait_for_text(".controls", "1 of 2 hosts have delivered")
+    browser.click("[data-action=finish]")
+    assert "1 of 2 hosts" in browser.answer(yes=True)
+    browser.wait_for_text(".note.warn", "hosts_missing")
+
+    for agent in agents:
+        agent.kill()
+    browser.click("[data-action=forget]")
+    browser.wait_for_text("#targets", "None yet")
+
+
+def test_a_file_is_imported_compared_and_saved_as_a_report(browser, service, tmp_path):
+    base = service.good_trace()
+    (tmp_path / "theirs.xplane.pb").write_bytes(make_xspace(idle_ms=11))
+    (tmp_path / "page.trace.json.gz").write_bytes(b"{}")
+    browser.open(service.url)
+    browser.find("[data-action=choose-file]")
+    browser.find("#upload").send_keys(str(tmp_path / "page.trace.json.gz"))
+    browser.wait_for_text("#toast", "Use the .xplane.pb")
+    browser.find("#upload").send_keys(str(tmp_path / "theirs.xplane.pb"))
+
+    browser.wait_for_text(".tiles", "Median step20 ms")
+    assert "theirs" in browser.texts(".heading h2")[0]
+    browser.click("[data-action=choose-base]")
+    browser.click(f".bases [data-key='{base['id']}'] a")
+    report = browser.find(".report-link[href*=base]").get_attribute("href")
+    (tmp_path / "report.html").write_bytes(service.get(report.removeprefix(service.url)).body)
+    browser.open((tmp_path / "report.html").as_uri())
+    browser.wait_for_text(".comparison h3", base["id"])
