@@ -101,7 +101,8 @@ def test_the_summary_is_that_of_the_command_and_outlives_the_files(service):
     assert (summary["events"], summary["findings"]) == (30, [])
     steps = summary["steps"]
     assert (steps["source"], steps["count"], steps["median_ms"]) == ("steps_line", 5, 10)
-    assert summary["top_ops"][0] == {"name": "fusion.1", "self_ms": 30, "total_ms": 30, "count": 5}
+    largest = {"name": "fusion.1", "self_ms": 30, "total_ms": 30, "count": 5}
+    assert summary["top_ops"][0].items() >= largest.items()
     assert summary["devices"][0]["busy_percent"] == pytest.approx(100 * 45 / 49, abs=0.1)
     assert summary == json.loads(run_pathprof("summary", "--json", *trace_files(trace)).stdout)
 
@@ -124,7 +125,8 @@ def test_a_finding_that_makes_the_trace_misleading_is_a_warning(service, host):
     host.data = make_xspace(idle_ms=100)
     trace = service.good_trace()
     assert [finding["code"] for finding in service.summary(trace)["findings"]] == [
-        "device_mostly_idle"
+        "host_bound",
+        "device_mostly_idle",
     ]
     assert trace["warnings"] == []
 
@@ -143,8 +145,10 @@ def test_a_comparison_is_per_step(service, host):
     host.data = make_xspace(steps=12, ops_ms={"fusion.1": 6, "all-reduce.2": 7, "copy.3": 1})
     slower = service.good_trace()
     change = service.get(f"/traces/{slower['id']}/compare?base={base['id']}").expect(200)
-    assert change["step"] == {"base_ms": 10, "ms": 15, "change_ms": 5, "change_percent": 50}
-    assert change["ops"][0] == {"name": "all-reduce.2", "base_ms": 2, "ms": 7, "change_ms": 5}
+    step = {"base_ms": 10, "ms": 15, "change_ms": 5, "change_percent": 50, "noise_ms": 0.2}
+    largest = {"name": "all-reduce.2", "base_ms": 2, "ms": 7, "change_ms": 5}
+    assert (change["step"], change["significant"]) == (step, True)
+    assert change["ops"][0].items() >= largest.items()
 
 
 def test_a_comparison_names_the_op_that_slowed_the_demo_job(serve, demo_job):
