@@ -5,6 +5,10 @@
 #include "api/routes.h"
 #include "core/base/clock.h"
 
+enum {
+    CROWD_HOSTS = 256 /* a job with more is a crowd */
+};
+
 struct polling {
     struct agent_poll poll;
     struct poll_ticket ticket;
@@ -103,6 +107,7 @@ int api_agent_poll(struct exchange *exchange)
     if (exchange_read_body(exchange, &body) < 0 ||
         agent_read_poll(body, exchange->held, &polling->poll, &exchange->error) < 0)
         return -1;
+    exchange->in_crowd = polling->poll.from.count > CROWD_HOSTS;
     return exchange_then(exchange, AT_ENGINE, take_poll);
 }
 
@@ -129,5 +134,6 @@ int api_agent_report(struct exchange *exchange)
     if (exchange_read_body(exchange, &body) < 0 ||
         agent_read_report(body, exchange->held, &reporting->report, &reporting->job, &exchange->error) < 0)
         return -1;
+    exchange->in_crowd = reporting->report.from.count > CROWD_HOSTS;
     return exchange_then(exchange, AT_ENGINE, take_report);
 }

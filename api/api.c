@@ -59,7 +59,7 @@ struct engine *api_engine(const struct api *api)
 void api_end_waits(struct api *api)
 {
     api->closing = true;
-    exchanges_wake(api, NULL);
+    exchanges_wake_all(api);
 }
 
 bool api_free(struct api *api)

@@ -2,8 +2,13 @@
 #include "api/dispatch.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "core/base/clock.h"
+
+enum {
+    CROWD_EACH_MS = 8
+};
 
 struct topic {
     char name[TEXT_NAME_SIZE];
@@ -64,10 +69,28 @@ static void park(void *context)
                    exchange->client_gone || api->closing ? 0 : exchange->wait_until_ms, wake, exchange);
 }
 
+/* A crowd is woken a few in each millisecond, so that no queue between the threads grows long. */
 void exchanges_wake(struct api *api, const char *topic)
 {
-    for (const struct topic *found; (found = topic ? find_topic(api, topic) : api->topics);)
-        wake(TAILQ_FIRST(&found->waiting));
+    const struct topic *found = find_topic(api, topic);
+    const int64_t now_ms = clock_now_ms();
+    int64_t crowd = 0;
+
+    for (struct exchange *exchange = found ? TAILQ_FIRST(&found->waiting) : NULL, *next; exchange;
+         exchange = next) {
+        next = TAILQ_NEXT(exchange, link);
+        if (exchange->in_crowd)
+            loop_set_timer(api->loop, &exchange->timer,
+                           MIN(now_ms + crowd++ / CROWD_EACH_MS, exchange->timer.due_ms), wake, exchange);
+        else
+            wake(exchange);
+    }
+}
+
+void exchanges_wake_all(struct api *api)
+{
+    while (api->topics)
+        wake(TAILQ_FIRST(&api->topics->waiting));
 }
 
 void exchanges_wake_one(struct api *api, const char *topic)

@@ -82,6 +82,7 @@ struct exchange {
     callback *free_state;
     json_t *held; /* values to release at the end */
     size_t *counter;
+    bool in_crowd; /* one of very many that come at once, whose replies can wait for those of others */
 
     stage *next;
     enum place place;

@@ -44,6 +44,7 @@ int exchange_wait(struct exchange *exchange, const char *topic, int64_t until_ms
 /* Whether there is any point in waiting until then, and room for it. AT_HTTP. */
 bool exchange_may_wait(const struct exchange *exchange, int64_t until_ms);
 void exchanges_wake(struct api *api, const char *topic);
+void exchanges_wake_all(struct api *api);
 
 /* Goes on with another stage when it is the exchange's turn among those of its group, whose name must last
  * as long as the exchange. AT_HTTP. */

@@ -4,7 +4,8 @@
 # The tests that put the service's threads to work, and so are worth running under TSan.
 RACE_TESTS=(tests/e2e/api/test_{history,results}.py tests/e2e/storage/test_storage.py
     tests/e2e/capture/engine/test_{lifecycle,faults_kill,faults_soak}.py
-    tests/e2e/capture/targets/test_{grpc,http_route,ifrt}.py tests/e2e/capture/triggers
+    tests/e2e/capture/targets/test_{grpc,http_route,ifrt}.py tests/e2e/capture/{results,triggers}
+    tests/e2e/capture/engine/test_many_hosts.py
     tests/e2e/server/test_faults_clients.py)
 
 OLD_JAX_IN_CI=0.6.2

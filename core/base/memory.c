@@ -49,6 +49,8 @@ void memory_init(void)
 {
     /* With an arena for each thread, a burst on each would stay resident. */
     mallopt(M_ARENA_MAX, 2);
+    /* Small blocks that one thread frees for another would pile up, to be merged at each large request. */
+    mallopt(M_MXFAST, 0);
     json_set_alloc_funcs(allocate_json, free);
     json_object_seed(0);
 }

@@ -97,9 +97,14 @@ static size_t fold_name(const char *name, char out[FOLDED_SIZE])
 
 bool text_same_name(const char *a, const char *b)
 {
-    char x[FOLDED_SIZE], y[FOLDED_SIZE];
-
-    return fold_name(a, x) == fold_name(b, y) && strcmp(x, y) == 0;
+    for (;; a++, b++) {
+        while (*a == '_' || *a == '-')
+            a++;
+        while (*b == '_' || *b == '-')
+            b++;
+        if (!*a || tolower((unsigned char)*a) != tolower((unsigned char)*b))
+            return *a == *b;
+    }
 }
 
 size_t text_distance(const char *a, const char *b)

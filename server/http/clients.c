@@ -3,14 +3,22 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 
 #include "core/base/clock.h"
+
+enum {
+    SUSPENDED_FOR_EACH_MS = 512,
+    CROWD_AT_ONCE = 128,
+};
 
 void clients_init(struct clients *clients, struct loop *loop, size_t most)
 {
     *clients = (struct clients){.loop = loop, .most = most};
     TAILQ_INIT(&clients->awaited);
+    STAILQ_INIT(&clients->resumed);
+    STAILQ_INIT(&clients->resumed_crowd);
 }
 
 /* libmicrohttpd sees the socket end, and closes it. */
@@ -117,14 +125,49 @@ static void watch_client(struct exchange *exchange)
             loop_watch(client->clients->loop, client->socket, EPOLLRDHUP, &client->hang_up) == 0;
 }
 
+static void resume_some(struct resumed *list, size_t most)
+{
+    for (struct client *client; most > 0 && (client = STAILQ_FIRST(list)); most--) {
+        STAILQ_REMOVE_HEAD(list, in_resumed);
+        client->suspended = false;
+        client->clients->suspended--;
+        MHD_resume_connection(client->connection);
+    }
+}
+
+static void resume_next(void *context);
+
+/* To find the connections that were resumed, libmicrohttpd goes through all that are suspended. Among
+ * thousands, they are therefore resumed together every few milliseconds. */
+static void resume_soon(struct clients *clients, int64_t least_ms)
+{
+    const int64_t pause_ms = MAX((int64_t)clients->suspended / SUSPENDED_FOR_EACH_MS, least_ms);
+
+    if (!clients->resuming.position)
+        loop_set_timer(clients->loop, &clients->resuming, clients->resumed_ms + pause_ms, resume_next,
+                       clients);
+}
+
+/* Each turn of the loop serves all that are ready, so a crowd is let in by parts to keep the turns short. */
+static void resume_next(void *context)
+{
+    struct clients *clients = context;
+
+    clients->resumed_ms = clock_now_ms();
+    resume_some(&clients->resumed, SIZE_MAX);
+    resume_some(&clients->resumed_crowd, CROWD_AT_ONCE);
+    if (!STAILQ_EMPTY(&clients->resumed_crowd))
+        resume_soon(clients, 1);
+}
+
 static void resume(struct exchange *exchange)
 {
     struct client *client = exchange->transport;
+    struct clients *clients = client->clients;
 
-    client->suspended = false;
-    client->clients->suspended--;
     stop_watching(client);
-    MHD_resume_connection(client->connection);
+    STAILQ_INSERT_TAIL(exchange->in_crowd ? &clients->resumed_crowd : &clients->resumed, client, in_resumed);
+    resume_soon(clients, 0);
 }
 
 void client_begin_request(struct client *client, struct exchange *exchange)

@@ -28,6 +28,7 @@ struct client {
     size_t piece_sent;
     bool suspended, watched, answered, has_piece;
     struct watch hang_up;
+    STAILQ_ENTRY(client) in_resumed;
 };
 
 struct clients {
@@ -35,6 +36,11 @@ struct clients {
     TAILQ_HEAD(, client) awaited; /* those with a deadline, longest waited for first */
     size_t count, most, suspended;
     struct timer sweep;
+
+    /* Those whose exchange has finished its stage, of which libmicrohttpd has yet to be told. */
+    STAILQ_HEAD(resumed, client) resumed, resumed_crowd;
+    struct timer resuming;
+    int64_t resumed_ms;
 };
 
 void clients_init(struct clients *clients, struct loop *loop, size_t most);

@@ -50,7 +50,9 @@ def perfetto(folder):
     what = f"Perfetto export of {trace.stat().st_size / 1e6:.0f} MB"
     whole = list(map(sum, zip(exporting, converting, strict=True)))
     yield Figure(what, "ms", ours, NONE, whole, "JAX's Perfetto export")
-    yield Figure(what, "ms", ours, times_faster(15), exporting, "only its first half, `trace.json.gz`")
+    yield Figure(
+        what, "ms", ours, times_faster(15), exporting, "only its first half, `trace.json.gz`"
+    )
     with gzip.open(export) as lines:
         exported = sum(b'"ph":"X"' in line for line in lines)
     yield Figure("Events in it", "", [exported], EQUAL, [events], "`ProfileData`")

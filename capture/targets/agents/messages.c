@@ -22,6 +22,12 @@ static void take_steps(struct target *target, const json_t *steps_ms)
         watcher->observe(watcher->context, target, steps_ms, usual_ms);
 }
 
+/* An order is answered to all hosts at once, and they would go on polling at once for ever after. */
+static int64_t usual_hold_ms(const struct agent *agent)
+{
+    return agent->index > 0 ? HOLD_MS - agent->index * 37 % (HOLD_MS / 3) : HOLD_MS;
+}
+
 int agents_on_poll(struct targets *targets, const struct agent_poll *poll, struct poll_ticket *ticket,
                    struct error *error)
 {
@@ -42,7 +48,7 @@ int agents_on_poll(struct targets *targets, const struct agent_poll *poll, struc
     part_on_poll(agent, poll);
     if (speaks)
         take_steps(target, poll->steps_ms);
-    *ticket = (struct poll_ticket){++agent->polls, watched ? WATCHFUL_HOLD_MS : HOLD_MS};
+    *ticket = (struct poll_ticket){++agent->polls, watched ? WATCHFUL_HOLD_MS : usual_hold_ms(agent)};
     return 0;
 }
 
