@@ -5,6 +5,8 @@ Its threads are daemons, and start once the job has imported JAX.
     pathprof-poll      holds a poll open and hands orders on; never touches the profiler
     pathprof-trace     starts and stops the profiler, and may hang in Pathways' stop
     pathprof-outbox    sends reports and files
+    pathprof-record    samples the job's stacks, unless the recorder is off
+    pathprof-answer    answers the service's questions, and sends records that can't wait
     pathprof-family    looks out for a child that computes, until this process clearly does
 
 The job's threads never do any of their I/O, and wait for them only in `Ownership.borrow` and in
@@ -19,6 +21,7 @@ import queue
 import threading
 import time
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from .._errors import Error, Json, contained, describe, log
 from .._http import Connection, retry_pause
@@ -32,6 +35,9 @@ from .pathways import DefaultDevice
 from .settings import Settings
 from .shared import Shared
 from .step_log import StepLog
+
+if TYPE_CHECKING:
+    from .._recorder.link import Link
 
 HEAD_START_SECONDS = 0.01  # The next poll would compete with a start for the GIL.
 MIN_POLL_SECONDS = 0.05  # So that a service that answers at once can't make the job spin.
@@ -53,6 +59,7 @@ class Agent:
         self._last_order: Json = {}
         self._connected = self._exiting = self._left = False
         self._reports_at_leave = 0
+        self._link: Link | None = None
 
     def start(self) -> None:
         """Call it after JAX is imported, so that the exit hook runs before JAX's own."""
@@ -60,6 +67,9 @@ class Agent:
         if multiprocessing_parent():  # Once forked, such a child exits without the hooks of atexit.
             util = importlib.import_module("multiprocessing.util")
             util.Finalize(None, self._at_exit, exitpriority=100)
+        if self._shared.settings.records:
+            with contained("start the recorder"):
+                self._start_recorder()
         _start_thread("outbox", self._shared.outbox.run)
         _start_thread("trace", self._run_work)
         _start_thread("poll", self._run_polls)
@@ -71,6 +81,21 @@ class Agent:
         with contained("close the agent's sockets in a child"):
             self._polls.disown()
             self._reports.disown()
+            if self._link:
+                self._link.disown()
+
+    def on_jax_event(self, event: str, seconds: float, name: object) -> None:
+        """Runs on the job's threads."""
+        if self._link:
+            self._link.recorder.compiles.on_event(event, seconds, name)
+
+    def _start_recorder(self) -> None:
+        from .._recorder.link import Link  # Only now, so that it costs nothing when it is off.
+
+        link = self._link = Link(self._shared.settings, self._shared.steps, lambda: self._connected)
+        link.recorder.install()
+        _start_thread("record", link.recorder.run)
+        _start_thread("answer", link.run)
 
     def _run_polls(self) -> None:
         pause = 0.01
@@ -121,9 +146,13 @@ class Agent:
         if not self._connected:
             self._shared.steps.drop_times()  # A slowdown that is long over must fire no rule.
         body = {**identity, **self._last_order, "steps_ms": self._shared.steps.take_times()}
+        body |= self._link.poll_fields(self._connected) if self._link else {"can": []}
         self._connected = True
-        order = self._polls.call("POST", "/agent/v1/poll", body)["order"]
+        answer = self._polls.call("POST", "/agent/v1/poll", body)
         self._connected = True  # A leave that was sent meanwhile may have overtaken the poll.
+        if self._link:
+            self._link.on_answer(answer)
+        order = answer["order"]
         taken = order and {"trace": order["trace"], "action": order["action"]}
         if taken and taken != self._last_order:
             self._last_order = taken
@@ -181,6 +210,9 @@ class Agent:
         if os.getpid() != self._pid or self._exiting:
             return
         outbox = self._shared.outbox
+        if self._link:
+            with contained("record the exit"):
+                self._link.finish()
         with contained("end tracing at exit"):
             self._finish_tracing()
             delivered = outbox.flush()

@@ -17,6 +17,7 @@ SIBLING_SECONDS = 30
 JOB_EXITED = {"code": "job_exited", "message": "the job began to exit, which ended this trace"}
 MARK_STEPS = (
     'Put each step in jax.profiler.StepTraceAnnotation("train", step_num=step), '
+    "call pathprof.step() in the loop, "
     "or ask for duration_ms instead of steps."
 )
 
@@ -58,6 +59,7 @@ class Capture:
 
     def run(self) -> None:
         try:
+            self._shared.steps.is_awaited = bool(self._order.get("steps"))
             self._wait_for_start()
             with self._shared.steps.disturb():
                 self._capture()
@@ -72,6 +74,7 @@ class Capture:
             file = None if data is None else InMemory(data)
             self._shared.report(self.id, "succeeded", file, **self._details())
         finally:
+            self._shared.steps.is_awaited = False
             self._session.discard()
             self.reported.set()
 
@@ -183,7 +186,7 @@ class Capture:
         self, steps: int, began: float, deadline: float, budget: memory.Budget
     ) -> None:
         step_marks = self._shared.steps
-        marks = step_marks.marks()
+        marks = step_marks.marks() or [began]  # A loop that the recorder found may have ended.
         wait = step_log.typical_wait(marks, began)
         stall, pause = max(MIN_STALL_SECONDS, 20 * wait), min(max(wait / 16, 0.001), 0.02)
         needed = len(marks) + steps

@@ -51,6 +51,12 @@ def has_accelerator() -> bool:
     return platform() not in (None, "cpu")
 
 
+def is_tracing_function() -> bool:
+    """Whether this thread runs the job's code only to turn it into a program."""
+    is_clean = find("jax._src.core", "trace_state_clean")
+    return bool(is_clean) and not is_clean()
+
+
 def patched_by_pathwaysutils() -> bool:
     # A job can wrap start_trace again, so either sign will do.
     names = ("start_trace", "start_server")

@@ -9,16 +9,17 @@ import os
 import sys
 import threading
 from types import ModuleType
+from typing import Any
 
 from .._errors import contained
-from . import jax_api, job_traces, spawning
+from . import jax_api, job_traces, marking, spawning
 from .agent import Agent
 from .family import Evidence, Family
 from .imports import after_import
 from .job_traces import JobTraces
 from .pathways import DefaultDevice
 from .settings import Arguments, Settings
-from .step_log import StepLog
+from .step_log import CALL, StepLog
 
 
 class Process:
@@ -28,6 +29,8 @@ class Process:
         self._lock = threading.RLock()
         self._family: Family | None = None
         self._agent: Agent | None = None
+        self._annotation: Any = None
+        self._step_span: Any = None
         self._hooked = self._began = self._compiled = self._marked = False
 
     def install(self) -> None:
@@ -70,6 +73,8 @@ class Process:
         self._default_device.follow(jax.default_device)
         if listen := jax_api.find("jax.monitoring", "register_event_duration_secs_listener"):
             listen(self._on_event)
+        self._annotation = jax.profiler.TraceAnnotation
+        marking.hooks.append(self._on_step)
         self._hooked = True
         # A job that attaches late has compiled its programs unseen.
         self._show(Evidence.PROGRAMS if jax_api.backends_ready() else Evidence.NONE)
@@ -79,7 +84,23 @@ class Process:
             self._marked = True
             self._show(Evidence.PROGRAMS | Evidence.STEPS)
 
-    def _on_event(self, event: str, *_: object, **__: object) -> None:
+    def _on_step(self) -> None:
+        steps = self._steps
+        if steps.source is not CALL and jax_api.is_tracing_function():
+            return
+        steps.mark(CALL)
+        self._on_marker()
+        # A trace gets a marker that lasts until the next call, as StepTraceAnnotation would make.
+        span, self._step_span = self._step_span, None
+        if span is not None:
+            span.__exit__(None, None, None)
+        if steps.source is CALL and self._annotation.is_enabled():
+            self._step_span = span = self._annotation("step", _r=1, step_num=steps.count)
+            span.__enter__()
+
+    def _on_event(self, event: str, seconds: float, **details: object) -> None:
+        if self._agent:
+            self._agent.on_jax_event(event, seconds, details.get("fun_name"))
         if not self._compiled and event == jax_api.COMPILED:
             self._compiled = True
             self._show(Evidence.PROGRAMS)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 MB = 1 << 20
 ARENA_BYTES = 128 * MB  # The address space that glibc maps for a moment to add a heap.
 _UNLIMITED = 1 << 60
+_STATM = Path("/proc/self/statm")
 _ROW = re.compile(r"^(\w+):?[ \t]+(\d+)( kB)?$", re.MULTILINE)
 _CGROUP_MOUNT = re.compile(r"(?:\S+ ){3}(\S+) (\S+) .* - (?:(cgroup2) .*|cgroup .*\bmemory\b.*)")
 
@@ -46,6 +47,12 @@ class Room:
         shared = status.get("RssFile", 0) + status.get("RssShmem", 0)
         return status.get("VmRSS", 0) - shared + status.get("VmSwap", 0)
 
+    def limit(self) -> int | None:
+        """The bytes that the machine has, or the tightest cgroup allows."""
+        total = _table(self._proc / "meminfo").get("MemTotal", _UNLIMITED)
+        least = min([total, *(_limit(folder, files) for folder, files in self._cgroups)])
+        return least if least < _UNLIMITED else None
+
     def measure(self) -> dict[str, int]:
         """The bytes that are left, by the name of the limit."""
         left = dict(self._under_resource_limits())
@@ -64,6 +71,11 @@ class Room:
             limit = resource.getrlimit(getattr(resource, name))[0]
             if limit != resource.RLIM_INFINITY:
                 yield name, limit - spare - _table(self._proc / "self/status").get(key, 0)
+
+
+def resident_bytes() -> int | None:
+    pages = _read(_STATM).split()
+    return int(pages[1]) * resource.getpagesize() if pages else None
 
 
 def _cgroups(proc: Path) -> Iterator[tuple[Path, _CgroupFiles]]:

@@ -36,6 +36,8 @@ class Settings:
         self.exit_timeout = _seconds("PATHPROF_EXIT_TIMEOUT", 600)
         self.first_step_timeout = _seconds("PATHPROF_FIRST_STEP_TIMEOUT", 600, most=3600)
         self.delivers = _switch("PATHPROF_DELIVER")
+        self.records = _switch("PATHPROF_RECORDER")
+        self.stall_after = _milliseconds("PATHPROF_STALL_AFTER_MS")  # In seconds.
         self._run, self._family = _text("PATHPROF_RUN"), family
 
     def identity(self) -> Json:
@@ -61,6 +63,15 @@ def _switch(name: str) -> bool:
     if value not in ("on", "off"):
         log.warning("pathprof: %s must be on or off; using on", name)
     return value != "off"
+
+
+def _milliseconds(name: str, most: int = 7 * 86_400_000) -> float | None:
+    value = _text(name)
+    if value.isdecimal() and len(value) <= len(str(most)) and int(value) <= most:
+        return int(value) / 1000
+    if value:
+        log.warning("pathprof: %s must be a whole number up to %d; ignoring it", name, most)
+    return None
 
 
 def _seconds(name: str, default: float, most: int = 86400) -> float:

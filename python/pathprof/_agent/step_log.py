@@ -13,12 +13,18 @@ import itertools
 import math
 import operator
 import sys
+import threading
 import time
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from .numbering import Numbering
+from . import jax_api
+from .numbering import LOOKAHEAD, Numbering
+
+# Where steps come from: StepTraceAnnotation, pathprof.step(), or the recorder's own search.
+MARKER, CALL, FOUND = "marker", "call", "found"
+_RANKS = {None: 0, FOUND: 1, CALL: 2, MARKER: 3}
 
 HISTORY = 512  # Steps.
 LONGEST_BURST = 128  # Waits that are rarer than one in this many steps are pauses.
@@ -99,16 +105,25 @@ def _may_be_first_burst(marks: Sequence[float], since: float) -> bool:
 
 
 class StepLog:
-    """When the latest steps were marked. The job's threads only append, which takes no lock."""
+    """When the latest steps began. The job's threads only append, which takes no lock.
+
+    The steps come from one source at a time. A better source starts a new *series* of them.
+    """
 
     def __init__(self) -> None:
-        self._marks: collections.deque[float] = collections.deque(maxlen=HISTORY)
+        self.series = 0
         self._disturbances: collections.deque[Disturbance] = collections.deque(maxlen=256)
         self.forget()
 
     def forget(self) -> None:
         """For a forked child, whose steps are not its parent's."""
-        self._marks.clear()
+        self.source: str | None = None
+        self.count = self._before_series = 0
+        self.live_marks: collections.deque[float] = collections.deque(maxlen=HISTORY)
+        self.is_awaited = False  # Whether a trace is counting on the steps.
+        self.on_disturbance: Callable[[], None] = lambda: None
+        self._main = self._last_thread = threading.main_thread().ident or 0
+        self._main_step = -math.inf  # The last that the main thread marked.
         self._numbering = Numbering()
         self._disturbances.clear()
         self._reported = -math.inf
@@ -119,37 +134,85 @@ class StepLog:
 
         `on_early` is called at each marker of the first steps, on the job's thread.
         """
-        begin, marks, clock = annotation.__init__, self._marks, time.monotonic
+        begin = annotation.__init__
 
         @functools.wraps(begin)
         def __init__(marker: Any, name: str, **kwargs: Any) -> None:
-            if self._numbering.begins_step(name, kwargs.get("step_num")):
-                marks.append(clock())
-            if len(marks) <= WARM_UP_STEPS:
-                self._early_marker = weakref.ref(marker)
-                on_early()
+            # A marker inside a compiled function runs only while JAX traces that.
+            if self.source is MARKER or not jax_api.is_tracing_function():
+                if self._numbering.begins_step(name, kwargs.get("step_num")):
+                    self.mark(MARKER)
+                if len(self.live_marks) <= WARM_UP_STEPS:
+                    self._early_marker = weakref.ref(marker)
+                    on_early()
             begin(marker, name, **kwargs)
 
         annotation.__init__ = __init__
 
+    def mark(self, source: str) -> None:
+        if source is not self.source and not self.restart(source):
+            return
+        self.live_marks.append(time.monotonic())
+        self.count += 1
+        self._last_thread = thread = threading.get_ident()
+        if thread == self._main:
+            self._main_step = self.count
+
+    def restart(self, source: str, marks: Sequence[float] = (), thread: int = 0) -> bool:
+        """Begins a series with those marks, unless the steps have a better source."""
+        if _RANKS[source] < _RANKS[self.source]:
+            return False
+        self._before_series = self.count if source is FOUND else 0
+        self.source, self.count = source, self._before_series + len(marks)
+        self.live_marks = collections.deque(marks, maxlen=HISTORY)
+        self._last_thread, self._main_step = thread or self._main, -math.inf
+        self.series += 1
+        return True
+
+    def withdraw(self, source: str) -> None:
+        """That source has no more steps to give."""
+        if source is self.source:
+            self.source, self.live_marks = None, collections.deque(maxlen=HISTORY)
+            self.series += 1
+
+    @property
+    def in_series(self) -> int:
+        return self.count - self._before_series
+
+    @property
+    def thread(self) -> int:
+        """The loop's. A loader's thread may mark steps too, so the main one is preferred."""
+        is_main = not self.source or self.count - self._main_step <= LOOKAHEAD
+        return self._main if is_main else self._last_thread
+
+    def waited(self, now: float) -> float:
+        """The seconds since the last step began, or 0 if none has."""
+        marks = self.live_marks
+        return max(now - marks[-1], 0) if marks else 0
+
     def is_in_first(self, steps: int) -> bool:
-        """Whether no step has begun, or a marker of the first `steps` is still open."""
-        count = len(self._marks)
-        return count == 0 or (count <= steps and self._early_marker() is not None)
+        """Whether no step has begun, or one of the first `steps` may not be over."""
+        count = len(self.live_marks)
+        is_open = self.source is not MARKER or self._early_marker() is not None
+        return count == 0 or (count <= steps and is_open)
 
     def marks(self, after: float = -math.inf) -> list[float]:
-        marks = list(self._marks)
+        marks = list(self.live_marks)
         return marks[bisect.bisect_right(marks, after) :]
 
     def disturb(self) -> "Disturbance":
         """Keeps steps out of `take_times` from now until the result is closed."""
         disturbance = Disturbance(time.monotonic())
         self._disturbances.append(disturbance)
+        self.on_disturbance()
         return disturbance
 
+    def is_disturbed(self, start: float, end: float) -> bool:
+        return any(span.end >= start and span.start <= end for span in list(self._disturbances))
+
     def drop_times(self) -> None:
-        if self._marks:
-            self._reported = self._marks[-1]
+        if marks := self.live_marks:
+            self._reported = marks[-1]
 
     def take_times(self) -> list[float]:
         """The undisturbed step times in ms since the last call. A burst gives one, its mean."""

@@ -6,6 +6,7 @@ by setting its attributes. test_standins.py checks each with a real client.
 
 from .cloud_storage import CloudStorage
 from .jax_host import JaxHost, grpc_target
+from .listener import Listener
 from .pathways_proxy import PathwaysProxy
 from .profiling_server import ProfilingServer
 from .xspace import make_xspace
@@ -13,6 +14,7 @@ from .xspace import make_xspace
 __all__ = [
     "CloudStorage",
     "JaxHost",
+    "Listener",
     "PathwaysProxy",
     "ProfilingServer",
     "grpc_target",

@@ -1,0 +1,53 @@
+"""Times Python's garbage collector, which stops every thread, and the sampler too."""
+
+import collections
+import contextlib
+import gc
+import sys
+import time
+from typing import NamedTuple
+
+from . import frames, places
+from .places import Place
+
+LEAST_PAUSE_SECONDS = 0.05
+
+
+class Pause(NamedTuple):
+    start: float
+    seconds: float
+    place: Place
+
+
+class Collector:
+    def __init__(self) -> None:
+        self.brief_seconds = 0.0  # In all the collections that were too short to be a pause.
+        self._pauses: collections.deque[Pause] = collections.deque(maxlen=64)
+        self._began: float | None = None
+
+    def install(self) -> None:
+        gc.callbacks.append(self._on_collection)
+
+    def uninstall(self) -> None:
+        with contextlib.suppress(ValueError):
+            gc.callbacks.remove(self._on_collection)
+
+    def is_in_pause(self, now: float) -> bool:
+        """Python lets the sampler run at the end of a pause, just before it tells us."""
+        began = self._began
+        return began is not None and now - began >= LEAST_PAUSE_SECONDS
+
+    def take_pauses(self) -> list[Pause]:
+        return [self._pauses.popleft() for _ in range(len(self._pauses))]
+
+    def _on_collection(self, phase: str, _: object) -> None:
+        if phase == "start":
+            self._began = time.monotonic()
+        elif (began := self._began) is not None:
+            if (seconds := time.monotonic() - began) < LEAST_PAUSE_SECONDS:
+                self.brief_seconds += seconds
+            else:
+                with contextlib.suppress(Exception):
+                    place = places.users_line(frames.outwards(sys._getframe()))
+                    self._pauses.append(Pause(began, seconds, place._replace(kind=places.GC)))
+            self._began = None

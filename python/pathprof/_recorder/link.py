@@ -1,0 +1,102 @@
+"""The recorder's side of the protocol: what rides on a poll, and what can't wait for one."""
+
+import contextlib
+import queue
+import sys
+import threading
+from collections.abc import Callable
+
+from .._agent.settings import Settings
+from .._agent.step_log import StepLog
+from .._errors import Error, Json, contained, describe
+from .._http import Connection
+from . import endings, text
+from .recorder import Recorder
+
+TIMEOUT_SECONDS = 10
+EXIT_SECONDS = 2  # For which the job's exit waits until its last record is sent.
+MAX_WAITING = 16
+
+
+class Link:
+    """`run` has a thread and a connection to itself, so that no upload holds an answer up."""
+
+    def __init__(self, settings: Settings, steps: StepLog, is_enrolled: Callable[[], bool]):
+        self.recorder = Recorder(steps, settings.stall_after, self._hurry)
+        self._settings, self._is_enrolled = settings, is_enrolled
+        self._connection: Connection | None = None
+        self._work: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._is_accepted = False
+        self._asked: str | None = None
+        self._on_answer: Callable[[], None] = lambda: None
+
+    def poll_fields(self, is_connected: bool) -> Json:
+        fields: Json = {"can": self.recorder.offers()}
+        if self._asked:
+            fields["asked"] = self._asked
+        self._on_answer = lambda: None
+        # What a record says of the time is sent once, so none is spent on a service that is away.
+        if self._is_accepted and is_connected:
+            with contained("make a record"):
+                fields["record"], self._on_answer = self.recorder.take_record()
+        return fields
+
+    def on_answer(self, answer: Json) -> None:
+        self._is_accepted = answer.get("records") is True
+        if self._is_accepted:
+            self._on_answer()
+        ask = answer.get("ask")
+        if isinstance(ask, dict) and ask.get("id") != self._asked:
+            self._asked = ask.get("id")
+            self._post(lambda: self._answer(ask))
+
+    def run(self) -> None:
+        while True:
+            # It is for the polls to tell the user that the service is away.
+            with contained("send what the recorder has"), contextlib.suppress(Error):
+                self._work.get()()
+
+    def finish(self) -> None:
+        """For the job's exit, on its thread."""
+        # A child of multiprocessing gets here while its exception is still on the way out.
+        self.recorder.note_exit(endings.uncaught() or sys.exc_info()[1])
+        if self._is_accepted and self._is_enrolled():
+            sent = threading.Event()
+            self._work.put(self._send_record)
+            self._work.put(sent.set)
+            sent.wait(EXIT_SECONDS)
+
+    def disown(self) -> None:
+        """For a forked child."""
+        self.recorder.uninstall()
+        if self._connection:
+            self._connection.disown()
+
+    def _hurry(self) -> None:
+        if self._is_accepted and self._is_enrolled():
+            self._post(self._send_record)
+
+    def _post(self, work: Callable[[], None]) -> None:
+        if self._work.qsize() < MAX_WAITING:
+            self._work.put(work)
+
+    def _send_record(self) -> None:
+        record, on_answer = self.recorder.take_record()
+        self._send("record", {"record": record})
+        on_answer()
+
+    def _answer(self, ask: Json) -> None:
+        try:
+            fields = self.recorder.answer(ask["what"])
+        except Exception as error:
+            reason = error.message if isinstance(error, Error) else describe(error)
+            fields = {"error": text.clean(reason, text.SENTENCE_BYTES)}
+        self._send("answer", {"id": ask["id"], "what": ask["what"], **fields})
+
+    def _send(self, route: str, fields: Json) -> None:
+        """These are rare, so thousands of hosts need not each keep one more connection open."""
+        settings = self._settings
+        self._connection = self._connection or Connection(settings.url, settings.token)
+        with contextlib.closing(self._connection) as connection:
+            body = {**settings.identity(), **fields}
+            connection.call("POST", f"/agent/v1/{route}", body, timeout=TIMEOUT_SECONDS)

@@ -1,0 +1,76 @@
+"""Decides when to listen to launches, which costs the job about two microseconds for each."""
+
+import math
+
+from .._agent.step_log import FOUND, StepLog
+from .finder import Finder
+from .launches import Launches
+from .places import Places
+
+MAX_RATE = 4000  # Launches a second. More would cost the job over 1% of its time.
+BUSY_SECONDS, REST_SECONDS = 2, 20  # After listening to more for that long, it rests.
+LEARNING_STEPS = 8  # Of a job that marks its steps: they show which lines launch programs.
+REVIEW_SECONDS = 1
+
+TOO_MANY = (
+    f"The job launches over {MAX_RATE} programs a second, and counting them would slow it. "
+    "Call pathprof.step() in its loop."
+)
+
+
+class Programs:
+    def __init__(self, steps: StepLog, places: Places):
+        self.finder = Finder(steps, places)
+        self.launched_at = -math.inf  # As far as we listened.
+        self._steps, self._launches = steps, Launches(self.finder.on_launch)
+        self._count = 0
+        self._calm_at = self._looked_at = self._reviewed_at = self._rests_until = -math.inf
+        self._was_too_busy = False
+
+    @property
+    def finds_steps(self) -> bool:
+        return self._steps.source in (None, FOUND)
+
+    def off(self) -> dict[str, str]:
+        """The parts that don't work, with the reason."""
+        obstacle = self._launches.obstacle()
+        if obstacle:
+            return dict.fromkeys(
+                ["steps", "progress"] if self.finds_steps else ["progress"], obstacle
+            )
+        return {"steps": TOO_MANY} if self._was_too_busy and not self._steps.source else {}
+
+    def start(self) -> None:
+        self._launches.listen(True)
+
+    def stop(self) -> None:
+        self._launches.listen(False)
+
+    def follow(self, now: float, is_overdue: bool) -> bool:
+        """Returns whether a program was launched since the last call."""
+        launched, self._count = self._launches.count - self._count, self._launches.count
+        if launched <= MAX_RATE * (now - self._looked_at) or self._steps.is_awaited:
+            self._calm_at = now
+        self._looked_at = now
+        if now - self._calm_at >= BUSY_SECONDS:
+            self._rests_until, self._was_too_busy = now + REST_SECONDS, True
+            self.finder.give_up()
+        is_resting = now < self._rests_until and not self._steps.is_awaited
+        if launched or is_resting:
+            self.launched_at = now
+        if self._launches.obstacle():
+            self.finder.give_up()
+            self._launches.listen(False)
+            return False
+        is_needed = self.finds_steps or is_overdue or self._steps.in_series < LEARNING_STEPS
+        self._launches.listen(is_needed and not is_resting)
+        if launched and self._calm_at == now:
+            self._review(now)
+        return bool(launched)
+
+    def _review(self, now: float) -> None:
+        if not self.finds_steps:
+            self.finder.chosen = None
+        elif not self.finder.chosen or now - self._reviewed_at >= REVIEW_SECONDS:
+            self._reviewed_at = now
+            self.finder.review(now)

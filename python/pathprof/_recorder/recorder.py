@@ -1,0 +1,285 @@
+"""The recorder's thread, and the record that it makes of what its parts have seen."""
+
+import contextlib
+import math
+import queue
+import random
+import threading
+import time
+from collections.abc import Callable
+
+from .._agent import jax_api
+from .._agent.step_log import FOUND, StepLog
+from .._errors import Error, Json, describe, log
+from . import arrays, endings, frames, places, stacks, text
+from .collector import Collector, Pause
+from .compiles import Compiles
+from .events import Events
+from .gauges import Gauges
+from .long_steps import LongSteps
+from .programs import Programs
+from .sampler import Sampler
+from .tally import Sample, Tally
+from .trace_samples import TraceSamples
+
+INTERVAL_SECONDS, TRACING_INTERVAL_SECONDS = 0.1, 0.01  # On average.
+DENSE_SECONDS = 30  # Of a trace, after which its samples come at the usual rate.
+START_SECONDS = 3  # That a trace may take to start.
+LATE_STEP_SECONDS = 0.2  # From then on, launches show whether the job is getting anywhere.
+OVERDUE_SECONDS, OVERDUE_STEPS = 2, 5
+OVERDUE_WAIT_SECONDS = 30  # Up to that, a wait such as the job often makes is not overdue.
+YOUNG_SECONDS = 5  # For so long after the first step, news of the steps does not wait for a poll.
+COMPILE_MEMORY_SECONDS = 600
+MAX_FAILURES = 10
+
+
+class Recorder:
+    """The agent's threads share it under one lock. The job's take that only as the job exits."""
+
+    def __init__(self, steps: StepLog, stall_after: float | None, hurry: Callable[[], None]):
+        """`hurry` is called when there is something that should not wait for the next poll."""
+        self._steps, self._stall_after, self._hurry = steps, stall_after, hurry
+        self._places, self._collector = places.Places(), Collector()
+        self.compiles = Compiles(steps, self._places)
+        self._sampler = Sampler(self._places, self._collector)
+        self._long_steps, self._programs = LongSteps(steps), Programs(steps, self._places)
+        self._trace_samples, self._gauges = TraceSamples(), Gauges()
+        self._events, self._deaths = Events(), endings.ThreadDeaths()
+        self._lock = threading.Lock()
+        self._wake: queue.SimpleQueue[None] = queue.SimpleQueue()
+        self._jitter = random.Random()  # A fixed interval could fall in with the steps' rhythm.
+        self._hazard = frames.hazard()
+        self._tally, self._pauses = Tally(), list[Pause]()
+        self._serial = self._recorded_steps = self._hurried_steps = 0
+        self._recorded_at = time.monotonic()
+        self._first_step_at = self._tracing_since = math.inf
+        self._woken_at = -math.inf  # By a trace that is about to start.
+        self._stacks_taken = (0, 0.0)  # For which step, and after how long a wait.
+        self._is_stopped = self._has_crashed = False
+
+    def install(self) -> None:
+        self._collector.install()
+        self._deaths.install()
+        self._programs.start()
+        self._steps.on_disturbance = lambda: self._wake.put(None)
+
+    def uninstall(self) -> None:
+        """It takes no lock, so it also serves a forked child."""
+        self._is_stopped = True
+        self._collector.uninstall()
+        self._deaths.uninstall()
+        self._programs.stop()
+
+    def run(self) -> None:
+        failures = 0
+        while not self._is_stopped:
+            due = self._sleep()
+            try:
+                with self._lock:
+                    if not self._is_stopped:
+                        self._tick(due)
+                failures = 0
+            except Exception as error:
+                if (failures := failures + 1) == MAX_FAILURES:
+                    self._give_up(error)
+
+    def offers(self) -> list[str]:
+        return ["record", *([] if self._hazard else ["stacks"]), "memory", "memory_profile"]
+
+    def take_record(self) -> tuple[Json, Callable[[], None]]:
+        """Also returns what to call once the service has answered it."""
+        memory = self._gauges.read(may_ask_devices=not self._is_overdue(time.monotonic()))
+        with self._lock:
+            now = time.monotonic()
+            self._gather_events()
+            self._serial += 1
+            fields = {
+                "serial": self._serial,
+                **self._state(now),
+                "traced": self._steps.is_disturbed(self._recorded_at, now),
+                "time": self._take_time(now),
+                "memory": memory,
+                "off": self._off(),
+                "events": self._events.to_json(now),
+            }
+            last_id = self._events.last_id
+        record = {name: value for name, value in fields.items() if value or type(value) is int}
+        return record, lambda: self._delivered(last_id)
+
+    def answer(self, what: str) -> Json:
+        now = time.monotonic()
+        if what not in self.offers()[1:]:
+            raise Error("invalid_request", f"the agent did not offer {what}")
+        if what == "stacks":
+            with self._lock:
+                threads = stacks.of_all_threads(
+                    self._places, self._steps.thread, stacks.ANSWER_BYTES
+                )
+                return {**threads, **self._step(now)}
+        if jax_api.on_pathways() and self._is_overdue(now):
+            message = (
+                "a step is overdue, and on Pathways reading the memory could then hang the job"
+            )
+            raise Error("target_busy", message)
+        return arrays.by_line() if what == "memory" else arrays.profile()
+
+    def note_exit(self, error: BaseException | None) -> None:
+        """Stops recording. `error` is the exception that is ending the process, if any."""
+        with self._lock:
+            self.uninstall()
+            self._gather_events()
+            self._note_crash(error)
+            interrupted = {"interrupted": True} if isinstance(error, KeyboardInterrupt) else {}
+            self._events.add(time.monotonic(), {"type": "exit", **interrupted})
+
+    def _sleep(self) -> float:
+        """Returns when it should have woken."""
+        now = time.monotonic()
+        is_starting = now - self._woken_at < START_SECONDS and self._steps.is_disturbed(now, now)
+        is_tracing = is_starting or self._trace_samples.is_tracing
+        self._tracing_since = min(self._tracing_since, now) if is_tracing else math.inf
+        is_dense = is_tracing and now - self._tracing_since < DENSE_SECONDS
+        interval = TRACING_INTERVAL_SECONDS if is_dense else INTERVAL_SECONDS
+        interval *= 0.5 + self._jitter.random()
+        with contextlib.suppress(queue.Empty):
+            self._wake.get(timeout=interval)
+            self._woken_at = time.monotonic()
+        return now + interval
+
+    def _tick(self, due: float) -> None:
+        now = time.monotonic()
+        waited, pace = self._steps.waited(now), self._long_steps.pace or 0
+        launched = self._programs.follow(now, waited > max(LATE_STEP_SECONDS, 2 * pace))
+        if self._collector.is_in_pause(now):
+            return
+        pauses = self._collector.take_pauses()
+        self._pauses = [*self._pauses[-63:], *pauses] if pauses else self._pauses
+        if not self._hazard:
+            self._count(self._sampler.take(self._steps.thread, due, pauses, launched), now)
+            if waited > max(1, 2 * pace) and self._steps.source == FOUND:
+                self._programs.finder.check_loop(self._steps.thread)
+            self._take_stacks_if_overdue(now)
+        self._long_steps.catch_up(now)
+        self._hurry_if_young(now)
+        # The exit's hooks wait for the job's other threads, which may never end.
+        if not self._has_crashed and self._note_crash(endings.uncaught()):
+            self._hurry()
+
+    def _count(self, samples: list[Sample], now: float) -> None:
+        for sample in samples:
+            self._tally.add(sample)
+            self._long_steps.add(sample)
+            if sample.place.kind == places.COMPILE or any(
+                other.thread[1].kind == places.COMPILE for other in sample.others
+            ):
+                self.compiles.last_at = now
+        longest = max(samples, key=lambda sample: sample.seconds, default=None)
+        self._trace_samples.write(longest and longest.place)
+
+    def _overdue_after(self) -> float:
+        pace, wait = self._long_steps.pace or 0, self._long_steps.longest_wait
+        usual = max(OVERDUE_SECONDS, OVERDUE_STEPS * pace, min(1.5 * wait, OVERDUE_WAIT_SECONDS))
+        return min(usual, self._stall_after / 2) if self._stall_after else usual
+
+    def _is_overdue(self, now: float) -> bool:
+        return self._steps.waited(now) >= self._overdue_after()
+
+    def _take_stacks_if_overdue(self, now: float) -> None:
+        if not self._is_overdue(now) or self._stall_after == 0:
+            return
+        if self._sampler.place and self._sampler.place.kind == places.COMPILE:
+            return
+        step, waited = self._steps.count, self._steps.waited(now)
+        if step != self._stacks_taken[0] or waited >= 2 * self._stacks_taken[1]:
+            self._stacks_taken = step, waited
+            threads = stacks.of_all_threads(self._places, self._steps.thread, stacks.EVENT_BYTES)
+            self._events.add(now, {"type": "stacks", **threads}, replaces="stacks")
+            self._hurry()
+
+    def _hurry_if_young(self, now: float) -> None:
+        """A job that is killed within its first poll would otherwise leave nothing behind."""
+        if self._steps.count > 2 * self._hurried_steps:
+            self._first_step_at = min(self._first_step_at, now)
+            self._hurried_steps = self._steps.count
+            if now - self._first_step_at < YOUNG_SECONDS:
+                self._hurry()
+
+    def _note_crash(self, error: BaseException | None) -> bool:
+        if self._has_crashed or error is None or isinstance(error, KeyboardInterrupt | SystemExit):
+            return False
+        self._has_crashed = True
+        self._events.add(time.monotonic(), endings.describe(error, "MainThread", is_fatal=True))
+        return True
+
+    def _give_up(self, error: Exception) -> None:
+        log.warning("pathprof: the recorder has stopped: %s", describe(error))
+        self._hazard = text.clean(
+            f"The recorder failed with {describe(error)}.", text.SENTENCE_BYTES
+        )
+        self.uninstall()
+        self._programs.finder.give_up()
+
+    def _gather_events(self) -> None:
+        new = [
+            *self.compiles.take_events(),
+            *self._long_steps.take_events(),
+            *self._deaths.take_events(),
+        ]
+        if pauses := [pause.seconds for pause in self._pauses]:
+            sums = {
+                "count": len(pauses),
+                "ms": text.ms(sum(pauses)),
+                "longest_ms": text.ms(max(pauses)),
+            }
+            new.append((self._pauses[-1].start + pauses[-1], {"type": "gc", **sums}))
+            self._pauses = []
+        for ended, fields in sorted(new, key=lambda event: event[0]):
+            self._events.add(ended, fields)
+
+    def _state(self, now: float) -> Json:
+        fields = self._step(now)
+        if self._sampler.place:
+            fields["now"] = self._sampler.place.to_json()
+        compiled_at = self.compiles.last_at
+        if compiled_at is not None and now - compiled_at < COMPILE_MEMORY_SECONDS:
+            fields["compiled_ago_ms"] = text.ms(now - compiled_at)
+        since_launch = now - self._programs.launched_at
+        if self._steps.waited(now) - since_launch > 2 * LATE_STEP_SECONDS:
+            fields["program_ago_ms"] = text.ms(since_launch)
+        if self._stall_after is not None:
+            fields["stall_after_ms"] = text.ms(self._stall_after)
+        return fields
+
+    def _step(self, now: float) -> Json:
+        if not (source := self._steps.source):
+            return {}
+        step = {
+            "source": source,
+            "count": self._steps.count,
+            "ago_ms": text.ms(self._steps.waited(now)),
+        }
+        if source == FOUND and (place := self._programs.finder.where()):
+            where = place.where()
+            step |= {
+                "function": where["function"],
+                **({"at": where["source"]} if place.file else {}),
+            }
+        return {"step": step}
+
+    def _take_time(self, now: float) -> Json:
+        tally, self._tally = self._tally, Tally()
+        seconds, self._recorded_at = now - self._recorded_at, now
+        steps = self._steps.count - self._recorded_steps
+        self._recorded_steps += steps
+        signs = tally.seconds_in(places.WAIT), tally.late, sum(tally.cpu.values())
+        held_up = max(signs) > tally.seconds / 10
+        return {"ms": text.ms(seconds), "steps": steps, **tally.to_json(threads=held_up)}
+
+    def _off(self) -> list[Json]:
+        off = {"stacks": self._hazard} if self._hazard else {}
+        off |= self._programs.off() | self._gauges.off()
+        return [{"part": part, "reason": reason} for part, reason in off.items()]
+
+    def _delivered(self, last_id: int) -> None:
+        with self._lock:
+            self._events.delivered(last_id)
