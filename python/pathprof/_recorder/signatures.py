@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 MAX_LEAVES = 4096
 MAX_CHANGES = 3
+NEW_SHARDING = "its sharding changed"
 
 
 class Static(NamedTuple):
@@ -48,6 +49,8 @@ class Call:
                 changes.append(f"{name}: newly passed")
             elif now != before[name]:
                 changes += self._changes_in(name, before[name], now)
+        # A sharding can be written anew and mean the same, so any other change is the cause.
+        changes = [change for change in changes if not change.endswith(NEW_SHARDING)] or changes
         more = [f"and {len(changes) - MAX_CHANGES} more"] if len(changes) > MAX_CHANGES else []
         return changes[:MAX_CHANGES] + more
 
@@ -68,13 +71,10 @@ class Call:
         else:
             paths = self._tree_util.tree_flatten_with_path(self._arguments[name])[0]
             for (path, _), old, new in zip(paths, before.leaves, now.leaves, strict=False):
-                if old != new:
-                    change = (
-                        f"{old.type} -> {new.type}"
-                        if old.type != new.type
-                        else "its sharding changed"
-                    )
-                    yield f"{name}{self._tree_util.keystr(path)}: {change}"
+                if old.type != new.type:
+                    yield f"{name}{self._tree_util.keystr(path)}: {old.type} -> {new.type}"
+                elif old.sharding != new.sharding:
+                    yield f"{name}{self._tree_util.keystr(path)}: {NEW_SHARDING}"
 
 
 def _describe_leaf(leaf: Any) -> Leaf:
@@ -82,8 +82,8 @@ def _describe_leaf(leaf: Any) -> Leaf:
         return Leaf(type(leaf).__name__, 0)
     weak = "weak " if getattr(leaf, "weak_type", False) else ""
     shape = ",".join(map(str, leaf.shape))
-    placement = getattr(leaf, "sharding", None), getattr(leaf, "committed", None)
-    return Leaf(f"{weak}{leaf.dtype}[{shape}]", hash(placement))
+    sharding = leaf.sharding if getattr(leaf, "_committed", False) else None
+    return Leaf(f"{weak}{leaf.dtype}[{shape}]", hash(sharding))
 
 
 def _parameter_names(function: Any, count: int) -> list[str]:
