@@ -25,7 +25,8 @@ function doing(trace) {
   if (!isLive(trace)) return "The trace has ended.";
   if (trace.hosts.length > 0 && delivered(trace) === trace.hosts.length) return "Reading the files.";
   if (delivered(trace) > 0) return `${delivered(trace)} of ${count(trace.hosts.length, "host")} have delivered.`;
-  return trace.state === "running" ? "Recording." : "The job is writing the trace. A large one can take minutes.";
+  if (trace.state === "collecting") return "The job is writing the trace. A large one can take minutes.";
+  return trace.source === "job" ? "Recording." : "Recording. Stop keeps what it has so far.";
 }
 
 // It comes first and its buttons keep their places, whatever the trace does next.
@@ -36,7 +37,7 @@ function controls(trace, targets) {
   if (isLive(trace) && trace.state !== "queued") pollFaster();
   return h("div.card.controls",
     h("div.buttons",
-      ours && button(trace.state === "queued" ? "Withdraw" : "Stop and keep", "stop", trace.id, Boolean(stop)),
+      ours && button(trace.state === "queued" ? "Withdraw" : "Stop", "stop", trace.id, Boolean(stop)),
       button("Finish now", "finish", trace.id, Boolean(finish)),
       ours && mayChange() && button("Discard", "cancel", trace.id, Boolean(cancel))),
     h("p", doing(trace), why && ` ${why}`),

@@ -42,8 +42,8 @@ function tiles({ steps, devices, device_count, compilations, events, host_count,
     tile("Events", number(events), count(host_count, "host")));
 }
 
-const findingsCard = (findings) =>
-  card("findings", "Findings", findings.length > 1 && "the costliest first",
+const findingsCard = (title, findings) =>
+  card("findings", title, findings.length > 1 && "the costliest first",
     h("ul.rows", findings.map((finding) =>
       h("li", h("code", finding.code), finding.percent > 0 && h("small", `${percent(finding.percent)} of the time`),
         h("p", finding.message)))));
@@ -101,10 +101,11 @@ function hostsCard(hosts) {
   return card("hosts", "Step by host", null, nameTable(["Host", "", "Median"], slowestFirst.map(row)));
 }
 
-// Warnings are those of the trace. They include the misleading findings, each of which is shown once.
+// Warnings are those of the trace. They include the misleading findings, each of which is shown once,
+// as is the finding that the verdict tells.
 export function summaryView(summary, warnings = [], { withSteps = true } = {}) {
   const unwarned = summary.findings.filter(({ code }) => !warnings.some((warning) => warning.code === code));
-  const findings = unwarned.filter((finding) => !finding.misleading);
+  const findings = unwarned.filter((finding) => !finding.misleading && !summary.verdict?.includes(finding.message));
   const timedHosts = summary.hosts.filter((host) => host.median_step_ms !== null);
   const some = (rows) => rows?.length > 0;
 
@@ -112,7 +113,7 @@ export function summaryView(summary, warnings = [], { withSteps = true } = {}) {
     answerCard(summary),
     [...warnings, ...unwarned.filter((finding) => finding.misleading)].map((warning) => note("warn", warning)),
     tiles(summary),
-    some(findings) && findingsCard(findings),
+    some(findings) && findingsCard(summary.verdict ? "Other findings" : "Findings", findings),
     some(summary.idle) && idleCard(summary),
     some(summary.scopes) && selfTimeCard("scopes", "Scopes", "Scope", summary.scopes, summary),
     some(summary.top_ops) && opsCard(summary),
