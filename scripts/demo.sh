@@ -106,7 +106,7 @@ print(trace["output"]["location"])' >"$folder/last-trace"
     build/pathprof summary "$location" >"$folder/last-summary"
     printf '\n%s\n\n' "$(tail -n +3 "$folder/last-summary")"
     printf 'The trace is in %s\n\n' "$location"
-    head -n 1 "$folder/last-summary" | fold --spaces --width=96
+    head -n 1 "$folder/last-summary" | fmt --width=96
 }
 
 keep_serving() {

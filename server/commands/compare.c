@@ -84,7 +84,7 @@ static int run(struct command_line *line)
     if (text_equal(line->operands[0], "-") && text_equal(line->operands[1], "-"))
         return terminal_misuse("compare", "only one of BASE and NEW can be standard input");
     if (compare(line, &flags, &comparison, &error) < 0)
-        return terminal_fail("compare", &error);
+        return (flags.json ? terminal_fail_in_json : terminal_fail)("compare", &error);
     return flags.fail_over < 0 ? 0 : judge(comparison, flags.fail_over);
 }
 

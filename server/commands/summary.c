@@ -58,7 +58,9 @@ static int run(struct command_line *line)
 
     if (command_line_read(line, &flags, &error) < 0)
         return terminal_misuse("summary", "%s", error.message);
-    return summarize(line, &flags, &error) < 0 ? terminal_fail("summary", &error) : 0;
+    if (summarize(line, &flags, &error) < 0)
+        return (flags.json ? terminal_fail_in_json : terminal_fail)("summary", &error);
+    return 0;
 }
 
 const struct command summary_command = {

@@ -11,3 +11,6 @@ void terminal_line(FILE *stream, const char *format, ...) PRINTF(2);
 /* These print to stderr, and return the exit status: 1 for a failure, 2 for a misuse. */
 int terminal_fail(const char *command, const struct error *error);
 int terminal_misuse(const char *command, const char *format, ...) PRINTF(2);
+
+/* For --json: as terminal_fail(), and {"error": {code, message, hint}} goes to stdout. */
+int terminal_fail_in_json(const char *command, const struct error *error);

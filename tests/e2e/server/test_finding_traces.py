@@ -78,7 +78,8 @@ def hosts(result):
 
 
 def refusal(result):
-    assert (result.returncode, result.stdout) == (1, "")
+    assert result.returncode == 1
+    assert json.loads(result.stdout)["error"]["message"] in result.stderr
     return result.stderr
 
 
@@ -130,7 +131,7 @@ def test_another_format_is_named_and_not_called_damaged(summary, tmp_path, name,
     write(tmp_path, files | {"logs.zip": as_zip(files)})
     for argument in "logs", f"logs/{name}", "logs.zip":
         message = refusal(summary(argument))
-        assert advice in message and "again" not in message
+        assert advice in message and "(unsupported_format)" in message and "again" not in message
 
 
 @pytest.mark.parametrize(
