@@ -263,7 +263,7 @@ def test_the_viewer_buttons_hand_the_trace_over(browser, serve, host):
     assert browser.run("return window.opened") == origin
     events = json.loads(gzip.decompress(bytes(content)))["traceEvents"]
     assert sum(event["ph"] == "X" for event in events) == service.summary(trace)["events"]
-    assert browser.find(".actions a").get_attribute("href") == trace["output"]["xprof_url"]
+    assert browser.find("a[target]").get_attribute("href") == trace["output"]["xprof_url"]
 
 
 def test_rules_say_when_they_fired_or_why_not(browser, service):
