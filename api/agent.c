@@ -1,7 +1,9 @@
-/* The agent's polls and reports; docs/agent-protocol.md describes them. */
+/* The agent's messages; docs/agent-protocol.md and docs/recorder-protocol.md describe them. */
+#include <stdlib.h>
 #include <sys/param.h>
 
 #include "api/agent_message.h"
+#include "api/record_message.h"
 #include "api/routes.h"
 #include "core/base/clock.h"
 
@@ -12,7 +14,7 @@ enum {
 struct polling {
     struct agent_poll poll;
     struct poll_ticket ticket;
-    json_t *order;
+    json_t *order, *question;
     int64_t start_us;
 };
 
@@ -64,7 +66,10 @@ static int send_order(struct exchange *exchange)
     if (polling->start_us)
         json_object_set_new(polling->order, "delay_ms",
                             json_real((double)MAX(polling->start_us - clock_now_us(), 0) / 1000));
-    return reply_take_json(exchange, 200, json_pack("{so?}", "order", polling->order));
+    return reply_take_json(exchange, 200,
+                           json_pack("{so? so* so*}", "order", polling->order, "ask", polling->question,
+                                     "records",
+                                     polling->poll.recorder == RECORDER_ABSENT ? NULL : json_true()));
 }
 
 static int fetch_order(struct exchange *exchange)
@@ -72,6 +77,7 @@ static int fetch_order(struct exchange *exchange)
     struct polling *polling = exchange->state;
 
     polling->order = agents_next_order(&exchange->api->tracing->targets, &polling->poll, &polling->start_us);
+    polling->question = agents_next_question(&exchange->api->tracing->targets, &polling->poll);
     return exchange_then(exchange, AT_HTTP, send_order);
 }
 
@@ -93,15 +99,21 @@ static int take_poll(struct exchange *exchange)
 
     const int result = fetch_order(exchange);
 
-    if (polling->order || polling->poll.leaving)
+    record_free(TAKE(polling->poll.record));
+    if (polling->order || polling->question || polling->poll.leaving || polling->ticket.hold_ms == 0)
         return result;
     return exchange_wait(exchange, polling->poll.from.target, clock_now_ms() + polling->ticket.hold_ms,
                          after_hold);
 }
 
+static void clear_polling(void *state)
+{
+    record_free(((struct polling *)state)->poll.record);
+}
+
 int api_agent_poll(struct exchange *exchange)
 {
-    struct polling *polling = exchange_state_new(exchange, sizeof *polling, NULL);
+    struct polling *polling = exchange_state_new(exchange, sizeof *polling, clear_polling);
     json_t *body;
 
     if (exchange_read_body(exchange, &body) < 0 ||
@@ -136,4 +148,48 @@ int api_agent_report(struct exchange *exchange)
         return -1;
     exchange->in_crowd = reporting->report.from.count > CROWD_HOSTS;
     return exchange_then(exchange, AT_ENGINE, take_report);
+}
+
+static int take_record(struct exchange *exchange)
+{
+    const struct agent_poll *poll = &((struct polling *)exchange->state)->poll;
+
+    if (agents_on_record(&exchange->api->tracing->targets, &poll->from, poll->record, &exchange->error) < 0)
+        return -1;
+    return reply_no_content(exchange);
+}
+
+int api_agent_record(struct exchange *exchange)
+{
+    struct polling *polling = exchange_state_new(exchange, sizeof *polling, clear_polling);
+    json_t *body;
+
+    if (exchange_read_body(exchange, &body) < 0 ||
+        agent_read_poll(body, exchange->held, &polling->poll, &exchange->error) < 0)
+        return -1;
+    if (!polling->poll.record)
+        return FAIL(&exchange->error, ERROR_INVALID_REQUEST, "record is required, and must be a JSON object");
+    return exchange_then(exchange, AT_ENGINE, take_record);
+}
+
+static int take_answer(struct exchange *exchange)
+{
+    agents_on_answer(&exchange->api->tracing->targets, exchange->state);
+    return reply_no_content(exchange);
+}
+
+static void clear_answer(void *state)
+{
+    free(((struct agent_answer *)state)->threads.all);
+}
+
+int api_agent_answer(struct exchange *exchange)
+{
+    struct agent_answer *answer = exchange_state_new(exchange, sizeof *answer, clear_answer);
+    json_t *body;
+
+    if (exchange_read_body(exchange, &body) < 0 ||
+        agent_read_answer(body, exchange->held, answer, &exchange->error) < 0)
+        return -1;
+    return exchange_then(exchange, AT_ENGINE, take_answer);
 }

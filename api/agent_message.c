@@ -1,5 +1,6 @@
 #include "api/agent_message.h"
 
+#include "api/record_message.h"
 #include "core/base/fields.h"
 #include "core/model/location.h"
 
@@ -25,6 +26,12 @@ static const struct field poll_fields[] = {
     {FIELD(struct agent_poll, action), FIELD_NAME},
     {FIELD(struct agent_poll, steps_ms), FIELD_ARRAY, .max = 512},
     {FIELD(struct agent_poll, leaving), FIELD_BOOLEAN},
+    {FIELD(struct agent_poll, asked), FIELD_NAME},
+    {0},
+};
+
+static const struct field answer_fields[] = {
+    {FIELD(struct agent_answer, id), FIELD_NAME, .required = true},
     {0},
 };
 
@@ -68,11 +75,59 @@ static int read_part(const struct field *table, const json_t *object, json_t *he
     return json_array_append_new(held, clean);
 }
 
-int agent_read_poll(const json_t *body, json_t *held, struct agent_poll *poll, struct error *error)
+static void read_offers(const json_t *can, struct agent_poll *poll)
 {
-    if (read_part(identity_fields, body, held, &poll->from, error) < 0)
+    size_t index;
+    json_t *offer;
+
+    poll->recorder = can ? RECORDER_OFF : RECORDER_ABSENT;
+    poll->offers = 0;
+    json_array_foreach(can, index, offer) {
+        poll->offers |= OFFER(text_index(json_string_value(offer), question_names, QUESTION_KIND_COUNT));
+        if (text_equal(json_string_value(offer), "record"))
+            poll->recorder = RECORDER_ON;
+    }
+}
+
+int agent_read_poll(json_t *body, json_t *held, struct agent_poll *poll, struct error *error)
+{
+    json_t *record = json_object_get(body, "record");
+
+    poll->record = NULL;
+    if (read_part(identity_fields, body, held, &poll->from, error) < 0 ||
+        read_part(poll_fields, body, held, poll, error) < 0)
         return -1;
-    return read_part(poll_fields, body, held, poll, error);
+    read_offers(json_object_get(body, "can"), poll);
+    poll->record = json_is_object(record) ? record_read(record) : NULL;
+    return 0;
+}
+
+static int read_profile(const json_t *body, json_t *held, struct agent_answer *answer, struct error *error)
+{
+    AUTO_BUFFER struct buffer bytes = {0};
+
+    if (!text_from_base64(json_get_text(body, "pprof"), &bytes) || bytes.size == 0)
+        return FAIL(error, ERROR_INVALID_REQUEST, "pprof must be a profile in base64");
+    answer->profile = json_stringn_nocheck(bytes.data, bytes.size);
+    return json_array_append_new(held, answer->profile);
+}
+
+int agent_read_answer(json_t *body, json_t *held, struct agent_answer *answer, struct error *error)
+{
+    if (read_part(identity_fields, body, held, &answer->from, error) < 0 ||
+        read_part(answer_fields, body, held, answer, error) < 0)
+        return -1;
+    answer->kind = text_index(json_get_text(body, "what"), question_names, QUESTION_KIND_COUNT);
+    answer->error = record_read_sentence(body, "error");
+    if (answer->kind == QUESTION_NONE)
+        return FAIL(error, ERROR_INVALID_REQUEST, "what must be stacks, memory or memory_profile");
+    if (answer->kind == QUESTION_MEMORY_PROFILE && !*answer->error)
+        return read_profile(body, held, answer, error);
+    if (answer->kind == QUESTION_STACKS)
+        record_read_threads(body, &answer->threads);
+    else
+        record_read_arrays(body, &answer->arrays);
+    return 0;
 }
 
 /* A newer agent may know codes that we don't, and a trace has only the ones of the contract. */

@@ -161,7 +161,7 @@ static void advance(void *context)
         loop_post(exchange->api->loop, finish, exchange);
 }
 
-bool exchange_run(struct exchange *exchange, enum place place, stage *first)
+bool exchange_run(struct exchange *exchange, enum stage_place place, stage *first)
 {
     exchange_then(exchange, place, first);
     if (place == AT_HTTP && !run_stage(exchange))
@@ -170,7 +170,7 @@ bool exchange_run(struct exchange *exchange, enum place place, stage *first)
     return false;
 }
 
-int exchange_then(struct exchange *exchange, enum place place, stage *next)
+int exchange_then(struct exchange *exchange, enum stage_place place, stage *next)
 {
     exchange->place = place;
     exchange->next = next;

@@ -55,7 +55,7 @@ struct reply {
 };
 
 /* Where a stage runs. */
-enum place {
+enum stage_place {
     AT_HTTP,
     AT_ENGINE,
     AT_WORKER,
@@ -85,7 +85,7 @@ struct exchange {
     bool in_crowd; /* one of very many that come at once, whose replies can wait for those of others */
 
     stage *next;
-    enum place place;
+    enum stage_place place;
     size_t counted_bytes;
     const char *topic_name;
     struct topic *topic; /* while it waits */

@@ -24,7 +24,7 @@ struct api {
     /* All below is used AT_HTTP. */
     struct topic *topics; /* that exchanges wait for */
     struct turns *turns;
-    size_t waiting_count, body_bytes, upload_bytes, downloads, exports, imports, rereads;
+    size_t waiting_count, body_bytes, upload_bytes, downloads, exports, imports, rereads, questions;
     bool closing;
     struct cached_trace {
         char id[TRACE_ID_SIZE];
@@ -35,7 +35,7 @@ struct api {
 };
 
 /* Has the handler go on with another stage. Return its result. */
-int exchange_then(struct exchange *exchange, enum place place, stage *next);
+int exchange_then(struct exchange *exchange, enum stage_place place, stage *next);
 
 /* The same, once the engine announces the topic, the time is up, the client has gone or the service
  * closes. From AT_HTTP or AT_ENGINE, no announcement after this stage can be missed. */

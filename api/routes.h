@@ -10,7 +10,7 @@ struct route {
     const char *method, *path; /* NULL ends the table */
     stage *run;
     enum access access; /* the least that will do */
-    enum place place;   /* of the first stage */
+    enum stage_place place;   /* of the first stage */
     const struct field *query;
     bool any_query;      /* the handler checks the query, or ignores it */
     uint64_t most_bytes; /* in the body, if not the usual */
@@ -45,7 +45,11 @@ extern const struct field import_query[];
 stage api_import_location, api_import_piece, api_import_finish;
 
 /* targets.c */
-stage api_target_list, api_target_delete;
+stage api_target_list, api_target_get, api_target_delete;
+
+/* questions.c and incidents.c */
+extern const struct field stacks_query[], memory_query[], incidents_query[];
+stage api_target_stacks, api_target_memory, api_incident_list, api_incident_get;
 
 /* status.c */
 stage api_asset, api_openapi, api_metrics, api_healthz, api_readyz;
@@ -54,4 +58,5 @@ stage api_asset, api_openapi, api_metrics, api_healthz, api_readyz;
 stage api_alertmanager, api_rule_create, api_rule_list, api_rule_delete;
 
 /* agent.c and upload.c */
-stage api_agent_poll, api_agent_report, api_upload_piece, api_upload_finish;
+stage api_agent_poll, api_agent_report, api_agent_record, api_agent_answer, api_upload_piece,
+    api_upload_finish;

@@ -75,12 +75,39 @@ static void render_targets(struct buffer *out, const struct targets *targets)
     }
 }
 
+static void render_health(struct buffer *out, const struct targets *targets)
+{
+    declare(out, "seconds_since_step", "gauge", "Since a connected job began its latest step.");
+    FOREACH_TARGET(target, targets) {
+        const double seconds = job_seconds_since_step(target->health);
+
+        if (seconds >= 0)
+            buffer_print(out, "pathprof_seconds_since_step{target=\"%s\"} %.3f\n", target->name, seconds);
+    }
+    declare(out, "target_health", "gauge", "1 for the health that a target has, and 0 for the others.");
+    FOREACH_TARGET(target, targets) {
+        const enum health now = job_health(target->health);
+
+        for (enum health health = 0; target->health && health < HEALTH_COUNT; health++)
+            buffer_print(out, "pathprof_target_health{target=\"%s\",health=\"%s\"} %d\n", target->name,
+                         health_names[health], health == now);
+    }
+    declare(out, "incidents_total", "counter", "Incidents that have begun. A repeat is not a new one.");
+    FOREACH_TARGET(target, targets) {
+        for (enum incident_kind kind = INCIDENT_SLOW_STEP; target->health && kind < INCIDENT_KIND_COUNT;
+             kind++)
+            buffer_print(out, "pathprof_incidents_total{target=\"%s\",kind=\"%s\"} %" PRIu64 "\n",
+                         target->name, incident_kind_names[kind], target->incident_counts[kind]);
+    }
+}
+
 char *metrics_render(const struct tracing *tracing)
 {
     struct buffer out = {0};
 
     render_traces(&out, tracing);
     render_targets(&out, &tracing->targets);
+    render_health(&out, &tracing->targets);
     render_one(&out, "database_writable", "gauge", "0 while the database cannot be written.",
                !engine_commit_failure(tracing->engine));
     return out.data;

@@ -11,7 +11,7 @@ RACE_TESTS=(tests/e2e/api/test_{history,results}.py tests/e2e/storage/test_stora
 OLD_JAX_IN_CI=0.6.2
 
 # The folders of C code, each of which may include only those after it.
-LAYERS=(server api capture storage analysis core)
+LAYERS=(server api capture storage analysis health core)
 
 # sources PATTERN: the project's files with such a name, each ended by a NUL.
 sources() {
@@ -42,7 +42,7 @@ check_includes() {
         room_includes | sed -E 's|/[a-z]+||g; s|[a-z]+|layer:&|g'
         for ((i = 1; i < ${#LAYERS[@]}; i++)); do echo "layer:${LAYERS[i - 1]} layer:${LAYERS[i]}"; done
     } | tsort >/dev/null || status=1
-    for rule in capture/engine/state.h capture/targets/agents/roster.h storage/database/database.h; do
+    for rule in capture/engine/state.h capture/targets/agents/roster.h storage/database/database.h health/state.h; do
         ! grep -rn "#include \"$rule" "${LAYERS[@]}" | grep -v "^${rule%/*}/" || status=1
     done
     for rule in server:microhttpd storage:sqlite3 capture/targets/drivers:grpc/; do

@@ -17,6 +17,7 @@ struct engine_config {
     double keep_days;                /* 0 keeps all */
     int64_t keep_bytes, keep_traces; /* likewise */
     double max_auto_percent;
+    int64_t stall_after_ms; /* 0 for never */
 
     /* Called on the engine's thread with the id of a trace whose ending is on disk, or the name of a
      * target that has a new order for its agents. It may be NULL. */

@@ -141,6 +141,7 @@ static void keep_house(void *context)
     struct error ignored;
 
     store_marks_expire(engine->store, &ignored);
+    store_incidents_expire(engine->store, &ignored);
     retention_begin_round(engine);
     memory_trim();
     loop_set_timer(engine->loop, &engine->housekeeping, clock_now_ms() + HOUSEKEEPING_MS, keep_house, engine);

@@ -5,6 +5,7 @@
 #include "capture/engine/recovery.h"
 #include "capture/targets/agents/agents.h"
 #include "capture/targets/drivers/capture.h"
+#include "capture/targets/incidents.h"
 #include "core/base/clock.h"
 #include "core/base/log.h"
 
@@ -57,6 +58,14 @@ struct target *targets_find(const struct targets *targets, const char *name)
     return target;
 }
 
+int targets_get(const struct targets *targets, const char *name, struct target **out, struct error *error)
+{
+    *out = targets_find(targets, name);
+    return *out
+               ? 0
+               : FAIL(error, ERROR_NOT_FOUND, "there is no target \"%.130s\"; GET /targets lists them", name);
+}
+
 static bool is_disconnected(const struct target *target)
 {
     return schedule_state(target->schedule) == TARGET_DISCONNECTED;
@@ -95,10 +104,10 @@ int targets_add(struct targets *targets, const char *name, const struct driver *
 
 int targets_forget(struct targets *targets, const char *name, struct error *error)
 {
-    struct target *target = targets_find(targets, name);
+    struct target *target;
 
-    if (!target)
-        return FAIL(error, ERROR_NOT_FOUND, "there is no target \"%.130s\"; GET /targets lists them", name);
+    if (targets_get(targets, name, &target, error) < 0)
+        return -1;
     if (target->address)
         return FAIL(error, ERROR_WRONG_STATE, "target %s comes from --target; take it out there and restart",
                     name);
@@ -162,7 +171,8 @@ int targets_configure(struct targets *targets, struct engine *engine, struct err
 
 int targets_recover(struct targets *targets, struct error *error)
 {
-    if (recover_traces(targets->engine, find_schedule, targets, error) < 0)
+    if (incidents_recover(targets, error) < 0 ||
+        recover_traces(targets->engine, find_schedule, targets, error) < 0)
         return -1;
     return agents_expect_remembered(targets, error);
 }
@@ -225,7 +235,7 @@ int targets_choose(const struct targets *targets, const char *name, bool can_wai
                 name ? name : DEFAULT_NAME, names);
 }
 
-static json_t *target_to_json(const struct target *target)
+json_t *target_to_json(const struct target *target, bool details)
 {
     static const char *const states[] = {"ready", "busy", "draining", "disconnected"};
     const struct schedule *schedule = target->schedule;
@@ -235,12 +245,16 @@ static json_t *target_to_json(const struct target *target)
 
     for (size_t i = 0; target->address && i < target->address->host_count; i++)
         json_array_append_new(hosts, json_text(target->address->hosts[i]));
-    return json_pack("{ss ss sb ss so ss? so so so}", "name", target->name, "kind", driver->kind, "pathways",
-                     driver->pathways, "state", states[schedule_state(schedule)], "hosts", hosts,
-                     "active_trace", schedule_active_trace(schedule), "last_seen",
-                     time_to_json(target->last_seen_ms), "last_error",
-                     error_to_json(schedule_last_error(schedule)), "step_ms",
-                     step_ms > 0 && json_array_size(hosts) > 0 ? json_real(step_ms) : json_null());
+
+    json_t *json =
+        json_pack("{ss ss sb ss so ss? so so so}", "name", target->name, "kind", driver->kind, "pathways",
+                  driver->pathways, "state", states[schedule_state(schedule)], "hosts", hosts, "active_trace",
+                  schedule_active_trace(schedule), "last_seen", time_to_json(target->last_seen_ms),
+                  "last_error", error_to_json(schedule_last_error(schedule)), "step_ms",
+                  step_ms > 0 && json_array_size(hosts) > 0 ? json_real(step_ms) : json_null());
+
+    job_describe(target->health, details, json);
+    return json;
 }
 
 json_t *targets_to_json(const struct targets *targets)
@@ -248,7 +262,7 @@ json_t *targets_to_json(const struct targets *targets)
     json_t *list = json_array();
 
     FOREACH_TARGET(target, targets) {
-        json_array_append_new(list, target_to_json(target));
+        json_array_append_new(list, target_to_json(target, false));
     }
     return list;
 }

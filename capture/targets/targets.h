@@ -4,6 +4,7 @@
 #include "capture/engine/schedule.h"
 #include "capture/targets/address.h"
 #include "capture/targets/step_times.h"
+#include "health/job.h"
 
 struct target {
     char name[TEXT_NAME_SIZE];
@@ -16,6 +17,8 @@ struct target {
     struct address *address;
     struct roster *roster;
 
+    struct job_health *health; /* with a roster */
+    uint64_t incident_counts[INCIDENT_KIND_COUNT];
     struct capture *capture; /* with an address: the one under way, or NULL */
     UT_hash_handle hh;
 };
@@ -35,6 +38,7 @@ struct targets {
     struct step_watcher watcher;
     struct own_host *own_hosts; /* of the jobs' own traces, by alias */
     int64_t complained_ms;      /* when the log last said that there is no room for another */
+    bool incidents_uncommitted;
 };
 
 #define FOREACH_TARGET(item, targets) MAP_FOREACH(item, (targets)->first)
@@ -50,6 +54,9 @@ void targets_clear(struct targets *targets);
 
 struct target *targets_find(const struct targets *targets, const char *name);
 
+/* The same, but it fails if there is none. */
+int targets_get(const struct targets *targets, const char *name, struct target **out, struct error *error);
+
 /* The target that a request means; name is NULL if it doesn't say. That is the only target, else `default`
  * if it is connected, else the only one that is. A caller who can wait for `default` gets it even so. */
 int targets_choose(const struct targets *targets, const char *name, bool can_wait, struct target **out,
@@ -59,6 +66,9 @@ int targets_choose(const struct targets *targets, const char *name, bool can_wai
 int targets_forget(struct targets *targets, const char *name, struct error *error);
 
 json_t *targets_to_json(const struct targets *targets);
+
+/* With details it has all that the target's health knows. */
+json_t *target_to_json(const struct target *target, bool details);
 
 /* For agents/. It may forget a target to make room, and fails if none can be. */
 int targets_add(struct targets *targets, const char *name, const struct driver *driver, struct target **out,

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "capture/engine/live.h"
 #include "capture/triggers/rule_definition.h"
 
 enum {
@@ -19,8 +20,9 @@ struct rule {
     struct rule_definition is;
     json_t *last_skip; /* since it last fired */
     struct timer timer;
-    int64_t slow_steps;    /* in a row */
-    struct firing *firing; /* while a worker looks at its trace's location */
+    int64_t slow_steps;       /* in a row */
+    double slow_ms, usual_ms; /* the last of them, and what it was measured against */
+    struct firing *firing;    /* while a worker looks at its trace's location */
     UT_hash_handle hh;
 };
 
@@ -81,6 +83,18 @@ static json_t *describe_skip(const char *reason, const char *message)
     return json_pack("{ss ss so}", "reason", reason, "message", message, "at", time_to_json(clock_wall_ms()));
 }
 
+static void link_to_incident(const struct rule *rule, const struct target *target, const char *id)
+{
+    struct live_trace *live = live_find(rule->rules->engine, id);
+
+    if (!rule->is.slow_step || !target->health || !live)
+        return;
+    TEXT_PRINT(live_record(live)->incident, "%s",
+               job_link_trace(target->health, id, rule->slow_ms, rule->usual_ms));
+    live_touch(live);
+    job_save(target->health);
+}
+
 static bool take_trace(struct rule *rule, const struct placement *placement)
 {
     json_auto_t *labels = json_pack("{ss ss}", "rule", rule->is.name, TRIGGER_LABEL,
@@ -103,6 +117,7 @@ static bool take_trace(struct rule *rule, const struct placement *placement)
         rule->last_skip = describe_skip(skip_name(skip), why.message);
         return false;
     }
+    link_to_incident(rule, trigger.target, id);
     json_object_set_new(rule->record, "last_fired_at", time_to_json(clock_wall_ms()));
     json_object_set_new(rule->record, "last_trace", json_string(id));
     save(rule, &why);
@@ -219,9 +234,7 @@ static json_t *why_not_fired(const struct rule *rule)
     if (rule->is.slow_step && choose_target(rule, &target, &why) < 0)
         return describe_skip(skip_name(SKIP_UNKNOWN_TARGET), why.message);
     if (target && step_times_usual(&target->steps) == 0)
-        return describe_skip(
-            "no_steps",
-            "the job has not reported 20 steps yet; that takes the agent and StepTraceAnnotation");
+        return describe_skip("no_steps", "the job has not reported 20 steps yet; that takes the agent");
     return rule->last_skip ? json_deep_copy(rule->last_skip) : json_null();
 }
 
@@ -349,7 +362,9 @@ static bool sees_slowdown(struct rule *rule, const json_t *steps_ms, double usua
     json_array_foreach(steps_ms, index, step) {
         rule->slow_steps = usual_ms > 0 && json_number_value(step) > limit_ms ? rule->slow_steps + 1 : 0;
         seen |= rule->slow_steps >= rule->is.steps;
+        rule->slow_ms = rule->slow_steps > 0 ? json_number_value(step) : rule->slow_ms;
     }
+    rule->usual_ms = usual_ms;
     return seen;
 }
 

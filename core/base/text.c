@@ -270,6 +270,25 @@ static size_t reserved_bytes(const char *text)
     return !isalnum((unsigned char)*text) && !strchr("-._~", *text);
 }
 
+bool text_from_base64(const char *text, struct buffer *out)
+{
+    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    const size_t length = strspn(text, digits), padding = strspn(text + length, "=");
+    uint32_t bits = 0;
+
+    if (text[length + padding] || padding > 2 || (length + padding) % 4 != 0)
+        return false;
+
+    char *next = buffer_extend(out, length * 3 / 4);
+
+    for (size_t i = 0; i < length; i++) {
+        bits = bits << 6 | (uint32_t)(strchr(digits, text[i]) - digits);
+        if (i % 4 != 0)
+            *next++ = (char)(bits >> (6 - i % 4 * 2));
+    }
+    return true;
+}
+
 char *text_printable(const char *text)
 {
     return escape(text, control_bytes, "\\x");

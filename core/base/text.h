@@ -55,6 +55,9 @@ bool text_to_integer(const char *text, int64_t *out);
 bool text_to_number(const char *text, double *out);
 bool text_to_boolean(const char *text, bool *out);
 
+/* Adds the bytes to out. False if the text is not base64. */
+bool text_from_base64(const char *text, struct buffer *out);
+
 /* Control characters as \xNN, for a terminal or a log. */
 char *text_printable(const char *text);
 

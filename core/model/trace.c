@@ -13,7 +13,7 @@
 static const char *const source_names[SOURCE_COUNT] = {"", "api", "job", "alert", "rule", "import"};
 
 /* 48 bits of time, then 80 random ones. */
-static void make_id(char id[TRACE_ID_SIZE], int64_t wall_ms)
+void trace_make_id(char id[TRACE_ID_SIZE], int64_t wall_ms)
 {
     unsigned char noise[16] = {0};
 
@@ -22,6 +22,7 @@ static void make_id(char id[TRACE_ID_SIZE], int64_t wall_ms)
         id[i] = ID_DIGITS[wall_ms >> (45 - 5 * i) & 31];
     for (int i = 0; i < 16; i++)
         id[10 + i] = ID_DIGITS[noise[i] & 31];
+    id[TRACE_ID_SIZE - 1] = '\0';
 }
 
 bool trace_is_id(const char *text)
@@ -36,7 +37,7 @@ struct trace *trace_new(enum trace_source source, const char *target)
     trace->state = TRACE_QUEUED;
     trace->source = source;
     trace->created_ms = clock_wall_ms();
-    make_id(trace->id, trace->created_ms);
+    trace_make_id(trace->id, trace->created_ms);
     TEXT_PRINT(trace->target, "%s", target);
     trace->warnings = json_array();
     return trace;

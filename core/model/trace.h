@@ -39,6 +39,7 @@ struct trace {
     json_t *warnings; /* [{code, message}] */
     struct error error;
     char baseline[TRACE_ID_SIZE]; /* what a triggered trace is compared with */
+    char incident[TRACE_ID_SIZE]; /* what a rule took it for */
 
     /* Stored, but not shown. */
     bool owns_files;     /* pathprof made the location and wrote its files, so it may remove them */
@@ -70,6 +71,7 @@ const char *trace_source_name(enum trace_source source);
 enum trace_source trace_source_named(const char *name);
 
 /* Ids are ULIDs. */
+void trace_make_id(char id[TRACE_ID_SIZE], int64_t wall_ms);
 bool trace_is_id(const char *text);
 
 /* The folder that a file is read from, to free(). */

@@ -127,6 +127,7 @@ static int start_api(struct service *service, struct loop *loop, size_t most_cli
         .keep_bytes = settings->keep_bytes,
         .keep_traces = settings->keep_traces,
         .max_auto_percent = settings->max_auto_percent,
+        .stall_after_ms = settings->stall_after_ms,
     };
     const struct api_config api = {
         .engine = &engine,

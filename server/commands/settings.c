@@ -58,6 +58,8 @@ const struct field settings_flags[] = {
      .help = "FILE\trules to load, as JSON"},
     {FLAG("--max-auto-percent", max_auto_percent), FIELD_NUMBER, 0, 100, 5,
      .help = "N\tthe most of an hour that alerts and rules may trace a job"},
+    {FLAG("--stall-after-ms", stall_after_ms), FIELD_INTEGER, 0, INT32_MAX, 60000,
+     .help = "N\thow long a job may make no step before it has stalled; 0 for ever"},
     {FLAG("--xprof-url", xprof_url), TEXT,
      .help = "URL\tan XProf server to link each trace to"},
     {FLAG("--log-format", log_format), TEXT,

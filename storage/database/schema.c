@@ -69,7 +69,21 @@ static const char *const migrations[] = {
     "CREATE INDEX aliases_by_trace ON aliases (seq);"
 
     /* Where the data folder was when the database was last opened. It has at most one row. */
-    "CREATE TABLE data_dir (path TEXT NOT NULL);",
+    "CREATE TABLE data_dir (path TEXT NOT NULL);"
+
+    /* A repeat finds its incident by the cause. */
+    "CREATE TABLE incidents ("
+    "  seq INTEGER PRIMARY KEY,"
+    "  id TEXT NOT NULL UNIQUE,"
+    "  target TEXT NOT NULL,"
+    "  kind TEXT NOT NULL,"
+    "  cause TEXT NOT NULL,"
+    "  lasting INTEGER NOT NULL,"
+    "  written_ms INTEGER NOT NULL,"
+    "  document TEXT NOT NULL);"
+    "CREATE INDEX incidents_by_target ON incidents (target);"
+    "CREATE INDEX incidents_by_cause ON incidents (target, cause);"
+    "CREATE INDEX incidents_by_age ON incidents (written_ms);",
 };
 
 static int read_version(struct store *store, int64_t *version, struct error *error)

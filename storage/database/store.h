@@ -123,3 +123,29 @@ int store_marks_expire(struct store *store, struct error *error);
 int store_rule_put(struct store *store, const json_t *rule, struct error *error);
 int store_rule_delete(struct store *store, const char *name, struct error *error);
 int store_rules(struct store *store, json_t **out, struct error *error);
+
+/* Incidents, as their documents. The newest 10,000 are kept, and of those 1,000 for each target. */
+
+/* Adds it, or replaces the one with its id. */
+int store_incident_put(struct store *store, const char *cause, const json_t *incident, struct error *error);
+int store_incident_get(struct store *store, const char *id, json_t **out, struct error *error);
+
+/* 1 and the newest with this cause that was written since then, or 0. */
+int store_incident_by_cause(struct store *store, const char *target, const char *cause, int64_t since_ms,
+                            json_t **out, struct error *error);
+
+struct incident_filter {
+    const char *target, *kind; /* NULL matches all */
+    int64_t cursor;            /* 0 for the newest */
+    size_t limit;
+};
+
+/* As store_history(). */
+int store_incidents(struct store *store, const struct incident_filter *filter, json_t **documents,
+                    int64_t *next_cursor, struct error *error);
+
+/* Ends each one that lasts, at the time when it was last written. */
+int store_incidents_end_all(struct store *store, struct error *error);
+
+/* Drops those that ended over 90 days ago. */
+int store_incidents_expire(struct store *store, struct error *error);

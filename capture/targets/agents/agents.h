@@ -1,6 +1,7 @@
 /* What agents tell the service, and what they are told; docs/agent-protocol.md has the wire. Every message
  * can be repeated safely. roster.c knows who is there, driver.c runs our traces through them, and
- * own_traces.c records the job's own. */
+ * own_traces.c records the job's own. records.c passes on what the recorder sends, and questions.c asks it
+ * for more. */
 #pragma once
 
 #include "capture/targets/targets.h"
@@ -10,11 +11,36 @@ struct agent_identity {
     int64_t index, count;
 };
 
+enum question_kind {
+    QUESTION_NONE,
+    QUESTION_STACKS,
+    QUESTION_ARRAYS,
+    QUESTION_MEMORY_PROFILE,
+    QUESTION_KIND_COUNT,
+};
+
+extern const char *const question_names[QUESTION_KIND_COUNT];
+
+#define OFFER(kind) (1U << (kind))
+
 struct agent_poll {
     struct agent_identity from;
     const char *trace, *action; /* the last order taken, or NULL */
     json_t *steps_ms;
     bool leaving;
+    const char *asked; /* the last question taken, or NULL */
+    enum recorder recorder;
+    unsigned offers;
+    struct record *record; /* or NULL */
+};
+
+struct agent_answer {
+    struct agent_identity from;
+    const char *id, *error; /* the error is "" if there is none */
+    enum question_kind kind;
+    struct threads threads;
+    struct arrays arrays;
+    json_t *profile; /* a string of any bytes */
 };
 
 /* A trace that the job took by itself. */
@@ -52,6 +78,20 @@ json_t *agents_next_order(struct targets *targets, const struct agent_poll *poll
 
 /* 1 if the agent is to deliver the file of the job's own trace and then report again, else 0. */
 int agents_on_report(struct targets *targets, const struct agent_report *report, struct error *error);
+
+int agents_on_record(struct targets *targets, const struct agent_identity *from, const struct record *record,
+                     struct error *error);
+
+/* The question that the agent has yet to take, or NULL. It is announced as an order is. */
+json_t *agents_next_question(struct targets *targets, const struct agent_poll *poll);
+
+/* An answer that nobody waits for any more is dropped. */
+void agents_on_answer(struct targets *targets, const struct agent_answer *answer);
+
+/* Asks all hosts for their stacks, or one for its memory: the one named, else the fullest. The outcome's `id`
+ * is announced within 30 s, once it has an `answer` or an `error`. */
+int agents_ask(struct target *target, enum question_kind kind, const char *host, json_t **outcome,
+               struct error *error);
 
 /* One host's file on its way. The caller gives the first three, and frees the others. */
 struct upload {

@@ -4,11 +4,12 @@
 
 enum {
     HOLD_MS = 3000,
-    WATCHFUL_HOLD_MS = 1000, /* while a rule waits for slow steps */
+    WATCHFUL_HOLD_MS = 1000, /* while a rule waits for slow steps, or the job's pace is in doubt */
 };
 
-static void take_steps(struct target *target, const json_t *steps_ms)
+static void take_steps(const struct agent *agent, const json_t *steps_ms)
 {
+    struct target *target = agent->roster->target;
     const struct step_watcher *watcher = &target->targets->watcher;
     const double usual_ms = step_times_usual(&target->steps);
     size_t index;
@@ -18,6 +19,7 @@ static void take_steps(struct target *target, const json_t *steps_ms)
         if (json_number_value(step) > 0 && json_number_value(step) < (double)DAY_MS)
             step_times_add(&target->steps, json_number_value(step));
     }
+    host_on_step_times(agent->health, steps_ms, step_times_current(&target->steps));
     if (watcher->observe)
         watcher->observe(watcher->context, target, steps_ms, usual_ms);
 }
@@ -36,7 +38,9 @@ int agents_on_poll(struct targets *targets, const struct agent_poll *poll, struc
 
     if (roster_hear(targets, &poll->from, &agent, error) < 0)
         return -1;
+    records_on_poll(agent, poll);
     if (poll->leaving) {
+        records_depart(agent, DEPARTURE_ANNOUNCED);
         roster_dismiss(agent, "the job exited during the trace");
         return 0;
     }
@@ -46,9 +50,14 @@ int agents_on_poll(struct targets *targets, const struct agent_poll *poll, struc
     const bool watched = speaks && watcher->watches && watcher->watches(watcher->context, target);
 
     part_on_poll(agent, poll);
+    questions_on_poll(agent, poll);
     if (speaks)
-        take_steps(target, poll->steps_ms);
-    *ticket = (struct poll_ticket){++agent->polls, watched ? WATCHFUL_HOLD_MS : usual_hold_ms(agent)};
+        take_steps(agent, poll->steps_ms);
+    *ticket = (struct poll_ticket){
+        ++agent->polls, watched || host_is_watched(agent->health) ? WATCHFUL_HOLD_MS : usual_hold_ms(agent)};
+    /* The agent sends no record until an answer has told it to. */
+    if (agent->polls == 1 && poll->recorder == RECORDER_ON && !poll->record)
+        ticket->hold_ms = 0;
     return 0;
 }
 

@@ -74,6 +74,7 @@ static void lose(struct agent *agent, const char *reason)
     struct error error;
 
     error_set(&error, ERROR_TARGET_UNREACHABLE, "%s", reason);
+    records_depart(agent, agent->presence == AGENT_HUNG_UP ? DEPARTURE_HUNG_UP : DEPARTURE_SILENT);
     set_presence(agent, AGENT_LOST, EXPIRY_MS);
     part_drop(agent, &error);
     own_drop(agent, &error);
@@ -230,6 +231,7 @@ static int add_target(struct targets *targets, const char *name, bool pathways, 
     *roster =
         (struct roster){*out, targets->engine, .expected_until_ms = clock_now_ms() + AGENT_RECONNECT_MS};
     TAILQ_INIT(&roster->own_traces);
+    records_begin(roster);
     loop_set_timer(engine_loop(roster->engine), &roster->expiry, roster->expected_until_ms, expire, roster);
     return 0;
 }
@@ -247,6 +249,8 @@ void roster_free(struct roster *roster)
     if (!roster)
         return;
     own_traces_free(roster);
+    questions_free(roster);
+    records_end(roster);
     while (roster->agents)
         agent_free(roster->agents);
     loop_clear_timer(engine_loop(roster->engine), &roster->expiry);
@@ -399,6 +403,7 @@ int roster_hear(struct targets *targets, const struct agent_identity *from, stru
     if (!agent->count)
         welcome(agent, from);
     set_presence(agent, AGENT_CONNECTED, QUIET_MS);
+    records_join(agent);
     target->last_seen_ms = clock_wall_ms();
     loop_set_timer(engine_loop(roster->engine), &roster->expiry, now_ms + EXPIRY_MS, expire, roster);
     if (!roster->remembered_ms || now_ms >= roster->remembered_ms + MEMORY_MS / 2)

@@ -39,8 +39,14 @@ struct agent {
     uint64_t polls;
     struct timer review;
     struct part part;
-    struct own_host *own;   /* its part in a trace that the job is taking by itself, or NULL */
-    int64_t incoming_bytes; /* of the file that it has announced */
+    struct own_host *own;       /* its part in a trace that the job is taking by itself, or NULL */
+    int64_t incoming_bytes;     /* of the file that it has announced */
+    struct host_health *health; /* NULL until it has been heard, and once it is lost */
+    unsigned offers;
+    struct debt {
+        struct question *question; /* or NULL */
+        bool taken;
+    } owes[QUESTION_KIND_COUNT];
     UT_hash_handle hh, by_index;
 };
 
@@ -63,6 +69,9 @@ struct roster {
     int64_t start_us;
 
     TAILQ_HEAD(, own_trace) own_traces;
+
+    struct timer health_review;
+    struct question *stacks_question; /* or NULL */
 };
 
 /* roster.c */
@@ -121,3 +130,24 @@ const char *own_trace_running(const struct roster *roster);
 void own_resume(struct roster *roster, struct live_trace *live);
 void own_abandon(struct roster *roster, struct live_trace *live);
 void own_traces_free(struct roster *roster);
+
+/* records.c */
+
+void records_begin(struct roster *roster);
+void records_end(struct roster *roster);
+
+/* Both may be repeated. */
+void records_join(struct agent *agent);
+void records_depart(struct agent *agent, enum departure departure);
+
+void records_on_poll(struct agent *agent, const struct agent_poll *poll);
+
+/* questions.c */
+
+struct question *questions_ask_all(struct roster *roster);
+struct question *questions_ask_one(struct agent *agent, enum question_kind kind);
+void questions_on_poll(struct agent *agent, const struct agent_poll *poll);
+
+/* Ends the wait for one agent's answers, or for those of all. */
+void questions_drop(struct agent *agent);
+void questions_free(struct roster *roster);

@@ -1,0 +1,166 @@
+/* Which host holds up a job that stands still. The hosts that wait for their devices are waiting for the one
+ * that does not, so being rare counts for less than not waiting. */
+#include <sys/param.h>
+
+#include "core/base/text.h"
+#include "health/stack_groups.h"
+#include "health/words.h"
+
+struct census {
+    const struct position *rarest, *commonest;
+    const struct position *rarest_busy, *commonest_waiting; /* or NULL */
+    size_t hosts, waiting;
+};
+
+static const struct position *rarer(const struct position *a, const struct position *b)
+{
+    return !a || b->hosts.count < a->hosts.count ? b : a;
+}
+
+static const struct position *commoner(const struct position *a, const struct position *b)
+{
+    return !a || b->hosts.count >= a->hosts.count ? b : a;
+}
+
+static struct census take_census(const struct stacks *stacks)
+{
+    struct census census = {0};
+
+    MAP_FOREACH(position, stacks->positions) {
+        census.hosts += position->hosts.count;
+        census.rarest = rarer(census.rarest, position);
+        census.commonest = commoner(census.commonest, position);
+        if (place_awaits_devices(position->place)) {
+            census.waiting += position->hosts.count;
+            census.commonest_waiting = commoner(census.commonest_waiting, position);
+        } else {
+            census.rarest_busy = rarer(census.rarest_busy, position);
+        }
+    }
+    return census;
+}
+
+static struct words name_hosts(const struct members *hosts)
+{
+    const char *names[3];
+
+    for (size_t i = 0; i < MIN(hosts->count, COUNT(names)); i++)
+        names[i] = json_string_value(hosts->all[i].name);
+    return words_hosts(names, hosts->count);
+}
+
+static void blame(const struct members *hosts, struct standstill *out)
+{
+    out->host_count = MIN(hosts->count, COUNT(out->hosts));
+    for (size_t i = 0; i < out->host_count; i++)
+        out->hosts[i] = json_string_value(hosts->all[i].name);
+}
+
+/* "is in load_batch (train.py:40)", "are waiting for the devices in train.py:52" */
+static struct words describe(const struct position *position, size_t subjects)
+{
+    static const char *const doings[ACTIVITY_COUNT] = {
+        [ACTIVITY_HOST] = "",
+        [ACTIVITY_DEVICE] = "waiting for the devices ",
+        [ACTIVITY_DISPATCH] = "waiting for the devices ",
+        [ACTIVITY_COMPILE] = "compiling ",
+        [ACTIVITY_GC] = "collecting garbage ",
+        [ACTIVITY_WAIT] = "waiting for a lock or a queue ",
+    };
+    const struct place *place = position->place, *other = position->other_thread;
+    struct words words, aside = {""};
+
+    if (other && place->activity == ACTIVITY_WAIT)
+        TEXT_PRINT(aside.text, ", with thread %s in %s", other->thread, LINE(other));
+    TEXT_PRINT(words.text, "%s %sin %s%s", subjects == 1 ? "is" : "are", doings[place->activity], LINE(place),
+               aside.text);
+    return words;
+}
+
+static void advise(const struct position *position, size_t hosts, struct standstill *out)
+{
+    const struct place *place = position->place;
+
+    out->source = place->source;
+    out->awaits_devices = place_awaits_devices(place);
+    if (out->awaits_devices)
+        TEXT_PRINT(out->advice, "%s",
+                   hosts > 1 ? "If this lasts, suspect a device or the network, and read the runtime's log."
+                             : "If this lasts, suspect a device or a program that does not end.");
+    else if (place->activity == ACTIVITY_WAIT)
+        TEXT_PRINT(out->advice, "Look at the thread that should end this wait.");
+    else if (place->activity == ACTIVITY_HOST)
+        TEXT_PRINT(out->advice, "Look at what that line is waiting for.");
+}
+
+static void judge_silence(const struct stacks *stacks, const struct census *census, struct standstill *out)
+{
+    const size_t count = stacks->silent.count;
+    struct words others = {""};
+
+    if (census->commonest)
+        TEXT_PRINT(others.text, ", while %s %s", name_hosts(&census->commonest->hosts).text,
+                   describe(census->commonest, census->commonest->hosts.count).text);
+    blame(&stacks->silent, out);
+    TEXT_PRINT(out->finding, "%s %s not answer%s.", name_hosts(&stacks->silent).text,
+               count == 1 ? "does" : "do", others.text);
+    TEXT_PRINT(out->advice, "A silent host is frozen, cut off, or in C code that holds the GIL.");
+}
+
+static void judge_agreement(const struct position *position, struct standstill *out)
+{
+    const size_t count = position->hosts.count;
+
+    if (count == 1)
+        TEXT_PRINT(out->finding, "The loop %s.", describe(position, 1).text);
+    else
+        TEXT_PRINT(out->finding, "No host differs: all %zu %s.", count, describe(position, count).text);
+    if (count == 1)
+        blame(&position->hosts, out);
+    advise(position, count, out);
+}
+
+static void contrast(const struct position *odd, const struct position *rest, struct standstill *out)
+{
+    TEXT_PRINT(out->finding, "%s %s, while %s %s.", name_hosts(&odd->hosts).text,
+               describe(odd, odd->hosts.count).text, name_hosts(&rest->hosts).text,
+               describe(rest, rest->hosts.count).text);
+}
+
+static void judge_difference(const struct census *census, struct standstill *out)
+{
+    const bool others_wait = census->rarest_busy && census->commonest_waiting;
+    const struct position *odd = others_wait ? census->rarest_busy : census->rarest;
+    const struct position *rest = others_wait ? census->commonest_waiting : census->commonest;
+
+    contrast(odd, rest, out);
+    if (census->waiting == census->hosts) {
+        /* Hosts run ahead of their devices by different amounts, so they may wait at different lines. */
+        TEXT_PRINT(out->advice, "Every host is waiting, so suspect a device, the network, or hosts that "
+                                "launched different programs.");
+    } else if (others_wait || odd->hosts.count < rest->hosts.count) {
+        blame(&odd->hosts, out);
+        advise(odd, census->hosts, out);
+    }
+}
+
+void stacks_judge(const struct stacks *stacks, struct standstill *out)
+{
+    const struct census census = take_census(stacks);
+
+    *out = (struct standstill){.source = ""};
+    if (stacks->silent.count > 0) {
+        judge_silence(stacks, &census, out);
+        return;
+    }
+    if (census.hosts == 0) {
+        TEXT_PRINT(out->finding, "No host could give the stack of its loop.");
+        return;
+    }
+    if (census.rarest == census.commonest)
+        judge_agreement(census.rarest, out);
+    else
+        judge_difference(&census, out);
+    if (!stacks->stuck)
+        TEXT_PRINT(out->advice, "The job is not stuck, so this is only where it happened to be.");
+}

@@ -1,0 +1,43 @@
+/* The inside of struct stacks, for the files that group and judge them. */
+#pragma once
+
+#include "core/base/map.h"
+#include "health/places.h"
+#include "health/stacks.h"
+
+struct member {
+    json_t *name;
+    int64_t index;
+};
+
+/* Hosts that have something in common. Starts as {0}. */
+struct members {
+    struct member *all;
+    size_t count, capacity;
+};
+
+/* The hosts that have a thread with one stack. */
+struct stack_group {
+    char *key;
+    json_t *thread, *frames;
+    bool loop, in_users_code;
+    struct members hosts;
+    UT_hash_handle hh;
+};
+
+/* The hosts whose loops are at one place, however they got there. */
+struct position {
+    const struct place *place;
+    const struct place *other_thread; /* on the first of them: one in the user's code, or NULL */
+    struct members hosts;
+    UT_hash_handle hh;
+};
+
+struct stacks {
+    bool stuck, pathways;
+    struct places places;
+    struct stack_group *groups;
+    struct position *positions;
+    size_t answered, group_bytes;
+    struct members silent, unable;
+};

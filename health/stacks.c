@@ -1,0 +1,264 @@
+/* Groups the hosts' stacks. odd_host.c says what the groups mean. */
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "core/base/json.h"
+#include "core/base/text.h"
+#include "health/stack_groups.h"
+
+enum {
+    /* Beyond either, a stack that no host has shown yet is dropped, or if it is a loop's cut to one frame. */
+    MOST_GROUPS = 1024,
+    MOST_GROUP_BYTES = 1 << 20,
+
+    BRIEF_GROUPS = 16,
+    BRIEF_HOSTS = 64,
+};
+
+struct stacks *stacks_new(bool stuck, bool pathways)
+{
+    struct stacks *stacks = NEW(struct stacks);
+
+    *stacks = (struct stacks){stuck, pathways};
+    return stacks;
+}
+
+static void members_add(struct members *members, struct member member)
+{
+    if (members->count > 0 && members->all[members->count - 1].name == member.name)
+        return;
+    if (members->count == members->capacity) {
+        members->capacity = 2 * members->capacity + 1;
+        members->all = memory_resize(members->all, members->capacity, sizeof *members->all);
+    }
+    members->all[members->count++] = (struct member){json_incref(member.name), member.index};
+}
+
+static void members_clear(struct members *members)
+{
+    for (size_t i = 0; i < members->count; i++)
+        json_decref(members->all[i].name);
+    free(members->all);
+}
+
+void stacks_free(struct stacks *stacks)
+{
+    if (!stacks)
+        return;
+    while (stacks->groups) {
+        struct stack_group *group = stacks->groups;
+
+        HASH_DEL(stacks->groups, group);
+        free(group->key);
+        json_decref(group->thread);
+        json_decref(group->frames);
+        members_clear(&group->hosts);
+        free(group);
+    }
+    while (stacks->positions) {
+        struct position *position = stacks->positions;
+
+        HASH_DEL(stacks->positions, position);
+        members_clear(&position->hosts);
+        free(position);
+    }
+    members_clear(&stacks->silent);
+    members_clear(&stacks->unable);
+    places_clear(&stacks->places);
+    free(stacks);
+}
+
+/* Names are left out, because those of threads have numbers that differ from host to host. */
+static char *make_key(const struct thread *thread)
+{
+    return text_format("%c%s", thread->loop ? 'L' : 'T', thread->frames);
+}
+
+static json_t *frames_to_json(const char *frames)
+{
+    AUTO_FREE char *copy = text_copy(frames);
+    json_t *list = json_array();
+
+    for (char *rest = copy, *line; json_array_size(list) < RECORD_FRAMES && (line = strsep(&rest, "\n"));) {
+        const char *owner = strsep(&line, "\t"), *function = strsep(&line, "\t"),
+                   *source = strsep(&line, "\t");
+
+        if (source)
+            json_array_append_new(list, json_pack("{ss ss sb}", "function", function, "source", source,
+                                                  "user", text_equal(owner, "u")));
+    }
+    return list;
+}
+
+static struct stack_group *group_new(struct stacks *stacks, const struct thread *thread)
+{
+    struct stack_group *group = NEW(struct stack_group);
+
+    *group = (struct stack_group){make_key(thread), json_text(thread->name), frames_to_json(thread->frames),
+                                  thread->loop, *thread->place.source != '\0'};
+    stacks->group_bytes += strlen(group->key);
+    HASH_ADD_KEYPTR(hh, stacks->groups, group->key, strlen(group->key), group);
+    return group;
+}
+
+static struct stack_group *find_group(const struct stacks *stacks, const struct thread *thread)
+{
+    AUTO_FREE char *key = make_key(thread);
+    struct stack_group *group;
+
+    HASH_FIND_STR(stacks->groups, key, group);
+    return group;
+}
+
+static void add_thread(struct stacks *stacks, struct member host, struct thread thread)
+{
+    const bool is_full = HASH_COUNT(stacks->groups) >= MOST_GROUPS || stacks->group_bytes >= MOST_GROUP_BYTES;
+    struct stack_group *group = find_group(stacks, &thread);
+    AUTO_FREE char *innermost = NULL;
+
+    if (!group && is_full && !thread.loop)
+        return;
+    if (!group && is_full) {
+        thread.frames = innermost = text_format("u\t%s\t%s", thread.place.function, thread.place.source);
+        group = find_group(stacks, &thread);
+    }
+    members_add(&(group ? group : group_new(stacks, &thread))->hosts, host);
+}
+
+/* A thread that is busy comes before one that waits as well, as the other half of a deadlock does. */
+static const struct place *find_other_thread(struct stacks *stacks, const struct threads *threads)
+{
+    struct place found = {0};
+
+    for (const struct thread *thread = threads->all; thread < threads->all + threads->count; thread++) {
+        if (thread->loop || !*thread->place.source ||
+            (found.source && (found.activity != ACTIVITY_WAIT || thread->place.activity == ACTIVITY_WAIT)))
+            continue;
+        found = thread->place;
+        found.thread = thread->name;
+    }
+    return found.source ? places_keep(&stacks->places, &found) : NULL;
+}
+
+static void add_position(struct stacks *stacks, struct member host, const struct thread *loop,
+                         const struct threads *threads)
+{
+    const struct place line = {loop->place.function, loop->place.source, "", "", loop->place.activity};
+    const struct place *place = places_keep(&stacks->places, &line);
+    struct position *position;
+
+    HASH_FIND_PTR(stacks->positions, &place, position);
+    if (!position) {
+        position = NEW(struct position);
+        *position = (struct position){place, find_other_thread(stacks, threads)};
+        HASH_ADD_PTR(stacks->positions, place, position);
+    }
+    members_add(&position->hosts, host);
+}
+
+void stacks_add(struct stacks *stacks, const char *host, int64_t index, const struct threads *threads)
+{
+    json_auto_t *name = json_text(host);
+    const struct member member = {name, index};
+    bool has_loop = false;
+
+    stacks->answered++;
+    for (size_t i = 0; i < threads->count; i++) {
+        struct thread thread = threads->all[i];
+
+        thread.loop &= !has_loop;
+        has_loop |= thread.loop;
+        add_thread(stacks, member, thread);
+        if (thread.loop)
+            add_position(stacks, member, &thread, threads);
+    }
+}
+
+static void add_name(struct members *members, const char *host)
+{
+    json_auto_t *name = json_text(host);
+
+    members_add(members, (struct member){name});
+}
+
+void stacks_add_silent(struct stacks *stacks, const char *host)
+{
+    add_name(&stacks->silent, host);
+}
+
+void stacks_add_unable(struct stacks *stacks, const char *host)
+{
+    add_name(&stacks->unable, host);
+}
+
+static int lower_index_first(const void *a, const void *b)
+{
+    const struct member *x = a, *y = b;
+
+    if (x->index != y->index)
+        return x->index < y->index ? -1 : 1;
+    return strverscmp(json_string_value(x->name), json_string_value(y->name));
+}
+
+static json_t *add_names(json_t *names, struct members *members, size_t most)
+{
+    if (members->count > 1)
+        qsort(members->all, members->count, sizeof *members->all, lower_index_first);
+    for (size_t i = 0; i < MIN(members->count, most); i++)
+        json_array_append(names, members->all[i].name);
+    return names;
+}
+
+static int rarest_first(const struct stack_group *a, const struct stack_group *b)
+{
+    if (a->hosts.count != b->hosts.count)
+        return a->hosts.count < b->hosts.count ? -1 : 1;
+    return a->loop != b->loop ? b->loop - a->loop : b->in_users_code - a->in_users_code;
+}
+
+/* Other threads must not crowd the loops out of a brief document. */
+static json_t *groups_to_json(struct stacks *stacks, bool brief)
+{
+    json_t *groups = json_array();
+    size_t counts[2] = {0};
+
+    HASH_SORT(stacks->groups, rarest_first);
+    MAP_FOREACH(group, stacks->groups) {
+        if (brief && counts[group->loop]++ >= BRIEF_GROUPS / 2)
+            continue;
+        json_array_append_new(
+            groups, json_pack("{so sI sO sb sO}", "hosts",
+                              add_names(json_array(), &group->hosts, brief ? BRIEF_HOSTS : SIZE_MAX),
+                              "host_count", (json_int_t)group->hosts.count, "thread", group->thread, "loop",
+                              group->loop, "frames", group->frames));
+    }
+    return groups;
+}
+
+json_t *stacks_to_json(struct stacks *stacks, bool brief)
+{
+    const size_t most = brief ? BRIEF_HOSTS : SIZE_MAX;
+    json_t *silent = add_names(add_names(json_array(), &stacks->silent, most), &stacks->unable, most);
+    struct standstill standstill;
+
+    stacks_judge(stacks, &standstill);
+
+    AUTO_FREE char *verdict =
+        text_format("%s%s%s%s", standstill.finding, *standstill.advice ? " " : "", standstill.advice,
+                    stacks->pathways ? " On Pathways the stacks cover only the head, not the workers." : "");
+
+    return json_pack("{ss sI so so}", "verdict", verdict, "host_count", (json_int_t)stacks->answered,
+                     "groups", groups_to_json(stacks, brief), "silent_hosts", silent);
+}
+
+json_t *stacks_of_host(const char *host, const struct threads *threads, bool pathways)
+{
+    struct stacks *stacks = stacks_new(true, pathways);
+
+    stacks_add(stacks, host, 0, threads);
+
+    json_t *document = stacks_to_json(stacks, true);
+
+    stacks_free(stacks);
+    return document;
+}

@@ -1,0 +1,77 @@
+#include "health/trend.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+enum {
+    INTERVAL_MS = 2500,
+    POINTS_TO_ONE = 4, /* on the next scale */
+    LAST = TREND_POINTS - 1,
+};
+
+static struct reading lowest_of_latest(const struct trend_scale *scale)
+{
+    struct reading lowest = scale->points[LAST];
+
+    for (int i = 1; i < POINTS_TO_ONE; i++)
+        lowest = scale->points[LAST - i].bytes < lowest.bytes ? scale->points[LAST - i] : lowest;
+    return lowest;
+}
+
+bool trend_add(struct trend *trend, struct reading reading)
+{
+    if (trend->scales[0].count > 0 && reading.at_ms < trend->scales[0].points[LAST].at_ms + INTERVAL_MS)
+        return false;
+    if (trend->excusing && trend->scales[0].count > 0)
+        trend->excused_bytes = reading.bytes - trend->scales[0].points[LAST].bytes;
+    trend->excusing = false;
+    reading.bytes -= trend->excused_bytes;
+    for (struct trend_scale *scale = trend->scales; scale < trend->scales + TREND_SCALES; scale++) {
+        memmove(scale->points, scale->points + 1, LAST * sizeof *scale->points);
+        scale->points[LAST] = reading;
+        if (++scale->count % POINTS_TO_ONE != 0)
+            break;
+        reading = lowest_of_latest(scale);
+    }
+    return true;
+}
+
+void trend_excuse(struct trend *trend)
+{
+    trend->excusing = true;
+}
+
+/* Each part must add a third of its due, so that one jump, or a rise that levels off, is no trend. */
+static bool rises(const struct trend_scale *scale, int64_t least_bytes)
+{
+    const int64_t total = scale->points[LAST].bytes - scale->points[0].bytes;
+
+    if (scale->count < TREND_POINTS || total < MAX(least_bytes, scale->points[0].bytes / 20))
+        return false;
+    for (int i = 0; i < LAST; i++)
+        if (scale->points[i + 1].bytes - scale->points[i].bytes < total / LAST / 3)
+            return false;
+    return true;
+}
+
+/* A coarse scale lags, so what is in use now must bear it out. */
+static bool goes_on(const struct trend_scale *scale, struct reading now)
+{
+    const struct reading first = scale->points[0], last = scale->points[LAST];
+
+    return 3 * (double)(now.bytes - last.bytes) * (double)(last.at_ms - first.at_ms) >=
+           (double)(last.bytes - first.bytes) * (double)(now.at_ms - last.at_ms);
+}
+
+bool trend_is_rising(const struct trend *trend, int64_t least_bytes, struct reading *from)
+{
+    const struct reading now = trend->scales[0].points[LAST];
+
+    for (const struct trend_scale *scale = trend->scales; scale < trend->scales + TREND_SCALES; scale++) {
+        if (rises(scale, least_bytes) && goes_on(scale, now)) {
+            *from = (struct reading){scale->points[0].at_ms, scale->points[0].bytes + trend->excused_bytes};
+            return true;
+        }
+    }
+    return false;
+}

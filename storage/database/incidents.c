@@ -1,0 +1,113 @@
+/* An incident is its document. The other columns repeat parts of it, to be searched by. */
+#include "core/base/clock.h"
+#include "storage/database/database.h"
+
+#define KEEP_MS (90 * DAY_MS)
+
+enum {
+    MOST_INCIDENTS = 10000,
+    MOST_OF_A_TARGET = 1000, /* so that one job cannot push out the others' */
+    PAGE_BYTES = 2 << 20,
+};
+
+static int make_room(struct store *store, const char *target, struct error *error)
+{
+    if (database_write(store,
+                       "DELETE FROM incidents WHERE target = ?1 AND seq <="
+                       " (SELECT seq FROM incidents WHERE target = ?1 ORDER BY seq DESC LIMIT 1 OFFSET ?2)",
+                       VALUES(TEXT(target), INTEGER(MOST_OF_A_TARGET)), error) < 0)
+        return -1;
+    return database_write(store,
+                          "DELETE FROM incidents WHERE seq <="
+                          " (SELECT seq FROM incidents ORDER BY seq DESC LIMIT 1 OFFSET ?)",
+                          VALUES(INTEGER(MOST_INCIDENTS)), error);
+}
+
+int store_incident_put(struct store *store, const char *cause, const json_t *incident, struct error *error)
+{
+    AUTO_FREE char *text = json_print(incident);
+    const char *id = json_get_text(incident, "id"), *target = json_get_text(incident, "target");
+    int64_t seq = 0;
+
+    if (database_integer(store, "SELECT seq FROM incidents WHERE id = ?", VALUES(TEXT(id)), &seq, error) <
+            0 ||
+        database_write(store,
+                       "INSERT INTO incidents VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT (id)"
+                       " DO UPDATE SET cause = ?4, lasting = ?5, written_ms = ?6, document = ?7",
+                       VALUES(TEXT(id), TEXT(target), TEXT(json_get_text(incident, "kind")), TEXT(cause),
+                              INTEGER(json_is_null(json_object_get(incident, "ended_at"))),
+                              INTEGER(clock_wall_ms()), TEXT(text)),
+                       error) < 0)
+        return -1;
+    return seq ? 0 : make_room(store, target, error);
+}
+
+static int read_one(struct store *store, const char *sql, const struct value *values, json_t **out,
+                    struct error *error)
+{
+    AUTO_ROW sqlite3_stmt *row = NULL;
+    const int found = database_query(store, sql, values, &row, error);
+
+    return found > 0 && database_json(row, 0, out, error) < 0 ? -1 : found;
+}
+
+int store_incident_get(struct store *store, const char *id, json_t **out, struct error *error)
+{
+    const int found =
+        read_one(store, "SELECT document FROM incidents WHERE id = ?", VALUES(TEXT(id)), out, error);
+
+    if (found == 0)
+        return FAIL(error, ERROR_NOT_FOUND, "there is no incident \"%.80s\"; GET /incidents lists them", id);
+    return found < 0 ? -1 : 0;
+}
+
+int store_incident_by_cause(struct store *store, const char *target, const char *cause, int64_t since_ms,
+                            json_t **out, struct error *error)
+{
+    return read_one(store,
+                    "SELECT document FROM incidents WHERE target = ? AND cause = ? AND written_ms >= ?"
+                    " ORDER BY seq DESC",
+                    VALUES(TEXT(target), TEXT(cause), INTEGER(since_ms)), out, error);
+}
+
+int store_incidents(struct store *store, const struct incident_filter *filter, json_t **documents,
+                    int64_t *next_cursor, struct error *error)
+{
+#define PAGE_OF(rows)                                 \
+    "SELECT document, seq FROM incidents WHERE " rows \
+    " AND kind = coalesce(?2, kind) AND seq <= ?3 ORDER BY seq DESC"
+    AUTO_ROW sqlite3_stmt *row = NULL;
+    json_auto_t *page = json_array();
+    size_t bytes = 0;
+    int found = database_query(store, filter->target ? PAGE_OF("target = ?1") : PAGE_OF("?1 IS NULL"),
+                               VALUES(TEXT(filter->target), TEXT(filter->kind),
+                                      INTEGER(filter->cursor ? filter->cursor : INT64_MAX)),
+                               &row, error);
+
+    for (json_t *document; found > 0 && json_array_size(page) < filter->limit && bytes < PAGE_BYTES;
+         found = database_next(store, row, error)) {
+        if (database_json(row, 0, &document, error) < 0)
+            return -1;
+        bytes += (size_t)sqlite3_column_bytes(row, 0);
+        json_array_append_new(page, document);
+    }
+    if (found < 0)
+        return -1;
+    *documents = TAKE(page);
+    *next_cursor = found ? sqlite3_column_int64(row, 1) : 0;
+    return 0;
+}
+
+int store_incidents_end_all(struct store *store, struct error *error)
+{
+    return database_write(store,
+                          "UPDATE incidents SET lasting = 0, document = json_set(document, '$.ended_at',"
+                          " strftime('%Y-%m-%dT%H:%M:%fZ', written_ms / 1000.0, 'unixepoch')) WHERE lasting",
+                          NULL, error);
+}
+
+int store_incidents_expire(struct store *store, struct error *error)
+{
+    return database_write(store, "DELETE FROM incidents WHERE written_ms < ? AND NOT lasting",
+                          VALUES(INTEGER(clock_wall_ms() - KEEP_MS)), error);
+}
