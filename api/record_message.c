@@ -110,8 +110,9 @@ static void add_places(struct spending *time, json_t *list, size_t most, bool of
 
 static void read_spending(json_t *json, struct spending *time)
 {
-    *time = (struct spending){read_ms(json, "ms"), read_ms(json, "gc_ms"), read_ms(json, "late_ms"),
-                              read_ms(json, "cpu_ms"), read_ms(json, "usual_cpu_ms")};
+    *time =
+        (struct spending){read_ms(json, "ms"),       read_ms(json, "gc_ms"),  read_ms(json, "late_ms"),
+                          read_ms(json, "blind_ms"), read_ms(json, "cpu_ms"), read_ms(json, "usual_cpu_ms")};
     add_places(time, json_object_get(json, "places"), LOOP_PLACES, false);
     add_places(time, json_object_get(json, "threads"), RECORD_PLACES - LOOP_PLACES, true);
 }

@@ -9,8 +9,8 @@
 struct route {
     const char *method, *path; /* NULL ends the table */
     stage *run;
-    enum access access; /* the least that will do */
-    enum stage_place place;   /* of the first stage */
+    enum access access;     /* the least that will do */
+    enum stage_place place; /* of the first stage */
     const struct field *query;
     bool any_query;      /* the handler checks the query, or ignores it */
     uint64_t most_bytes; /* in the body, if not the usual */

@@ -39,21 +39,23 @@ static struct cause grown_most(const struct comparison *times, bool (*is_of_sort
     return worst;
 }
 
-/* A sampler is also late on a busy machine, so the thread must have used the processor meanwhile. */
+/* Samples are also late on a busy machine, so the thread must have been busier than it usually is. */
 static const struct place *find_gil_holder(const struct comparison *times)
 {
+    const struct profile *spent = times->spent, *usual = times->usual;
     const struct place *holder = NULL;
-    double most_ms = 0.3 * times->lost_ms;
+    double most = 0.15;
 
-    if (times->spent->late_ms - times->usual->late_ms < 0.3 * times->lost_ms)
+    if (spent->ms <= 0 || spent->late_ms < 0.6 * times->lost_ms)
         return NULL;
-    FOREACH_PORTION(portion, times->spent)
+    FOREACH_PORTION(portion, spent)
     {
-        const double cpu_ms = portion->cpu_ms - profile_at(times->usual, portion->place).cpu_ms;
+        const double usual_load = usual->ms > 0 ? profile_at(usual, portion->place).cpu_ms / usual->ms : 0;
+        const double rise = portion->cpu_ms / spent->ms - usual_load;
 
-        if (!place_is_of_loop(portion->place) && cpu_ms > most_ms) {
+        if (!place_is_of_loop(portion->place) && rise > most) {
             holder = portion->place;
-            most_ms = cpu_ms;
+            most = rise;
         }
     }
     return holder;
@@ -91,7 +93,7 @@ static void find_awaited_threads(const struct comparison *times, struct cause *c
 /* The loop's own call into C can keep the sampler out as well, but that uses the processor. */
 static bool stood_still(const struct comparison *times)
 {
-    return times->spent->late_ms - times->usual->late_ms >= 0.5 * times->lost_ms &&
+    return times->spent->blind_ms - times->usual->blind_ms >= 0.5 * times->lost_ms &&
            times->spent->cpu_ms - times->usual->cpu_ms < 0.25 * times->lost_ms;
 }
 
@@ -110,7 +112,7 @@ static struct cause blame_host(const struct comparison *times, struct cause caus
     }
     if (holder)
         return (struct cause){CAUSE_GIL, .threads = {holder},
-                              .ms = times->spent->late_ms - times->usual->late_ms};
+                              .ms = fmin(times->spent->late_ms, times->lost_ms)};
     if (stood_still(times))
         return (struct cause){CAUSE_STARVED, .ms = times->lost_ms};
     if (cause.place && cause.kind != CAUSE_WAIT)
@@ -120,7 +122,7 @@ static struct cause blame_host(const struct comparison *times, struct cause caus
 
 struct cause cause_find_on_host(const struct profile *spent, const struct profile *usual)
 {
-    const struct comparison times = {spent, usual, spent->ms - usual->ms};
+    const struct comparison times = {spent, usual, spent->ms};
     double total_ms;
 
     return blame_host(&times, grown_most(&times, is_on_host, &total_ms));
@@ -186,7 +188,7 @@ struct words cause_describe(const struct cause *cause)
     if (cause->kind == CAUSE_WAIT)
         return describe_wait(cause);
     if (cause->kind == CAUSE_LINE && *place->inside && *place->source)
-        TEXT_PRINT(words.text, "the call of %s in %s", place->inside, LINE(place));
+        TEXT_PRINT(words.text, "%s, which calls %s", LINE(place), place->inside);
     else if (cause->kind == CAUSE_LINE)
         TEXT_PRINT(words.text, "%s", LINE(place));
     else if (cause->kind == CAUSE_DEVICES || cause->kind == CAUSE_NEW_WAIT)

@@ -24,10 +24,10 @@ struct cause {
     double ms;                      /* that it accounts for */
 };
 
-/* usual is what normal steps would have spent instead. With an empty one this finds what the time goes to. */
+/* usual is what normal steps would have spent instead. */
 struct cause cause_find(const struct profile *spent, const struct profile *usual);
 
-/* The same, but among the host's own doings alone. */
+/* The same among the host's own doings alone, where usual is as long a time on another host, or empty. */
 struct cause cause_find_on_host(const struct profile *spent, const struct profile *usual);
 
 bool cause_is_on_host(const struct cause *cause);

@@ -16,11 +16,21 @@ enum health job_health(const struct job_health *job)
     return verdict.health;
 }
 
+/* A job that was making steps at its last record is taken to go on with that, until the next is due. */
+static double seconds_since_step(const struct job_health *job)
+{
+    const int64_t now_ms = clock_now_ms(), heard_ms = MAX(job->stall.heard_ms, job->steps.last_ms);
+    const bool was_stepping = (double)(heard_ms - job->steps.last_ms) < fmax(2 * job_step_ms(job), SECOND_MS);
+    const bool goes_on = job->host_count > 0 && was_stepping && now_ms < heard_ms + ALL_HEARD_MS / 2;
+
+    return (double)((goes_on ? heard_ms : now_ms) - job->steps.last_ms) / SECOND_MS;
+}
+
 double job_seconds_since_step(const struct job_health *job)
 {
     if (!job || job->host_count == 0 || !job->steps.last_ms)
         return -1;
-    return (double)(clock_now_ms() - job->steps.last_ms) / SECOND_MS;
+    return seconds_since_step(job);
 }
 
 static json_t *positive_ms(double ms)
@@ -43,8 +53,7 @@ static json_t *step_to_json(const struct job_health *job)
     return json_pack("{so so so ss sf so}", "count", positive_integer(has_count ? steps->count : 0), "ms",
                      positive_ms(steps->current_ms), "usual_ms",
                      positive_ms(job->first ? pace_usual_ms(&job->first->pace) : 0), "source", steps->source,
-                     "seconds_since_last", (double)(clock_now_ms() - steps->last_ms) / SECOND_MS, "series",
-                     series_to_json(&steps->series));
+                     "seconds_since_last", seconds_since_step(job), "series", series_to_json(&steps->series));
 }
 
 static json_t *time_to_rows(const struct host_health *host)

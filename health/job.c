@@ -189,7 +189,7 @@ void host_on_step_times(struct host_health *host, const json_t *steps_ms, double
     if (before_ms)
         slow_steps_on_pace(host, pace_add_steps(&host->pace, count, total_ms, before_ms, now_ms));
     else
-        pace_skip(&host->pace);
+        pace_skip(&host->pace, now_ms);
 }
 
 struct profile host_recent_time(const struct host_health *host, size_t slices)
@@ -272,7 +272,7 @@ static void take_steps(struct host_health *host, const struct last_step *step, i
     if (host == host->job->first)
         series_add(&host->job->steps.series, steps, (double)(step_ms - before_ms), step_ms);
     if (disturbed || host->spoilt || count_before < WARM_UP_STEPS)
-        pace_skip(&host->pace);
+        pace_skip(&host->pace, step_ms);
     else
         slow_steps_on_pace(
             host, pace_add_steps(&host->pace, steps, (double)(step_ms - before_ms), before_ms, step_ms));
@@ -301,6 +301,8 @@ void host_on_record(struct host_health *host, const struct record *record)
         host->step_count = record->step.count;
         host->now = *record->now.function ? places_keep(&host->job->places, &record->now) : NULL;
         host->memory = record->memory;
+        if (record->compiled_ago_ms >= 0 && record->compiled_ago_ms > record->step.ago_ms)
+            host->job->steps.compiled_ms = clock_now_ms() - record->compiled_ago_ms;
         stall_on_record(host, record);
     }
     for (size_t i = 0; i < record->event_count; i++)
@@ -360,5 +362,14 @@ double job_step_ms(const struct job_health *job)
 {
     const double usual_ms = job->first ? pace_usual_ms(&job->first->pace) : 0;
 
-    return usual_ms > 0 ? usual_ms : job->steps.current_ms;
+    if (usual_ms > 0)
+        return usual_ms;
+    /* The first step times can hold a compilation. */
+    if (job->steps.compiled_ms && job->steps.compiled_ms < job->steps.last_ms && job->steps.count > 1) {
+        const double since_ms =
+            (double)(job->steps.last_ms - job->steps.compiled_ms) / (double)(job->steps.count - 1);
+
+        return job->steps.current_ms > 0 ? fmin(job->steps.current_ms, since_ms) : since_ms;
+    }
+    return job->steps.current_ms;
 }

@@ -144,10 +144,13 @@ static void judge_difference(const struct census *census, struct standstill *out
     }
 }
 
-void stacks_judge(const struct stacks *stacks, struct standstill *out)
+void stacks_judge(struct stacks *stacks, struct standstill *out)
 {
     const struct census census = take_census(stacks);
 
+    MAP_FOREACH(position, stacks->positions) {
+        members_sort(&position->hosts);
+    }
     *out = (struct standstill){.source = ""};
     if (stacks->silent.count > 0) {
         judge_silence(stacks, &census, out);

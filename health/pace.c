@@ -68,10 +68,18 @@ void pace_add_time(struct pace *pace, const struct profile *time)
     profile_add(&pace->open.time, time, 1);
 }
 
-void pace_skip(struct pace *pace)
+void pace_skip(struct pace *pace, int64_t until_ms)
 {
+    pace->closed_ms = until_ms;
     pace->open = (struct stretch){0};
     pace->pauses = (struct profile){0};
+}
+
+/* One event can tell of long steps in two stretches, so it may take more than this one has had. */
+static void remove_pauses(const struct pace *pace, struct stretch *stretch, const struct profile *pauses)
+{
+    stretch->ms = fmax(stretch->ms - pauses->ms, fmin(stretch->ms, stretch->steps * pace->between_pauses_ms));
+    profile_add(&stretch->time, pauses, -1);
 }
 
 /* Where most steps are long ones, they are the pace and no pauses in it. */
@@ -79,13 +87,11 @@ static struct stretch close_stretch(struct pace *pace)
 {
     struct stretch stretch = pace->open;
 
-    pace->closed_ms = stretch.ended_ms;
-    if (2 * stretch.reported_steps < stretch.steps) {
-        stretch.ms -= pace->pauses.ms;
+    if (stretch.reported_steps > 0 && 2 * stretch.reported_steps < stretch.steps) {
+        remove_pauses(pace, &stretch, &pace->pauses);
         stretch.reported_steps = stretch.reported_lost_ms = 0;
-        profile_add(&stretch.time, &pace->pauses, -1);
     }
-    pace_skip(pace);
+    pace_skip(pace, stretch.ended_ms);
     return stretch;
 }
 
@@ -107,13 +113,12 @@ static enum pace_news take_back(struct pace *pace, const struct long_steps *step
 
     if (pace->slow_stretches == 0)
         return PACE_NO_NEWS;
-    if (2 * (double)steps->count >= slow->steps / pace->slow_stretches || excess->ms >= slow->ms) {
+    if (2 * (double)steps->count >= slow->steps / pace->slow_stretches) {
         slow->reported_steps += (double)steps->count;
         slow->reported_lost_ms += steps->lost_ms;
         return PACE_NO_NEWS;
     }
-    slow->ms -= excess->ms;
-    profile_add(&slow->time, excess, -1);
+    remove_pauses(pace, slow, excess);
     if (is_slow(pace, slow))
         return PACE_NO_NEWS;
     end_slowdown(pace);
@@ -126,6 +131,7 @@ enum pace_news pace_add_pause(struct pace *pace, const struct long_steps *steps,
     struct profile excess = *spent;
 
     profile_add(&excess, usual, -1);
+    pace->between_pauses_ms = steps->usual_ms;
     if (ended_ms <= pace->closed_ms + JITTER_MS)
         return take_back(pace, steps, &excess);
     profile_add(&pace->pauses, &excess, 1);

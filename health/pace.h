@@ -18,9 +18,10 @@ struct pace {
     struct stretch usual; /* the older, the less it weighs */
     double peak_ms;       /* a step of the slowest stretch that passed as usual; it fades too */
     struct stretch open;
-    int64_t closed_ms;     /* the end of the one before */
-    struct profile pauses; /* what long steps have added to the open stretch */
-    struct stretch slow;   /* all since the job turned slow; no steps while it is not */
+    int64_t closed_ms;        /* the end of the one before */
+    struct profile pauses;    /* what long steps have added to the open stretch */
+    double between_pauses_ms; /* a step, as the agent has timed it */
+    struct stretch slow;      /* all since the job turned slow; no steps while it is not */
     int slow_stretches;
     double slow_ms; /* a step of the latest of them; the first has normal steps too */
 };
@@ -41,7 +42,7 @@ enum pace_news pace_add_steps(struct pace *pace, int64_t steps, double ms, int64
                               int64_t ended_ms);
 
 /* Drops the open stretch, which a trace or a compilation has spoilt. */
-void pace_skip(struct pace *pace);
+void pace_skip(struct pace *pace, int64_t until_ms);
 
 /* Makes the slow steps the usual ones. */
 void pace_accept(struct pace *pace);

@@ -25,7 +25,7 @@ static void add_portion(struct profile *profile, const struct place *place, doub
 
 struct profile profile_of(const struct spending *time, struct places *places)
 {
-    struct profile profile = {time->ms, time->gc_ms, time->late_ms, time->cpu_ms};
+    struct profile profile = {time->ms, time->gc_ms, time->cpu_ms, time->late_ms, time->blind_ms};
 
     for (const struct spent *spent = time->places; spent < time->places + time->place_count; spent++)
         add_portion(&profile, places_keep(places, &spent->place), spent->ms, spent->cpu_ms);
@@ -47,6 +47,7 @@ void profile_add(struct profile *profile, const struct profile *other, double fa
     profile->ms = fmax(profile->ms + factor * other->ms, 0);
     profile->gc_ms = fmax(profile->gc_ms + factor * other->gc_ms, 0);
     profile->late_ms = fmax(profile->late_ms + factor * other->late_ms, 0);
+    profile->blind_ms = fmax(profile->blind_ms + factor * other->blind_ms, 0);
     profile->cpu_ms = fmax(profile->cpu_ms + factor * other->cpu_ms, 0);
     FOREACH_PORTION(portion, other)
     {

@@ -9,7 +9,8 @@ enum {
 
 /* Starts as {0}. When it is full, the smallest place gives way. */
 struct profile {
-    double ms, gc_ms, late_ms, cpu_ms;
+    double ms, gc_ms, cpu_ms;
+    double late_ms, blind_ms; /* in which samples came late, and in which none could be taken */
     size_t count;
     struct portion {
         const struct place *place;

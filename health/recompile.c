@@ -9,8 +9,8 @@ enum {
     SIGHTINGS = 3,
 };
 
-/* JAX's own operations share their names, and a function that is jitted anew is new to JAX each time. So
- * these are known by their line, and count once that has compiled in several steps. */
+/* A function that is jitted anew is new to JAX each time, and one of JAX's own operations may just be meeting
+ * the next array of a tree. So these count only once their line has compiled in several steps. */
 struct call_site {
     char *name;
     int64_t step, sightings;

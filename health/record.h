@@ -38,7 +38,7 @@ struct place {
 
 /* Where the time of some steps went. */
 struct spending {
-    double ms, gc_ms, late_ms, cpu_ms, usual_cpu_ms;
+    double ms, gc_ms, late_ms, blind_ms, cpu_ms, usual_cpu_ms;
     size_t place_count;
     struct spent {
         struct place place;

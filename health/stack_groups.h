@@ -16,6 +16,8 @@ struct members {
     size_t count, capacity;
 };
 
+void members_sort(struct members *members);
+
 /* The hosts that have a thread with one stack. */
 struct stack_group {
     char *key;

@@ -200,10 +200,15 @@ static int lower_index_first(const void *a, const void *b)
     return strverscmp(json_string_value(x->name), json_string_value(y->name));
 }
 
-static json_t *add_names(json_t *names, struct members *members, size_t most)
+void members_sort(struct members *members)
 {
     if (members->count > 1)
         qsort(members->all, members->count, sizeof *members->all, lower_index_first);
+}
+
+static json_t *add_names(json_t *names, struct members *members, size_t most)
+{
+    members_sort(members);
     for (size_t i = 0; i < MIN(members->count, most); i++)
         json_array_append(names, members->all[i].name);
     return names;

@@ -27,7 +27,7 @@ struct standstill {
     const char *hosts[64];
 };
 
-void stacks_judge(const struct stacks *stacks, struct standstill *out);
+void stacks_judge(struct stacks *stacks, struct standstill *out);
 
 /* The public document. A brief one, for an incident, has only the first groups and hosts. */
 json_t *stacks_to_json(struct stacks *stacks, bool brief);

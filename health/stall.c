@@ -36,7 +36,7 @@ void stall_on_record(struct host_health *host, const struct record *record)
     if (record->program_ago_ms >= 0)
         note_progress(job, now_ms - record->program_ago_ms, "running other programs, as in an evaluation");
     /* The end of a trace holds the GIL, and the record can be the first thing to happen after it. */
-    if (record->traced && record->time.late_ms > record->time.ms / 2)
+    if (record->traced && record->time.blind_ms > record->time.ms / 2)
         note_progress(job, now_ms, "ending a trace");
     if (host == job->first && host->now && place_awaits_devices(host->now))
         job->stall.waited_ms = MAX(job->stall.waited_ms, record->step.ago_ms);
@@ -183,7 +183,7 @@ static struct incident *open_stall(struct job_health *job, const char *source)
 
 struct stacks *job_begin_stacks(const struct job_health *job)
 {
-    const double late_ms = fmax(STUCK_MS, 3 * job_step_ms(job));
+    const double late_ms = fmax(STUCK_MS, fmax(3 * job_step_ms(job), 2 * (double)job->stall.longest_wait_ms));
 
     return stacks_new(job->stall.asked_ms || (double)(job->stall.heard_ms - job->steps.last_ms) > late_ms ||
                           (double)(clock_now_ms() - job->steps.last_ms) > late_ms + SILENCE_MS,

@@ -19,6 +19,9 @@
 /* How long it takes until every host has had its say about a moment. */
 #define ALL_HEARD_MS (7 * SECOND_MS)
 
+/* Less of a host's time is too few samples to go by. */
+#define ENOUGH_TIME_MS 2500
+
 enum {
     MINUTE_SLICES = 6
 };
@@ -83,7 +86,7 @@ struct job_health {
     /* All of this starts afresh when the job does. */
     struct steps {
         int64_t since_ms; /* earlier steps were those of the job before its restart */
-        int64_t last_ms, count;
+        int64_t last_ms, count, compiled_ms;
         char source[16];
         double current_ms;
         struct series series;

@@ -3,8 +3,7 @@
 #include "health/state.h"
 
 enum {
-    LEAST_EVIDENCE_MS = 2000,
-    LEAST_STEPS = 5,
+    LEAST_STEPS = 5
 };
 
 /* Parts of the time: by how much a host must differ from the rest, and the most that a straggler waits. */
@@ -14,7 +13,7 @@ enum {
 static bool is_comparable(const struct host_health *host)
 {
     return host->index >= 0 && host->step_count >= LEAST_STEPS &&
-           host->slices[0].ms + host->slices[1].ms >= LEAST_EVIDENCE_MS;
+           host->slices[0].ms + host->slices[1].ms >= ENOUGH_TIME_MS;
 }
 
 static const struct host_health *find_busiest(const struct job_health *job)
@@ -32,6 +31,7 @@ static const struct host_health *find_busiest(const struct job_health *job)
 struct straggler straggler_find(const struct job_health *job)
 {
     const struct host_health *busiest = find_busiest(job);
+    const struct host_health *typical = NULL;
     size_t alike = 0, others = 0;
     double others_waiting = 0;
 
@@ -45,16 +45,19 @@ struct straggler straggler_find(const struct job_health *job)
             alike++;
         } else {
             others++;
+            typical = host;
             others_waiting += host->share_waiting;
         }
     }
-    if (others <= alike || others_waiting / (double)others < busiest->share_waiting + LEAST_DIFFERENCE)
+    if (!typical || others <= alike ||
+        others_waiting / (double)others < busiest->share_waiting + LEAST_DIFFERENCE)
         return (struct straggler){0};
 
-    const struct profile time = host_recent_time(busiest, 2);
-    const struct cause cause = cause_find_on_host(&time, &(struct profile){0});
+    const struct profile time = host_recent_time(busiest, 2), theirs = host_recent_time(typical, 2);
+    const struct profile usual = profile_scaled(&theirs, time.ms);
+    const struct cause cause = cause_find_on_host(&time, &usual);
 
-    if (!cause_is_on_host(&cause))
+    if (!cause_is_on_host(&cause) || cause.ms < LEAST_DIFFERENCE * time.ms)
         return (struct straggler){0};
     return (struct straggler){busiest,
                               busiest->share_waiting <= MOST_WAITING,

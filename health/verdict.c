@@ -114,14 +114,35 @@ static bool tell_of_slowdown(const struct job_health *job, struct verdict *verdi
     return incident && say(verdict, HEALTH_SLOW, "%s", incident->verdict);
 }
 
+static bool tell_of_warm_up(const struct job_health *job, struct verdict *verdict)
+{
+    const struct host_health *host = job->first;
+    const bool has_samples = !host->now || host->slices[0].ms + host->slices[1].ms >= ENOUGH_TIME_MS;
+
+    if (host->recorder != RECORDER_ON ||
+        (host->records_of_steps > 0 && job->steps.current_ms > 0 && has_samples))
+        return false;
+    return say(verdict, HEALTH_OK, "The job has begun its steps, and nothing is wrong so far.");
+}
+
 static struct words describe_pace(const struct job_health *job)
 {
-    const double step_ms = job->steps.current_ms > 0 ? job->steps.current_ms : job_step_ms(job);
-    struct words words = {"Steps have just begun"};
+    struct words words;
 
-    if (step_ms > 0)
-        TEXT_PRINT(words.text, "Steps take %s", DURATION(step_ms));
+    TEXT_PRINT(words.text, "Steps take %s", DURATION(job->steps.current_ms));
     return words;
+}
+
+static bool tell_of_doubt(const struct job_health *job, struct verdict *verdict)
+{
+    const struct pace *pace = &job->first->pace;
+
+    if (pace->slow_stretches == 0 || job->stall.after_ms == 0)
+        return false;
+    return say(verdict, HEALTH_OK,
+               "The latest steps took %s instead of the usual %s. That has not lasted long enough to be an "
+               "incident.",
+               DURATION(pace->slow_ms), DURATION(pace_usual_ms(pace)));
 }
 
 static bool tell_of_straggler(const struct job_health *job, struct verdict *verdict)
@@ -174,8 +195,14 @@ static bool tell_of_host_work(const struct job_health *job, struct verdict *verd
     const struct cause cause = cause_find_on_host(&time, &(struct profile){0});
     const struct place *wait = longest_wait(&time);
 
-    if (time.ms < SECOND_MS || !cause_is_on_host(&cause) || cause.ms < WORTH_NAMING * time.ms)
+    if (!cause_is_on_host(&cause) || cause.ms < WORTH_NAMING * time.ms)
         return false;
+    if (cause.kind == CAUSE_GIL)
+        return say(verdict, HEALTH_OK,
+                   "%s, at a steady pace. Thread %s keeps the GIL busy in %s, which delays the loop whenever "
+                   "that needs it. %s",
+                   describe_pace(job).text, cause.threads[0]->thread, LINE(cause.threads[0]),
+                   cause_advice(&cause));
     say(verdict, HEALTH_OK, "%s, at a steady pace, and %.0f%% of the time goes to %s. ",
         describe_pace(job).text, fmin(100 * cause.ms / time.ms, 100), cause_describe(&cause).text);
     if (profile_share_awaiting_devices(&time) < HARDLY)
@@ -222,8 +249,8 @@ static bool tell_of_health(const struct job_health *job, struct verdict *verdict
 struct verdict verdict_of(const struct job_health *job)
 {
     static bool (*const speakers[])(const struct job_health *, struct verdict *) = {
-        tell_of_end,       tell_of_start, tell_of_standstill, tell_of_slowdown,
-        tell_of_straggler, tell_of_leak,  tell_of_host_work,  tell_of_health,
+        tell_of_end,       tell_of_start, tell_of_standstill, tell_of_slowdown,  tell_of_warm_up,
+        tell_of_straggler, tell_of_leak,  tell_of_doubt,      tell_of_host_work, tell_of_health,
     };
     struct verdict verdict = {.host = job ? job->first : NULL};
 

@@ -5,8 +5,9 @@ import re
 
 import jsonschema
 import pytest
-from harness import ROOT
-from standins import make_xspace
+from faults import Fleet
+from harness import ROOT, wait_until
+from standins import ScriptedRecorder, make_xspace
 
 METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 
@@ -101,6 +102,17 @@ def test_the_documented_methods_are_the_ones_served(service, call):
         assert served == {method for method in METHODS if method.lower() in item}, path
 
 
+def ask_about_health(service, call):
+    with Fleet(service.port, 2, b"", "watched", recorder=ScriptedRecorder) as fleet:
+        wait_until(lambda: call("GET", "/targets/watched", 200)["time"])
+        for query in "stacks", "stacks?format=text", "memory", "memory?format=pprof&host=worker-1":
+            call("GET", f"/targets/watched/{query}", 200)
+        fleet.hosts[1].recorder.raise_exception()
+        (found,) = wait_until(lambda: call("GET", "/incidents?kind=crash", 200)["incidents"])
+        call("GET", f"/incidents/{found['id']}", 200)
+    call("GET", "/targets/default", 200)
+
+
 def test_every_route_answers_as_documented(service, host, call):
     request = {
         "duration_ms": 10,
@@ -134,6 +146,8 @@ def test_every_route_answers_as_documented(service, host, call):
     call("PUT", "/imports/host.xplane.pb?wait=60", 201, make_xspace())
     gone = {"agent": "a", "target": "gone", "run": "r", "host": "h", "backend": "jax"}
     call("POST", "/agent/v1/poll", 200, gone | {"leaving": True})
+    call("GET", "/targets/gone", 200)
+    call("GET", "/targets/gone/stacks", 409)
     call("DELETE", "/targets/gone", 204)
     for result in "", "/summary", "/perfetto", "/report", f"/compare?base={base['id']}":
         call("GET", f"/traces/{live['id']}{result}", 200)
@@ -156,6 +170,7 @@ def test_every_route_answers_as_documented(service, host, call):
     call("POST", "/rules", 201, {"name": "b", "slow_step": {"factor": 2}, "cooldown_ms": 1})
     call("GET", "/rules", 200)
     call("DELETE", "/rules/a", 204)
+    ask_about_health(service, call)
     for path in "/", "/openapi.json", "/metrics", "/healthz", "/readyz":
         call("GET", path, 200)
     assert call.unseen == {route for route in call.unseen if route[1].startswith("/agent/")}

@@ -18,16 +18,18 @@ class Fleet:
     """`count` hosts of the job `target`, which dial `port` and deliver `data`.
 
     A trace that goes to a bucket is handed to `write(location, data)`. The hosts whose indices are
-    in `hung` trace, and then don't deliver.
+    in `hung` trace, and then don't deliver. `recorder()` makes each host's recorder.
     """
 
-    def __init__(self, port, count, data, target="default", write=None):
+    def __init__(self, port, count, data, target="default", write=None, recorder=None):
         _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
         self.port, self.data, self.write, self.hung = port, data, write, set()
         self._loop = asyncio.new_event_loop()
         self._over = asyncio.Event()
         self.hosts = [_Host(self, target, index, count) for index in range(count)]
+        for host in self.hosts if recorder else ():
+            host.recorder = recorder()
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()
 
@@ -91,6 +93,7 @@ class _Host:
         self.identity |= {"host": self.name, "index": index, "count": count, "backend": "jax"}
         self._polls, self._reports = _Connection(fleet.port), _Connection(fleet.port)
         self._tracing, self._ended = None, asyncio.Event()
+        self.recorder = self._answering = None
 
     async def _post(self, connection, path, fields):
         body = json.dumps(self.identity | fields).encode()
@@ -102,9 +105,19 @@ class _Host:
         taken = {}
         with contextlib.closing(self._polls), contextlib.closing(self._reports):
             while True:
-                if order := json.loads(await self._post(self._polls, "poll", taken))["order"]:
-                    taken = {"trace": order["trace"], "action": order["action"]}
+                record = self.recorder.poll_fields() if self.recorder else {}
+                reply = json.loads(await self._post(self._polls, "poll", taken | record))
+                if order := reply["order"]:
+                    taken |= {"trace": order["trace"], "action": order["action"]}
                     self._obey(order)
+                if ask := reply.get("ask"):
+                    taken["asked"] = ask["id"]
+                    self._answer(ask)
+
+    def _answer(self, ask):
+        if not self.recorder.silent:
+            answer = ask | self.recorder.answer(ask["what"])
+            self._answering = asyncio.create_task(self._post(self._reports, "answer", answer))
 
     def _obey(self, order):
         if order["action"] == "start":

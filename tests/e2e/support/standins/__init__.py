@@ -9,6 +9,7 @@ from .jax_host import JaxHost, grpc_target
 from .listener import Listener
 from .pathways_proxy import PathwaysProxy
 from .profiling_server import ProfilingServer
+from .recorder import ScriptedRecorder
 from .xspace import make_xspace
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "Listener",
     "PathwaysProxy",
     "ProfilingServer",
+    "ScriptedRecorder",
     "grpc_target",
     "make_xspace",
 ]
