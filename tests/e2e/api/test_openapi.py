@@ -104,6 +104,7 @@ def test_the_documented_methods_are_the_ones_served(service, call):
 
 def ask_about_health(service, call):
     with Fleet(service.port, 2, b"", "watched", recorder=ScriptedRecorder) as fleet:
+        service.wait_for_hosts(2, "watched")
         wait_until(lambda: call("GET", "/targets/watched", 200)["time"])
         for query in "stacks", "stacks?format=text", "memory", "memory?format=pprof&host=worker-1":
             call("GET", f"/targets/watched/{query}", 200)
