@@ -17,6 +17,8 @@ export const url = (path) => new URL(path, BASE).href;
 
 export const tracePath = (id, ...rest) => ["traces", id, ...rest].map(encodeURIComponent).join("/");
 
+export const targetPath = (name, ...rest) => ["targets", name, ...rest].map(encodeURIComponent).join("/");
+
 // Keeps every digit of a 64-bit option, in browsers that can.
 export function parseJson(text) {
   return JSON.parse(text, (_, value, context) =>

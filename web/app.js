@@ -3,12 +3,13 @@
 // its cause.
 
 import { ask, keepDrawn, outage, redraw, refresh } from "./answers.js";
-import { access, call, post, tracePath } from "./api.js";
+import { access, call, post, targetPath, tracePath } from "./api.js";
 import { detailView, missingView, welcomeView } from "./detail.js";
 import { h, show } from "./dom.js";
 import { drawForm, forgetRefusal, form, isBlocked, readRequest, refuse } from "./form.js";
 import { date } from "./format.js";
 import { askPage, historyView, importView, isFiltered } from "./history.js";
+import { jobView } from "./job.js";
 import { openInPerfetto } from "./perfetto.js";
 import { FILTERS, link, place, traceLink } from "./place.js";
 import { liveFirst, rulesView, targetsView } from "./targets.js";
@@ -19,7 +20,8 @@ const TOAST_MS_A_LETTER = 50;
 const SECOND_TAP_MS = 700;
 const SECOND_TAP_PX = 30;
 
-const lists = { history: { name: "history", filters: {}, cursors: [] }, bases: null };
+const lists = { history: { name: "history", filters: {}, cursors: [] }, bases: null, incidents: { name: "incidents", cursors: [] } };
+let snapshots = {}; // the stacks and memory that the reader has taken of the open job
 let newest = null; // shown when the address names none; it stays while newer ones come
 let shown = null; // the trace in full
 let watched = null; // its id, if it was live while shown
@@ -34,6 +36,10 @@ function followAddress() {
 }
 
 function detail(page, targets) {
+  if (place().job) {
+    shown = null;
+    return jobView(place().job, snapshots, lists.incidents);
+  }
   newest ??= page?.traces[0]?.id;
   const id = place().id || newest;
 
@@ -59,7 +65,7 @@ function draw() {
   const page = askPage(lists.history).value;
 
   show(byId("detail"), detail(page, targets));
-  show(byId("targets"), known && targetsView(targets, !shown));
+  show(byId("targets"), known && targetsView(targets, Boolean(byId("detail").querySelector(".welcome"))));
   show(byId("target-names"), [...new Set([...targets.map(({ name }) => name), ...page?.traces.map(({ target }) => target) ?? []])]
     .map((value) => h("option", { value })));
   if (known) drawForm(targets);
@@ -70,7 +76,7 @@ function draw() {
     h("a", { href: `sign-in.html${location.hash}` }, access() === "trigger" ? "Trigger token: change" : "Change token"));
   show(byId("connection"), outage() && outageView(outage()));
   document.body.classList.toggle("stale", Boolean(outage()));
-  document.body.classList.toggle("opened", Boolean(place().id));
+  document.body.classList.toggle("opened", Boolean(place().id || place().job));
   document.title = shown && place().id ? `${traceName(shown)} · pathprof` : "pathprof";
 }
 
@@ -127,7 +133,13 @@ async function remove(id) {
   byId("detail").focus({ preventScroll: true });
 }
 
-// These ask the service to change something.
+async function takeSnapshot(name, kind) {
+  const value = await (await call(targetPath(name, kind))).json();
+
+  if (place().job === name) snapshots[kind] = { at: Date.now(), value };
+}
+
+// These have the service or the job do something.
 const CHANGES = {
   take,
   stop: (id) => post(tracePath(id, "stop")),
@@ -137,13 +149,15 @@ const CHANGES = {
     post(tracePath(id, "finish")),
   reread: (id) => post(tracePath(id, "summary")),
   delete: remove,
-  forget: (name) => call(`targets/${encodeURIComponent(name)}`, { method: "DELETE" }),
+  forget: (name) => call(targetPath(name), { method: "DELETE" }),
+  stacks: (name) => takeSnapshot(name, "stacks"),
+  memory: (name) => takeSnapshot(name, "memory"),
 };
 
 const ACTIONS = {
   perfetto: (id) => openInPerfetto(id, traceName(shown)),
   copy: (_, pressed) => copy(pressed.previousElementSibling),
-  older: (name) => lists[name].cursors.push(askPage(lists[name]).value.next_cursor),
+  older: (name) => lists[name].cursors.push(lists[name].next),
   newer: (name) => lists[name].cursors.pop(),
   "choose-file": () => byId("upload").click(),
   skip: () => byId("detail").focus(),
@@ -206,10 +220,14 @@ form.addEventListener("input", () => {
 let opened = place();
 
 addEventListener("hashchange", () => {
-  const moved = place().id !== opened.id || place().base !== opened.base;
+  const moved = ["id", "base", "job"].some((part) => place()[part] !== opened[part]);
 
   opened = place();
-  if (moved) lists.bases = null;
+  if (moved) {
+    lists.bases = null;
+    lists.incidents.cursors = [];
+    snapshots = {};
+  }
   redraw();
   if (moved) scrollTo(0, 0);
 });

@@ -9,7 +9,7 @@ import { count, date, facts } from "./format.js";
 import { baseChoice } from "./history.js";
 import { filesOf, optionsCard, outputCard, reportsCard } from "./output.js";
 import { badge, button, command, progress } from "./parts.js";
-import { link, place, traceLink } from "./place.js";
+import { jobLink, link, place, traceLink } from "./place.js";
 import { curlCommand } from "./shell.js";
 import { summaryView } from "./summary.js";
 import { attachHelp, isUp } from "./targets.js";
@@ -64,7 +64,8 @@ function heading(trace, summary) {
     h("div.line", h("h2", traceName(trace)), badge(trace.state)),
     h("p.quiet", facts(trace.target, traceLength(trace), summary?.steps && count(summary.steps.count, "step"),
       date(trace.created_at), `from ${trace.source}`, oneWorker && "only one worker is traced (Hosts, at most)")),
-    h("ul.labels", Object.entries(trace.labels).map(labelLink)));
+    h("ul.labels", Object.entries(trace.labels).map(labelLink)),
+    trace.source === "rule" && trace.labels.incident && h("a", { href: jobLink(trace.target) }, "The incident that it was taken for"));
 }
 
 function whyNoSummary(trace) {

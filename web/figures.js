@@ -9,7 +9,7 @@ const MOST_ROWS = 256;
 // The parts of a breakdown, in the order of its bar.
 export const PARTS = { compute: "Compute", collective: "Collectives", copy: "Copies", idle: "Idle" };
 
-const share = (value, whole) => `${whole > 0 ? (100 * value / whole).toFixed(2) : 0}%`;
+export const share = (value, whole) => `${whole > 0 ? (100 * value / whole).toFixed(2) : 0}%`;
 
 export const card = (key, title, about, ...content) =>
   h(`section.card.${key}`, h("h3", title, about && h("small", about)), content);
@@ -57,7 +57,7 @@ export function nameTable(headings, rows) {
   const folder = commonFolder(rows);
   const lines = rows.slice(0, MOST_ROWS).map(({ name, source, about, cells }) =>
     h("tr",
-      h("th", { scope: "row" }, h("span.name", name), source && h("code.source", source.slice(folder.length)),
+      h("th", { scope: "row" }, name && h("span.name", name), source && h("code.source", source.slice(folder.length)),
         about && h("small", about)),
       cells.map((cell) => (cell instanceof Node ? cell : h("td", cell)))));
   const rest = lines.slice(ROWS_AT_FIRST);
@@ -72,10 +72,13 @@ export function nameTable(headings, rows) {
 }
 
 // The next round number, whose half is round too.
-function axisTop(ms) {
+export function axisTop(ms) {
   const power = 10 ** Math.floor(Math.log10(ms || 1));
   return power * ([1, 1.2, 1.6, 2, 3, 4, 5, 6, 8].find((factor) => factor * power >= ms) ?? 10);
 }
+
+export const axis = (topMs) =>
+  h("div.axis", { "aria-hidden": "true" }, [topMs, topMs / 2, 0].map((ms) => h("span", ms ? duration(ms) : "0")));
 
 export function stepChart(steps, longestMs) {
   const { series, median_ms } = steps;
@@ -91,7 +94,7 @@ export function stepChart(steps, longestMs) {
     }, h("title", `Step ${index * series.steps_per_point + 1}: ${duration(ms)}`));
 
   return h("div.chart",
-    h("div.axis", { "aria-hidden": "true" }, [topMs, topMs / 2, 0].map((ms) => h("span", ms ? duration(ms) : "0"))),
+    axis(topMs),
     h("svg", { role: "img", "aria-label": label }, series.ms.map(column),
       h("line", { x1: 0, x2: "100%", y1: medianY, y2: medianY })));
 }

@@ -1,11 +1,11 @@
 // Lists of traces that can be filtered and paged: the history, and the choice of a base.
-// A list is {name, filters, cursors}, whose cursors are those of the pages that lead to the one shown.
+// A list is as for pager(), with its filters.
 
 import { ask, pollFaster } from "./answers.js";
 import { h } from "./dom.js";
 import { card } from "./figures.js";
 import { count, facts } from "./format.js";
-import { button, dot, progress, time } from "./parts.js";
+import { button, dot, pager, progress, time } from "./parts.js";
 import { link, traceLink } from "./place.js";
 import { endings, hasSummary, mayChange, traceLength, traceName } from "./traces.js";
 
@@ -58,8 +58,7 @@ function listView(list, filters, row) {
     h("div.filters", filters.map((name) => filterField(list, name))),
     error && h("p.trouble", error.message),
     page && (rows.length > 0 ? h("ul.history", rows) : h("p.quiet", isFiltered(list) ? "No trace matches." : "None yet.")),
-    (list.cursors.length > 0 || page?.next_cursor) &&
-      h("div.pager", button("Newer", "newer", list.name, list.cursors.length > 0), button("Older", "older", list.name, Boolean(value?.next_cursor))),
+    pager(list, value?.next_cursor),
   ];
 }
 

@@ -7,10 +7,10 @@ import { ago, date } from "./format.js";
 import { shareDone } from "./traces.js";
 
 const TONES = {
-  ready: "good", succeeded: "good",
+  ready: "good", ok: "good", succeeded: "good",
   busy: "live", running: "live", collecting: "live",
-  draining: "warn", queued: "warn",
-  disconnected: "bad", failed: "bad",
+  draining: "warn", slow: "warn", queued: "warn",
+  disconnected: "bad", failed: "bad", stalled: "bad", ongoing: "bad",
 };
 
 export const badge = (state) => h(`span.badge.${TONES[state] ?? "plain"}`, state);
@@ -22,6 +22,13 @@ export const time = (at) => h("time", { datetime: at, title: date(at) }, ago(now
 // One that does not work now can stay in its place, so that no other slides under a finger.
 export const button = (label, action, id, works = true) =>
   h("button", { type: "button", "data-key": action, "data-action": action, "data-id": id, disabled: !works || Boolean(outage()) }, label);
+
+// A list is {name, cursors}, whose cursors are those of the pages that lead to the one shown.
+export function pager(list, next) {
+  list.next = next;
+  return (list.cursors.length > 0 || next) &&
+    h("div.pager", button("Newer", "newer", list.name, list.cursors.length > 0), button("Older", "older", list.name, Boolean(next)));
+}
 
 export const command = (label, text) =>
   h("div.command", { "data-key": label }, h("span", label), h("code", text),

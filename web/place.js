@@ -1,5 +1,5 @@
 // The address holds what is shown, so that it can be shared: #ID?base=ID&target=NAME&label=KEY=VALUE,
-// of which every part may be missing.
+// of which every part may be missing. With job=NAME instead of an ID, it is that job.
 
 export const FILTERS = ["target", "state", "source", "label"];
 
@@ -8,7 +8,7 @@ export function place() {
   const [, id, query] = /^#?([^?]*)\??(.*)$/s.exec(location.hash);
   const given = new URLSearchParams(query);
 
-  return { id, base: given.get("base"), ...Object.fromEntries(FILTERS.map((name) => [name, given.get(name) ?? ""])) };
+  return { id, base: given.get("base"), job: given.get("job") ?? "", ...Object.fromEntries(FILTERS.map((name) => [name, given.get(name) ?? ""])) };
 }
 
 // The address of the present place with these changes.
@@ -20,4 +20,6 @@ export function link(changes) {
   return `#${id}${String(query) && `?${query}`}`;
 }
 
-export const traceLink = (id) => link({ id, base: null });
+export const traceLink = (id) => link({ id, base: null, job: "" });
+
+export const jobLink = (job) => link({ id: "", base: null, job });

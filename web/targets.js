@@ -5,7 +5,7 @@ import { access } from "./api.js";
 import { h } from "./dom.js";
 import { count, duration, facts } from "./format.js";
 import { badge, button, command, time } from "./parts.js";
-import { traceLink } from "./place.js";
+import { jobLink, traceLink } from "./place.js";
 import { attachCommand } from "./shell.js";
 import { mayChange } from "./traces.js";
 
@@ -38,12 +38,14 @@ function targetView(target) {
 
   if (state === "busy" || state === "draining") pollFaster();
   return h("li", { "data-key": name },
-    h("div.line", h("strong", name),
+    h("div.line", h("strong", h("a", { href: jobLink(name) }, name)),
       target.active_trace && h("a", { href: traceLink(target.active_trace) }, "its trace"),
       gone && mayChange() && button("Forget", "forget", name),
+      target.health !== "unknown" && badge(target.health),
       badge(state)),
     h("p.quiet", facts(target.kind, !gone && count(target.hosts.length, "host"), target.step_ms && `${duration(target.step_ms)} a step`),
       gone && target.last_seen && [" · seen ", time(target.last_seen)]),
+    ["slow", "stalled"].includes(target.health) && h("p.finding", target.verdict),
     last_error && stillHolds(last_error.code, target) && h("p.trouble", `Its last trace failed: ${last_error.message}`));
 }
 

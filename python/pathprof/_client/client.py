@@ -19,10 +19,12 @@ from typing import IO, Any
 
 from .._errors import Error, Json
 from .._http import Connection
-from . import view
+from . import parts, view
+from .job import Incidents, Memory, Stacks, Target
 
 ENDED = ("succeeded", "failed", "cancelled")
-SLOW_SECONDS = 900  # For an answer that waits until files have been read or unpacked.
+PATIENCE_SECONDS = 30
+SLOW_SECONDS = 900  # For an answer that waits for the job, or until files have been read.
 OUTAGE_SECONDS = 30  # A wait outlasts a restart of the service.
 
 # What a new jax.profiler.ProfileOptions holds. Sent as they are, these would ask for the longest
@@ -145,28 +147,41 @@ class Client:
 
     def list(self, limit: int | None = 20, **filters: str) -> Traces:
         """The newest traces, or all with `limit=None`. `filters` are those of GET /traces."""
-        found, query = Traces(), dict(filters)
-        while limit is None or len(found) < limit:
-            query["limit"] = str(100 if limit is None else min(limit - len(found), 100))
-            page = self._call("GET", f"/traces?{_query(query)}")
-            found.extend(Trace(self, trace) for trace in page["traces"])
-            if not page["next_cursor"]:
-                break
-            query["cursor"] = page["next_cursor"]
-        return found
+        return Traces(Trace(self, trace) for trace in self._pages("traces", limit, filters))
 
     def targets(self) -> builtins.list[Json]:
         return builtins.list(self._call("GET", "/targets")["targets"])
 
+    def target(self, name: str | None = None) -> Target:
+        """How a job is, and why. The name can be left out as in a request for a trace."""
+        record = self._call("GET", self._target_path(name))
+        return Target(record, self.incidents(target=record["name"]))
+
+    def stacks(self, name: str | None = None) -> Stacks:
+        """What every thread of every host is doing now."""
+        return Stacks(self._call("GET", f"{self._target_path(name)}/stacks"))
+
+    def memory(self, name: str | None = None, host: str | None = None) -> Memory:
+        """Which lines made the live device arrays of a host, by default the fullest."""
+        query = f"?{_query({'host': host})}" if host else ""
+        path = f"{self._target_path(name)}/memory{query}"
+        return Memory(self._call("GET", path, timeout=SLOW_SECONDS))
+
+    def incidents(
+        self, target: str | None = None, kind: str | None = None, limit: int | None = 20
+    ) -> Incidents:
+        """The newest incidents, or all with `limit=None`."""
+        filters = {key: value for key, value in (("target", target), ("kind", kind)) if value}
+        return Incidents(self._pages("incidents", limit, filters))
+
     def forget_target(self, name: str) -> None:
         """Removes a disconnected target from the list. Its traces stay."""
-        self._call("DELETE", f"/targets/{urllib.parse.quote(name, safe='')}")
+        self._call("DELETE", self._target_path(name))
 
     def summary(self, trace: TraceOrId, reread: bool = False) -> Summary:
         """With `reread` the files are read again, which gives an older trace today's summary."""
-        with self._connect() as connection:
-            method = "POST" if reread else "GET"
-            return Summary(connection.call(method, _path(trace, "summary"), timeout=SLOW_SECONDS))
+        method, timeout = ("POST", SLOW_SECONDS) if reread else ("GET", PATIENCE_SECONDS)
+        return Summary(self._call(method, _path(trace, "summary"), timeout=timeout))
 
     def compare(self, trace: TraceOrId, base: TraceOrId) -> Comparison:
         """How `trace` differs from `base`, in step time and in the scopes and ops behind it."""
@@ -193,6 +208,27 @@ class Client:
         query = f"?{_query({'base': _id(base)})}" if base else ""
         self._save(_path(trace, "report") + query, Path(path))
         return Path(path)
+
+    def _pages(self, kind: str, limit: int | None, filters: Mapping[str, str]) -> Iterator[Json]:
+        count, query = 0, dict(filters)
+        while limit is None or count < limit:
+            query["limit"] = str(100 if limit is None else min(limit - count, 100))
+            page = self._call("GET", f"/{kind}?{_query(query)}")
+            yield from page[kind]
+            if not page["next_cursor"]:
+                return
+            count, query["cursor"] = count + len(page[kind]), page["next_cursor"]
+
+    def _target_path(self, name: str | None) -> str:
+        if name is None:
+            targets = self.targets()
+            live = [target for target in targets if target["state"] != "disconnected"] or targets
+            names = [target["name"] for target in live]
+            if len(names) != 1 and "default" not in names:
+                hint = f"Name one of: {', '.join(names)}." if names else "Attach a job first."
+                raise Error("unknown_target", f"there are {len(names)} targets", hint)
+            name = names[0] if len(names) == 1 else "default"
+        return f"/targets/{urllib.parse.quote(name, safe='')}"
 
     def _upload(self, name: str, file: IO[bytes], fields: Json) -> Trace:
         query = _query({key: json.dumps(value) for key, value in fields.items() if value})
@@ -233,9 +269,11 @@ class Client:
                     raise
                 time.sleep(0.2)
 
-    def _call(self, method: str, path: str, body: Json | None = None) -> Any:
+    def _call(
+        self, method: str, path: str, body: Json | None = None, timeout: float = PATIENCE_SECONDS
+    ) -> Any:
         with self._connect() as connection:
-            return connection.call(method, path, body)
+            return connection.call(method, path, body, timeout=timeout)
 
     def _connect(self) -> contextlib.closing[Connection]:
         """A new one each time, so that threads can share a client and none is ever repeated."""
@@ -277,7 +315,7 @@ class Trace(dict[str, Any]):
         return f"<Trace {self.id} {self.state} at {self.location}>"
 
     def _repr_html_(self) -> str:
-        return view.page(self._html())
+        return parts.page(self._html())
 
     def _html(self) -> str:
         summary = None
@@ -289,14 +327,14 @@ class Trace(dict[str, Any]):
 
 class Traces(list[Trace]):
     def _repr_html_(self) -> str:
-        return view.page(view.history(self))
+        return parts.page(view.history(self))
 
 
 class Summary(dict[str, Any]):
     """The API's summary, which shows itself with its verdict first."""
 
     def _repr_html_(self) -> str:
-        return view.page(f"<section>{view.summary(self)}</section>")
+        return parts.section(view.summary(self))
 
 
 class Comparison(dict[str, Any]):
@@ -307,7 +345,7 @@ class Comparison(dict[str, Any]):
         self.trace, self.base = trace, base
 
     def _repr_html_(self) -> str:
-        return view.page(view.comparison(self, self.base._html(), self.trace._html()))
+        return parts.page(view.comparison(self, self.base._html(), self.trace._html()))
 
 
 TraceOrId = Trace | str
