@@ -65,7 +65,7 @@ function heading(trace, summary) {
     h("p.quiet", facts(trace.target, traceLength(trace), summary?.steps && count(summary.steps.count, "step"),
       date(trace.created_at), `from ${trace.source}`, oneWorker && "only one worker is traced (Hosts, at most)")),
     h("ul.labels", Object.entries(trace.labels).map(labelLink)),
-    trace.source === "rule" && trace.labels.incident && h("a", { href: jobLink(trace.target) }, "The incident that it was taken for"));
+    trace.incident && h("a", { href: jobLink(trace.target) }, "The incident that it was taken for"));
 }
 
 function whyNoSummary(trace) {
