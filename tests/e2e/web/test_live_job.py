@@ -76,16 +76,17 @@ def test_the_page_follows_a_job_into_a_stall_and_out_of_it(browser, service, job
 
 
 def run_notebook(folder, cells, env, monkeypatch):
-    """The HTML that each cell shows, from a kernel of this Python that is reached by Unix sockets."""
+    """The HTML that each cell shows, from a kernel of this Python, reached by Unix sockets."""
     kernel = folder / "kernels/ours"
     kernel.mkdir(parents=True)
     argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
     (kernel / "kernel.json").write_text(json.dumps({"argv": argv, "display_name": "ours"}))
     monkeypatch.setenv("JUPYTER_PATH", str(folder))
+    monkeypatch.chdir(folder)  # The sockets have relative names.
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(cell) for cell in cells])
     client = nbclient.NotebookClient(notebook, kernel_name="ours", timeout=PATIENCE)
     client.create_kernel_manager().transport = "ipc"
-    client.execute(cwd=str(folder), env=environment(env | {"IPYTHONDIR": folder}), cleanup_kc=True)
+    client.execute(env=environment(env | {"IPYTHONDIR": folder}), cleanup_kc=True)
     return [cell.outputs[-1]["data"]["text/html"] for cell in notebook.cells]
 
 
