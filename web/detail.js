@@ -62,7 +62,7 @@ function heading(trace, summary) {
 
   return h("div.title",
     h("div.line", h("h2", traceName(trace)), badge(trace.state)),
-    h("p.quiet", facts(trace.target, traceLength(trace), summary?.steps && count(summary.steps.count, "step"),
+    h("p.quiet", facts(trace.source !== "import" && trace.target, traceLength(trace), summary?.steps && count(summary.steps.count, "step"),
       date(trace.created_at), `from ${trace.source}`, oneWorker && "only one worker is traced (Hosts, at most)")),
     h("ul.labels", Object.entries(trace.labels).map(labelLink)),
     trace.incident && h("a", { href: jobLink(trace.target) }, "The incident that it was taken for"));

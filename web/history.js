@@ -43,7 +43,7 @@ function rowContent(trace) {
 
   return [
     h("div.line", dot(trace.state), h("strong", traceName(trace)), time(trace.created_at)),
-    h("p.quiet", facts(trace.target, traceLength(trace), trace.source !== "api" && trace.source, outcome)),
+    h("p.quiet", facts(trace.target, traceLength(trace), !["api", trace.target].includes(trace.source) && trace.source, outcome)),
     h("ul.labels", Object.entries(trace.labels).map(([key, value]) => h("li", `${key}=${value}`))),
   ];
 }

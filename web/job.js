@@ -11,8 +11,8 @@ import { traceLink } from "./place.js";
 const INCIDENTS_A_PAGE = 10;
 const MOST_HOSTS_NAMED = 8;
 const ACTIVITIES = {
-  device: "waiting for the devices", dispatch: "dispatching", compile: "compiling", lock: "waiting for a lock",
-  gc: "collecting garbage", gil: "waiting for the GIL",
+  device: "waiting for the devices", dispatch: "dispatching", compile: "compiling", gc: "collecting garbage",
+  wait: "waiting",
 };
 
 const hostNames = (hosts, all = hosts.length) =>

@@ -51,7 +51,7 @@ class Memory(dict[str, Any]):
             parts.bar_row(
                 {"name": line["source"] or "an unknown line"},
                 line["bytes"] / (self["bytes"] or 1),
-                f"{line['bytes'] / 1e6:,.1f} MB in {line['arrays']:,}",
+                f"{line['bytes'] / 1e6:,.2f} MB ({line['arrays']:,}x)",
             )
             for line in self["lines"][:MAX_ROWS]
         )
