@@ -113,7 +113,7 @@ def test_a_busy_target_links_to_its_trace_and_the_form_says_so_while_it_is(brows
     trace = service.start_trace(duration_ms=0, session_id="running")
     open_trace(browser, service, other)
     browser.wait_for_text("#obstacle", "busy with a trace. To wait for it, tick “Wait in line”")
-    browser.click("#targets a")
+    browser.click("#targets .line > a")
     browser.wait_for_texts(".heading h2", ["running"])
 
     service.stop_trace(trace)
