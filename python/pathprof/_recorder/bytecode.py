@@ -23,6 +23,13 @@ _LOADS = {
 }
 
 
+def line_at(code: CodeType, offset: int) -> int:
+    for _, end, line in code.co_lines():
+        if offset < end and line:
+            return line
+    return code.co_firstlineno
+
+
 def callee(code: CodeType, offset: int) -> str | None:
     """The name that the instruction calls, if that is plain from the few before it."""
     earlier = _backwards(code, offset)

@@ -5,9 +5,11 @@ import contextlib
 import gc
 import sys
 import time
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from . import frames, places
+from .._errors import Json
+from . import frames, places, text
 from .places import Place
 
 LEAST_PAUSE_SECONDS = 0.05
@@ -23,6 +25,7 @@ class Collector:
     def __init__(self) -> None:
         self.brief_seconds = 0.0  # In all the collections that were too short to be a pause.
         self._pauses: collections.deque[Pause] = collections.deque(maxlen=64)
+        self._unsent: collections.deque[Pause] = collections.deque(maxlen=64)
         self._began: float | None = None
 
     def install(self) -> None:
@@ -37,8 +40,15 @@ class Collector:
         began = self._began
         return began is not None and now - began >= LEAST_PAUSE_SECONDS
 
-    def take_pauses(self) -> list[Pause]:
-        return [self._pauses.popleft() for _ in range(len(self._pauses))]
+    def take_pauses(self, before: float) -> Iterator[Pause]:
+        while self._pauses and self._pauses[0].start < before:
+            yield self._pauses.popleft()
+
+    def take_events(self) -> Iterator[tuple[float, Json]]:
+        if pauses := [self._unsent.popleft() for _ in range(len(self._unsent))]:
+            lengths = [pause.seconds for pause in pauses]
+            sums = {"ms": text.ms(sum(lengths)), "longest_ms": text.ms(max(lengths))}
+            yield pauses[-1].start + lengths[-1], {"type": "gc", "count": len(pauses), **sums}
 
     def _on_collection(self, phase: str, _: object) -> None:
         if phase == "start":
@@ -48,6 +58,8 @@ class Collector:
                 self.brief_seconds += seconds
             else:
                 with contextlib.suppress(Exception):
-                    place = places.users_line(frames.outwards(sys._getframe()))
-                    self._pauses.append(Pause(began, seconds, place._replace(kind=places.GC)))
+                    place = places.users_line(frames.stack_of(sys._getframe()))
+                    pause = Pause(began, seconds, place._replace(kind=places.GC))
+                    self._pauses.append(pause)
+                    self._unsent.append(pause)
             self._began = None

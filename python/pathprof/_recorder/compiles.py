@@ -68,7 +68,11 @@ class Compiles:
             self.last_at = time.monotonic()
             seconds += sum(vars(self._stages).pop(stage, 0) for stage in _STAGES)
             with contextlib.suppress(Exception):
-                self._note(frames.outwards(sys._getframe(1)), seconds, name)
+                self._note(sys._getframe(1), seconds, name)
+
+    def note_seen(self, moment: float) -> None:
+        """A sample has caught one that is still going on."""
+        self.last_at = max(self.last_at or moment, moment)
 
     def take_events(self) -> Iterator[tuple[float, Json]]:
         merged: dict[Place, _Compilation] = {}
@@ -81,16 +85,16 @@ class Compiles:
         ranked = sorted(merged.values(), key=lambda c: (c.nth > 1, c.seconds))[-MAX_EVENTS:]
         return ((c.ended, c.to_json()) for c in sorted(ranked, key=lambda c: c.ended))
 
-    def _note(self, stack: list[FrameType], seconds: float, name: object) -> None:
-        miss = next((frame for frame in stack if _is_cache_miss(frame)), None)
+    def _note(self, frame: FrameType, seconds: float, name: object) -> None:
+        miss = _cache_miss(frame)
         variables = miss.f_locals if miss else {}
         function = variables.get("fun")
         is_eager = launches.is_jaxs_own(function)
         name = launches.plain_name(str(name)) if name else _name_of(function)
-        place = places.users_line(stack)._replace(function=name)
+        place = places.users_line(frames.stack_of(frame))._replace(function=name)
         key = place if is_eager or function is None else (name, _definition(function))
         if miss and not is_eager:
-            self._places.note_launch(places.site_of(places.outside_jax(miss)))
+            self._places.note_launch(places.outside_jax(miss))
         nth = _remember(self._counts, key, self._counts.get(key, 0) + 1, MAX_FUNCTIONS)
         changed = None
         if function is not None and (nth > 1 or not is_eager):
@@ -123,10 +127,11 @@ def _remember(table: dict[Hashable, Any], key: Hashable, value: Any, most: int) 
     return value
 
 
-def _is_cache_miss(frame: FrameType) -> bool:
-    """The frame in which JAX handles a call that it has no program for."""
-    code = frame.f_code
-    return code.co_name == "cache_miss" and owner_of(code.co_filename) is Owner.JAX
+def _cache_miss(frame: FrameType | None) -> FrameType | None:
+    """The frame in which JAX handles the call that it has no program for, if there was a call."""
+    while frame and frame.f_code.co_name != "cache_miss":
+        frame = frame.f_back if owner_of(frame.f_code.co_filename) is not Owner.USER else None
+    return frame
 
 
 def _name_of(function: object) -> str:

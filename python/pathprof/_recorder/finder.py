@@ -14,8 +14,9 @@ from typing import Any
 
 from .._agent.step_log import FOUND, StepLog
 from . import bytecode, frames, launches, places
+from .frames import Call, Stack
 from .owners import Owner, owner_of
-from .places import Place, Places, Site
+from .places import Place, Places
 
 MAX_PROGRAMS = 256
 LEAST_LAUNCHES = 4
@@ -24,22 +25,20 @@ SIMILAR_SIZE = 1.5
 RAREST = 100  # A program that runs so much less often than another of the job's is no step.
 LEAST_SILENCE_SECONDS = 10
 
+Key = tuple[str, int, int]  # A program's name, and the site of its launch.
+
 
 class Program:
     """As launched from one place."""
 
-    def __init__(self, name: str, stack: list[FrameType]):
+    def __init__(self, name: str, stack: Stack):
         self.name, self.place = name, places.users_line(stack)
         self.times: collections.deque[float] = collections.deque(maxlen=64)
         self.began = time.monotonic()
         self.is_eager: bool | None = None  # Unknown until it is launched from C++.
         self.thread = threading.get_ident()
         self.size: int | None = None
-        self._callers = [
-            (frame.f_code, frame.f_lasti)
-            for frame in stack
-            if owner_of(frame.f_code.co_filename) is Owner.USER
-        ]
+        self._callers = [call for call in stack if owner_of(call[0].co_filename) is Owner.USER]
         self._loops: list[tuple[CodeType, range]] | None = None
 
     def period(self, now: float) -> float:
@@ -52,14 +51,14 @@ class Program:
         least = LEAST_EAGER_SECONDS if self.is_eager else LEAST_SECONDS
         return lasted >= least and silence <= min(lasted, max(3 * self.period(now), 1))
 
-    def is_over(self, stack: list[FrameType]) -> bool:
+    def is_over(self, stack: Stack) -> bool:
         """Whether the stack has left every loop of the user's from which this was launched."""
         if self._loops is None:
             loops = ((code, bytecode.loop_around(code, at)) for code, at in self._callers)
             self._loops = [(code, lines) for code, lines in loops if lines]
         return bool(self._loops) and not any(
-            frame.f_code is code and frame.f_lineno in lines
-            for frame in stack
+            call[0] is code and places.line_of(call) in lines
+            for call in stack
             for code, lines in self._loops
         )
 
@@ -70,16 +69,17 @@ class Finder:
     def __init__(self, steps: StepLog, known_places: Places):
         self.chosen: Program | None = None
         self._steps, self._places = steps, known_places
-        self._programs: dict[tuple[str, Site], Program] = {}
+        self._programs: dict[Key, Program] = {}
 
     def on_launch(self, name: str, function: Any, caller: FrameType, results: Any) -> None:
-        key = launches.plain_name(name), places.site_of(places.outside_jax(caller))
+        call = places.outside_jax(caller)
+        key = launches.plain_name(name), id(call[0]), call[1]
         if (program := self._programs.get(key)) is None:
             if len(self._programs) >= MAX_PROGRAMS:
                 return
-            program = self._programs[key] = Program(key[0], frames.outwards(caller))
+            program = self._programs[key] = Program(key[0], frames.stack_of(caller))
         if program.size is None:
-            self._learn(program, key[1], function, results)
+            self._learn(program, call, function, results)
         program.times.append(time.monotonic())
         if program is self.chosen:
             self._steps.mark(FOUND)
@@ -104,31 +104,26 @@ class Finder:
 
     def check_loop(self, thread: int) -> None:
         """For an overdue step. After the loop's end, as after a loop of start-up, none is due."""
-        if not self.chosen:
-            return
-        stacks = frames.innermost()
-        try:
-            if thread not in stacks or self.chosen.is_over(frames.outwards(stacks[thread])):
-                self.give_up()
-        finally:
-            stacks.clear()
+        stack = frames.of_thread(thread)
+        if self.chosen and (stack is None or self.chosen.is_over(stack)):
+            self.give_up()
 
     def give_up(self) -> None:
-        chosen, self.chosen, self._programs = self.chosen, None, {}
-        if chosen:
+        if self.chosen:
+            self.chosen, self._programs = None, {}
             self._steps.withdraw(FOUND)
 
-    def _learn(self, program: Program, site: Site, function: Any, results: Any) -> None:
+    def _learn(self, program: Program, call: Call, function: Any, results: Any) -> None:
         if not program.times:
             return  # Many run only once, and the first run does not show whose program it is.
         program.size, program.is_eager = 0, launches.is_jaxs_own(function)
         if not program.is_eager:
-            self._places.note_launch(site)
+            self._places.note_launch(call)
             leaves = sys.modules["jax"].tree_util.tree_leaves(results)
             program.size = sum(getattr(leaf, "nbytes", 0) for leaf in leaves)
 
-    def _forget_some(self, programs: dict[tuple[str, Site], Program]) -> None:
-        def worth(key: tuple[str, Site]) -> tuple[bool, bool, float]:
+    def _forget_some(self, programs: dict[Key, Program]) -> None:
+        def worth(key: Key) -> tuple[bool, bool, float]:
             program = programs[key]
             last = program.times[-1] if program.times else math.inf
             return program is self.chosen, program.is_eager is False, last

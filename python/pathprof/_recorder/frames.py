@@ -1,6 +1,6 @@
 """Reads the stacks of running threads, on the interpreters where that is safe.
 
-A frame keeps its variables alive, and so device arrays. Whoever gets one must drop it at once.
+A frame keeps its variables alive, and so device arrays. A `Stack` holds only code.
 """
 
 import functools
@@ -8,13 +8,16 @@ import gc
 import itertools
 import operator
 import sys
+import threading
 from collections.abc import Callable
-from types import FrameType
+from types import CodeType, FrameType
 from typing import TypeVar, cast
 
 MAX_DEPTH = 256
 NEWEST_PYTHON = (3, 14)  # That the stress test has run on.
 
+Call = tuple[CodeType, int]  # A function, and the offset of the instruction that it is at.
+Stack = list[Call]  # The innermost first.
 Result = TypeVar("Result")
 
 
@@ -28,31 +31,46 @@ def hazard() -> str | None:
     return None
 
 
-def innermost() -> dict[int, FrameType]:
-    """Of every thread, by its identifier."""
-    return _guarded(sys._current_frames)
+def of_thread(ident: int, depth: int = MAX_DEPTH) -> Stack | None:
+    """None if it has ended."""
+    # The other threads' frames go at once. One of them is this very frame, which would else
+    # be part of a cycle, and keep them all until the next collection.
+    frame = _guarded(sys._current_frames).get(ident)
+    return stack_of(frame, depth) if frame else None
 
 
-def outwards(frame: FrameType) -> list[FrameType]:
-    """The frame and its callers. The walk runs no bytecode, so their thread stands still."""
-    callers = itertools.accumulate(itertools.repeat("f_back", MAX_DEPTH), getattr, initial=frame)
-    return _guarded(functools.partial(list, itertools.takewhile(bool, callers)))
+def of_all_threads() -> dict[int, Stack]:
+    innermost = _guarded(sys._current_frames)
+    del innermost[threading.get_ident()]
+    return {ident: stack_of(frame) for ident, frame in innermost.items()}
 
 
-def _without_collector(read: Callable[[], Result]) -> Result:
+def stack_of(frame: FrameType, depth: int = MAX_DEPTH) -> Stack:
+    """The walk runs no bytecode, so the frame's thread stands still meanwhile."""
+    callers = itertools.accumulate(itertools.repeat("f_back", depth - 1), getattr, initial=frame)
+    return _guarded(list, map(_call_of, itertools.takewhile(bool, callers)))
+
+
+def _without_collector(read: Callable[..., Result], *arguments: object) -> Result:
     """Python 3.11 may collect garbage as it makes a frame object, and can then deadlock.
 
     One call into C turns the collector off, reads, and puts it back as it was. No other thread
     runs in between, so none sees the change or has its own undone.
     """
-    was_on, to_restore = itertools.tee(map(_call, [gc.isenabled]))
+    call = operator.methodcaller("__call__")
+    was_on, to_restore = itertools.tee(map(call, [gc.isenabled]))
     restore = map({True: gc.enable, False: gc.disable}.get, to_restore)
-    calls = itertools.chain(was_on, map(_call, itertools.chain([gc.disable, read], restore)))
+    work = itertools.chain([gc.disable, functools.partial(read, *arguments)], restore)
+    calls = itertools.chain(was_on, map(call, work))
     try:
         return cast(Result, list(calls)[2])
     finally:
         list(calls)  # If `read` raised, this puts the collector back.
 
 
-_call = operator.methodcaller("__call__")
-_guarded = _without_collector if sys.version_info[:2] == (3, 11) else _call
+def _plainly(read: Callable[..., Result], *arguments: object) -> Result:
+    return read(*arguments)
+
+
+_guarded = _without_collector if sys.version_info[:2] == (3, 11) else _plainly
+_call_of = operator.attrgetter("f_code", "f_lasti")

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 
 from .._agent.step_log import DISPATCH_DEPTH, StepLog
 from .._errors import Json
-from . import places, text
+from . import gil, places, text
 from .tally import Sample, Tally
 
 LEAST_LOST_SECONDS = 0.1
@@ -109,20 +109,21 @@ class LongSteps:
             gap.tally.add(sample)
 
     def catch_up(self, now: float) -> None:
-        """Does one piece of work at most, so that the GIL is soon free again."""
         patience = min(DISPATCH_DEPTH * (self.pace or 0), 1)
-        ripe = self._ended[0] if self._ended and now - self._ended[0].end >= patience else None
-        if ripe and ripe.end <= self._paced_at:
-            self._settle(self._ended.pop(0))
-        elif ripe or (
+        ripe = [gap for gap in self._ended if now - gap.end >= patience]
+        if ripe or (
             self._steps.count != self._paced_count and now >= self._paced_at + self._calm()
         ):
+            gil.share()
             self._paced_at, self._paced_count = now, self._steps.count
             self.pace = usual_pace(self._steps.marks(), self._steps.in_series)
+        for _ in ripe:
+            gil.share()
+            self._settle(self._ended.pop(0))
 
     def _calm(self) -> float:
         """For how many seconds the pace is good enough."""
-        return 3 if self._paced_count >= 2 * SETTLED else 0.3 if self.pace else 0
+        return 3 if self._paced_count >= 2 * SETTLED else 0
 
     def take_events(self) -> Iterator[tuple[float, Json]]:
         groups, self._groups = self._groups, {}
@@ -165,11 +166,13 @@ class LongSteps:
         if step < SETTLED and pace < LEAST_EARLY_PACE:
             return
         tally = gap.tally.scaled_to(length)
+        gil.share()
         drained = self._rare_waits(tally)
         queued = max(
             credit(self._steps.marks(), gap.start, gap.end, pace),
             drained if step < SETTLED else min(drained, DISPATCH_DEPTH * pace),
         )
+        gil.share()
         if length - pace - queued < max(LEAST_LOST_SECONDS, pace + queued):
             self._note_usual(gap)
         else:

@@ -10,7 +10,7 @@ from .places import Places
 MAX_RATE = 4000  # Launches a second. More would cost the job over 1% of its time.
 BUSY_SECONDS, REST_SECONDS = 2, 20  # After listening to more for that long, it rests.
 LEARNING_STEPS = 8  # Of a job that marks its steps: they show which lines launch programs.
-REVIEW_SECONDS = 1
+REVIEW_SECONDS = 2
 
 TOO_MANY = (
     f"The job launches over {MAX_RATE} programs a second, and counting them would slow it. "
@@ -24,8 +24,8 @@ class Programs:
         self.launched_at = -math.inf  # As far as we listened.
         self._steps, self._launches = steps, Launches(self.finder.on_launch)
         self._count = 0
-        self._calm_at = self._looked_at = self._reviewed_at = self._rests_until = -math.inf
-        self._was_too_busy = False
+        self._calm_at = self._looked_at = self._reviewed_at = self._rests_until = 0.0
+        self._is_needed, self._was_too_busy = True, False
 
     @property
     def finds_steps(self) -> bool:
@@ -46,31 +46,29 @@ class Programs:
     def stop(self) -> None:
         self._launches.listen(False)
 
-    def follow(self, now: float, is_overdue: bool) -> bool:
+    def follow(self, now: float, is_late: bool) -> bool:
         """Returns whether a program was launched since the last call."""
         launched, self._count = self._launches.count - self._count, self._launches.count
         if launched <= MAX_RATE * (now - self._looked_at) or self._steps.is_awaited:
             self._calm_at = now
         self._looked_at = now
-        if now - self._calm_at >= BUSY_SECONDS:
-            self._rests_until, self._was_too_busy = now + REST_SECONDS, True
-            self.finder.give_up()
         is_resting = now < self._rests_until and not self._steps.is_awaited
         if launched or is_resting:
             self.launched_at = now
-        if self._launches.obstacle():
-            self.finder.give_up()
-            self._launches.listen(False)
-            return False
-        is_needed = self.finds_steps or is_overdue or self._steps.in_series < LEARNING_STEPS
-        self._launches.listen(is_needed and not is_resting)
-        if launched and self._calm_at == now:
-            self._review(now)
+        if (
+            wanted := (self._is_needed or is_late) and not is_resting
+        ) != self._launches.is_listening:
+            self._launches.listen(wanted)
         return bool(launched)
 
-    def _review(self, now: float) -> None:
-        if not self.finds_steps:
-            self.finder.chosen = None
-        elif not self.finder.chosen or now - self._reviewed_at >= REVIEW_SECONDS:
-            self._reviewed_at = now
-            self.finder.review(now)
+    def review(self, now: float) -> None:
+        self._is_needed = self.finds_steps or self._steps.in_series < LEARNING_STEPS
+        if self._looked_at - self._calm_at >= BUSY_SECONDS:
+            self._rests_until, self._was_too_busy = now + REST_SECONDS, True
+            self.finder.give_up()
+        elif not self.finds_steps or self._launches.obstacle():
+            self.finder.give_up()
+        elif self._calm_at == self._looked_at and self.launched_at > self._reviewed_at:
+            if not self.finder.chosen or now - self._reviewed_at >= REVIEW_SECONDS:
+                self._reviewed_at = now
+                self.finder.review(now)

@@ -1,36 +1,32 @@
 """The recorder's thread, and the record that it makes of what its parts have seen."""
 
-import contextlib
 import math
-import queue
-import random
 import threading
 import time
 from collections.abc import Callable
 
 from .._agent import jax_api
-from .._agent.step_log import FOUND, StepLog
+from .._agent.step_log import FOUND, HISTORY, StepLog
 from .._errors import Error, Json, describe, log
-from . import arrays, endings, frames, places, stacks, text
-from .collector import Collector, Pause
+from . import arrays, endings, frames, gil, places, stacks, text
+from .collector import Collector
 from .compiles import Compiles
 from .events import Events
 from .gauges import Gauges
-from .long_steps import LongSteps
+from .long_steps import FIRST_STEPS, LongSteps
 from .programs import Programs
+from .rhythm import Rhythm
 from .sampler import Sampler
-from .tally import Sample, Tally
+from .tally import Tally
 from .trace_samples import TraceSamples
 
-INTERVAL_SECONDS, TRACING_INTERVAL_SECONDS = 0.1, 0.01  # On average.
-DENSE_SECONDS = 30  # Of a trace, after which its samples come at the usual rate.
-START_SECONDS = 3  # That a trace may take to start.
+BATCH_SECONDS, EARLY_BATCH_SECONDS = 1, 0.25
 LATE_STEP_SECONDS = 0.2  # From then on, launches show whether the job is getting anywhere.
 OVERDUE_SECONDS, OVERDUE_STEPS = 2, 5
 OVERDUE_WAIT_SECONDS = 30  # Up to that, a wait such as the job often makes is not overdue.
 YOUNG_SECONDS = 5  # For so long after the first step, news of the steps does not wait for a poll.
 COMPILE_MEMORY_SECONDS = 600
-MAX_FAILURES = 10
+MAX_FAILURES = 10  # Of its own, after which the recorder stops for good.
 
 
 class Recorder:
@@ -46,14 +42,11 @@ class Recorder:
         self._trace_samples, self._gauges = TraceSamples(), Gauges()
         self._events, self._deaths = Events(), endings.ThreadDeaths()
         self._lock = threading.Lock()
-        self._wake: queue.SimpleQueue[None] = queue.SimpleQueue()
-        self._jitter = random.Random()  # A fixed interval could fall in with the steps' rhythm.
+        self._rhythm, self._tally = Rhythm(steps), Tally()
         self._hazard = frames.hazard()
-        self._tally, self._pauses = Tally(), list[Pause]()
-        self._serial = self._recorded_steps = self._hurried_steps = 0
-        self._recorded_at = time.monotonic()
-        self._first_step_at = self._tracing_since = math.inf
-        self._woken_at = -math.inf  # By a trace that is about to start.
+        self._serial = self._recorded_steps = self._hurried_steps = self._digested_steps = 0
+        self._recorded_at = self._digested_at = time.monotonic()
+        self._first_step_at = math.inf
         self._stacks_taken = (0, 0.0)  # For which step, and after how long a wait.
         self._is_stopped = self._has_crashed = False
 
@@ -61,7 +54,7 @@ class Recorder:
         self._collector.install()
         self._deaths.install()
         self._programs.start()
-        self._steps.on_disturbance = lambda: self._wake.put(None)
+        self._steps.on_disturbance = self._rhythm.wake
 
     def uninstall(self) -> None:
         """It takes no lock, so it also serves a forked child."""
@@ -71,14 +64,13 @@ class Recorder:
         self._programs.stop()
 
     def run(self) -> None:
-        failures = 0
+        failures, is_tracing = 0, False
         while not self._is_stopped:
-            due = self._sleep()
+            due = self._rhythm.sleep(is_tracing)
             try:
                 with self._lock:
                     if not self._is_stopped:
-                        self._tick(due)
-                failures = 0
+                        is_tracing = self._tick(due)
             except Exception as error:
                 if (failures := failures + 1) == MAX_FAILURES:
                     self._give_up(error)
@@ -90,8 +82,11 @@ class Recorder:
         """Also returns what to call once the service has answered it."""
         memory = self._gauges.read(may_ask_devices=not self._is_overdue(time.monotonic()))
         with self._lock:
-            now = time.monotonic()
+            self._count_samples()
+            self._long_steps.catch_up(time.monotonic())
             self._gather_events()
+            gil.share()
+            now = time.monotonic()
             self._serial += 1
             fields = {
                 "serial": self._serial,
@@ -132,49 +127,65 @@ class Recorder:
             interrupted = {"interrupted": True} if isinstance(error, KeyboardInterrupt) else {}
             self._events.add(time.monotonic(), {"type": "exit", **interrupted})
 
-    def _sleep(self) -> float:
-        """Returns when it should have woken."""
-        now = time.monotonic()
-        is_starting = now - self._woken_at < START_SECONDS and self._steps.is_disturbed(now, now)
-        is_tracing = is_starting or self._trace_samples.is_tracing
-        self._tracing_since = min(self._tracing_since, now) if is_tracing else math.inf
-        is_dense = is_tracing and now - self._tracing_since < DENSE_SECONDS
-        interval = TRACING_INTERVAL_SECONDS if is_dense else INTERVAL_SECONDS
-        interval *= 0.5 + self._jitter.random()
-        with contextlib.suppress(queue.Empty):
-            self._wake.get(timeout=interval)
-            self._woken_at = time.monotonic()
-        return now + interval
-
-    def _tick(self, due: float) -> None:
-        now = time.monotonic()
-        waited, pace = self._steps.waited(now), self._long_steps.pace or 0
-        launched = self._programs.follow(now, waited > max(LATE_STEP_SECONDS, 2 * pace))
-        if self._collector.is_in_pause(now):
-            return
-        pauses = self._collector.take_pauses()
-        self._pauses = [*self._pauses[-63:], *pauses] if pauses else self._pauses
+    def _tick(self, due: float) -> bool:
+        """Most ticks do no more than glance at the job. Returns whether a trace is running."""
+        steps = self._steps
         if not self._hazard:
-            self._count(self._sampler.take(self._steps.thread, due, pauses, launched), now)
-            if waited > max(1, 2 * pace) and self._steps.source == FOUND:
+            self._sampler.glance(steps.thread, due)
+        now = time.monotonic()
+        waited, is_blind = steps.waited(now), self._collector.is_in_pause(now)
+        gil.share()
+        is_late = waited > LATE_STEP_SECONDS and waited > 2 * (self._long_steps.pace or 0)
+        launched = self._programs.follow(now, is_late)
+        is_tracing = not self._hazard and self._trace_samples.is_tracing()
+        if is_blind:
+            return is_tracing  # The next glance will stand for this one too.
+        if not self._hazard:
+            is_held_up = is_late and waited > self._long_steps.longest_wait
+            # Only a whole stack shows for sure that JAX is compiling.
+            in_full = is_late or is_tracing or steps.in_series < FIRST_STEPS
+            self._sampler.complete_glance(launched, in_full, is_held_up)
+        if is_tracing:
+            self._trace_samples.write(self._count_samples())
+        # A batch must be counted while the log still holds its steps.
+        is_early = steps.in_series < FIRST_STEPS and self._programs.launched_at > self._digested_at
+        if (
+            now - self._digested_at >= (EARLY_BATCH_SECONDS if is_early else BATCH_SECONDS)
+            or steps.count - self._digested_steps > HISTORY // 2
+        ):
+            self._digest(now)
+        if steps.count > 2 * self._hurried_steps:
+            self._hurry_if_young(now)
+        return is_tracing
+
+    def _digest(self, now: float) -> None:
+        self._digested_at, self._digested_steps = now, self._steps.count
+        self._count_samples()
+        self._long_steps.catch_up(now)
+        gil.share()
+        self._programs.review(now)
+        gil.share()
+        if not self._hazard:
+            waited, pace = self._steps.waited(now), self._long_steps.pace or 0
+            if self._steps.source == FOUND and waited > max(LATE_STEP_SECONDS, 2 * pace):
                 self._programs.finder.check_loop(self._steps.thread)
             self._take_stacks_if_overdue(now)
-        self._long_steps.catch_up(now)
-        self._hurry_if_young(now)
         # The exit's hooks wait for the job's other threads, which may never end.
         if not self._has_crashed and self._note_crash(endings.uncaught()):
             self._hurry()
 
-    def _count(self, samples: list[Sample], now: float) -> None:
-        for sample in samples:
+    def _count_samples(self) -> places.Place | None:
+        """Returns the place of the longest."""
+        longest, place = 0.0, None
+        for sample in self._sampler.take_samples():
+            gil.share()
             self._tally.add(sample)
             self._long_steps.add(sample)
-            if sample.place.kind == places.COMPILE or any(
-                other.thread[1].kind == places.COMPILE for other in sample.others
-            ):
-                self.compiles.last_at = now
-        longest = max(samples, key=lambda sample: sample.seconds, default=None)
-        self._trace_samples.write(longest and longest.place)
+            if sample.is_compiling():
+                self.compiles.note_seen(sample.at)
+            if sample.seconds >= longest:
+                longest, place = sample.seconds, sample.place
+        return place
 
     def _overdue_after(self) -> float:
         pace, wait = self._long_steps.pace or 0, self._long_steps.longest_wait
@@ -198,11 +209,10 @@ class Recorder:
 
     def _hurry_if_young(self, now: float) -> None:
         """A job that is killed within its first poll would otherwise leave nothing behind."""
-        if self._steps.count > 2 * self._hurried_steps:
-            self._first_step_at = min(self._first_step_at, now)
-            self._hurried_steps = self._steps.count
-            if now - self._first_step_at < YOUNG_SECONDS:
-                self._hurry()
+        self._first_step_at = min(self._first_step_at, now)
+        self._hurried_steps = self._steps.count
+        if now - self._first_step_at < YOUNG_SECONDS:
+            self._hurry()
 
     def _note_crash(self, error: BaseException | None) -> bool:
         if self._has_crashed or error is None or isinstance(error, KeyboardInterrupt | SystemExit):
@@ -220,19 +230,8 @@ class Recorder:
         self._programs.finder.give_up()
 
     def _gather_events(self) -> None:
-        new = [
-            *self.compiles.take_events(),
-            *self._long_steps.take_events(),
-            *self._deaths.take_events(),
-        ]
-        if pauses := [pause.seconds for pause in self._pauses]:
-            sums = {
-                "count": len(pauses),
-                "ms": text.ms(sum(pauses)),
-                "longest_ms": text.ms(max(pauses)),
-            }
-            new.append((self._pauses[-1].start + pauses[-1], {"type": "gc", **sums}))
-            self._pauses = []
+        parts = self.compiles, self._long_steps, self._collector, self._deaths
+        new = [event for part in parts for event in part.take_events()]
         for ended, fields in sorted(new, key=lambda event: event[0]):
             self._events.add(ended, fields)
 

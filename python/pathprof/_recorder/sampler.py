@@ -1,15 +1,33 @@
-"""Takes the samples: where the loop's thread is, and for how much time that stands."""
+"""Takes the samples: where the loop's thread is, and for how much time that stands.
+
+Code that runs ten times a second finds the processor's caches cold, and is ten times as slow as it
+would be in a loop. So a *glance* only copies the stack, and glances become samples in batches.
+"""
 
 import time
+from collections.abc import Iterator
+from typing import NamedTuple
 
-from . import frames, threads
-from .collector import Collector, Pause
-from .places import Place, Places
+from . import frames, gil, threads
+from .collector import Collector
+from .frames import Stack
+from .places import WAIT, Place, Places
 from .tally import Sample, Sighting
 
 LATE_SECONDS = 0.004  # Python makes a thread give up the GIL after 5 ms.
 BLIND_SECONDS = 0.05  # Any later, and some thread has held on to it in C.
-FEW_THREADS, MANY_THREADS = 2, 32
+OTHERS_SECONDS, HELD_UP_OTHERS_SECONDS = 2, 0.2  # Between two looks at the other threads.
+LEAST_DEPTH = 12  # Frames. The user's is nearly always among so many, unless JAX is compiling.
+
+
+class _Glance(NamedTuple):
+    at: float
+    due: float
+    stack: Stack | None
+    cpu: float  # That the loop's thread has used so far.
+    gc: float  # Spent in brief collections so far.
+    launched: bool
+    others: tuple[Sighting, ...]
 
 
 class Sampler:
@@ -17,41 +35,59 @@ class Sampler:
         self.place: Place | None = None  # Of the last sample.
         self._places, self._collector = places, collector
         self._others = threads.OtherThreads(places)
-        self._last = time.monotonic()
-        self._loop_cpu = (0, 0.0)  # A thread, and what it had used at the last sample.
-        self._brief_gc = collector.brief_seconds
+        self._loop = self._clock = 0
+        self._looked_at = 0.0
+        self._depth, self._usual_depth = frames.MAX_DEPTH, LEAST_DEPTH
+        self._latest: tuple[float, float, Stack | None, tuple[Sighting, ...] | None]
+        self._last = _Glance(time.monotonic(), 0, None, 0, collector.brief_seconds, False, ())
+        self._glances: list[_Glance] = []
 
-    def take(self, loop: int, due: float, pauses: list[Pause], launched: bool) -> list[Sample]:
-        """The samples, in order, that stand for the time since the last call."""
+    def glance(self, loop: int, due: float) -> None:
         now = time.monotonic()
-        paused = sum(pause.seconds for pause in pauses)
-        seconds, late = max(now - self._last - paused, 0), max(now - due - paused, 0)
-        is_blind = late >= BLIND_SECONDS
-        self.place, others = self._look(loop, now, MANY_THREADS if is_blind else FEW_THREADS)
-        self._last, brief_gc, self._brief_gc = now, self._brief_gc, self._collector.brief_seconds
-        samples = [
-            Sample(p.start + p.seconds / 2, p.seconds, p.place, gc=p.seconds) for p in pauses
-        ]
-        if self.place:
-            # The loop may have got the GIL first, and have left the step that was held up.
-            at = now - late / 2 if is_blind and not pauses else now
-            late = late if is_blind else seconds * (late >= LATE_SECONDS)
-            gc, cpu = self._brief_gc - brief_gc, min(max(self._cpu_used(loop) - paused, 0), seconds)
-            samples.append(Sample(at, seconds, self.place, late, gc, cpu, launched, others))
-        return samples
+        if loop != self._loop:
+            self._loop, self._clock = loop, threads.cpu_clock(threads.known().get(loop))
+        stack = frames.of_thread(loop, self._depth)
+        others = self._others.catch(loop, now) if now - due >= BLIND_SECONDS else None
+        self._latest = now, due, stack, others
 
-    def _cpu_used(self, loop: int) -> float:
-        thread = threads.known().get(loop)
-        before, self._loop_cpu = (
-            self._loop_cpu,
-            (loop, threads.cpu_seconds(thread) if thread else 0),
-        )
-        return self._loop_cpu[1] - before[1] if before[0] == loop else 0
+    def complete_glance(self, launched: bool, in_full: bool, is_held_up: bool) -> None:
+        """Adds what can wait for the next turn with the GIL. `in_full` is for the next glance."""
+        now, due, stack, others = self._latest
+        self._depth = frames.MAX_DEPTH if in_full else self._usual_depth
+        is_held_up = is_held_up or (self.place is not None and self.place.kind == WAIT)
+        interval = HELD_UP_OTHERS_SECONDS if is_held_up else OTHERS_SECONDS
+        cpu, gc = threads.cpu_seconds(self._clock), self._collector.brief_seconds
+        if others is None and now - self._looked_at >= interval:
+            self._looked_at, others = now, self._others.look(self._loop, now)
+        self._glances.append(_Glance(now, due, stack, cpu, gc, launched, others or ()))
 
-    def _look(self, loop: int, now: float, most: int) -> tuple[Place | None, tuple[Sighting, ...]]:
-        stacks = frames.innermost()
-        try:
-            place = self._places.of(frames.outwards(stacks[loop])) if loop in stacks else None
-            return place, tuple(self._others.look(stacks, loop, now, most))
-        finally:
-            stacks.clear()  # It holds this very frame, and so would wait for the collector.
+    def take_samples(self) -> Iterator[Sample]:
+        """In order. Together they stand for all the time up to the last glance."""
+        glances, self._glances = self._glances, []
+        for glance in glances:
+            gil.share()
+            last, self._last = self._last, glance
+            paused = 0.0
+            for pause in self._collector.take_pauses(before=glance.at):
+                paused += pause.seconds
+                yield Sample(
+                    pause.start + pause.seconds / 2, pause.seconds, pause.place, gc=pause.seconds
+                )
+            self.place = self._places.of(glance.stack) if glance.stack else None
+            if self.place and not self.place.file:
+                self._usual_depth = min(2 * self._usual_depth, frames.MAX_DEPTH)
+            if self.place:
+                yield _sample(glance, last, self.place, paused)
+
+
+def _sample(glance: _Glance, last: _Glance, place: Place, paused: float) -> Sample:
+    at, seconds = glance.at, max(glance.at - last.at - paused, 0)
+    late = max(glance.at - glance.due - paused, 0)
+    if late < BLIND_SECONDS:
+        late = seconds if late >= LATE_SECONDS else 0
+    elif not paused:
+        at -= late / 2  # The loop may have got the GIL first, and left the step that was held up.
+    cpu = min(max(glance.cpu - last.cpu - paused, 0), seconds)
+    return Sample(
+        at, seconds, place, late, glance.gc - last.gc, cpu, glance.launched, glance.others
+    )

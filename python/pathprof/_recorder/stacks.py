@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from types import CodeType
 
 from .._errors import Json
-from . import frames, text, threads
+from . import frames, gil, text, threads
 from .owners import Owner, owner_of
-from .places import Place, Places
+from .places import Places, line_of
 
 MAX_ENTRIES = MAX_FRAMES = 64
 OUTER_FRAMES = 16  # Of a stack that is too deep, these are kept beside the innermost.
@@ -18,10 +18,16 @@ Line = tuple[CodeType, int]
 
 def of_all_threads(places: Places, loop: int, most_bytes: int) -> Json:
     entries: dict[tuple[bool, str], Json] = {}
-    for is_loop, name, place, lines in _read(places, loop):
-        written = format_frames(lines)
-        entry = {"name": text.clean(name), "count": 0, "place": place.to_json(), "frames": written}
-        entries.setdefault((is_loop, written), {**entry, "loop": is_loop})["count"] += 1
+    names = {ident: thread.name for ident, thread in threads.known().items()}
+    for ident, stack in frames.of_all_threads().items():
+        if (name := names.get(ident, "unnamed")).startswith(threads.OWN_PREFIX):
+            continue
+        gil.share()
+        key = ident == loop, format_frames((call[0], line_of(call)) for call in stack)
+        if key not in entries:
+            entries[key] = {"name": text.clean(name), "loop": key[0], "count": 0}
+            entries[key] |= {"place": places.of(stack).to_json(), "frames": key[1]}
+        entries[key]["count"] += 1
     ranked = sorted(entries.values(), key=lambda e: (not e["loop"], "source" not in e["place"]))
     kept: list[Json] = []
     for entry in ranked[:MAX_ENTRIES]:
@@ -46,19 +52,3 @@ def format_frames(lines: Iterable[Line], most_bytes: int = 12_000) -> str:
     while len(json.dumps(rows)) > most_bytes:
         del rows[len(rows) * 3 // 4]
     return "\n".join(rows)
-
-
-def _read(places: Places, loop: int) -> list[tuple[bool, str, Place, list[Line]]]:
-    """Copies what is needed, so that no frame is held while it is put into words."""
-    names = {ident: thread.name for ident, thread in threads.known().items()}
-    found, innermost = [], frames.innermost()
-    try:
-        for ident, frame in innermost.items():
-            if not (name := names.get(ident, "unnamed")).startswith(threads.OWN_PREFIX):
-                stack = frames.outwards(frame)
-                lines = [(each.f_code, each.f_lineno or 0) for each in stack]
-                found.append((ident == loop, name, places.of(stack), lines))
-        return found
-    finally:
-        innermost.clear()
-        frame = None  # type: ignore[assignment]  # It may be this very frame.

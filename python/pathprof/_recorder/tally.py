@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeVar
 
 from .._errors import Json
 from . import text
-from .places import Place
+from .places import COMPILE, Place
 
 MAX_ENTRIES = 128
 SENT_PLACES, SENT_THREADS = 8, 4
@@ -31,6 +31,10 @@ class Sample(NamedTuple):
     cpu: float = 0  # That the loop's thread used.
     launched: bool = False  # Whether a program was launched meanwhile, as far as we listened.
     others: tuple[Sighting, ...] = ()
+
+    def is_compiling(self) -> bool:
+        """On any thread."""
+        return COMPILE in (self.place.kind, *(other.thread[1].kind for other in self.others))
 
 
 class Tally:

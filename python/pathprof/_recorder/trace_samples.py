@@ -18,9 +18,8 @@ class TraceSamples:
         self._annotation = jax_api.find("jax.profiler", "TraceAnnotation")
         self._open: Any = None
 
-    @property
     def is_tracing(self) -> bool:
-        return self._open is not None
+        return self._open is not None or self._annotation.is_enabled()
 
     def write(self, place: Place | None) -> None:
         """Ends the event that began at the last call, and begins the next."""

@@ -4,6 +4,7 @@ import http.server
 import itertools
 import json
 import threading
+from types import SimpleNamespace
 
 from harness import wait_until
 
@@ -13,7 +14,7 @@ class Listener:
 
     def __init__(self, hold=0.2):
         self.polls, self.records, self.largest = [], [], 0
-        self._hold, self._answers, self._ask = hold, {}, None
+        self._hold, self._question = hold, SimpleNamespace(ask={"id": None}, answer=None)
         self._numbers, self._asking = itertools.count(), threading.Event()
         self._server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.listener = self
@@ -49,24 +50,30 @@ class Listener:
         """Returns the `step` of a record that has counted that many."""
         return self.wait_for_record(lambda r: r.get("step", {}).get("count", 0) >= count)["step"]
 
-    def ask(self, what):
-        self._ask = ask = {"id": f"ask-{next(self._numbers)}", "what": what}
+    def pose(self, what):
+        """Returns a question whose `answer` is None until it has one."""
+        ask = {"id": f"ask-{next(self._numbers)}", "what": what}
+        self._question = question = SimpleNamespace(ask=ask, answer=None)
         self._asking.set()
-        return wait_until(lambda: self._answers.pop(ask["id"], None), f"the answer to {what}")
+        return question
+
+    def ask(self, what):
+        question = self.pose(what)
+        return wait_until(lambda: question.answer, f"the answer to {what}")
 
     def take(self, route, body):
         if "record" in body:
             self.records.append(body["record"])
             self.largest = max(self.largest, len(json.dumps(body["record"])))
-        if route == "answer":
-            self._answers[body["id"]] = body
+        if route == "answer" and body["id"] == self._question.ask["id"]:
+            self._question.answer = body
         if route != "poll":
             return None
         self.polls.append(body)
         if ("record" in body or not body.get("can")) and not body.get("leaving"):
             self._asking.wait(self._hold)
         self._asking.clear()
-        ask = self._ask if self._ask and self._ask["id"] != body.get("asked") else None
+        ask = self._question.ask if self._question.ask["id"] != body.get("asked") else None
         return {"order": None, "records": True, "ask": ask}
 
 

@@ -1,0 +1,43 @@
+"""When the recorder wakes: ten times a second, and a hundred times during a trace."""
+
+import math
+import queue
+import random
+import time
+
+from .._agent.step_log import StepLog
+
+INTERVAL_SECONDS, TRACING_INTERVAL_SECONDS = 0.1, 0.01  # On average.
+DENSE_SECONDS = 30  # Of a trace, after which its samples come at the usual rate.
+START_SECONDS = 3  # That a trace may take to start.
+
+
+class Rhythm:
+    def __init__(self, steps: StepLog):
+        self._steps = steps
+        self._wakes: queue.SimpleQueue[None] = queue.SimpleQueue()
+        self._jitter = random.Random().random  # A fixed interval could fall in with the steps.
+        self._woken_at, self._tracing_since = -math.inf, math.inf
+
+    def wake(self) -> None:
+        """A trace is about to start. Any thread may call it."""
+        self._wakes.put(None)
+
+    def sleep(self, is_tracing: bool) -> float:
+        """Returns when it should have woken."""
+        now, interval = time.monotonic(), INTERVAL_SECONDS
+        if is_tracing or (
+            now - self._woken_at < START_SECONDS and self._steps.is_disturbed(now, now)
+        ):
+            self._tracing_since = min(self._tracing_since, now)
+            if now - self._tracing_since < DENSE_SECONDS:
+                interval = TRACING_INTERVAL_SECONDS
+        else:
+            self._tracing_since = math.inf
+        interval *= 0.5 + self._jitter()
+        try:
+            self._wakes.get(timeout=interval)
+        except queue.Empty:
+            return now + interval
+        self._woken_at = time.monotonic()
+        return self._woken_at

@@ -1,0 +1,104 @@
+"""An unmarked loop, 30 frames deep, beside 8 threads. For each command it prints a figure."""
+
+import gc
+import queue
+import statistics
+import sys
+import threading
+import time
+from types import SimpleNamespace as Namespace
+from unittest import mock
+
+import jax
+import numpy as np
+
+DEPTH, THREADS = 30, 8
+
+train = jax.jit(lambda x: jax.numpy.tanh(x @ x))
+small = np.ones((8, 8), "float32")
+
+
+def attach(_):
+    import pathprof
+
+    pathprof.attach()
+    return 0
+
+
+def agent_percent(seconds):
+    """The share of a core that the agent's threads take, beside 100 steps a second."""
+    threads = [thread for thread in threading.enumerate() if thread.name.startswith("pathprof-")]
+    clocks = [time.pthread_getcpuclockid(thread.ident) for thread in threads]
+    began, before = time.perf_counter(), sum(map(time.clock_gettime, clocks))
+    b = list(map(time.clock_gettime, clocks))
+    run_steps(seconds * 100, lambda: time.sleep(0.01))
+    print(
+        {
+            t.name: round((time.clock_gettime(c) - x) / seconds * 100, 3)
+            for t, c, x in zip(threads, clocks, b)
+        }
+    )
+    return (sum(map(time.clock_gettime, clocks)) - before) / (time.perf_counter() - began) * 100
+
+
+def gil_microseconds(seconds):
+    """The 99th percentile of the recorder's turns with the GIL, each from one sleep to the next."""
+    from pathprof._recorder import gil, rhythm
+
+    turns, began = [], [None]
+
+    def timed(sleep):
+        def between_turns(*arguments, **options):
+            if threading.current_thread().name != "pathprof-record":
+                return sleep(*arguments, **options)
+            if began[0]:
+                turns.append((time.thread_time() - began[0]) * 1e6)
+            try:
+                return sleep(*arguments, **options)
+            finally:
+                began[0] = time.thread_time()
+
+        return between_turns
+
+    [wakes] = (each for each in gc.get_objects() if isinstance(each, rhythm.Rhythm))
+    with (
+        mock.patch.object(
+            gil, "time", Namespace(monotonic=time.monotonic, sleep=timed(time.sleep))
+        ),
+        mock.patch.object(wakes, "_wakes", Namespace(get=timed(wakes._wakes.get))),
+    ):
+        run_steps(seconds * 100, lambda: time.sleep(0.01))
+    print(
+        len(turns),
+        [round(q) for q in statistics.quantiles(turns, n=10)],
+        sorted(map(round, turns))[-12:],
+    )
+    return statistics.quantiles(turns, n=100, method="inclusive")[-1]
+
+
+def run_steps(count, load):
+    x = small
+    for _ in range(count):
+        x = train(x)
+        load()
+
+
+def step_microseconds(steps):
+    """Of steps that the host holds up, with about a millisecond of Python for each launch."""
+    began = time.perf_counter()
+    run_steps(steps, lambda: [None for _ in range(50_000)])
+    return (time.perf_counter() - began) / steps * 1e6
+
+
+def serve(depth):
+    if depth:
+        return serve(depth - 1)
+    for line in sys.stdin:
+        command, number = line.split()
+        print("answer", globals()[command](int(number)))
+
+
+for _ in range(THREADS):
+    threading.Thread(target=lambda: queue.Queue().get(), daemon=True).start()
+train(train(small))
+serve(DEPTH)

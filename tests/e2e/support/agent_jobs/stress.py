@@ -1,0 +1,136 @@
+"""Does all that could trip the recorder up, for the seconds in its argument, and checks itself.
+
+The recorder is made to sample a hundred times as often as it would.
+"""
+
+import gc
+import itertools
+import os
+import sys
+import tempfile
+import threading
+import time
+import warnings
+import weakref
+
+import jax
+import numpy as np
+from pathprof._recorder import recorder, rhythm, sampler
+
+import pathprof
+
+rhythm.INTERVAL_SECONDS = rhythm.TRACING_INTERVAL_SECONDS = 0.001
+sampler.OTHERS_SECONDS = sampler.HELD_UP_OTHERS_SECONDS = 0.002
+recorder.BATCH_SECONDS = 0.01
+warnings.simplefilter("ignore")  # Python and JAX both advise against forking.
+
+train = jax.jit(lambda weights: jax.numpy.tanh(weights @ weights), donate_argnums=0)
+is_over = threading.Event()
+
+
+class Garbage:
+    """Its end lets go of the GIL, and frees a thread-local, in the middle of a collection."""
+
+    local = threading.local()
+
+    def __init__(self):
+        self.cycle, self.local.value = self, threading.local()
+
+    def __del__(self):
+        time.sleep(0)
+
+
+def descend(depth):
+    Garbage()
+    if depth:
+        yield from descend(depth - 1)
+    yield sum(range(200))
+
+
+def short_life(array):
+    list(descend(20))
+    try:
+        train(array).block_until_ready()
+        raise KeyError
+    except KeyError:
+        list(descend(3))
+
+
+def come_and_go():
+    while not is_over.wait(0.005):
+        arrays = [jax.device_put(np.ones((8, 8), "float32")) for _ in range(3)]
+        threads = [threading.Thread(target=short_life, args=[array]) for array in arrays]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+
+
+def fork():
+    was_on = gc.isenabled()
+    if (child := os.fork()) == 0:
+        os._exit(0 if gc.isenabled() == was_on else 1)
+    assert os.waitpid(child, 0)[1] == 0
+
+
+def switch_the_collector_off():
+    gc.disable()
+    time.sleep(0.003)
+    assert not gc.isenabled()
+    gc.enable()
+    time.sleep(0.003)
+    assert gc.isenabled()
+
+
+def hold_an_array():
+    array = jax.device_put(np.ones(1000))
+    time.sleep(0.003)
+    return weakref.ref(array)
+
+
+def check_that_it_is_freed():
+    array, deadline = hold_an_array(), time.monotonic() + 60
+    while array() is not None:
+        assert time.monotonic() < deadline, "an array was kept alive"
+        time.sleep(0.001)
+
+
+def compile_anew(step):
+    jax.jit(lambda x: x + step)(np.ones(step % 7 + 1))
+
+
+def trace(weights):
+    with tempfile.TemporaryDirectory() as folder, jax.profiler.trace(folder):
+        return train(weights).block_until_ready()
+
+
+def main(seconds):
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(5, 2, 2)
+    churn = threading.Thread(target=come_and_go, daemon=True)
+    churn.start()
+    weights, began = jax.numpy.ones((16, 16)), time.monotonic()
+    for step in itertools.count():
+        if time.monotonic() - began > seconds / 2:  # Until then, the recorder finds the steps.
+            pathprof.step()
+        weights = train(weights)
+        list(descend(10))
+        check_that_it_is_freed()
+        switch_the_collector_off()
+        if step % 10 == 0:
+            print(f"step {step}")
+            fork()
+        if step % 200 == 20:
+            compile_anew(step)
+        if step % 2000 == 30:
+            weights = trace(weights)
+        if step > 30 and time.monotonic() - began > seconds:
+            break
+    assert churn.is_alive()
+    is_over.set()
+    churn.join()
+    print(f"survived {step} steps on Python {sys.version.split()[0]} with JAX {jax.__version__}")
+
+
+main(float(sys.argv[1]))
