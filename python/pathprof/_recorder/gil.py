@@ -2,7 +2,7 @@
 
 import time
 
-TURN_SECONDS = 40e-6
+TURN_SECONDS = 50e-6
 PAUSE_SECONDS = 100e-6  # Long enough for a thread that waits for the GIL to wake and take it.
 
 _turn_began = 0.0
@@ -10,7 +10,11 @@ _turn_began = 0.0
 
 def share() -> None:
     """Call it between pieces of work, on the agent's own threads only."""
-    global _turn_began
     if time.monotonic() - _turn_began > TURN_SECONDS:
-        time.sleep(PAUSE_SECONDS)
-        _turn_began = time.monotonic()
+        pause()
+
+
+def pause() -> None:
+    global _turn_began
+    time.sleep(PAUSE_SECONDS)
+    _turn_began = time.monotonic()

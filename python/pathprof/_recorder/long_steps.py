@@ -1,57 +1,28 @@
 """Sets apart the samples of steps that took far too long, and says what a normal step does there.
 
-A gap between two marks is not a step's time: the loop may run ahead of its devices and then wait
-for them. Such a wait is made up for by quick steps before or after it, which give it *credit*.
-Only what exceeds the usual pace and that credit is lost.
+A step loses what it takes beyond the usual pace, and beyond the work queued on the devices.
 """
 
 import bisect
-import itertools
+import collections
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from .._agent.step_log import DISPATCH_DEPTH, StepLog
 from .._errors import Json
 from . import gil, places, text
+from .pace import SETTLED, credit, usual_pace
 from .tally import Sample, Tally
 
 LEAST_LOST_SECONDS = 0.1
+SAMPLING_ERROR_SECONDS = 0.15
 FIRST_STEPS = 12  # They are never long.
-BUILDING_LEAD = 34  # So many steps may be quick only because the devices' queue was empty.
-SETTLED = BUILDING_LEAD + 14
 LEAST_EARLY_PACE = 0.02  # Until the job has settled, a quicker step may be a mere dispatch.
 USUAL_SECONDS = 60  # How much of the normal steps' samples is remembered.
+MOST_QUEUED_STEPS = 4 * DISPATCH_DEPTH  # In steps of a pace that may still be far too low.
 MAX_GROUPS = 8
 MAX_WAITING = 16
-
-
-def usual_pace(marks: Sequence[float], count: int) -> float | None:
-    """The seconds that a step takes when nothing holds it up. `count` steps have begun in all.
-
-    No burst is longer than the devices' queue, so a mean over that many steps includes its wait.
-    The lower quartile of such means leaves the pauses out.
-    """
-    skipped = BUILDING_LEAD if count >= SETTLED else 2
-    first = max(skipped - (count - len(marks)), 0)
-    if (steps := len(marks) - 1 - first) < 1:
-        return None
-    width = min(DISPATCH_DEPTH, steps) if count >= SETTLED else max(steps // 4, 1)
-    starts = range(first, len(marks) - width, steps // 24 + 1)
-    means = sorted((marks[start + width] - marks[start]) / width for start in starts)
-    return means[len(means) // 4]
-
-
-def credit(marks: Sequence[float], start: float, end: float, pace: float) -> float:
-    """How far ahead of that pace the loop had run before the gap, or ran after it."""
-    first, last = bisect.bisect_left(marks, start), bisect.bisect_left(marks, end)
-    before = reversed(marks[max(first - DISPATCH_DEPTH, 0) : first])
-    after = marks[last + 1 : last + 1 + DISPATCH_DEPTH]
-    leads = itertools.chain(
-        (steps * pace - (start - mark) for steps, mark in enumerate(before, 1)),
-        (steps * pace - (mark - end) for steps, mark in enumerate(after, 1)),
-    )
-    return max(max(leads, default=0), 0)
 
 
 @dataclass
@@ -60,6 +31,7 @@ class _Gap:
     step: int
     seen_at: float  # When it was last known to be open.
     end: float = math.inf
+    excess: float = 0  # The seconds that are no part of the usual pace.
     tally: Tally = field(default_factory=Tally)
 
 
@@ -99,6 +71,7 @@ class LongSteps:
         self._paced_at, self._paced_count, self._series = -math.inf, 0, steps.series
         self._open: _Gap | None = None
         self._ended: list[_Gap] = []  # They wait for the steps that may give them credit.
+        self._odd: collections.deque[_Gap] = collections.deque(maxlen=64)  # All that ever did.
         self._usual = Tally()
         self._groups: dict[tuple[object, bool], _Group] = {}
 
@@ -116,7 +89,8 @@ class LongSteps:
         ):
             gil.share()
             self._paced_at, self._paced_count = now, self._steps.count
-            self.pace = usual_pace(self._steps.marks(), self._steps.in_series)
+            excess = ((gap.start, gap.excess) for gap in self._odd)
+            self.pace = usual_pace(self._steps.marks(), self._steps.in_series, excess)
         for _ in ripe:
             gil.share()
             self._settle(self._ended.pop(0))
@@ -145,10 +119,13 @@ class LongSteps:
         return self._open
 
     def _close(self, gap: _Gap) -> None:
-        pace = self.pace or math.inf
-        if gap.end - gap.start >= max(2 * pace, pace + LEAST_LOST_SECONDS):
+        pace, length = self.pace or 0, gap.end - gap.start
+        if length >= max(2 * pace, pace + LEAST_LOST_SECONDS):
+            waits = gap.tally.seconds_in(*places.ON_DEVICES) / (gap.tally.seconds or 1) * length
+            gap.excess = max(length - pace - min(waits, MOST_QUEUED_STEPS * pace), 0)
             self._ended = [*self._ended[-MAX_WAITING:], gap]
-        elif self.pace is not None:
+            self._odd.append(gap)
+        elif pace:
             self._note_usual(gap)
 
     def _note_usual(self, gap: _Gap) -> None:
@@ -166,25 +143,31 @@ class LongSteps:
         if step < SETTLED and pace < LEAST_EARLY_PACE:
             return
         tally = gap.tally.scaled_to(length)
+        waits = tally.seconds_in(*places.ON_DEVICES)
         gil.share()
-        drained = self._rare_waits(tally)
-        queued = max(
-            credit(self._steps.marks(), gap.start, gap.end, pace),
-            drained if step < SETTLED else min(drained, DISPATCH_DEPTH * pace),
-        )
+        queued = max(self._queued(gap, tally, pace), waits if step < SETTLED else 0)
+        lost = length - pace - queued
         gil.share()
-        if length - pace - queued < max(LEAST_LOST_SECONDS, pace + queued):
-            self._note_usual(gap)
-        else:
+        # Credit is an estimate, but time on the host after the queue has drained is surely lost.
+        is_sure = waits >= queued / 2 and min(lost, length - waits) >= pace + queued / 4
+        if lost >= LEAST_LOST_SECONDS and (is_sure or lost >= pace + queued):
+            gap.excess = lost
             self._note_long(gap, tally, pace, queued)
+        else:
+            gap.excess = 0
+            self._note_usual(gap)
 
-    def _rare_waits(self, tally: Tally) -> float:
-        """A wait for the devices on a line where steps seldom wait is for the queue to drain."""
-        return sum(
-            seconds
-            for place, seconds in tally.places.items()
-            if place.kind in places.ON_DEVICES
-            and self._usual.places.get(place, 0) <= self._usual.seconds / 10
+    def _queued(self, gap: _Gap, tally: Tally, pace: float) -> float:
+        """How much of the gap may be a wait for work that the devices had queued."""
+        waits = {p: s for p, s in tally.places.items() if p.kind in places.ON_DEVICES}
+        slight, clear = credit(self._steps.marks(), gap.start, gap.end, pace)
+        # A lead can also build up too slowly to show, and drain on a line that seldom waits.
+        seldom = self._usual.seconds / 4
+        rare = sum(s for p, s in waits.items() if self._usual.places.get(p, 0) <= seldom)
+        return max(
+            clear,
+            min(slight, sum(waits.values()) + SAMPLING_ERROR_SECONDS),
+            min(rare + SAMPLING_ERROR_SECONDS, DISPATCH_DEPTH * pace) if rare else 0,
         )
 
     def _note_long(self, gap: _Gap, tally: Tally, pace: float, queued: float) -> None:

@@ -132,13 +132,13 @@ class Recorder:
         steps = self._steps
         if not self._hazard:
             self._sampler.glance(steps.thread, due)
+        gil.pause()
         now = time.monotonic()
-        waited, is_blind = steps.waited(now), self._collector.is_in_pause(now)
-        gil.share()
+        waited = steps.waited(now)
         is_late = waited > LATE_STEP_SECONDS and waited > 2 * (self._long_steps.pace or 0)
         launched = self._programs.follow(now, is_late)
         is_tracing = not self._hazard and self._trace_samples.is_tracing()
-        if is_blind:
+        if self._collector.is_in_pause(now):
             return is_tracing  # The next glance will stand for this one too.
         if not self._hazard:
             is_held_up = is_late and waited > self._long_steps.longest_wait

@@ -1,8 +1,9 @@
 """When the recorder wakes: ten times a second, and a hundred times during a trace."""
 
+import contextlib
 import math
-import queue
 import random
+import threading
 import time
 
 from .._agent.step_log import StepLog
@@ -15,13 +16,15 @@ START_SECONDS = 3  # That a trace may take to start.
 class Rhythm:
     def __init__(self, steps: StepLog):
         self._steps = steps
-        self._wakes: queue.SimpleQueue[None] = queue.SimpleQueue()
+        self._alarm = threading.Lock()  # Released to wake. An Event costs far more.
+        self._alarm.acquire()
         self._jitter = random.Random().random  # A fixed interval could fall in with the steps.
         self._woken_at, self._tracing_since = -math.inf, math.inf
 
     def wake(self) -> None:
         """A trace is about to start. Any thread may call it."""
-        self._wakes.put(None)
+        with contextlib.suppress(RuntimeError):
+            self._alarm.release()
 
     def sleep(self, is_tracing: bool) -> float:
         """Returns when it should have woken."""
@@ -35,9 +38,8 @@ class Rhythm:
         else:
             self._tracing_since = math.inf
         interval *= 0.5 + self._jitter()
-        try:
-            self._wakes.get(timeout=interval)
-        except queue.Empty:
-            return now + interval
+        due = now + interval
+        if not self._alarm.acquire(True, interval):
+            return due
         self._woken_at = time.monotonic()
         return self._woken_at

@@ -82,12 +82,10 @@ class Sampler:
 
 def _sample(glance: _Glance, last: _Glance, place: Place, paused: float) -> Sample:
     at, seconds = glance.at, max(glance.at - last.at - paused, 0)
-    late = max(glance.at - glance.due - paused, 0)
-    if late < BLIND_SECONDS:
-        late = seconds if late >= LATE_SECONDS else 0
-    elif not paused:
-        at -= late / 2  # The loop may have got the GIL first, and left the step that was held up.
-    cpu = min(max(glance.cpu - last.cpu - paused, 0), seconds)
-    return Sample(
-        at, seconds, place, late, glance.gc - last.gc, cpu, glance.launched, glance.others
-    )
+    waited = max(glance.at - glance.due - paused, 0)
+    blind = waited if waited >= BLIND_SECONDS else 0
+    late = blind or (seconds if waited >= LATE_SECONDS else 0)
+    if not paused:
+        at -= blind / 2  # The loop may have got the GIL first, and left the step that was held up.
+    gc, cpu = glance.gc - last.gc, min(max(glance.cpu - last.cpu - paused, 0), seconds)
+    return Sample(at, seconds, place, late, gc, cpu, glance.launched, glance.others, blind)

@@ -31,6 +31,7 @@ class Sample(NamedTuple):
     cpu: float = 0  # That the loop's thread used.
     launched: bool = False  # Whether a program was launched meanwhile, as far as we listened.
     others: tuple[Sighting, ...] = ()
+    blind: float = 0  # The same as `late`, if that was one long wait.
 
     def is_compiling(self) -> bool:
         """On any thread."""
@@ -41,7 +42,7 @@ class Tally:
     """Seconds, by where they went."""
 
     def __init__(self) -> None:
-        self.seconds = self.late = self.gc = self.loop_cpu = self.launching = 0.0
+        self.seconds = self.late = self.blind = self.gc = self.loop_cpu = self.launching = 0.0
         self.places: dict[Place, float] = {}
         self.threads: dict[Thread, float] = {}
         self.cpu: dict[Thread, float] = {}
@@ -49,6 +50,7 @@ class Tally:
     def add(self, sample: Sample) -> None:
         self.seconds += sample.seconds
         self.late += sample.late
+        self.blind += sample.blind
         self.gc += sample.gc
         self.loop_cpu += sample.cpu
         self.launching += sample.seconds * sample.launched
@@ -60,6 +62,7 @@ class Tally:
     def merge(self, other: "Tally", factor: float = 1) -> None:
         self.seconds += other.seconds * factor
         self.late += other.late * factor
+        self.blind += other.blind * factor
         self.gc += other.gc * factor
         self.loop_cpu += other.loop_cpu * factor
         self.launching += other.launching * factor
@@ -91,6 +94,7 @@ class Tally:
             "usual_cpu_ms": usual and text.ms(usual.loop_cpu),
             "gc_ms": text.ms(self.gc),
             "late_ms": text.ms(self.late),
+            "blind_ms": text.ms(self.blind),
         }
         return {name: value for name, value in fields.items() if value}
 

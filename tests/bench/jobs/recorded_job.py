@@ -1,11 +1,13 @@
 """An unmarked loop, 30 frames deep, beside 8 threads. For each command it prints a figure."""
 
 import gc
+import itertools
 import queue
 import statistics
 import sys
 import threading
 import time
+from time import perf_counter
 from types import SimpleNamespace as Namespace
 from unittest import mock
 
@@ -45,29 +47,27 @@ def gil_microseconds(seconds):
     """The 99th percentile of the recorder's turns with the GIL, each from one sleep to the next."""
     from pathprof._recorder import gil, rhythm
 
-    turns, began = [], [None]
+    [thread] = (each.ident for each in threading.enumerate() if each.name == "pathprof-record")
+    sleeps = []
 
     def timed(sleep):
-        def between_turns(*arguments, **options):
-            if threading.current_thread().name != "pathprof-record":
-                return sleep(*arguments, **options)
-            if began[0]:
-                turns.append((time.thread_time() - began[0]) * 1e6)
-            try:
-                return sleep(*arguments, **options)
-            finally:
-                began[0] = time.thread_time()
+        def between_turns(*arguments):
+            fell_asleep, result, woke = perf_counter(), sleep(*arguments), perf_counter()
+            if threading.get_ident() == thread:
+                sleeps.append((fell_asleep, woke))
+            return result
 
         return between_turns
 
-    [wakes] = (each for each in gc.get_objects() if isinstance(each, rhythm.Rhythm))
+    [ours] = (each for each in gc.get_objects() if isinstance(each, rhythm.Rhythm))
     with (
         mock.patch.object(
             gil, "time", Namespace(monotonic=time.monotonic, sleep=timed(time.sleep))
         ),
-        mock.patch.object(wakes, "_wakes", Namespace(get=timed(wakes._wakes.get))),
+        mock.patch.object(ours, "_alarm", Namespace(acquire=timed(ours._alarm.acquire))),
     ):
         run_steps(seconds * 100, lambda: time.sleep(0.01))
+    turns = [(end - start) * 1e6 for (_, start), (end, _) in itertools.pairwise(sleeps)]
     print(
         len(turns),
         [round(q) for q in statistics.quantiles(turns, n=10)],

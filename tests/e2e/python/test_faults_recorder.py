@@ -3,6 +3,7 @@
 With --full it lasts 30 minutes, and the Pythons in PATHPROF_OTHER_PYTHONS run side by side.
 """
 
+import faulthandler
 import itertools
 import os
 import time
@@ -32,6 +33,7 @@ def keep_asking(listener, job):
 
 
 def test_the_recorder_neither_crashes_nor_hangs_a_job(spawn, keep, full):
+    faulthandler.cancel_dump_traceback_later()  # pytest's, which takes 10 minutes for a hang.
     others = os.environ.get("PATHPROF_OTHER_PYTHONS", "").split(os.pathsep) if full else []
     runs = []
     for python in [JOB_PYTHON, *filter(None, others)]:
