@@ -77,7 +77,8 @@ class Finder:
         if (program := self._programs.get(key)) is None:
             if len(self._programs) >= MAX_PROGRAMS:
                 return
-            program = self._programs[key] = Program(key[0], frames.stack_of(caller))
+            name = key[0] or bytecode.callee(*call) or "a program compiled ahead of time"
+            program = self._programs[key] = Program(name, frames.stack_of(caller))
         if program.size is None:
             self._learn(program, call, function, results)
         program.times.append(time.monotonic())

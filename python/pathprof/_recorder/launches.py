@@ -13,7 +13,7 @@ from typing import Any
 
 from .._agent import jax_api
 
-# Takes the program's name, its function if known, the frame that launched it, and its results.
+# Takes the program's name and function, if known, the frame that launched it, and its results.
 Listener = Callable[[str, Any, FrameType, Any], None]
 
 
@@ -62,7 +62,7 @@ class Launches:
             check(function, args, kwargs, results)
         self.count += 1
         try:  # noqa: SIM105 (contextlib.suppress would double the cost of a launch.)
-            self._listener(function.__name__, function, sys._getframe(1), results)
+            self._listener(getattr(function, "__name__", ""), function, sys._getframe(1), results)
         except Exception:
             pass
 

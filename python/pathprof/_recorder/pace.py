@@ -16,7 +16,9 @@ WINDOWS = 24
 JITTER = 0.15  # Steps that are quicker by no more than this share are not running ahead.
 
 
-def usual_pace(marks: Sequence[float], count: int, excess: Iterable[tuple[float, float]]) -> float | None:
+def usual_pace(
+    marks: Sequence[float], count: int, excess: Iterable[tuple[float, float]]
+) -> float | None:
     """`count` steps have begun in all. `excess` has the start and the length of known pauses.
 
     Each estimate can be too low: the mean if a wait for the devices was taken for a pause, and the
@@ -42,7 +44,8 @@ def credit(marks: Sequence[float], start: float, end: float, pace: float) -> tup
     before = reversed(marks[max(first - DISPATCH_DEPTH, 0) : first])
     after = marks[last + 1 : last + 1 + DISPATCH_DEPTH]
     spans = itertools.chain(
-        enumerate((start - mark for mark in before), 1), enumerate((mark - end for mark in after), 1)
+        enumerate((start - mark for mark in before), 1),
+        enumerate((mark - end for mark in after), 1),
     )
     leads = [(steps * pace - took, steps) for steps, took in spans]
     clear = (lead for lead, steps in leads if lead > JITTER * steps * pace)

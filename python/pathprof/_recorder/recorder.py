@@ -270,9 +270,7 @@ class Recorder:
         seconds, self._recorded_at = now - self._recorded_at, now
         steps = self._steps.count - self._recorded_steps
         self._recorded_steps += steps
-        signs = tally.seconds_in(places.WAIT), tally.late, sum(tally.cpu.values())
-        held_up = max(signs) > tally.seconds / 10
-        return {"ms": text.ms(seconds), "steps": steps, **tally.to_json(threads=held_up)}
+        return {"ms": text.ms(seconds), "steps": steps, **tally.to_json()}
 
     def _off(self) -> list[Json]:
         off = {"stacks": self._hazard} if self._hazard else {}

@@ -86,10 +86,10 @@ class Tally:
         known = usual.places if usual else {}
         return sorted(self.places, key=lambda place: known.get(place, 0) - self.places[place])
 
-    def to_json(self, usual: "Tally | None" = None, threads: bool = True) -> Json:
+    def to_json(self, usual: "Tally | None" = None) -> Json:
         fields = {
             "places": [self._place(place, usual) for place in self.leaders(usual)[:SENT_PLACES]],
-            "threads": list(self._threads(usual)) if threads else None,
+            "threads": list(self._threads(usual)),
             "cpu_ms": text.ms(self.loop_cpu),
             "usual_cpu_ms": usual and text.ms(usual.loop_cpu),
             "gc_ms": text.ms(self.gc),

@@ -32,14 +32,7 @@ def agent_percent(seconds):
     threads = [thread for thread in threading.enumerate() if thread.name.startswith("pathprof-")]
     clocks = [time.pthread_getcpuclockid(thread.ident) for thread in threads]
     began, before = time.perf_counter(), sum(map(time.clock_gettime, clocks))
-    b = list(map(time.clock_gettime, clocks))
     run_steps(seconds * 100, lambda: time.sleep(0.01))
-    print(
-        {
-            t.name: round((time.clock_gettime(c) - x) / seconds * 100, 3)
-            for t, c, x in zip(threads, clocks, b)
-        }
-    )
     return (sum(map(time.clock_gettime, clocks)) - before) / (time.perf_counter() - began) * 100
 
 
@@ -68,11 +61,6 @@ def gil_microseconds(seconds):
     ):
         run_steps(seconds * 100, lambda: time.sleep(0.01))
     turns = [(end - start) * 1e6 for (_, start), (end, _) in itertools.pairwise(sleeps)]
-    print(
-        len(turns),
-        [round(q) for q in statistics.quantiles(turns, n=10)],
-        sorted(map(round, turns))[-12:],
-    )
     return statistics.quantiles(turns, n=100, method="inclusive")[-1]
 
 

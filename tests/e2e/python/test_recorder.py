@@ -3,6 +3,8 @@
 import base64
 import gzip
 import json
+import re
+from pathlib import Path
 
 import pytest
 from agent_jobs import read_events
@@ -96,7 +98,7 @@ def test_a_long_step_names_its_cause(listener, recorded):
 
     event = provoke("hog", lambda event: thread(event, "parser"))
     assert thread(event, "parser")["function"] == "parse"
-    assert thread(event, "parser")["cpu_ms"] > 50 and event["late_ms"] > 100
+    assert thread(event, "parser")["cpu_ms"] > 50 and event["blind_ms"] > 100
 
     event = provoke("collect", lambda event: event["places"][0]["kind"] == "gc")
     assert event["places"][0]["source"] == line_of(job, "collection")
@@ -140,8 +142,8 @@ def test_a_hang_sends_its_stacks_and_questions_are_answered_in_it(listener, reco
     record = listener.wait_for_record(lambda record: record["step"]["ago_ms"] > 600)
     assert (record["now"]["source"], record["stall_after_ms"]) == (stuck, 600)
     assert "program_ago_ms" not in record
-    resident = int(open(f"/proc/{job.pid}/statm").read().split()[1]) * 4096  # noqa: SIM115
-    assert record["memory"]["host_bytes"] == pytest.approx(resident, rel=0.2)
+    kilobytes = re.search(r"VmRSS:\s+(\d+)", Path(f"/proc/{job.pid}/status").read_text())[1]
+    assert record["memory"]["host_bytes"] == pytest.approx(int(kilobytes) * 1024, rel=0.2)
     assert "hunter2" not in json.dumps(listener.records)
 
 
@@ -246,7 +248,8 @@ def test_turned_off_it_is_not_even_loaded(listener, puppet):
 
 
 def test_it_says_what_is_off_and_does_the_rest(listener, recorded):
-    job = recorded(before="sys.abiflags = 't'", env={"PATHPROF_STALL_AFTER_MS": "soon"})
+    free_threaded = "import sysconfig; sysconfig.get_paths(); sys.abiflags = 't'"
+    job = recorded(before=free_threaded, env={"PATHPROF_STALL_AFTER_MS": "soon"})
     record = listener.wait_for_record(lambda record: "step" in record)
     assert [off["part"] for off in record["off"]] == ["stacks"]
     assert "free-threaded" in record["off"][0]["reason"]

@@ -93,7 +93,7 @@ def test_what_a_normal_step_does_is_not_blamed(long_steps_of):
     timeline = simulate(chance, 100, 0.01, 2, 1, lambda number: 2.6 * (number == 80))
     [event] = long_steps_of(chance, timeline)
     usual = {place["function"]: place["usual_ms"] for place in event["places"]}
-    assert list(usual)[0] == "save" and usual["load"] == pytest.approx(2000, rel=0.1)
+    assert next(iter(usual)) == "save" and usual["load"] == pytest.approx(2000, rel=0.1)
 
 
 def test_steps_in_a_trace_are_never_long(long_steps_of):
@@ -200,7 +200,7 @@ def test_the_bytecode_of_the_jobs_python_is_understood():
 
 
 def test_python_3_11_collects_nothing_while_it_makes_frames():
-    """Up to 3.11.7 at least, the end of a thread-local would wait for a lock that the read holds."""
+    """In early releases, the end of a thread-local would wait for a lock that the read holds."""
     python = shutil.which("python3.11") or pytest.skip("there is no python3.11")
     source = """
         import gc, threading

@@ -192,4 +192,4 @@ def test_steps_and_rules_work_on_an_unmarked_job(service, puppet, mark):
     service.post("/rules", rule).expect(201)
     job.run_steps(150)
     job.do("pause = 0.4")
-    assert wait_until(lambda: service.traces("source=rule"))
+    succeeded(service.wait(wait_until(lambda: service.traces("source=rule"))[0]))

@@ -15,9 +15,8 @@ import weakref
 
 import jax
 import numpy as np
-from pathprof._recorder import recorder, rhythm, sampler
-
 import pathprof
+from pathprof._recorder import recorder, rhythm, sampler
 
 rhythm.INTERVAL_SECONDS = rhythm.TRACING_INTERVAL_SECONDS = 0.001
 sampler.OTHERS_SECONDS = sampler.HELD_UP_OTHERS_SECONDS = 0.002

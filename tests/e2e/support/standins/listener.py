@@ -39,7 +39,10 @@ class Listener:
         def matches():
             return [event for event in self.events(kind, **fields) if where(event)]
 
-        return wait_until(matches, f"a {kind} event with {fields}")[0]
+        try:
+            return wait_until(matches, f"a {kind} event with {fields}")[0]
+        except AssertionError as error:
+            raise AssertionError(f"{error}; there were {self.events(kind)}") from None
 
     def wait_for_record(self, where=lambda _: True):
         """One that arrives from now on."""
