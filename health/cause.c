@@ -104,7 +104,8 @@ static struct cause blame_host(const struct comparison *times, struct cause caus
 
     if (gc_ms > 0 && gc_ms >= 0.5 * cause.ms)
         return (struct cause){CAUSE_GC, cause.place, .ms = gc_ms};
-    if (cause.place && cause.place->activity == ACTIVITY_WAIT) {
+    /* While one thread keeps all others out, the loop waits for that one wherever it stands. */
+    if (cause.place && cause.place->activity == ACTIVITY_WAIT && !(holder && times->spent->blind_ms >= 0.5 * times->lost_ms)) {
         cause.kind = CAUSE_WAIT;
         find_awaited_threads(times, &cause);
         if (cause.threads[0])
@@ -180,6 +181,12 @@ static struct words describe_wait(const struct cause *cause)
     return words;
 }
 
+/* A thread that holds the GIL in C can only be seen once it has let go, and may have moved on by then. */
+static bool is_idle(const struct place *place)
+{
+    return place->activity == ACTIVITY_WAIT || text_ends(place->inside, "sleep");
+}
+
 struct words cause_describe(const struct cause *cause)
 {
     const struct place *place = cause->place;
@@ -195,7 +202,7 @@ struct words cause_describe(const struct cause *cause)
         TEXT_PRINT(words.text, "%s for the devices in %s",
                    cause->kind == CAUSE_DEVICES ? "waiting" : "a new wait", LINE(place));
     else if (cause->kind == CAUSE_GIL)
-        TEXT_PRINT(words.text, "waiting for the GIL, which thread %s holds in %s", cause->threads[0]->thread,
+        TEXT_PRINT(words.text, "waiting for the GIL, which thread %s holds %s %s", cause->threads[0]->thread, is_idle(cause->threads[0]) ? "just before it gets to" : "in",
                    LINE(cause->threads[0]));
     else if (cause->kind == CAUSE_GC)
         TEXT_PRINT(words.text, "Python's garbage collector%s%s", place ? ", set off in " : "",

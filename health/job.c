@@ -321,7 +321,7 @@ bool host_is_watched(const struct host_health *host)
     const bool is_young =
         host->records_of_steps < WATCHED_RECORDS && clock_now_ms() < host->step_ms + ALL_HEARD_MS;
     const bool is_in_doubt =
-        host->pace.slow_stretches > 0 && host->pace.slow_stretches < WATCHED_RECORDS && !host->slowdown;
+        pace_seems_slow(&host->pace) && host->pace.slow_stretches < WATCHED_RECORDS && !host->slowdown;
 
     return host->recorder == RECORDER_ON && host->step_ms && host->job->host_count <= WATCHED_HOSTS &&
            (is_young || is_in_doubt);

@@ -90,7 +90,7 @@ static void advise(const struct position *position, size_t hosts, struct standst
     else if (place->activity == ACTIVITY_WAIT)
         TEXT_PRINT(out->advice, "Look at the thread that should end this wait.");
     else if (place->activity == ACTIVITY_HOST)
-        TEXT_PRINT(out->advice, "Look at what that line is waiting for.");
+        TEXT_PRINT(out->advice, "Find out why that line does not return.");
 }
 
 static void judge_silence(const struct stacks *stacks, const struct census *census, struct standstill *out)

@@ -1,6 +1,7 @@
 #include "health/pace.h"
 
 #include <math.h>
+#include <sys/param.h>
 
 #include "core/base/clock.h"
 
@@ -27,8 +28,8 @@ static void stretch_add(struct stretch *stretch, const struct stretch *more, dou
     stretch->ended_ms = more->ended_ms;
     stretch->steps += weight * more->steps;
     stretch->ms += weight * more->ms;
-    stretch->reported_steps += weight * more->reported_steps;
-    stretch->reported_lost_ms += weight * more->reported_lost_ms;
+    stretch->long_steps += weight * more->long_steps;
+    stretch->long_lost_ms += weight * more->long_lost_ms;
     profile_add(&stretch->time, &more->time, weight);
 }
 
@@ -65,33 +66,41 @@ void pace_accept(struct pace *pace)
 
 void pace_add_time(struct pace *pace, const struct profile *time)
 {
-    profile_add(&pace->open.time, time, 1);
+    profile_add(&pace->open.stretch.time, time, 1);
+}
+
+void pace_add_pause(struct pace *pace, const struct long_steps *steps, int64_t ended_ms, const struct profile *spent,
+                    const struct profile *usual)
+{
+    const bool is_in_closed = pace->closed.stretch.steps > 0 && ended_ms <= pace->closed.stretch.ended_ms + JITTER_MS;
+    struct unjudged *its = is_in_closed ? &pace->closed : &pace->open;
+
+    pace->between_pauses_ms = steps->usual_ms;
+    if (!is_in_closed && ended_ms <= pace->judged_ms + JITTER_MS)
+        return;
+    profile_add(&its->pauses, spent, 1);
+    profile_add(&its->pauses, usual, -1);
+    its->stretch.long_steps += (double)steps->count;
+    its->stretch.long_lost_ms += steps->lost_ms;
 }
 
 void pace_skip(struct pace *pace, int64_t until_ms)
 {
-    pace->closed_ms = until_ms;
-    pace->open = (struct stretch){0};
-    pace->pauses = (struct profile){0};
-}
-
-/* One event can tell of long steps in two stretches, so it may take more than this one has had. */
-static void remove_pauses(const struct pace *pace, struct stretch *stretch, const struct profile *pauses)
-{
-    stretch->ms = fmax(stretch->ms - pauses->ms, fmin(stretch->ms, stretch->steps * pace->between_pauses_ms));
-    profile_add(&stretch->time, pauses, -1);
+    pace->judged_ms = until_ms;
+    pace->open = (struct unjudged){0};
 }
 
 /* Where most steps are long ones, they are the pace and no pauses in it. */
-static struct stretch close_stretch(struct pace *pace)
+static struct stretch without_pauses(const struct pace *pace, const struct unjudged *unjudged)
 {
-    struct stretch stretch = pace->open;
+    struct stretch stretch = unjudged->stretch;
 
-    if (stretch.reported_steps > 0 && 2 * stretch.reported_steps < stretch.steps) {
-        remove_pauses(pace, &stretch, &pace->pauses);
-        stretch.reported_steps = stretch.reported_lost_ms = 0;
-    }
-    pace_skip(pace, stretch.ended_ms);
+    if (stretch.long_steps == 0 || 2 * stretch.long_steps >= stretch.steps)
+        return stretch;
+    /* One event can tell of long steps in two stretches, so it may take more than this one has had. */
+    stretch.ms = fmax(stretch.ms - unjudged->pauses.ms, fmin(stretch.ms, stretch.steps * pace->between_pauses_ms));
+    stretch.long_steps = stretch.long_lost_ms = 0;
+    profile_add(&stretch.time, &unjudged->pauses, -1);
     return stretch;
 }
 
@@ -100,77 +109,63 @@ static bool is_slow(const struct pace *pace, const struct stretch *stretch)
 {
     const double usual_ms = pace_usual_ms(pace);
     const double factor = pace->slow_stretches > 0 ? RECOVERED_FACTOR : SLOW_FACTOR;
+    const double limit_ms = fmax(fmax(factor * usual_ms, 1.2 * pace->peak_ms), usual_ms + LEAST_SLOWDOWN_MS);
 
-    return usual_ms > 0 && stretch->ms / stretch->steps > fmax(fmax(factor * usual_ms, 1.2 * pace->peak_ms),
-                                                               usual_ms + LEAST_SLOWDOWN_MS);
+    return usual_ms > 0 && stretch->ms > stretch->steps * limit_ms;
 }
 
-/* The agent tells of a long step up to a second after its end, when its stretch may have been judged. */
-static enum pace_news take_back(struct pace *pace, const struct long_steps *steps,
-                                const struct profile *excess)
+bool pace_seems_slow(const struct pace *pace)
 {
-    struct stretch *slow = &pace->slow;
+    const struct stretch latest = without_pauses(pace, &pace->closed);
 
-    if (pace->slow_stretches == 0)
-        return PACE_NO_NEWS;
-    if (2 * (double)steps->count >= slow->steps / pace->slow_stretches) {
-        slow->reported_steps += (double)steps->count;
-        slow->reported_lost_ms += steps->lost_ms;
-        return PACE_NO_NEWS;
-    }
-    remove_pauses(pace, slow, excess);
-    if (is_slow(pace, slow))
-        return PACE_NO_NEWS;
-    end_slowdown(pace);
-    return PACE_USUAL;
+    return pace->slow_stretches > 0 || is_slow(pace, &latest);
 }
 
-enum pace_news pace_add_pause(struct pace *pace, const struct long_steps *steps, int64_t ended_ms,
-                              const struct profile *spent, const struct profile *usual)
+static enum pace_news judge(struct pace *pace, const struct stretch *stretch)
 {
-    struct profile excess = *spent;
-
-    profile_add(&excess, usual, -1);
-    pace->between_pauses_ms = steps->usual_ms;
-    if (ended_ms <= pace->closed_ms + JITTER_MS)
-        return take_back(pace, steps, &excess);
-    profile_add(&pace->pauses, &excess, 1);
-    pace->open.reported_steps += (double)steps->count;
-    pace->open.reported_lost_ms += steps->lost_ms;
-    return PACE_NO_NEWS;
-}
-
-enum pace_news pace_add_steps(struct pace *pace, int64_t steps, double ms, int64_t began_ms, int64_t ended_ms)
-{
-    stretch_add(&pace->open, &(struct stretch){began_ms, ended_ms, (double)steps, ms}, 1);
-    if (pace->open.steps < STRETCH_STEPS || ended_ms - pace->open.began_ms < STRETCH_MS)
-        return PACE_NO_NEWS;
-
-    const struct stretch stretch = close_stretch(pace);
     const bool was_slow = pace->slow_stretches > 0;
 
-    if (stretch.ms <= 0)
+    if (stretch->ms <= 0)
         return PACE_NO_NEWS;
-    if (!is_slow(pace, &stretch)) {
+    if (!is_slow(pace, stretch)) {
         /* The stretch in which a slowdown ends still has some of it. */
         if (!was_slow)
-            learn(pace, &stretch);
+            learn(pace, stretch);
         end_slowdown(pace);
         return was_slow ? PACE_USUAL : PACE_NO_NEWS;
     }
-    stretch_add(&pace->slow, &stretch, 1);
+    pace->slow.time = profile_scaled(&pace->slow.time, fmin(pace->slow.time.ms, stretch->time.ms));
+    stretch_add(&pace->slow, stretch, 1);
     pace->slow_stretches++;
-    pace->slow_ms = stretch.ms / stretch.steps;
-    if (ended_ms - pace->slow.began_ms < NEW_USUAL_MS)
+    pace->slow_ms = stretch->ms / stretch->steps;
+    if (stretch->ended_ms - pace->slow.began_ms < NEW_USUAL_MS)
         return PACE_SLOW;
     pace_accept(pace);
     return PACE_USUAL;
 }
 
-struct cause pace_find_cause(const struct pace *pace, const struct stretch *stretch)
+enum pace_news pace_add_steps(struct pace *pace, int64_t steps, double ms, int64_t began_ms, int64_t ended_ms)
 {
-    const struct profile spent = profile_scaled(&stretch->time, stretch->ms);
-    const struct profile usual = profile_scaled(&pace->usual.time, stretch->steps * pace_usual_ms(pace));
+    const struct stretch closed = without_pauses(pace, &pace->closed), *open = &pace->open.stretch;
+    enum pace_news news = PACE_NO_NEWS;
+
+    stretch_add(&pace->open.stretch, &(struct stretch){began_ms, ended_ms, (double)steps, ms}, 1);
+    if (closed.steps > 0 && ended_ms >= closed.ended_ms + STRETCH_MS) {
+        pace->closed = (struct unjudged){0};
+        pace->judged_ms = MAX(pace->judged_ms, closed.ended_ms);
+        news = judge(pace, &closed);
+    }
+    if (pace->closed.stretch.steps == 0 && open->steps >= STRETCH_STEPS && ended_ms >= open->began_ms + STRETCH_MS) {
+        pace->closed = pace->open;
+        pace->open = (struct unjudged){0};
+    }
+    return news;
+}
+
+struct cause pace_find_cause(const struct pace *pace)
+{
+    const struct profile spent = profile_scaled(&pace->slow.time, pace->slow_ms);
+    const struct profile usual = profile_scaled(&pace->usual.time, pace_usual_ms(pace));
 
     return cause_find(&spent, &usual);
 }

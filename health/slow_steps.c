@@ -29,10 +29,9 @@ static char *name_cause(const struct job_health *job, const struct cause *cause)
     if (!cause_is_on_host(cause))
         return job_name_cause(job, INCIDENT_SLOW_STEP, "waiting", "");
 
-    const struct place *place = cause->place ? cause->place : cause->threads[0];
-
-    return job_name_cause(job, INCIDENT_SLOW_STEP, "line",
-                          *cause_source(cause) ? cause_source(cause) : place->function);
+    if (cause->kind == CAUSE_GIL)
+        return job_name_cause(job, INCIDENT_SLOW_STEP, "gil", cause->threads[0]->function);
+    return job_name_cause(job, INCIDENT_SLOW_STEP, "line", *cause_source(cause) ? cause_source(cause) : cause->place->function);
 }
 
 /* An incident that a rule opened before the cause was known becomes the incident of that cause. */
@@ -153,7 +152,7 @@ void slow_steps_on_event(struct host_health *host, const struct long_steps *step
     if (accounted_for)
         host->spoilt = true;
     if (accounted_for || is_long)
-        slow_steps_on_pace(host, pace_add_pause(&host->pace, steps, ended_ms, &spent, &usual));
+        pace_add_pause(&host->pace, steps, ended_ms, &spent, &usual);
 }
 
 void slow_steps_on_time(struct host_health *host, double step_ms)
@@ -207,8 +206,8 @@ static void report_slowdown(struct host_health *host, const struct cause *cause)
 {
     const struct pace *pace = &host->pace;
     const double usual_ms = pace_usual_ms(pace);
-    const double steps = pace->slow.steps - pace->slow.reported_steps;
-    const double lost_ms = pace->slow.ms - pace->slow.steps * usual_ms - pace->slow.reported_lost_ms;
+    const double steps = pace->slow.steps - pace->slow.long_steps;
+    const double lost_ms = pace->slow.ms - pace->slow.steps * usual_ms - pace->slow.long_lost_ms;
     struct incident *incident = open_incident(host->job, cause, pace->slow.began_ms);
     const struct repeat repeat = {host->number, (int64_t)fmax(steps - host->counted.steps, 0),
                                   host->step_count, pace->slow.ended_ms,
@@ -243,7 +242,7 @@ void slow_steps_on_pace(struct host_health *host, enum pace_news news)
     if (news != PACE_SLOW)
         return;
 
-    const struct cause cause = pace_find_cause(pace, &pace->slow);
+    const struct cause cause = pace_find_cause(pace);
 
     if (cause_is_on_host(&cause))
         host->job->slow.claimed_ms = MAX(host->job->slow.claimed_ms, pace->slow.ended_ms);

@@ -11,3 +11,10 @@ groups:
           pathprof_target: "{{ $labels.target }}"
         annotations:
           summary: "A step of {{ $labels.target }} now takes {{ $value | humanizeDuration }}"
+      # pathprof decides what a stall is, since it knows the job's usual step and whether it is compiling.
+      # The alert has no pathprof_target: a trace of a stalled job is empty, and the incident has its stacks.
+      - alert: JobStalled
+        expr: pathprof_seconds_since_step and ignoring (health) (pathprof_target_health{health="stalled"} == 1)
+        annotations:
+          summary: "{{ $labels.target }} has made no step for {{ $value | humanizeDuration }}"
+          description: "GET /targets/{{ $labels.target }} names the host and the line."

@@ -6,7 +6,7 @@
 
 enum {
     MOST_INCIDENTS = 10000,
-    MOST_OF_A_TARGET = 1000, /* so that one job cannot push out the others' */
+    MOST_OF_A_TARGET = 1000, 
     PAGE_BYTES = 2 << 20,
 };
 
@@ -17,9 +17,7 @@ static int make_room(struct store *store, const char *target, struct error *erro
                        " (SELECT seq FROM incidents WHERE target = ?1 ORDER BY seq DESC LIMIT 1 OFFSET ?2)",
                        VALUES(TEXT(target), INTEGER(MOST_OF_A_TARGET)), error) < 0)
         return -1;
-    return database_write(store,
-                          "DELETE FROM incidents WHERE seq <="
-                          " (SELECT seq FROM incidents ORDER BY seq DESC LIMIT 1 OFFSET ?)",
+    return database_write(store, "DELETE FROM incidents WHERE seq <= (SELECT max(seq) FROM incidents) - ?",
                           VALUES(INTEGER(MOST_INCIDENTS)), error);
 }
 

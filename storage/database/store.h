@@ -124,7 +124,7 @@ int store_rule_put(struct store *store, const json_t *rule, struct error *error)
 int store_rule_delete(struct store *store, const char *name, struct error *error);
 int store_rules(struct store *store, json_t **out, struct error *error);
 
-/* Incidents, as their documents. The newest 10,000 are kept, and of those 1,000 for each target. */
+/* Incidents, as their documents. Of the newest 10,000, up to 1,000 are kept for each target. */
 
 /* Adds it, or replaces the one with its id. */
 int store_incident_put(struct store *store, const char *cause, const json_t *incident, struct error *error);

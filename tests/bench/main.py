@@ -20,6 +20,7 @@ import footprint
 import history
 import large_trace
 import many_hosts
+import recorders
 import spread
 import starting
 import throughput
@@ -33,6 +34,7 @@ ROWS = {
     "finish": finishing.finish,
     "spread": spread.spread,
     "hosts": many_hosts.hosts,
+    "recorders": recorders.recorders,
     "bucket": many_hosts.bucket,
     "get": throughput.get,
     "accept": throughput.accept,

@@ -1,6 +1,7 @@
 /* An agent's message is refused clearly, or has all that the engine relies on. */
 #include "api/agent_message.h"
 #include "api/body.h"
+#include "api/record_message.h"
 #include "tests/fuzz/fuzz.h"
 
 static void require_identity(const struct agent_identity *from)
@@ -40,6 +41,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         require_clear(&error);
     else
         require_identity(&poll.from);
+    record_free(poll.record);
     check_report(body, held);
     require_storable(held);
     return 0;

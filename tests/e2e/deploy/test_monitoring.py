@@ -8,7 +8,9 @@ from urllib.parse import urlencode, urlsplit
 import pytest
 import yaml
 from deployment import DEPLOY, output_of, tool
+from faults import Fleet
 from harness import Client, free_port, is_listening, succeeded, wait_until
+from standins import ScriptedRecorder
 
 MONITORING = DEPLOY / "monitoring"
 DASHBOARD = json.loads((MONITORING / "grafana-dashboard.json").read_text())
@@ -103,6 +105,21 @@ def check_dashboard_queries(prometheus):
     choices = re.fullmatch(r"label_values\((\w+), (\w+)\)", VARIABLES["target"]["query"])
     found = prometheus.get(f"/api/v1/label/{choices[2]}/values?match[]={choices[1]}")
     assert found.expect(200)["data"] == ["train"]
+
+
+def test_a_stall_raises_an_alert(serve, monitor, keep):
+    service = serve("--stall-after-ms=1000")
+    fleet = keep(Fleet(service.port, 1, b"", "train", recorder=ScriptedRecorder))
+    prometheus = monitor(service)
+    firing = 'ALERTS{alertname="JobStalled", alertstate="firing", target="train"}'
+    wait_until(lambda: values(prometheus, 'pathprof_target_health{health="ok"} == 1'))
+    assert not values(prometheus, firing)
+
+    fleet.hosts[0].recorder.stall()
+    wait_until(lambda: values(prometheus, firing), "the alert")
+    (alert,) = prometheus.get("/api/v1/alerts").expect(200)["data"]["alerts"]
+    assert alert["annotations"]["summary"].startswith("train has made no step for ")
+    assert "pathprof_target" not in alert["labels"]
 
 
 def test_the_rule_fires_only_on_a_lasting_slowdown(tmp_path):

@@ -1,6 +1,7 @@
 """Healthy jobs, side by side, raise no alarm: for 15 seconds, or with --full for 30 minutes."""
 
 import collections
+import faulthandler
 import time
 
 from harness import Job, wait_until
@@ -10,6 +11,7 @@ SHAPES = ["warm_up", "long_compile", "bursts", "sleepy", "traced", "unmarked"]
 
 
 def test_healthy_jobs_have_no_incident(serve, launch, full):
+    faulthandler.cancel_dump_traceback_later()  # At full size, taking long is no hang.
     stall_after, compiling, seconds, between_traces = (60, 90, 1800, 60) if full else (5, 7, 15, 5)
     service, start = serve(f"--stall-after-ms={stall_after}000"), launch("job", Job)
     jobs = {

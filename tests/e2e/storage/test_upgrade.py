@@ -6,8 +6,10 @@ import time
 from urllib.parse import quote
 
 import pytest
-from faults import Saboteur, check_database
+from faults import Fleet, Saboteur, check_database
 from harness import ROOT, failed, run_pathprof, succeeded
+from standins import ScriptedRecorder
+from watching import incidents, wait_for_incident
 
 FIXTURES = ROOT / "tests/fixtures"
 
@@ -91,6 +93,16 @@ def test_keys_and_alerts_are_remembered(service, written):
     assert repeat["id"] == written["traces"][-1]["id"]
     skipped = service.post("/hooks/alertmanager", written["webhook"]).expect(200)["skipped"]
     assert [skip["reason"] for skip in skipped] == ["repeat"]
+
+
+def test_incidents_are_kept_in_the_old_database(service):
+    assert incidents(service) == []
+    with Fleet(service.port, 1, b"", "new", recorder=ScriptedRecorder) as fleet:
+        fleet.hosts[0].recorder.raise_exception()
+        found = wait_for_incident(service, "crash", "new")
+        service.kill()
+    service.start()
+    assert incidents(service) == [found]
 
 
 def test_live_traces_carry_on_and_new_ones_work(service, written):

@@ -2,6 +2,7 @@
 
 import base64
 import gzip
+import math
 import time
 
 STEP_MS = 100
@@ -26,7 +27,10 @@ class ScriptedRecorder:
     def __init__(self):
         self.place, self.silent = WAITING, False
         self._began = self._told = time.monotonic()
-        self._serial, self._events = 0, []
+        self._serial, self._events, self._stalled = 0, [], math.inf
+
+    def stall(self, place=LOADING):
+        self.place, self._stalled = place, time.monotonic()
 
     def raise_exception(self):
         error = {"name": "ValueError", "message": "bad shard", "fatal": True, "thread": "main"}
@@ -36,7 +40,8 @@ class ScriptedRecorder:
     def poll_fields(self):
         now = time.monotonic()
         ms, self._told = round((now - self._told) * 1000), now
-        count, ago_ms = divmod(round((now - self._began) * 1000), STEP_MS)
+        count = int((min(now, self._stalled) - self._began) * 1000 / STEP_MS)
+        ago_ms = round((now - self._began) * 1000 - count * STEP_MS)
         minor = [WAITING | {"source": f"/app/train.py:{n}", "ms": ms // 50} for n in range(5)]
         self._serial += 1
         record = {
@@ -48,7 +53,8 @@ class ScriptedRecorder:
             "events": self._events,
         }
         can = ["record", "stacks", "memory", "memory_profile"]
-        return {"can": can, "record": record, "steps_ms": [STEP_MS] * min(ms // STEP_MS, 64)}
+        steps = min(ms // STEP_MS, 64) if now < self._stalled else 0
+        return {"can": can, "record": record, "steps_ms": [STEP_MS] * steps}
 
     def answer(self, what):
         if what == "memory_profile":
