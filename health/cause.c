@@ -61,6 +61,15 @@ static const struct place *find_gil_holder(const struct comparison *times)
     return holder;
 }
 
+static bool knows_threads(const struct profile *profile)
+{
+    FOREACH_PORTION(portion, profile) {
+        if (!place_is_of_loop(portion->place))
+            return true;
+    }
+    return false;
+}
+
 /* A thread that sleeps for ever is at its line during every wait. So the thread that the loop waited for is
  * the one that was at a line more than it usually is, unless it is the only one that was busy. */
 static void find_awaited_threads(const struct comparison *times, struct cause *cause)
@@ -85,7 +94,7 @@ static void find_awaited_threads(const struct comparison *times, struct cause *c
             rises[rank] = rise;
         }
     }
-    if (cause->threads[1] && ((rises[0] > rises[1] + 0.2 && times->usual->ms > 0) ||
+    if (cause->threads[1] && ((rises[0] > rises[1] + 0.2 && knows_threads(times->usual)) ||
                               text_equal(cause->threads[0]->source, cause->threads[1]->source)))
         cause->threads[1] = NULL;
 }

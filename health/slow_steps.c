@@ -208,7 +208,7 @@ static void report_slowdown(struct host_health *host, const struct cause *cause)
     const double usual_ms = pace_usual_ms(pace);
     const double steps = pace->slow.steps - pace->slow.long_steps;
     const double lost_ms = pace->slow.ms - pace->slow.steps * usual_ms - pace->slow.long_lost_ms;
-    struct incident *incident = open_incident(host->job, cause, pace->slow.began_ms);
+    struct incident *incident = open_incident(host->job, cause, MAX(pace->slow.began_ms, host->counted.until_ms));
     const struct repeat repeat = {host->number, (int64_t)fmax(steps - host->counted.steps, 0),
                                   host->step_count, pace->slow.ended_ms,
                                   fmax(lost_ms - host->counted.lost_ms, 0)};
@@ -218,7 +218,7 @@ static void report_slowdown(struct host_health *host, const struct cause *cause)
         end_slowdown(host);
         host->slowdown = text_copy(incident->cause);
     }
-    host->counted = (struct counted){steps, lost_ms};
+    host->counted = (struct counted){steps, lost_ms, pace->slow.ended_ms};
     if (cause_is_on_host(cause))
         incident_add_host(incident, host->name);
     if (!incident->lasting)
@@ -239,7 +239,8 @@ void slow_steps_on_pace(struct host_health *host, enum pace_news news)
         end_slowdown(host);
         host->counted = (struct counted){0};
     }
-    if (news != PACE_SLOW)
+    /* The steps in which a slowdown ebbs away say little about its cause. */
+    if (news != PACE_SLOW || (host->slowdown && pace->slow_ms < 0.7 * pace->slow.ms / pace->slow.steps))
         return;
 
     const struct cause cause = pace_find_cause(pace);

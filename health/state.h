@@ -47,6 +47,7 @@ struct host_health {
     struct pace pace;
     struct counted {
         double steps, lost_ms;
+        int64_t until_ms;
     } counted;      /* the part of pace.slow that its incident has */
     char *slowdown; /* the cause of that incident, or NULL */
     bool compiled;  /* in the record at hand */

@@ -27,7 +27,8 @@ class Patient:
 
     def _knows_its_pace(self):
         step = self.service.get(f"/targets/{self.name}").json.get("step")
-        return step and step["count"] > 60 and step["usual_ms"] and step["ms"] < 1.5 * step["usual_ms"]
+        lasting = [it for it in incidents(self.service, "kind=slow_step") if not it["ended_at"]]
+        return step and step["count"] > 60 and step["usual_ms"] and not lasting
 
 
 @pytest.fixture(scope="module")
@@ -96,7 +97,7 @@ def test_a_checkpoint_is_one_incident_with_a_count(service, patient):
         line = line_of("checkpoint")
         found = wait_for_incident(service, "slow_step", source=line, also=lambda it: it["count"] > 2)
         target = wait_for_health(service, "slow", saying="save_checkpoint")
-    assert "about every 25 steps" in found["verdict"]
+    assert "about every 80 steps" in found["verdict"]
     assert 600 < found["lost_ms"] / found["count"] < 1600
     assert [it["id"] for it in incidents(service) if it["source"] == line] == [found["id"]]
     assert max(point["max_ms"] for point in target["step"]["series"]) >= 800

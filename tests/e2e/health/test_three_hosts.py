@@ -2,7 +2,7 @@
 
 import signal
 
-from harness import Job, free_port, wait_until
+from harness import Job, free_port, succeeded, wait_until
 from watching import JOBS, incidents, planted, short, wait_for_health, wait_for_incident
 
 HOSTS = ["host-0", "host-1", "host-2"]
@@ -37,7 +37,7 @@ def check_straggler(service):
     assert f"load_batch ({short(line)})" in target["verdict"]
     assert (target["time_host"], target["time"][0]["source"]) == ("host-1", line)
 
-    summary = service.summary(service.good_trace(steps=8))
+    summary = service.summary(succeeded(service.trace(steps=8)))
     (finding,) = (found for found in summary["findings"] if found["code"] == "slow_host")
     assert (finding["host"], finding["source"]) == ("host-1", line)
     assert short(line) in summary["verdict"]

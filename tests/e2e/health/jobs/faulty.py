@@ -82,9 +82,9 @@ def train(weights):
             float(loss)
         time.sleep(0.02)
         evaluate(weights)
-        if has("checkpoint") and step % 25 == 0:
+        if has("checkpoint") and step % 80 == 0:
             save_checkpoint()
-        if has("gc") and step % 25 == 0:
+        if has("gc") and step % 50 == 0:
             make_garbage()
         if has("leak"):
             kept.append(jnp.tile(weights, (16, 1)))  # Fault: leak.
