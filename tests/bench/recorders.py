@@ -3,7 +3,7 @@
 import time
 
 from faults import Fleet, usage
-from figures import EQUAL, Figure, at_most
+from figures import EQUAL, NONE, Figure, at_most
 from harness import Service
 from measure import cpu_seconds, milliseconds
 from standins import ScriptedRecorder
@@ -21,12 +21,15 @@ def recorders(folder):
         def ask():
             answered.append(service.get("/targets/default/stacks").expect(200)["host_count"])
 
+        cpu = cpu_seconds(service.pid)
         stacks = [milliseconds(ask) / 1000 for _ in range(ROUNDS)]
+        cpu = (cpu_seconds(service.pid) - cpu) / ROUNDS
         verdict = [milliseconds(service.get, "/targets/default") for _ in range(ROUNDS)]
         megabytes = usage(service).peak_megabytes
     what = f"{HOSTS:,} recorders"
     yield Figure(f"{what}: the service's CPU", "cores", cores, at_most(0.5))
     yield Figure(f"{what}: grouped stacks", "s", stacks, at_most(5))
+    yield Figure(f"{what}: the service's CPU meanwhile", "s", [cpu], NONE)
     yield Figure(f"{what}: hosts in the stacks", "", [min(answered)], EQUAL, [HOSTS], "all")
     yield Figure(f"{what}: the job's verdict", "ms", verdict, at_most(250))
     yield Figure(f"{what}: peak memory", "MB", [megabytes], at_most(300))
