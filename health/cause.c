@@ -61,13 +61,36 @@ static const struct place *find_gil_holder(const struct comparison *times)
     return holder;
 }
 
-static bool knows_threads(const struct profile *profile)
+static double time_of_thread(const struct profile *profile, const char *thread)
 {
-    FOREACH_PORTION(portion, profile) {
-        if (!place_is_of_loop(portion->place))
-            return true;
+    double ms = 0;
+
+    FOREACH_PORTION(portion, profile)
+    {
+        ms += text_equal(portion->place->thread, thread) ? portion->ms : 0;
     }
-    return false;
+    return ms;
+}
+
+/* Other threads are not sampled all the time, so the one that was seen most shows what the whole is. */
+static double share_of_sightings(const struct profile *profile, const struct place *place)
+{
+    double whole_ms = 0;
+
+    FOREACH_PORTION(portion, profile)
+    {
+        if (!place_is_of_loop(portion->place))
+            whole_ms = fmax(whole_ms, time_of_thread(profile, portion->place->thread));
+    }
+    return profile_at(profile, place).ms / whole_ms;
+}
+
+/* A thread that has not been seen before may be new, or may just not have been among those that were sent. */
+static double rise_at(const struct comparison *times, const struct place *place)
+{
+    if (time_of_thread(times->usual, place->thread) <= 0)
+        return 0.3;
+    return share_of_sightings(times->spent, place) - share_of_sightings(times->usual, place);
 }
 
 /* A thread that sleeps for ever is at its line during every wait. So the thread that the loop waited for is
@@ -79,10 +102,12 @@ static void find_awaited_threads(const struct comparison *times, struct cause *c
     FOREACH_PORTION(portion, times->spent)
     {
         const struct place *place = portion->place;
-        const double rise = profile_share(times->spent, place) - profile_share(times->usual, place);
 
-        if (place_is_of_loop(place) || place->activity == ACTIVITY_WAIT || portion->ms < 0.4 * cause->ms)
+        if (place_is_of_loop(place) || place->activity == ACTIVITY_WAIT || portion->ms <= 0.4 * cause->ms)
             continue;
+
+        const double rise = rise_at(times, place);
+
         if (rise > rises[0]) {
             cause->threads[1] = cause->threads[0];
             rises[1] = rises[0];
@@ -94,8 +119,8 @@ static void find_awaited_threads(const struct comparison *times, struct cause *c
             rises[rank] = rise;
         }
     }
-    if (cause->threads[1] && ((rises[0] > rises[1] + 0.2 && knows_threads(times->usual)) ||
-                              text_equal(cause->threads[0]->source, cause->threads[1]->source)))
+    if (cause->threads[1] &&
+        (rises[0] > rises[1] + 0.2 || text_equal(cause->threads[0]->source, cause->threads[1]->source)))
         cause->threads[1] = NULL;
 }
 
@@ -114,7 +139,8 @@ static struct cause blame_host(const struct comparison *times, struct cause caus
     if (gc_ms > 0 && gc_ms >= 0.5 * cause.ms)
         return (struct cause){CAUSE_GC, cause.place, .ms = gc_ms};
     /* While one thread keeps all others out, the loop waits for that one wherever it stands. */
-    if (cause.place && cause.place->activity == ACTIVITY_WAIT && !(holder && times->spent->blind_ms >= 0.5 * times->lost_ms)) {
+    if (cause.place && cause.place->activity == ACTIVITY_WAIT &&
+        !(holder && times->spent->blind_ms >= 0.5 * times->lost_ms)) {
         cause.kind = CAUSE_WAIT;
         find_awaited_threads(times, &cause);
         if (cause.threads[0])
@@ -211,8 +237,8 @@ struct words cause_describe(const struct cause *cause)
         TEXT_PRINT(words.text, "%s for the devices in %s",
                    cause->kind == CAUSE_DEVICES ? "waiting" : "a new wait", LINE(place));
     else if (cause->kind == CAUSE_GIL)
-        TEXT_PRINT(words.text, "waiting for the GIL, which thread %s holds %s %s", cause->threads[0]->thread, is_idle(cause->threads[0]) ? "just before it gets to" : "in",
-                   LINE(cause->threads[0]));
+        TEXT_PRINT(words.text, "waiting for the GIL, which thread %s holds %s %s", cause->threads[0]->thread,
+                   is_idle(cause->threads[0]) ? "just before it gets to" : "in", LINE(cause->threads[0]));
     else if (cause->kind == CAUSE_GC)
         TEXT_PRINT(words.text, "Python's garbage collector%s%s", place ? ", set off in " : "",
                    place ? LINE(place) : "");

@@ -108,7 +108,8 @@ static const char *advise(const struct host_health *host, enum departure departu
 {
     const struct memory_use *memory = &host->memory;
 
-    if (memory->host_limit_bytes && (double)memory->host_bytes > NEARLY_FULL * (double)memory->host_limit_bytes)
+    if (memory->host_limit_bytes &&
+        (double)memory->host_bytes > NEARLY_FULL * (double)memory->host_limit_bytes)
         return "That is nearly full, so suspect the out-of-memory killer.";
     if (departure == DEPARTURE_SILENT)
         return "Check whether its machine is up, and can reach pathprof.";

@@ -69,10 +69,11 @@ void pace_add_time(struct pace *pace, const struct profile *time)
     profile_add(&pace->open.stretch.time, time, 1);
 }
 
-void pace_add_pause(struct pace *pace, const struct long_steps *steps, int64_t ended_ms, const struct profile *spent,
-                    const struct profile *usual)
+void pace_add_pause(struct pace *pace, const struct long_steps *steps, int64_t ended_ms,
+                    const struct profile *spent, const struct profile *usual)
 {
-    const bool is_in_closed = pace->closed.stretch.steps > 0 && ended_ms <= pace->closed.stretch.ended_ms + JITTER_MS;
+    const bool is_in_closed =
+        pace->closed.stretch.steps > 0 && ended_ms <= pace->closed.stretch.ended_ms + JITTER_MS;
     struct unjudged *its = is_in_closed ? &pace->closed : &pace->open;
 
     pace->between_pauses_ms = steps->usual_ms;
@@ -98,7 +99,8 @@ static struct stretch without_pauses(const struct pace *pace, const struct unjud
     if (stretch.long_steps == 0 || 2 * stretch.long_steps >= stretch.steps)
         return stretch;
     /* One event can tell of long steps in two stretches, so it may take more than this one has had. */
-    stretch.ms = fmax(stretch.ms - unjudged->pauses.ms, fmin(stretch.ms, stretch.steps * pace->between_pauses_ms));
+    stretch.ms =
+        fmax(stretch.ms - unjudged->pauses.ms, fmin(stretch.ms, stretch.steps * pace->between_pauses_ms));
     stretch.long_steps = stretch.long_lost_ms = 0;
     profile_add(&stretch.time, &unjudged->pauses, -1);
     return stretch;
@@ -121,15 +123,16 @@ bool pace_seems_slow(const struct pace *pace)
     return pace->slow_stretches > 0 || is_slow(pace, &latest);
 }
 
-static enum pace_news judge(struct pace *pace, const struct stretch *stretch)
+static enum pace_news judge(struct pace *pace, const struct stretch *stretch, bool had_pauses)
 {
     const bool was_slow = pace->slow_stretches > 0;
 
     if (stretch->ms <= 0)
         return PACE_NO_NEWS;
     if (!is_slow(pace, stretch)) {
-        /* The stretch in which a slowdown ends still has some of it. */
-        if (!was_slow)
+        /* The stretch in which a slowdown ends still has some of it, and pauses are only roughly taken out.
+         */
+        if (!was_slow && (!had_pauses || pace->usual.steps == 0))
             learn(pace, stretch);
         end_slowdown(pace);
         return was_slow ? PACE_USUAL : PACE_NO_NEWS;
@@ -151,11 +154,12 @@ enum pace_news pace_add_steps(struct pace *pace, int64_t steps, double ms, int64
 
     stretch_add(&pace->open.stretch, &(struct stretch){began_ms, ended_ms, (double)steps, ms}, 1);
     if (closed.steps > 0 && ended_ms >= closed.ended_ms + STRETCH_MS) {
-        pace->closed = (struct unjudged){0};
         pace->judged_ms = MAX(pace->judged_ms, closed.ended_ms);
-        news = judge(pace, &closed);
+        news = judge(pace, &closed, pace->closed.stretch.long_steps > 0);
+        pace->closed = (struct unjudged){0};
     }
-    if (pace->closed.stretch.steps == 0 && open->steps >= STRETCH_STEPS && ended_ms >= open->began_ms + STRETCH_MS) {
+    if (pace->closed.stretch.steps == 0 && open->steps >= STRETCH_STEPS &&
+        ended_ms >= open->began_ms + STRETCH_MS) {
         pace->closed = pace->open;
         pace->open = (struct unjudged){0};
     }

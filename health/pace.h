@@ -40,10 +40,11 @@ enum pace_news {
 void pace_add_time(struct pace *pace, const struct profile *time);
 
 /* Keeps long steps that have been dealt with from making their stretch a slow one. */
-void pace_add_pause(struct pace *pace, const struct long_steps *steps, int64_t ended_ms, const struct profile *spent,
-                    const struct profile *usual);
+void pace_add_pause(struct pace *pace, const struct long_steps *steps, int64_t ended_ms,
+                    const struct profile *spent, const struct profile *usual);
 
-enum pace_news pace_add_steps(struct pace *pace, int64_t steps, double ms, int64_t began_ms, int64_t ended_ms);
+enum pace_news pace_add_steps(struct pace *pace, int64_t steps, double ms, int64_t began_ms,
+                              int64_t ended_ms);
 
 /* Drops the open stretch, which a trace or a compilation has spoilt. */
 void pace_skip(struct pace *pace, int64_t until_ms);

@@ -31,7 +31,8 @@ static char *name_cause(const struct job_health *job, const struct cause *cause)
 
     if (cause->kind == CAUSE_GIL)
         return job_name_cause(job, INCIDENT_SLOW_STEP, "gil", cause->threads[0]->function);
-    return job_name_cause(job, INCIDENT_SLOW_STEP, "line", *cause_source(cause) ? cause_source(cause) : cause->place->function);
+    return job_name_cause(job, INCIDENT_SLOW_STEP, "line",
+                          *cause_source(cause) ? cause_source(cause) : cause->place->function);
 }
 
 /* An incident that a rule opened before the cause was known becomes the incident of that cause. */
@@ -208,7 +209,8 @@ static void report_slowdown(struct host_health *host, const struct cause *cause)
     const double usual_ms = pace_usual_ms(pace);
     const double steps = pace->slow.steps - pace->slow.long_steps;
     const double lost_ms = pace->slow.ms - pace->slow.steps * usual_ms - pace->slow.long_lost_ms;
-    struct incident *incident = open_incident(host->job, cause, MAX(pace->slow.began_ms, host->counted.until_ms));
+    struct incident *incident =
+        open_incident(host->job, cause, MAX(pace->slow.began_ms, host->counted.until_ms));
     const struct repeat repeat = {host->number, (int64_t)fmax(steps - host->counted.steps, 0),
                                   host->step_count, pace->slow.ended_ms,
                                   fmax(lost_ms - host->counted.lost_ms, 0)};

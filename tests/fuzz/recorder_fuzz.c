@@ -12,7 +12,8 @@ enum {
 
 static void require_shown(json_t *document)
 {
-    REQUIRE(document && *json_get_text(document, "verdict") && !text_has_control(json_get_text(document, "verdict")));
+    REQUIRE(document && *json_get_text(document, "verdict") &&
+            !text_has_control(json_get_text(document, "verdict")));
     require_storable(document);
 }
 
@@ -43,7 +44,8 @@ static void take_stacks(struct job_health *job, const struct threads *threads)
     struct stacks *stacks = job_begin_stacks(job);
 
     stacks_add(stacks, "a", 0, threads);
-    stacks_add(stacks, "b", 1, &(struct threads){threads->count / 2, threads->all + (threads->count + 1) / 2});
+    stacks_add(stacks, "b", 1,
+               &(struct threads){threads->count / 2, threads->all + (threads->count + 1) / 2});
     job_on_stacks(job, stacks);
 
     json_auto_t *document = stacks_to_json(stacks, false);
@@ -92,7 +94,8 @@ static void take_poll(struct host_health **host, json_t *body, json_t *held)
 static void take_line(struct job_health *job, struct host_health **hosts, const char *line)
 {
     json_auto_t *body = NULL, *held = json_array();
-    json_auto_t *identity = json_pack("{ss ss ss ss ss}", "agent", "a", "target", "t", "run", "r", "host", "h", "backend", "jax");
+    json_auto_t *identity =
+        json_pack("{ss ss ss ss ss}", "agent", "a", "target", "t", "run", "r", "host", "h", "backend", "jax");
     struct error error = {0};
 
     if (body_parse(line, strlen(line), &body, &error) < 0)
@@ -112,7 +115,8 @@ static void take_line(struct job_health *job, struct host_health **hosts, const 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     AUTO_FREE char *text = text_copy_n((const char *)data, size);
-    struct job_health *job = job_health_new(&(struct job_owner){"t", 1000, {save, recall}, ask_stacks, ask_arrays});
+    struct job_health *job =
+        job_health_new(&(struct job_owner){"t", 1000, {save, recall}, ask_stacks, ask_arrays});
     struct host_health *hosts[HOSTS] = {0};
     int64_t now_ms = INT64_C(1800000000000);
 

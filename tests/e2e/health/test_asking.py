@@ -36,7 +36,9 @@ def test_the_profile_comes_as_the_host_sent_it(service, keep):
     watched(keep, service, 2)
     assert service.get("/targets/job/memory?format=pprof").body == PROFILE
     assert service.get("/targets/job/memory?host=worker-1").expect(200)["host"] == "worker-1"
-    assert "no connected host" in service.get("/targets/job/memory?host=x").problem(404, "not_found")
+    assert "no connected host" in service.get("/targets/job/memory?host=x").problem(
+        404, "not_found"
+    )
 
 
 def test_what_cannot_be_asked_says_why(service):
@@ -45,7 +47,9 @@ def test_what_cannot_be_asked_says_why(service):
     assert "has no agent" in service.get("/targets/default/stacks").problem(409, "wrong_state")
     for path in "/targets/x", "/targets/x/stacks", "/targets/x/memory", "/incidents/x":
         service.get(path).problem(404, "not_found")
-    assert "json or text" in service.get("/targets/x/stacks?format=x").problem(400, "invalid_request")
+    assert "json or text" in service.get("/targets/x/stacks?format=x").problem(
+        400, "invalid_request"
+    )
     assert "slow_step" in service.get("/incidents?kind=slow").problem(400, "invalid_request")
 
 

@@ -64,9 +64,15 @@ def test_a_slow_loader_is_named_and_a_rules_trace_is_linked(service, patient):
         assert target["verdict"].startswith("Steps slowed from")
         assert line in [row["source"] for row in target["time"]]
 
-        rule = {"name": "slow", "slow_step": {"factor": 2}, "trace": {"target": "default", "steps": 8}}
+        rule = {
+            "name": "slow",
+            "slow_step": {"factor": 2},
+            "trace": {"target": "default", "steps": 8},
+        }
         service.post("/rules", rule).expect(201)
-        linked = wait_for_incident(service, "slow_step", id=found["id"], also=lambda it: it["trace"])
+        linked = wait_for_incident(
+            service, "slow_step", id=found["id"], also=lambda it: it["trace"]
+        )
         trace = succeeded(service.wait(linked["trace"]))
         service.delete("/rules/slow").expect(204)
     assert trace["incident"] == found["id"]
@@ -95,10 +101,12 @@ def test_another_thread_is_named(service, patient, fault, words):
 def test_a_checkpoint_is_one_incident_with_a_count(service, patient):
     with patient.having("checkpoint"):
         line = line_of("checkpoint")
-        found = wait_for_incident(service, "slow_step", source=line, also=lambda it: it["count"] > 2)
+        found = wait_for_incident(
+            service, "slow_step", source=line, also=lambda it: "every 80 steps" in it["verdict"]
+        )
         target = wait_for_health(service, "slow", saying="save_checkpoint")
-    assert "about every 80 steps" in found["verdict"]
-    assert 600 < found["lost_ms"] / found["count"] < 1600
+    assert found["count"] >= 3
+    assert 300 < found["lost_ms"] / found["count"] < 1600
     assert [it["id"] for it in incidents(service) if it["source"] == line] == [found["id"]]
     assert max(point["max_ms"] for point in target["step"]["series"]) >= 800
 

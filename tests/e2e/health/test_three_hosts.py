@@ -13,7 +13,14 @@ def test_the_odd_host_is_named(serve, launch, tmp_path):
     fault = tmp_path / "fault"
     fault.write_text("straggler")
     jobs = [
-        start(JOBS / "three_hosts.py", rank, port, fault, service=service, env={"PATHPROF_HOST_NAME": name})
+        start(
+            JOBS / "three_hosts.py",
+            rank,
+            port,
+            fault,
+            service=service,
+            env={"PATHPROF_HOST_NAME": name},
+        )
         for rank, name in enumerate(HOSTS)
     ]
     check_straggler(service)

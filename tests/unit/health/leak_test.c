@@ -9,7 +9,10 @@ static void pass_with_arrays(struct ward *ward, int seconds, double part)
 
         const int64_t kept = (int64_t)(part * (double)(ward->hosts[0].host_bytes - 1000000000));
         const struct arrays arrays = {
-            900000000 + kept, 20, 2, {{"init", "/app/m.py:1", 900000000, 10}, {"log", "/app/m.py:2", kept, 10}}};
+            900000000 + kept,
+            20,
+            2,
+            {{"init", "/app/m.py:1", 900000000, 10}, {"log", "/app/m.py:2", kept, 10}}};
 
         if (ward->wants_arrays)
             json_decref(host_on_arrays(ward->hosts[0].health, &arrays));
@@ -22,8 +25,9 @@ TEST(the_line_that_grows_is_blamed_and_not_the_largest)
     WARD(ward, 1, 100);
     ward.hosts[0].growth = 10000000;
     pass_with_arrays(&ward, 30, 1);
-    assert_incident(&ward, "{'kind': 'memory_growth', 'source': '/app/m.py:2', 'ended_at': null}",
-                    "1.0 MB a step, and at that rate is full in 11 min. The arrays made in log (m.py:2) pile up.");
+    assert_incident(
+        &ward, "{'kind': 'memory_growth', 'source': '/app/m.py:2', 'ended_at': null}",
+        "1.0 MB a step, and at that rate is full in 11 min. The arrays made in log (m.py:2) pile up.");
     assert_health(&ward, "ok", "Host memory rose");
     ward.hosts[0].growth = 0;
     pass_with_arrays(&ward, 600, 1);

@@ -1,7 +1,7 @@
 /* Slow steps, stragglers and compilations: which are incidents, and who is blamed. */
 #include "tests/unit/health/ward.h"
 
-#define LONG_STEP(place, more)                                                                             \
+#define LONG_STEP(place, more)                                                                            \
     "'type': 'long_step', 'count': 1, 'ms': 3000, 'lost_ms': 2900, 'usual_ms': 100, 'longest_ms': 3000, " \
     "'ago_ms': 900, 'places': [{" place ", 'ms': 2950}]" more
 
@@ -32,7 +32,8 @@ TEST(what_a_normal_step_does_is_not_blamed)
     assert_health(&ward, "ok", "90% of the time goes to load_batch (train.py:42). The loop hardly waits");
     ward.step_ms = 160;
     ward_pass(&ward, 80);
-    assert_incident(&ward, "{'hosts': [], 'source': '/app/train.py:90'}", "from 100 ms to 160 ms, and the time goes to waiting for the devices");
+    assert_incident(&ward, "{'hosts': [], 'source': '/app/train.py:90'}",
+                    "from 100 ms to 160 ms, and the time goes to waiting for the devices");
 }
 
 TEST(a_host_that_turns_slow_is_blamed_and_those_that_wait_are_not)
@@ -42,7 +43,8 @@ TEST(a_host_that_turns_slow_is_blamed_and_those_that_wait_are_not)
     ward.step_ms = 500;
     ward.hosts[1].own_ms = 400;
     ward_pass(&ward, 100);
-    assert_health(&ward, "slow", "from 100 ms to 500 ms, and on w1 the time goes to load_batch (train.py:42).");
+    assert_health(&ward, "slow",
+                  "from 100 ms to 500 ms, and on w1 the time goes to load_batch (train.py:42).");
     assert_incident(&ward, "{'kind': 'slow_step', 'hosts': ['w1'], 'ended_at': null}", "");
     ward.step_ms = 100;
     ward.hosts[1].own_ms = 0;
@@ -110,8 +112,9 @@ TEST(a_pause_of_every_host_is_counted_once)
         pause_with(&ward, LONG_STEP(SAVING, ""), LONG_STEP(SAVING, ""), LONG_STEP(SAVING, ""));
         ward_pass(&ward, 11);
     }
-    assert_incident(&ward, "{'count': 4, 'lost_ms': 11600, 'source': '/app/train.py:60'}",
-                    "A step took 3.0 s instead of 100 ms, and on every host the time goes to save (train.py:60).");
+    assert_incident(
+        &ward, "{'count': 4, 'lost_ms': 11600, 'source': '/app/train.py:60'}",
+        "A step took 3.0 s instead of 100 ms, and on every host the time goes to save (train.py:60).");
     assert_health(&ward, "slow", "4 times and has cost 12 s (19% of the time)");
     ward_pass(&ward, 60);
     assert_health(&ward, "ok", "healthy");
@@ -128,10 +131,12 @@ TEST(a_long_wait_is_an_incident_only_if_no_host_owns_up_to_it)
     assert_incident(&ward, "{'hosts': ['w2']}", "on w2");
     pause_with(&ward, LONG_STEP(WAITING, ""), LONG_STEP(WAITING, ""), LONG_STEP(WAITING, ""));
     ward_pass(&ward, 30);
-    assert_mentions(json_get_text(assert_incidents(&ward, 2), "verdict"), "for the devices in train (train.py:90)");
+    assert_mentions(json_get_text(assert_incidents(&ward, 2), "verdict"),
+                    "for the devices in train (train.py:90)");
 }
 
-#define THREAD(name, line, figures) "{'thread': '" name "', 'function': 'f', 'source': 't.py:" line "', " figures "}"
+#define THREAD(name, line, figures) \
+    "{'thread': '" name "', 'function': 'f', 'source': 't.py:" line "', " figures "}"
 
 TEST(each_cause_of_a_pause_is_told_apart)
 {
@@ -140,15 +145,18 @@ TEST(each_cause_of_a_pause_is_told_apart)
         {LONG_STEP(LOADING, ", 'late_ms': 2900, 'blind_ms': 2900"), "a standstill of the whole process"},
         {LONG_STEP(LOADING, ", 'late_ms': 2900, 'blind_ms': 2900, 'cpu_ms': 2800"), "goes to load_batch"},
         {LONG_STEP(LOADING, ", 'late_ms': 2900"), "goes to load_batch"},
-        {LONG_STEP(LOADING, ", 'late_ms': 2900, 'threads': [" THREAD("hog", "1", "'ms': 3000, 'cpu_ms': 2700") "]"),
+        {LONG_STEP(LOADING,
+                   ", 'late_ms': 2900, 'threads': [" THREAD("hog", "1", "'ms': 3000, 'cpu_ms': 2700") "]"),
          "the GIL, which thread hog holds in f (t.py:1)"},
-        {LONG_STEP(LOADING, ", 'late_ms': 2900, 'threads': [" THREAD(
-                                "busy", "1", "'ms': 3000, 'cpu_ms': 2700, 'usual_ms': 100, 'usual_cpu_ms': 90") "]"),
+        {LONG_STEP(LOADING,
+                   ", 'late_ms': 2900, 'threads': [" THREAD(
+                       "busy", "1", "'ms': 3000, 'cpu_ms': 2700, 'usual_ms': 100, 'usual_cpu_ms': 90") "]"),
          "goes to load_batch"},
         {LONG_STEP(LOCKED, ", 'threads': [" THREAD("idle", "1", "'ms': 3000, 'usual_ms': 100") ", " THREAD(
-                               "reader", "2", "'ms': 2900, 'usual_ms': 5") "]"),
+                               "reader", "2", "'ms': 2900") "]"),
          "a wait in train (train.py:70), while thread reader is in f (t.py:2)."},
-        {LONG_STEP(LOCKED, ", 'threads': [" THREAD("a", "1", "'ms': 3000") ", " THREAD("b", "2", "'ms': 2900") "]"),
+        {LONG_STEP(LOCKED,
+                   ", 'threads': [" THREAD("a", "1", "'ms': 3000") ", " THREAD("b", "2", "'ms': 2900") "]"),
          "thread a is in f (t.py:1) and thread b in f (t.py:2)"},
         {LONG_STEP(SAVING, ", 'programs': true"), NULL},
         {LONG_STEP("'function': 'train', 'kind': 'compile'", ""), NULL},
@@ -190,8 +198,9 @@ TEST(a_rules_incident_takes_on_the_cause_that_is_found_later)
 
 static void compile(struct ward *ward, int step, const char *fields)
 {
-    AUTO_FREE char *event = text_format(
-        "'type': 'compile', 'function': 'f', 'source': '/app/t.py:9', 'ms': 900, 'step': %d, %s", step, fields);
+    AUTO_FREE char *event =
+        text_format("'type': 'compile', 'function': 'f', 'source': '/app/t.py:9', 'ms': 900, 'step': %d, %s",
+                    step, fields);
 
     for (size_t i = 0; i < ward->host_count; i++)
         ward->hosts[i].event = event;
@@ -206,8 +215,9 @@ TEST(compiling_again_counts_only_after_the_warm_up)
     compile(&ward, 100, "'nth': 1");
     assert_incidents(&ward, 0);
     compile(&ward, 200, "'nth': 3, 'changed': 'x: f32[8] -> f32[9]'");
-    assert_incident(&ward, "{'kind': 'recompile', 'count': 1, 'source': '/app/t.py:9'}",
-                    "f, called in t.py:9, compiled again on every host, because of a change in x: f32[8] -> f32[9].");
+    assert_incident(
+        &ward, "{'kind': 'recompile', 'count': 1, 'source': '/app/t.py:9'}",
+        "f, called in t.py:9, compiled again on every host, because of a change in x: f32[8] -> f32[9].");
 }
 
 TEST(an_operation_of_jaxs_counts_once_it_compiles_in_step_after_step)

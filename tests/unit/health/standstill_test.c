@@ -16,12 +16,19 @@ TEST(a_stall_names_the_host_that_does_not_wait_and_ends_with_the_next_step)
     assert_health(&ward, "slow", "not yet a stall. It is in load_batch");
     assert_incidents(&ward, 0);
     hang(&ward, 2, 41);
-    assert_health(&ward, "stalled", "no step for 100 s. w2 is in load_batch (train.py:42), while w0 and w1 are waiting");
+    assert_health(&ward, "stalled",
+                  "no step for 100 s. w2 is in load_batch (train.py:42), while w0 and w1 are waiting");
 
-    const json_t *incident = assert_incident(&ward, "{'hosts': ['w2'], 'source': '/app/train.py:42', 'ended_at': null}", "");
+    const json_t *incident =
+        assert_incident(&ward, "{'hosts': ['w2'], 'source': '/app/train.py:42', 'ended_at': null}", "");
 
-    assert_json(json_object_get(json_array_get(json_object_get(json_object_get(incident, "stacks"), "groups"), 0), "hosts"), "['w2']");
-    ward.hosts[2].event = "'type': 'long_step', 'ms': 1e5, 'lost_ms': 1e5, 'longest_ms': 1e5, 'places': [{" LOADING ", 'ms': 1e5}]";
+    assert_json(
+        json_object_get(json_array_get(json_object_get(json_object_get(incident, "stacks"), "groups"), 0),
+                        "hosts"),
+        "['w2']");
+    ward.hosts[2].event =
+        "'type': 'long_step', 'ms': 1e5, 'lost_ms': 1e5, 'longest_ms': 1e5, 'places': [{" LOADING
+        ", 'ms': 1e5}]";
     ward_pass(&ward, 30);
     assert_health(&ward, "ok", "It had a stall incident");
     assert_near(json_get_number(assert_incidents(&ward, 1), "lost_ms"), 100000, 1100);
@@ -34,7 +41,9 @@ TEST(no_host_differs_is_a_verdict)
     WARD(ward, 3, 100);
     ward_pass(&ward, 30);
     ward_pause(&ward, 62);
-    assert_incident(&ward, "{'hosts': []}", "No host differs: all 3 are waiting for the devices in train (train.py:90). If this lasts, suspect a device or the network");
+    assert_incident(&ward, "{'hosts': []}",
+                    "No host differs: all 3 are waiting for the devices in train (train.py:90). If this "
+                    "lasts, suspect a device or the network");
 }
 
 TEST(a_silent_host_is_the_suspect)
@@ -52,7 +61,8 @@ TEST(so_is_a_job_that_falls_silent_altogether)
     ward_pass(&ward, 30);
     ward.hosts[0].silent = true;
     ward_pause(&ward, 62);
-    assert_health(&ward, "stalled", "w0 does not answer. A silent host is frozen, cut off, or in C code that holds the GIL.");
+    assert_health(&ward, "stalled",
+                  "w0 does not answer. A silent host is frozen, cut off, or in C code that holds the GIL.");
 }
 
 TEST(a_service_that_stood_still_itself_blames_nobody)
@@ -145,7 +155,8 @@ TEST(on_pathways_the_stacks_say_what_they_cover)
     assert_mentions(json_get_text(document, "verdict"), "only the head");
 }
 
-#define EXCEPTION(name, fatal) "'type': 'exception', 'name': '" name "', 'message': 'm', 'thread': 't', 'fatal': " fatal ", " LOADING
+#define EXCEPTION(name, fatal) \
+    "'type': 'exception', 'name': '" name "', 'message': 'm', 'thread': 't', 'fatal': " fatal ", " LOADING
 
 TEST(the_first_exception_is_the_crash_and_what_follows_is_not)
 {
@@ -153,7 +164,8 @@ TEST(the_first_exception_is_the_crash_and_what_follows_is_not)
     ward_pass(&ward, 30);
     ward.hosts[1].event = EXCEPTION("ValueError", "true");
     ward_pause(&ward, 100);
-    assert_health(&ward, "stalled", "crashed on w1 after 300 steps, in load_batch (train.py:42), with ValueError: m.");
+    assert_health(&ward, "stalled",
+                  "crashed on w1 after 300 steps, in load_batch (train.py:42), with ValueError: m.");
     ward.hosts[0].event = EXCEPTION("JaxRuntimeError", "true");
     ward_pause(&ward, 1);
     for (size_t i = 0; i < 3; i++)
@@ -177,7 +189,8 @@ TEST(a_kill_is_put_down_to_memory_only_if_that_was_nearly_full)
         ward_pass(&ward, 30);
         host_depart(ward.hosts[0].health, DEPARTURE_HUNG_UP);
         assert_incident(&ward, "{'hosts': ['w0']}", "w0 was killed after 300 steps");
-        assert_health(&ward, "unknown", full ? "using 7.9 GB of its 8.0 GB of host memory. That is nearly full" : "Look for");
+        assert_health(&ward, "unknown",
+                      full ? "using 7.9 GB of its 8.0 GB of host memory. That is nearly full" : "Look for");
     }
 }
 

@@ -29,8 +29,8 @@ struct ward {
         char name[8];
         const char *place; /* where it spends own_ms of each step; the rest it waits */
         double own_ms;
-        const char *fields; /* further ones of each record */
-        const char *event;  /* the fields of one to send once */
+        const char *fields;         /* further ones of each record */
+        const char *event;          /* the fields of one to send once */
         int64_t host_bytes, growth; /* a second */
         bool silent;
     } hosts[WARD_HOSTS];
@@ -71,7 +71,8 @@ static inline void ward_join(struct ward *ward, size_t index, const char *agent)
 
     *host = (struct patient){.place = LOADING, .host_bytes = 1000000000};
     TEXT_PRINT(host->name, "w%zu", index);
-    host->health = job_join(ward->job, &(struct newcomer){agent ? agent : host->name, "run", host->name, (int64_t)index});
+    host->health = job_join(
+        ward->job, &(struct newcomer){agent ? agent : host->name, "run", host->name, (int64_t)index});
 }
 
 static inline void ward_open(struct ward *ward, size_t host_count, double step_ms)
@@ -80,8 +81,8 @@ static inline void ward_open(struct ward *ward, size_t host_count, double step_m
     ward->incidents = json_object();
     ward->causes = json_object();
     clock_inject(ward->now_ms);
-    ward->job = job_health_new(
-        &(struct job_owner){"default", MINUTE_MS, {ward_save, ward_recall, ward}, ward_ask_stacks, ward_ask_arrays, ward});
+    ward->job = job_health_new(&(struct job_owner){
+        "default", MINUTE_MS, {ward_save, ward_recall, ward}, ward_ask_stacks, ward_ask_arrays, ward});
     for (size_t i = 0; i < host_count; i++)
         ward_join(ward, i, NULL);
 }
@@ -93,7 +94,7 @@ static inline void ward_close(struct ward *ward)
     json_decref(ward->causes);
 }
 
-#define WARD(name, host_count, step_ms)  \
+#define WARD(name, host_count, step_ms) \
     AUTO(ward_close) struct ward(name); \
     ward_open(&(name), host_count, step_ms)
 
@@ -104,14 +105,16 @@ static inline const char *ward_place(const struct ward *ward, const struct patie
 
 static inline void ward_send(struct ward *ward, struct patient *host)
 {
-    const double own_ms = ward->step_ms > 0 ? 1000 * host->own_ms / ward->step_ms : 1000.0 * (host->own_ms > 0);
+    const double own_ms =
+        ward->step_ms > 0 ? 1000 * host->own_ms / ward->step_ms : 1000.0 * (host->own_ms > 0);
     AUTO_FREE char *text = text_format(
         "{'serial': %1$ld, 'step': {'source': 'marker', 'count': %2$.0f, 'ago_ms': %3$.0f}, 'now': {%4$s},"
         " 'time': {'ms': 1000, 'places': [{%5$s, 'ms': %6$f}, {" WAITING ", 'ms': %7$f}]},"
-        " 'memory': {'host_bytes': %8$ld, 'host_limit_bytes': 8000000000}, 'events': [{'id': %1$ld%9$s%10$s}]%11$s%12$s}",
-        ++ward->serial, floor(ward->steps), (double)ward->now_ms - ward->last_step_ms, ward_place(ward, host), host->place,
-        own_ms, 1000 - own_ms, host->host_bytes += host->growth, host->event ? ", " : "", host->event ? host->event : "",
-        host->fields ? ", " : "", host->fields ? host->fields : "");
+        " 'memory': {'host_bytes': %8$ld, 'host_limit_bytes': 8000000000}, 'events': [{'id': "
+        "%1$ld%9$s%10$s}]%11$s%12$s}",
+        ++ward->serial, floor(ward->steps), (double)ward->now_ms - ward->last_step_ms, ward_place(ward, host),
+        host->place, own_ms, 1000 - own_ms, host->host_bytes += host->growth, host->event ? ", " : "",
+        host->event ? host->event : "", host->fields ? ", " : "", host->fields ? host->fields : "");
     json_auto_t *json = json_of(text);
     struct record *record = record_read(json);
 
@@ -128,8 +131,9 @@ static inline struct stacks *ward_stacks(const struct ward *ward)
     struct stacks *stacks = job_begin_stacks(ward->job);
 
     for (const struct patient *host = ward->hosts; host < ward->hosts + ward->host_count; host++) {
-        AUTO_FREE char *text = text_format("{'threads': [{'name': 'main', 'loop': true, 'place': {%s}, 'frames': '%s'}]}",
-                                           ward_place(ward, host), ward_place(ward, host) == host->place ? "u\\tf\\tf:1" : "u\\tg\\tg:1");
+        AUTO_FREE char *text = text_format(
+            "{'threads': [{'name': 'main', 'loop': true, 'place': {%s}, 'frames': '%s'}]}",
+            ward_place(ward, host), ward_place(ward, host) == host->place ? "u\\tf\\tf:1" : "u\\tg\\tg:1");
         json_auto_t *json = json_of(text);
         struct threads threads;
 

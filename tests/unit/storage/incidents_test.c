@@ -17,8 +17,8 @@ static struct store *open_store(void)
 
 static void put(struct store *store, int number, const char *target, const char *kind, bool lasting)
 {
-    json_auto_t *incident = json_pack("{so ss ss so}", "id", json_sprintf("%d", number), "target", target, "kind", kind,
-                                      "ended_at", time_to_json(lasting ? 0 : NOW_MS));
+    json_auto_t *incident = json_pack("{so ss ss so}", "id", json_sprintf("%d", number), "target", target,
+                                      "kind", kind, "ended_at", time_to_json(lasting ? 0 : NOW_MS));
     struct error error;
 
     assert_done(store_incident_put(store, kind, incident, &error));

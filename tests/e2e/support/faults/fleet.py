@@ -58,7 +58,7 @@ class Fleet:
 
 class _Connection:
     def __init__(self, port):
-        self._port, self._streams = port, None
+        self._port, self._streams, self._turn = port, None, asyncio.Lock()
 
     def close(self):
         if self._streams:
@@ -69,7 +69,8 @@ class _Connection:
         """Repeats a request until the service takes or refuses it. Gives the status and body."""
         while True:
             try:
-                status, reply = await self._exchange(method, f"/agent/v1/{path}", body)
+                async with self._turn:
+                    status, reply = await self._exchange(method, f"/agent/v1/{path}", body)
                 if status < 500:
                     return status, reply
             except (OSError, EOFError):
