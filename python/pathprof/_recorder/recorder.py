@@ -138,14 +138,14 @@ class Recorder:
         is_late = waited > LATE_STEP_SECONDS and waited > 2 * (self._long_steps.pace or 0)
         launched = self._programs.follow(now, is_late)
         is_tracing = not self._hazard and self._trace_samples.is_tracing()
-        if self._collector.is_in_pause(now):
-            return is_tracing  # The next glance will stand for this one too.
-        if not self._hazard:
+        # In a pause of the collector, the next glance will stand for this one too.
+        is_seen = not self._hazard and not self._collector.is_in_pause(now)
+        if is_seen:
             is_held_up = is_late and waited > self._long_steps.longest_wait
             # Only a whole stack shows for sure that JAX is compiling.
             in_full = is_late or is_tracing or steps.in_series < FIRST_STEPS
             self._sampler.complete_glance(launched, in_full, is_held_up)
-        if is_tracing:
+        if is_seen and is_tracing:
             self._trace_samples.write(self._count_samples())
         # A batch must be counted while the log still holds its steps.
         is_early = steps.in_series < FIRST_STEPS and self._programs.launched_at > self._digested_at

@@ -17,7 +17,7 @@ from .tally import Sample, Sighting
 LATE_SECONDS = 0.004  # Python makes a thread give up the GIL after 5 ms.
 BLIND_SECONDS = 0.05  # Any later, and some thread has held on to it in C.
 OTHERS_SECONDS, HELD_UP_OTHERS_SECONDS = 2, 0.2  # Between two looks at the other threads.
-LEAST_DEPTH = 12  # Frames. The user's is nearly always among so many, unless JAX is compiling.
+LEAST_DEPTH = 8  # Frames. The user's is nearly always among so many, unless JAX is compiling.
 
 
 class _Glance(NamedTuple):

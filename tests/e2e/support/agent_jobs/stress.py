@@ -25,6 +25,7 @@ warnings.simplefilter("ignore")  # Python and JAX both advise against forking.
 
 train = jax.jit(lambda weights: jax.numpy.tanh(weights @ weights), donate_argnums=0)
 is_over = threading.Event()
+rounds = threading.Semaphore()  # One a step, or garbage would come faster than it goes.
 
 
 class Garbage:
@@ -56,7 +57,7 @@ def short_life(array):
 
 
 def come_and_go():
-    while not is_over.wait(0.005):
+    while rounds.acquire() and not is_over.is_set():
         arrays = [jax.device_put(np.ones((8, 8), "float32")) for _ in range(3)]
         threads = [threading.Thread(target=short_life, args=[array]) for array in arrays]
         for thread in threads:
@@ -113,6 +114,8 @@ def main(seconds):
     for step in itertools.count():
         if time.monotonic() - began > seconds / 2:  # Until then, the recorder finds the steps.
             pathprof.step()
+        rounds.acquire(blocking=False)
+        rounds.release()
         weights = train(weights)
         list(descend(10))
         check_that_it_is_freed()
@@ -128,6 +131,7 @@ def main(seconds):
             break
     assert churn.is_alive()
     is_over.set()
+    rounds.release()
     churn.join()
     print(f"survived {step} steps on Python {sys.version.split()[0]} with JAX {jax.__version__}")
 
