@@ -135,7 +135,7 @@ run_jax_versions() {
     use_test_python
     run_build
     for version in "${versions[@]}"; do
-        on_old_jax "$version" build tests/e2e/python/test_{agent*,faults_job_memory}.py \
+        on_old_jax "$version" build tests/e2e/python/test_{agent*,recorder*,faults_*}.py \
             --numprocesses=auto --maxprocesses=4 || failures+=("$version")
     done
     ((${#failures[@]} == 0)) || die "the agent's tests failed on JAX ${failures[*]}"
@@ -143,6 +143,11 @@ run_jax_versions() {
 
 run_prove() {
     prepare_end_to_end
+    if have micromamba; then
+        use_other_pythons
+    else
+        say "Without micromamba to install other Pythons, the recorder is stressed on one only"
+    fi
     end_to_end build -k test_faults --full --verbose
     build_for_races
     TSAN_OPTIONS="suppressions='$PWD/tests/tsan.supp'" end_to_end build-tsan "${RACE_TESTS[@]}"

@@ -4,6 +4,7 @@
 JAX_VERSION=0.10.2
 # Older ones for the agent's tests. Each has a Python of its own, so that those are covered too.
 declare -A OLD_JAX_PYTHONS=([0.4.38]=3.11 [0.6.2]=3.10 [0.7.2]=3.12 [0.9.0]=3.13)
+NEWEST_PYTHON=3.14 JAX_FOR_NEWEST_PYTHON=0.9.0 # For the recorder's stress test.
 TEST_PACKAGES=(
     fastapi google-cloud-storage grpcio ipykernel jsonschema mypy nbclient pip protobuf pytest
     pytest-xdist pyyaml ruff selenium setuptools uvicorn wheel
@@ -51,11 +52,23 @@ use_test_python() {
     use_python "${TEST_PACKAGES[@]}"
 }
 
-# use_old_jax VERSION: sets JOB_PYTHON to one that has that JAX, and nothing else.
+# use_old_jax VERSION [PYTHON_VERSION]: sets JOB_PYTHON to one that has that JAX, and nothing else.
 use_old_jax() {
-    local own=$CACHE/jax-$1
+    local own=$CACHE/jax-$1${2+-python-$2}
     JOB_PYTHON=$own/bin/python
     "$JOB_PYTHON" -c 'from importlib.metadata import version; version("jax")' 2>/dev/null ||
         step "Installing JAX $1 in $own (about 700 MB, once)" \
-            conda_install "$own" "python=${OLD_JAX_PYTHONS[$1]-3.12}" "jax=$1" "jaxlib=$1=cpu*"
+            conda_install "$own" "python=${2-${OLD_JAX_PYTHONS[$1]-3.12}}" "jax=$1" "jaxlib=$1=cpu*"
+}
+
+# Exports PATHPROF_OTHER_PYTHONS: with ours, one of each version that the recorder runs on.
+use_other_pythons() {
+    local version
+    use_old_jax "$JAX_FOR_NEWEST_PYTHON" "$NEWEST_PYTHON"
+    export PATHPROF_OTHER_PYTHONS=$JOB_PYTHON
+    for version in "${!OLD_JAX_PYTHONS[@]}"; do
+        [[ ${OLD_JAX_PYTHONS[$version]} != 3.12 ]] || continue
+        use_old_jax "$version"
+        PATHPROF_OTHER_PYTHONS+=:$JOB_PYTHON
+    done
 }

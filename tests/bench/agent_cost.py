@@ -1,4 +1,4 @@
-"""What an attached, idle agent takes from its job."""
+"""What an attached, idle agent takes from its job, with the recorder off."""
 
 import tempfile
 import time
@@ -11,12 +11,13 @@ from measure import in_turns, megabytes
 
 WINDOW_SECONDS = 10  # Two of the agent's polls.
 SETTLE_SECONDS = 0.5
+OFF = {"PATHPROF_RECORDER": "off"}
 
 
 def agent_time(folder):
     with (
         Service(folder) as service,
-        AskedJob(folder / "attached", "step_cost", service=service) as attached,
+        AskedJob(folder / "attached", "step_cost", service=service, env=OFF) as attached,
         AskedJob(folder / "plain", "step_cost") as plain,
         ThreadPoolExecutor(2) as threads,
     ):
@@ -42,7 +43,7 @@ def agent_memory(folder):
 
 def _agent_megabytes(folder):
     with Service(tempfile.mkdtemp(dir=folder)) as service:
-        return _added_megabytes(folder, "agent", service.targets, service.agent_env)
+        return _added_megabytes(folder, "agent", service.targets, service.agent_env | OFF)
 
 
 def _server_megabytes(folder):

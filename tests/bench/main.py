@@ -21,6 +21,7 @@ import history
 import large_trace
 import many_hosts
 import recorders
+import recorder_cost
 import spread
 import starting
 import throughput
@@ -30,6 +31,7 @@ from harness import ROOT
 ROWS = {
     "agent-time": agent_cost.agent_time,
     "agent-memory": agent_cost.agent_memory,
+    "recorder-cost": recorder_cost.recorder,
     "start": starting.start,
     "finish": finishing.finish,
     "spread": spread.spread,

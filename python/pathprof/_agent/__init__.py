@@ -3,4 +3,5 @@
 To follow it from the start: `ways_in` makes the one `Process`, which hooks JAX and, if its `Family`
 says that this is the process that computes, starts an `Agent`. The agent turns each order into a
 `Capture`, which runs a `Session` of the profiler. Every part reports through `Shared`.
+`Recording` connects the recorder, unless that is off.
 """

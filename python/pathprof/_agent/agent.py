@@ -25,7 +25,9 @@ from typing import TYPE_CHECKING
 
 from .._errors import Error, Json, contained, describe, log
 from .._http import Connection, retry_pause
-from . import jax_api, memory
+from .._job import jax_api
+from .._job.step_log import StepLog
+from . import memory
 from .capture import JOB_EXITED, Capture
 from .family import Evidence, Family, multiprocessing_parent
 from .job_traces import JobTraces
@@ -34,10 +36,9 @@ from .ownership import Ownership
 from .pathways import DefaultDevice
 from .settings import Settings
 from .shared import Shared
-from .step_log import StepLog
 
 if TYPE_CHECKING:
-    from .._recorder.link import Link
+    from .recording import Recording
 
 HEAD_START_SECONDS = 0.01  # The next poll would compete with a start for the GIL.
 MIN_POLL_SECONDS = 0.05  # So that a service that answers at once can't make the job spin.
@@ -59,7 +60,7 @@ class Agent:
         self._last_order: Json = {}
         self._connected = self._exiting = self._left = False
         self._reports_at_leave = 0
-        self._link: Link | None = None
+        self._recording: Recording | None = None
 
     def start(self) -> None:
         """Call it after JAX is imported, so that the exit hook runs before JAX's own."""
@@ -81,21 +82,23 @@ class Agent:
         with contained("close the agent's sockets in a child"):
             self._polls.disown()
             self._reports.disown()
-            if self._link:
-                self._link.disown()
+            if self._recording:
+                self._recording.disown()
 
     def on_jax_event(self, event: str, seconds: float, name: object) -> None:
         """Runs on the job's threads."""
-        if self._link:
-            self._link.recorder.compiles.on_event(event, seconds, name)
+        if self._recording:
+            self._recording.recorder.compiles.on_event(event, seconds, name)
 
     def _start_recorder(self) -> None:
-        from .._recorder.link import Link  # Only now, so that it costs nothing when it is off.
+        from .recording import Recording  # Only now, so that it costs nothing when it is off.
 
-        link = self._link = Link(self._shared.settings, self._shared.steps, lambda: self._connected)
-        link.recorder.install()
-        _start_thread("record", link.recorder.run)
-        _start_thread("answer", link.run)
+        recording = self._recording = Recording(
+            self._shared.settings, self._shared.steps, lambda: self._connected
+        )
+        recording.recorder.install()
+        _start_thread("record", recording.recorder.run)
+        _start_thread("answer", recording.run)
 
     def _run_polls(self) -> None:
         pause = 0.01
@@ -146,12 +149,12 @@ class Agent:
         if not self._connected:
             self._shared.steps.drop_times()  # A slowdown that is long over must fire no rule.
         body = {**identity, **self._last_order, "steps_ms": self._shared.steps.take_times()}
-        body |= self._link.poll_fields(self._connected) if self._link else {"can": []}
+        body |= self._recording.poll_fields(self._connected) if self._recording else {"can": []}
         self._connected = True
         answer = self._polls.call("POST", "/agent/v1/poll", body)
         self._connected = True  # A leave that was sent meanwhile may have overtaken the poll.
-        if self._link:
-            self._link.on_answer(answer)
+        if self._recording:
+            self._recording.on_answer(answer)
         order = answer["order"]
         taken = order and {"trace": order["trace"], "action": order["action"]}
         if taken and taken != self._last_order:
@@ -210,9 +213,9 @@ class Agent:
         if os.getpid() != self._pid or self._exiting:
             return
         outbox = self._shared.outbox
-        if self._link:
+        if self._recording:
             with contained("record the exit"):
-                self._link.finish()
+                self._recording.finish()
         with contained("end tracing at exit"):
             self._finish_tracing()
             delivered = outbox.flush()

@@ -4,7 +4,8 @@ import threading
 import time
 
 from .._errors import Error, Json, log
-from . import family, memory, step_log
+from .._job import step_log
+from . import family, memory
 from .session import Session
 from .shared import Shared
 from .trace_files import InMemory

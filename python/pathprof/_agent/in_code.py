@@ -7,7 +7,8 @@ import os
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from . import jax_api, pathways
+from .._job import jax_api
+from . import pathways
 
 # For the agent's record of the trace that is being started.
 current_labels = contextvars.ContextVar[Mapping[str, str] | None]("labels", default=None)

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from .._errors import Json, contained
-from . import jax_api, pathways
+from .._job import jax_api
+from . import pathways
 from .in_code import current_labels
 from .shared import Shared
 from .trace_files import OnDisk

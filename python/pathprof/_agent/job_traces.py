@@ -12,7 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from .._errors import Error, contained, log
-from . import jax_api
+from .._job import jax_api
 from .job_record import JobRecord
 from .shared import Shared
 

@@ -7,7 +7,7 @@ convert them. A trace must therefore end long before the room does.
 import ctypes
 
 from .._errors import Error, Json
-from .room import MB, Room
+from .._job.room import MB, Room
 
 CHECK_SECONDS = 0.025
 PEAK_FACTOR = 14  # The peak at the stop has been 2.5 to 11 times the growth before it.

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 
 from .._errors import Error, Json, contained, log
 from .._http import Connection, Refusal, retry_pause
+from .._job.step_log import StepLog
 from . import memory
-from .step_log import StepLog
 from .trace_files import TraceFile, Unavailable
 
 KEEP_SECONDS = 3600  # For a file, which takes up the job's memory. Reports are kept.

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from .._errors import Error
-from . import jax_api
+from .._job import jax_api
 
 
 class _Claim(NamedTuple):

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .._errors import Error, Json
-from . import jax_api
+from .._job import jax_api
 
 _DEFAULTS = {"host_tracer_level": 2, "max_num_hosts": 1}
 

@@ -12,14 +12,15 @@ from types import ModuleType
 from typing import Any
 
 from .._errors import contained
-from . import jax_api, job_traces, marking, spawning
+from .._job import jax_api
+from .._job.step_log import CALL, StepLog
+from . import job_traces, marking, spawning
 from .agent import Agent
 from .family import Evidence, Family
 from .imports import after_import
 from .job_traces import JobTraces
 from .pathways import DefaultDevice
 from .settings import Arguments, Settings
-from .step_log import CALL, StepLog
 
 
 class Process:

@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from .._errors import Error, Json, describe, log
-from . import bucket, jax_api, pathways
-from .jax_api import XPLANE
+from .._job import jax_api
+from .._job.jax_api import XPLANE
+from . import bucket, pathways
 
 
 class Session:

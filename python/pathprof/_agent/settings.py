@@ -8,7 +8,8 @@ import socket
 from typing import NamedTuple
 
 from .._errors import Json, log
-from . import jax_api, topology
+from .._job import jax_api
+from . import topology
 from .family import Family
 
 

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._errors import Error, Json, describe
+from .._job.step_log import StepLog
 from .family import Family
 from .outbox import Outbox
 from .ownership import Ownership
 from .pathways import DefaultDevice
 from .settings import Settings
-from .step_log import StepLog
 from .trace_files import TraceFile
 
 

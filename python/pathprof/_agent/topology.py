@@ -4,7 +4,7 @@ import os
 import sys
 from typing import NamedTuple
 
-from . import jax_api
+from .._job import jax_api
 
 
 class Place(NamedTuple):

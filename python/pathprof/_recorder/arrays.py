@@ -8,8 +8,8 @@ import collections
 import gzip
 from collections.abc import Iterator
 
-from .._agent import jax_api
 from .._errors import Error, Json
+from .._job import jax_api
 from .owners import Owner, owner_of
 from .places import Place
 

@@ -12,9 +12,9 @@ from dataclasses import dataclass
 from types import FrameType
 from typing import Any
 
-from .._agent import jax_api
-from .._agent.step_log import StepLog
 from .._errors import Json
+from .._job import jax_api
+from .._job.step_log import StepLog
 from . import frames, launches, places, text
 from .owners import Owner, owner_of
 from .places import Place, Places

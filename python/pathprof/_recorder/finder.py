@@ -12,11 +12,12 @@ import time
 from types import CodeType, FrameType
 from typing import Any
 
-from .._agent.step_log import FOUND, StepLog
-from . import bytecode, frames, launches, places
+from .._errors import Json
+from .._job.step_log import FOUND, StepLog
+from . import bytecode, frames, launches, places, text
 from .frames import Call, Stack
 from .owners import Owner, owner_of
-from .places import Place, Places
+from .places import Places
 
 MAX_PROGRAMS = 256
 LEAST_LAUNCHES = 4
@@ -85,9 +86,11 @@ class Finder:
         if program is self.chosen:
             self._steps.mark(FOUND)
 
-    def where(self) -> Place | None:
-        chosen = self.chosen
-        return chosen.place._replace(function=chosen.name) if chosen else None
+    def to_json(self) -> Json:
+        if not (chosen := self.chosen):
+            return {}
+        at = chosen.place.where().get("source")
+        return {"function": text.clean(chosen.name), **({"at": at} if at else {})}
 
     def review(self, now: float) -> None:
         """Chooses the main program, or a better one."""

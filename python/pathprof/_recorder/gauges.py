@@ -3,8 +3,8 @@
 import contextlib
 import functools
 
-from .._agent import jax_api, room
 from .._errors import Json
+from .._job import jax_api, room
 
 ON_PATHWAYS = (
     "On Pathways, reading the devices' memory blocks the job, so it is read only on request."

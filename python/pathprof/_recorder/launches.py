@@ -11,7 +11,7 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
-from .._agent import jax_api
+from .._job import jax_api
 
 # Takes the program's name and function, if known, the frame that launched it, and its results.
 Listener = Callable[[str, Any, FrameType, Any], None]

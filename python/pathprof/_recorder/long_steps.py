@@ -9,8 +9,8 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from .._agent.step_log import DISPATCH_DEPTH, StepLog
 from .._errors import Json
+from .._job.step_log import DISPATCH_DEPTH, StepLog
 from . import gil, places, text
 from .pace import SETTLED, credit, usual_pace
 from .tally import Sample, Tally

@@ -8,7 +8,7 @@ import bisect
 import itertools
 from collections.abc import Iterable, Sequence
 
-from .._agent.step_log import DISPATCH_DEPTH, WARM_UP_STEPS
+from .._job.step_log import DISPATCH_DEPTH, WARM_UP_STEPS
 
 BUILDING_LEAD = 34  # So many steps may be quick only because the devices' queue was empty.
 SETTLED = BUILDING_LEAD + 14

@@ -2,7 +2,7 @@
 
 import math
 
-from .._agent.step_log import FOUND, StepLog
+from .._job.step_log import FOUND, StepLog
 from .finder import Finder
 from .launches import Launches
 from .places import Places

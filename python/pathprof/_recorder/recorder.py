@@ -5,15 +5,16 @@ import threading
 import time
 from collections.abc import Callable
 
-from .._agent import jax_api
-from .._agent.step_log import FOUND, HISTORY, StepLog
 from .._errors import Error, Json, describe, log
+from .._job import jax_api
+from .._job.step_log import FOUND, HISTORY, StepLog
 from . import arrays, endings, frames, gil, places, stacks, text
 from .collector import Collector
 from .compiles import Compiles
 from .events import Events
 from .gauges import Gauges
 from .long_steps import FIRST_STEPS, LongSteps
+from .overdue import Overdue
 from .programs import Programs
 from .rhythm import Rhythm
 from .sampler import Sampler
@@ -22,10 +23,9 @@ from .trace_samples import TraceSamples
 
 BATCH_SECONDS, EARLY_BATCH_SECONDS = 1, 0.25
 LATE_STEP_SECONDS = 0.2  # From then on, launches show whether the job is getting anywhere.
-OVERDUE_SECONDS, OVERDUE_STEPS = 2, 5
-OVERDUE_WAIT_SECONDS = 30  # Up to that, a wait such as the job often makes is not overdue.
 YOUNG_SECONDS = 5  # For so long after the first step, news of the steps does not wait for a poll.
 COMPILE_MEMORY_SECONDS = 600
+EXIT_SECONDS = 1
 MAX_FAILURES = 10  # Of its own, after which the recorder stops for good.
 
 
@@ -39,6 +39,7 @@ class Recorder:
         self.compiles = Compiles(steps, self._places)
         self._sampler = Sampler(self._places, self._collector)
         self._long_steps, self._programs = LongSteps(steps), Programs(steps, self._places)
+        self._overdue = Overdue(steps, self._long_steps, stall_after)
         self._trace_samples, self._gauges = TraceSamples(), Gauges()
         self._events, self._deaths = Events(), endings.ThreadDeaths()
         self._lock = threading.Lock()
@@ -47,7 +48,6 @@ class Recorder:
         self._serial = self._recorded_steps = self._hurried_steps = self._digested_steps = 0
         self._recorded_at = self._digested_at = time.monotonic()
         self._first_step_at = math.inf
-        self._stacks_taken = (0, 0.0)  # For which step, and after how long a wait.
         self._is_stopped = self._has_crashed = False
 
     def install(self) -> None:
@@ -80,10 +80,11 @@ class Recorder:
 
     def take_record(self) -> tuple[Json, Callable[[], None]]:
         """Also returns what to call once the service has answered it."""
-        memory = self._gauges.read(may_ask_devices=not self._is_overdue(time.monotonic()))
+        memory = self._gauges.read(may_ask_devices=not self._overdue.holds(time.monotonic()))
         with self._lock:
-            self._count_samples()
-            self._long_steps.catch_up(time.monotonic())
+            if not self._is_stopped:
+                self._count_samples()
+                self._long_steps.catch_up(time.monotonic())
             self._gather_events()
             gil.share()
             now = time.monotonic()
@@ -111,21 +112,25 @@ class Recorder:
                     self._places, self._steps.thread, stacks.ANSWER_BYTES
                 )
                 return {**threads, **self._step(now)}
-        if jax_api.on_pathways() and self._is_overdue(now):
-            message = (
-                "a step is overdue, and on Pathways reading the memory could then hang the job"
+        if self._may_block_on_arrays(now):
+            raise Error(
+                "target_busy", "a step is overdue, and reading the arrays could hang the job"
             )
-            raise Error("target_busy", message)
         return arrays.by_line() if what == "memory" else arrays.profile()
 
     def note_exit(self, error: BaseException | None) -> None:
         """Stops recording. `error` is the exception that is ending the process, if any."""
-        with self._lock:
+        # A collection on the recorder's thread runs the job's finalizers, which may never return.
+        if not self._lock.acquire(timeout=EXIT_SECONDS):
+            return
+        try:
             self.uninstall()
             self._gather_events()
             self._note_crash(error)
             interrupted = {"interrupted": True} if isinstance(error, KeyboardInterrupt) else {}
             self._events.add(time.monotonic(), {"type": "exit", **interrupted})
+        finally:
+            self._lock.release()
 
     def _tick(self, due: float) -> bool:
         """Most ticks do no more than glance at the job. Returns whether a trace is running."""
@@ -135,7 +140,7 @@ class Recorder:
         gil.pause()
         now = time.monotonic()
         waited = steps.waited(now)
-        is_late = waited > LATE_STEP_SECONDS and waited > 2 * (self._long_steps.pace or 0)
+        is_late = self._is_late(waited)
         launched = self._programs.follow(now, is_late)
         is_tracing = not self._hazard and self._trace_samples.is_tracing()
         # In a pause of the collector, the next glance will stand for this one too.
@@ -147,16 +152,18 @@ class Recorder:
             self._sampler.complete_glance(launched, in_full, is_held_up)
         if is_seen and is_tracing:
             self._trace_samples.write(self._count_samples())
-        # A batch must be counted while the log still holds its steps.
-        is_early = steps.in_series < FIRST_STEPS and self._programs.launched_at > self._digested_at
-        if (
-            now - self._digested_at >= (EARLY_BATCH_SECONDS if is_early else BATCH_SECONDS)
-            or steps.count - self._digested_steps > HISTORY // 2
-        ):
+        if self._is_batch_due(now):
             self._digest(now)
         if steps.count > 2 * self._hurried_steps:
             self._hurry_if_young(now)
         return is_tracing
+
+    def _is_batch_due(self, now: float) -> bool:
+        steps = self._steps
+        if steps.count - self._digested_steps > HISTORY // 2:
+            return True  # It must be counted while the log still holds its steps.
+        is_early = steps.in_series < FIRST_STEPS and self._programs.launched_at > self._digested_at
+        return now - self._digested_at >= (EARLY_BATCH_SECONDS if is_early else BATCH_SECONDS)
 
     def _digest(self, now: float) -> None:
         self._digested_at, self._digested_steps = now, self._steps.count
@@ -166,10 +173,7 @@ class Recorder:
         self._programs.review(now)
         gil.share()
         if not self._hazard:
-            waited, pace = self._steps.waited(now), self._long_steps.pace or 0
-            if self._steps.source == FOUND and waited > max(LATE_STEP_SECONDS, 2 * pace):
-                self._programs.finder.check_loop(self._steps.thread)
-            self._take_stacks_if_overdue(now)
+            self._look_into_wait(now)
         # The exit's hooks wait for the job's other threads, which may never end.
         if not self._has_crashed and self._note_crash(endings.uncaught()):
             self._hurry()
@@ -187,25 +191,23 @@ class Recorder:
                 longest, place = sample.seconds, sample.place
         return place
 
-    def _overdue_after(self) -> float:
-        pace, wait = self._long_steps.pace or 0, self._long_steps.longest_wait
-        usual = max(OVERDUE_SECONDS, OVERDUE_STEPS * pace, min(1.5 * wait, OVERDUE_WAIT_SECONDS))
-        return min(usual, self._stall_after / 2) if self._stall_after else usual
-
-    def _is_overdue(self, now: float) -> bool:
-        return self._steps.waited(now) >= self._overdue_after()
-
-    def _take_stacks_if_overdue(self, now: float) -> None:
-        if not self._is_overdue(now) or self._stall_after == 0:
-            return
-        if self._sampler.place and self._sampler.place.kind == places.COMPILE:
-            return
-        step, waited = self._steps.count, self._steps.waited(now)
-        if step != self._stacks_taken[0] or waited >= 2 * self._stacks_taken[1]:
-            self._stacks_taken = step, waited
-            threads = stacks.of_all_threads(self._places, self._steps.thread, stacks.EVENT_BYTES)
+    def _look_into_wait(self, now: float) -> None:
+        steps, place = self._steps, self._sampler.place
+        if steps.source == FOUND and self._is_late(steps.waited(now)):
+            self._programs.finder.check_loop(steps.thread)
+        if not (place and place.kind == places.COMPILE) and self._overdue.wants_stacks(now):
+            threads = stacks.of_all_threads(self._places, steps.thread, stacks.EVENT_BYTES)
             self._events.add(now, {"type": "stacks", **threads}, replaces="stacks")
             self._hurry()
+
+    def _is_late(self, waited: float) -> bool:
+        return waited > LATE_STEP_SECONDS and waited > 2 * (self._long_steps.pace or 0)
+
+    def _may_block_on_arrays(self, now: float) -> bool:
+        """Measuring the arrays holds the GIL, and may wait for a runtime or a launch that hangs."""
+        place = self._sampler.place
+        is_launching = jax_api.has_accelerator() and (not place or place.kind == places.DISPATCH)
+        return self._overdue.holds(now) and (is_launching or jax_api.on_pathways())
 
     def _hurry_if_young(self, now: float) -> None:
         """A job that is killed within its first poll would otherwise leave nothing behind."""
@@ -237,7 +239,7 @@ class Recorder:
 
     def _state(self, now: float) -> Json:
         fields = self._step(now)
-        if self._sampler.place:
+        if self._sampler.place and not self._hazard:
             fields["now"] = self._sampler.place.to_json()
         compiled_at = self.compiles.last_at
         if compiled_at is not None and now - compiled_at < COMPILE_MEMORY_SECONDS:
@@ -252,24 +254,15 @@ class Recorder:
     def _step(self, now: float) -> Json:
         if not (source := self._steps.source):
             return {}
-        step = {
-            "source": source,
-            "count": self._steps.count,
-            "ago_ms": text.ms(self._steps.waited(now)),
-        }
-        if source == FOUND and (place := self._programs.finder.where()):
-            where = place.where()
-            step |= {
-                "function": where["function"],
-                **({"at": where["source"]} if place.file else {}),
-            }
-        return {"step": step}
+        ago_ms = text.ms(self._steps.waited(now))
+        found = self._programs.finder.to_json() if source == FOUND else {}
+        return {"step": {"source": source, "count": self._steps.count, "ago_ms": ago_ms, **found}}
 
     def _take_time(self, now: float) -> Json:
         tally, self._tally = self._tally, Tally()
         seconds, self._recorded_at = now - self._recorded_at, now
-        steps = self._steps.count - self._recorded_steps
-        self._recorded_steps += steps
+        before, self._recorded_steps = self._recorded_steps, self._steps.count
+        steps = max(self._recorded_steps - before, 0)  # A better source counts anew.
         return {"ms": text.ms(seconds), "steps": steps, **tally.to_json()}
 
     def _off(self) -> list[Json]:

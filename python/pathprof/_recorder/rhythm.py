@@ -6,7 +6,7 @@ import random
 import threading
 import time
 
-from .._agent.step_log import StepLog
+from .._job.step_log import StepLog
 
 INTERVAL_SECONDS, TRACING_INTERVAL_SECONDS = 0.1, 0.01  # On average.
 DENSE_SECONDS = 30  # Of a trace, after which its samples come at the usual rate.

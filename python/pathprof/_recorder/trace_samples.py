@@ -6,7 +6,7 @@ They then share the trace's clock and its file, whoever started it and wherever 
 import functools
 from typing import Any
 
-from .._agent import jax_api
+from .._job import jax_api
 from .places import Place
 
 EVENT = "pathprof.sample"

@@ -11,7 +11,7 @@ import pytest
 from agent_jobs import marked_steps, read_events
 from agent_jobs.fixtures import *  # noqa: F403
 from harness import succeeded, trace_files, wait_until, warning_codes
-from pathprof._agent import numbering, step_log
+from pathprof._job import numbering, step_log
 
 
 def simulate(chance, wait_every, pace_of, count=900):

@@ -38,7 +38,7 @@ def test_a_wrapper_that_takes_no_options_does_not_turn_the_python_tracer_on(serv
 
 
 def test_a_jax_without_options_is_refused_with_the_reason(service, puppet):
-    job = puppet(service, "from pathprof._agent import jax_api")
+    job = puppet(service, "from pathprof._job import jax_api")
     job.do("jax_api.default_options = lambda: None")
     error = failed(service.trace(duration_ms=50), "target_error")
     assert "Python tracer" in error["message"] and "0.6" in error["hint"]

@@ -269,7 +269,7 @@ def test_a_fault_of_its_own_stops_the_recorder_and_not_the_job(listener, recorde
 
 def test_on_pathways_memory_is_read_only_on_request_and_not_in_a_hang(listener, recorded):
     job = recorded(env={"PATHPROF_STALL_AFTER_MS": 2000})
-    job.do("sys.modules['pathprof._agent.jax_api'].on_pathways = lambda: True")
+    job.do("sys.modules['pathprof._job.jax_api'].on_pathways = lambda: True")
     record = listener.wait_for_record(lambda record: "off" in record)
     assert record["off"][0]["part"] == "device_memory"
     job.tell("time.sleep(600)")

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 
 import pytest
 from harness import JOB_PYTHON, run
-from pathprof._agent import step_log
+from pathprof._job import step_log
 from pathprof._recorder import events, gil, long_steps, owners, places, stacks, text
 from pathprof._recorder.places import Place
 from pathprof._recorder.tally import Sample

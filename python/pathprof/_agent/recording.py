@@ -6,19 +6,19 @@ import sys
 import threading
 from collections.abc import Callable
 
-from .._agent.settings import Settings
-from .._agent.step_log import StepLog
 from .._errors import Error, Json, contained, describe
 from .._http import Connection
-from . import endings, text
-from .recorder import Recorder
+from .._job.step_log import StepLog
+from .._recorder import endings, text
+from .._recorder.recorder import Recorder
+from .settings import Settings
 
 TIMEOUT_SECONDS = 10
 EXIT_SECONDS = 2  # For which the job's exit waits until its last record is sent.
 MAX_WAITING = 16
 
 
-class Link:
+class Recording:
     """`run` has a thread and a connection to itself, so that no upload holds an answer up."""
 
     def __init__(self, settings: Settings, steps: StepLog, is_enrolled: Callable[[], bool]):
