@@ -60,7 +60,7 @@ def test_every_ending_leaves_the_next_trace_working(service, puppet):
 
 def test_a_profiler_that_is_busy_elsewhere_is_reported_and_recovers(service, puppet):
     job = puppet(service)
-    job.do("from pathprof._agent import jax_api")
+    job.do("from pathprof._job import jax_api")
     job.do("other = jax_api.native_profiler().ProfilerSession()")
     assert service.trace(duration_ms=50)["error"]["code"] == "target_busy"
     job.do("other.stop()")
@@ -72,7 +72,7 @@ def test_public_calls_suffice_when_jax_hides_its_state(service, puppet, tmp_path
     scratch = tmp_path / "scratch"
     scratch.mkdir()
     job = puppet(service, env={"TMPDIR": scratch})
-    job.do("from pathprof._agent import jax_api; jax_api._state = lambda: None")
+    job.do("from pathprof._job import jax_api; jax_api._state = lambda: None")
     assert marked_steps(succeeded(service.stop_trace(open_trace(service, job))))
     assert not list(scratch.iterdir())
 

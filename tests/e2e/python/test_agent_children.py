@@ -107,8 +107,9 @@ def test_several_engines_are_the_hosts_of_their_parents_target(service, script_j
 
 
 def test_where_there_is_no_telling_the_log_and_the_trace_say_what_to_do(service, script_job):
-    words, env = ["spawn", "late", "front_end_computes"], {"PATHPROF_FIRST_STEP_TIMEOUT": 0}
-    job = script_job(SERVER, *words, service=service, env=env)
+    # The recorder would find steps in the front end's loop, and the last trace would only warn.
+    env = {"PATHPROF_FIRST_STEP_TIMEOUT": 0, "PATHPROF_RECORDER": "off"}
+    job = script_job(SERVER, "spawn", "late", "front_end_computes", service=service, env=env)
     job.wait_for_output("^front runs$")
     (job.folder / "start").touch()
     job.wait_for_output(r"pathprof: the child process \d+ .* call pathprof.attach\(\)")

@@ -187,6 +187,10 @@ import threading
 def load():
     int("shard \\0\\udc80" + "x" * 2000)  # corrupt
 
+def linger():
+    while not os.path.exists("end"):
+        time.sleep(0.01)
+
 def in_a_thread():
     thread = threading.Thread(target=load, name="loader")
     thread.start()
@@ -201,12 +205,12 @@ def test_exceptions_are_sent_also_if_a_thread_holds_the_exit_up(listener, record
     assert (event["thread"], event["source"]) == ("loader", line_of(job, "corrupt"))
     assert "Exception in thread loader" in job.output
 
-    job.tell("threading.Thread(target=sys.stdin.readline).start(); load()")
+    job.tell("threading.Thread(target=linger).start(); load()")
     event = listener.wait_for_event("exception", fatal=True)
     assert (event["name"], event["function"]) == ("ValueError", "load")
     assert event["message"].isprintable() and "shard" in event["message"]
     assert job.running and not listener.events("exit")
-    job.send()
+    (job.folder / "end").touch()
     assert job.wait() == 1
     assert len(listener.events("exception", fatal=True)) == len(listener.events("exit")) == 1
 

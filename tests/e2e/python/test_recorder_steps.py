@@ -188,7 +188,7 @@ def test_steps_and_rules_work_on_an_unmarked_job(service, puppet, mark):
     assert len(marked_steps(trace)) >= 5 and "fewer_steps" not in warning_codes(trace)
     assert wait_until(lambda: service.targets()["default"].get("step_ms")) >= 10
 
-    rule = {"name": "slow", "slow_step": {"factor": 8, "steps": 3}, "trace": {"duration_ms": 100}}
+    rule = {"name": "slow", "slow_step": {"factor": 8, "steps": 3}, "trace": {"steps": 1}}
     service.post("/rules", rule).expect(201)
     job.run_steps(150)
     job.do("pause = 0.4")
