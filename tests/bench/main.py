@@ -20,8 +20,8 @@ import footprint
 import history
 import large_trace
 import many_hosts
-import recorders
 import recorder_cost
+import recorders
 import spread
 import starting
 import throughput
