@@ -7,7 +7,8 @@ import inspect
 import sys
 import threading
 import time
-from collections.abc import Hashable, Iterator
+import weakref
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from types import FrameType
 from typing import Any
@@ -58,7 +59,7 @@ class Compiles:
         self._steps, self._places = steps, known_places
         self._stages = threading.local()  # The seconds of the stages before the compiler's.
         self._counts: dict[Hashable, int] = {}
-        self._signatures: dict[Hashable, tuple[int, Signature]] = {}
+        self._signatures: dict[Hashable, tuple[Callable[[], object], Signature]] = {}
         self._new: collections.deque[_Compilation] = collections.deque(maxlen=256)
 
     def on_event(self, event: str, seconds: float, name: object) -> None:
@@ -110,12 +111,12 @@ class Compiles:
 
     def _compare(self, key: Hashable, function: object, call: Call) -> str | None:
         before = self._signatures.get(key)
-        _remember(self._signatures, key, (id(function), call.signature), MAX_SIGNATURES)
+        _remember(self._signatures, key, (weakref.ref(function), call.signature), MAX_SIGNATURES)
         if before is None:
             return None
         if changes := call.changes_from(before[1]):
             return "; ".join(changes)
-        return NEW_FUNCTION if before[0] != id(function) else None
+        return NEW_FUNCTION if before[0]() is not function else None
 
 
 def _remember(table: dict[Hashable, Any], key: Hashable, value: Any, most: int) -> Any:

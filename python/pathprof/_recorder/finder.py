@@ -54,6 +54,8 @@ class Program:
 
     def is_over(self, stack: Stack) -> bool:
         """Whether the stack has left every loop of the user's from which this was launched."""
+        if len(stack) >= frames.MAX_DEPTH:
+            return False  # Its outer frames are unknown.
         if self._loops is None:
             loops = ((code, bytecode.loop_around(code, at)) for code, at in self._callers)
             self._loops = [(code, lines) for code, lines in loops if lines]
