@@ -60,6 +60,9 @@ static bool tell_of_start(const struct job_health *job, struct verdict *verdict)
     if (job->first->recorder != RECORDER_ON)
         return say(verdict, HEALTH_UNKNOWN,
                    "The job has reported no step. Without the recorder, steps need a StepTraceAnnotation.");
+    if (job->first->now && job->first->now->activity == ACTIVITY_COMPILE)
+        return say(verdict, HEALTH_UNKNOWN, "The job is making no steps yet.%s",
+                   where_it_is(job->first).text);
     return say(verdict, HEALTH_UNKNOWN, "The job %s.%s If a loop is running, call pathprof.step() in it.",
                *job->steps.source ? "has left its loop" : "has made no step yet",
                where_it_is(job->first).text);

@@ -1,4 +1,4 @@
-"""Each fault of a real job is named, with its line. The tests share one job, which heals between."""
+"""Each fault of a real job is named, with its line. The tests share one job."""
 
 import contextlib
 import gzip
