@@ -8,13 +8,13 @@
 #include "core/base/clock.h"
 
 enum {
-    CROWD_HOSTS = 256 /* a job with more is a crowd */
+    CROWD_HOSTS = 256, /* a job with more is a crowd */
 };
 
 struct polling {
     struct agent_poll poll;
     struct poll_ticket ticket;
-    json_t *order, *question;
+    json_t *body, *order, *question;
     int64_t start_us;
 };
 
@@ -100,6 +100,7 @@ static int take_poll(struct exchange *exchange)
     const int result = fetch_order(exchange);
 
     record_free(TAKE(polling->poll.record));
+    json_object_del(polling->body, "record"); /* thousands of polls are held at once */
     if (polling->order || polling->question || polling->poll.leaving || polling->ticket.hold_ms == 0)
         return result;
     return exchange_wait(exchange, polling->poll.from.target, clock_now_ms() + polling->ticket.hold_ms,
@@ -114,10 +115,9 @@ static void clear_polling(void *state)
 int api_agent_poll(struct exchange *exchange)
 {
     struct polling *polling = exchange_state_new(exchange, sizeof *polling, clear_polling);
-    json_t *body;
 
-    if (exchange_read_body(exchange, &body) < 0 ||
-        agent_read_poll(body, exchange->held, &polling->poll, &exchange->error) < 0)
+    if (exchange_read_body(exchange, &polling->body) < 0 ||
+        agent_read_poll(polling->body, exchange->held, &polling->poll, &exchange->error) < 0)
         return -1;
     exchange->in_crowd = polling->poll.from.count > CROWD_HOSTS;
     return exchange_then(exchange, AT_ENGINE, take_poll);
@@ -162,10 +162,9 @@ static int take_record(struct exchange *exchange)
 int api_agent_record(struct exchange *exchange)
 {
     struct polling *polling = exchange_state_new(exchange, sizeof *polling, clear_polling);
-    json_t *body;
 
-    if (exchange_read_body(exchange, &body) < 0 ||
-        agent_read_poll(body, exchange->held, &polling->poll, &exchange->error) < 0)
+    if (exchange_read_body(exchange, &polling->body) < 0 ||
+        agent_read_poll(polling->body, exchange->held, &polling->poll, &exchange->error) < 0)
         return -1;
     if (!polling->poll.record)
         return FAIL(&exchange->error, ERROR_INVALID_REQUEST, "record is required, and must be a JSON object");

@@ -9,7 +9,7 @@
 
 enum {
     MOST_INCIDENTS = 32,
-    ALL_HOSTS_TOLD_MS = 7000, /* two polls */
+    ALL_HOSTS_TOLD_MS = 7000, /* more than the longest hold of a poll */
 };
 
 const char *const incident_kind_names[INCIDENT_KIND_COUNT] = {"",          "slow_step",     "stall",

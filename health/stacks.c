@@ -71,7 +71,11 @@ void stacks_free(struct stacks *stacks)
 /* Names are left out, because those of threads have numbers that differ from host to host. */
 static char *make_key(const struct thread *thread)
 {
-    return text_format("%c%s", thread->loop ? 'L' : 'T', thread->frames);
+    struct buffer key = {0};
+
+    buffer_add(&key, thread->loop ? "L" : "T", 1);
+    buffer_add(&key, thread->frames, strlen(thread->frames));
+    return key.data;
 }
 
 static json_t *frames_to_json(const char *frames)

@@ -4,6 +4,8 @@
 
 enum {
     HOLD_MS = 3000,
+    LARGE_JOB_HOLD_MS = 5500, /* a poll with a record costs several times as much as one without */
+    LARGE_JOB_HOSTS = 1024,
     WATCHFUL_HOLD_MS = 1000, /* while a rule waits for slow steps, or the job's pace is in doubt */
 };
 
@@ -25,9 +27,11 @@ static void take_steps(const struct agent *agent, const json_t *steps_ms)
 }
 
 /* An order is answered to all hosts at once, and they would go on polling at once for ever after. */
-static int64_t usual_hold_ms(const struct agent *agent)
+static int64_t usual_hold_ms(const struct agent *agent, const struct agent_poll *poll)
 {
-    return agent->index > 0 ? HOLD_MS - agent->index * 37 % (HOLD_MS / 3) : HOLD_MS;
+    const int64_t longest_ms = poll->record && agent->count > LARGE_JOB_HOSTS ? LARGE_JOB_HOLD_MS : HOLD_MS;
+
+    return agent->index > 0 ? longest_ms - agent->index * 37 % (HOLD_MS / 3) : HOLD_MS;
 }
 
 int agents_on_poll(struct targets *targets, const struct agent_poll *poll, struct poll_ticket *ticket,
@@ -53,8 +57,9 @@ int agents_on_poll(struct targets *targets, const struct agent_poll *poll, struc
     questions_on_poll(agent, poll);
     if (speaks)
         take_steps(agent, poll->steps_ms);
-    *ticket = (struct poll_ticket){
-        ++agent->polls, watched || host_is_watched(agent->health) ? WATCHFUL_HOLD_MS : usual_hold_ms(agent)};
+    *ticket = (struct poll_ticket){++agent->polls, watched || host_is_watched(agent->health)
+                                                       ? WATCHFUL_HOLD_MS
+                                                       : usual_hold_ms(agent, poll)};
     /* The agent sends no record until an answer has told it to. */
     if (agent->polls == 1 && poll->recorder == RECORDER_ON && !poll->record)
         ticket->hold_ms = 0;

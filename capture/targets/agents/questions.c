@@ -8,6 +8,7 @@
 enum {
     STACKS_MS = 4000,
     BETWEEN_ANSWERS_MS = 1000, /* the time is not up while answers keep coming */
+    MS_PER_ANSWER = 2,         /* more for each that is still owed, since a crowd is slow and no suspect */
     LONGEST_MS = 30000,
 };
 
@@ -138,7 +139,8 @@ struct question *questions_ask_all(struct roster *roster)
         else if (agent_is_of_the_job(agent))
             stacks_add_silent(question->stacks, agent->host);
     }
-    set_deadline(question, question->asked_ms + (question->owed ? STACKS_MS : 0));
+    set_deadline(question, question->asked_ms +
+                               (question->owed ? STACKS_MS + MS_PER_ANSWER * (int64_t)question->owed : 0));
     return question;
 }
 
@@ -166,7 +168,9 @@ void agents_on_answer(struct targets *targets, const struct agent_answer *answer
     if (!question || !text_equal(question->id, answer->id))
         return;
     if (question->stacks)
-        set_deadline(question, MAX(question->deadline.due_ms, clock_now_ms() + BETWEEN_ANSWERS_MS));
+        set_deadline(question,
+                     MAX(question->asked_ms + STACKS_MS,
+                         clock_now_ms() + BETWEEN_ANSWERS_MS + MS_PER_ANSWER * (int64_t)question->owed));
     if (question->stacks && *answer->error)
         stacks_add_unable(question->stacks, agent->host);
     else if (question->stacks)
