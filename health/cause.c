@@ -93,35 +93,34 @@ static double rise_at(const struct comparison *times, const struct place *place)
     return share_of_sightings(times->spent, place) - share_of_sightings(times->usual, place);
 }
 
-/* A thread that sleeps for ever is at its line during every wait. So the thread that the loop waited for is
- * the one that was at a line more than it usually is, unless it is the only one that was busy. */
-static void find_awaited_threads(const struct comparison *times, struct cause *cause)
+/* The busy thread's place that has risen most, leaving out one line; or NULL. */
+static const struct place *find_likeliest(const struct comparison *times, double waited_ms,
+                                          const char *but_source)
 {
-    double rises[2] = {-INFINITY, -INFINITY};
+    const struct place *likeliest = NULL;
 
     FOREACH_PORTION(portion, times->spent)
     {
         const struct place *place = portion->place;
 
-        if (place_is_of_loop(place) || place->activity == ACTIVITY_WAIT || portion->ms <= 0.4 * cause->ms)
+        if (place_is_of_loop(place) || place->activity == ACTIVITY_WAIT || portion->ms <= 0.4 * waited_ms ||
+            text_equal(place->source, but_source))
             continue;
-
-        const double rise = rise_at(times, place);
-
-        if (rise > rises[0]) {
-            cause->threads[1] = cause->threads[0];
-            rises[1] = rises[0];
-        }
-        if (rise > rises[1]) {
-            const size_t rank = rise > rises[0] ? 0 : 1;
-
-            cause->threads[rank] = place;
-            rises[rank] = rise;
-        }
+        if (!likeliest || rise_at(times, place) > rise_at(times, likeliest))
+            likeliest = place;
     }
-    if (cause->threads[1] &&
-        (rises[0] > rises[1] + 0.2 || text_equal(cause->threads[0]->source, cause->threads[1]->source)))
-        cause->threads[1] = NULL;
+    return likeliest;
+}
+
+/* A thread that sleeps for ever is at its line during every wait. So the thread that the loop waited for is
+ * the one that was at a line more than it usually is, unless it is the only one that was busy. */
+static void find_awaited_threads(const struct comparison *times, struct cause *cause)
+{
+    const struct place *first = find_likeliest(times, cause->ms, NULL);
+    const struct place *second = first ? find_likeliest(times, cause->ms, first->source) : NULL;
+
+    cause->threads[0] = first;
+    cause->threads[1] = second && rise_at(times, first) <= rise_at(times, second) + 0.2 ? second : NULL;
 }
 
 /* The loop's own call into C can keep the sampler out as well, but that uses the processor. */
@@ -253,8 +252,7 @@ const char *cause_advice(const struct cause *cause)
 {
     static const char *const advice[] = {
         [CAUSE_UNKNOWN] = "Take a trace, and compare it with one of normal steps.",
-        [CAUSE_DEVICES] = "No host's own code accounts for that, so take a trace and compare it with one of "
-                          "normal steps.",
+        [CAUSE_DEVICES] = "No host's own code explains that, so compare a trace with an earlier one.",
         [CAUSE_NEW_WAIT] = "Fetch that result less often, or a step later, so that the loop can run ahead.",
         [CAUSE_STARVED] =
             "Check whether the host is short of processors or memory, or the job was suspended.",

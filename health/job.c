@@ -31,6 +31,7 @@ static void host_free(struct host_health *host)
     TAILQ_REMOVE(&job->hosts, host, link);
     job->host_count--;
     job->exited_count -= host->exited;
+    job->hung_up_count -= host->hung_up;
     if (job->first == host)
         job->first = TAILQ_FIRST(&job->hosts);
     free(host->agent);
@@ -127,11 +128,19 @@ void host_depart(struct host_health *host, enum departure departure)
         stall_end(job, MAX(job->stall.heard_ms, job->reviewed_ms));
 }
 
+void host_on_hang_up(struct host_health *host)
+{
+    host->job->hung_up_count += !host->hung_up;
+    host->hung_up = true;
+}
+
 static void note_heard(struct host_health *host)
 {
     struct job_health *job = host->job;
 
     host->heard_ms = clock_now_ms();
+    job->hung_up_count -= host->hung_up;
+    host->hung_up = false;
     if (!host->step_ms == !job->first->step_ms ? host->index < job->first->index : host->step_ms != 0)
         job->first = host;
 }

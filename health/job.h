@@ -59,6 +59,9 @@ enum departure {
 /* Frees the host. */
 void host_depart(struct host_health *host, enum departure departure);
 
+/* Its connection has closed. It is back with its next message, or else departs. */
+void host_on_hang_up(struct host_health *host);
+
 void host_on_poll(struct host_health *host, enum recorder recorder, int64_t index);
 void host_on_record(struct host_health *host, const struct record *record);
 

@@ -31,8 +31,7 @@ static char *name_cause(const struct job_health *job, const struct cause *cause)
 
     if (cause->kind == CAUSE_GIL)
         return job_name_cause(job, INCIDENT_SLOW_STEP, "gil", cause->threads[0]->function);
-    return job_name_cause(job, INCIDENT_SLOW_STEP, "line",
-                          *cause_source(cause) ? cause_source(cause) : cause->place->function);
+    return job_name_cause(job, INCIDENT_SLOW_STEP, "line", cause_source(cause));
 }
 
 /* An incident that a rule opened before the cause was known becomes the incident of that cause. */

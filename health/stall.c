@@ -147,9 +147,11 @@ const char *stall_excuse(const struct job_health *job)
                : NULL;
 }
 
+/* A host that has just hung up is about to be a crash. */
 static bool is_stalled(const struct job_health *job)
 {
-    return job->stall.after_ms > 0 && !crash_current(job) && is_idle_for(job, job->stall.after_ms);
+    return job->stall.after_ms > 0 && job->hung_up_count == 0 && !crash_current(job) &&
+           is_idle_for(job, job->stall.after_ms);
 }
 
 static void keep_up(struct job_health *job)

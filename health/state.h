@@ -39,7 +39,7 @@ struct host_health {
     int64_t index;
     enum recorder recorder;
     int64_t heard_ms, serial, event_id;
-    bool exited;
+    bool exited, hung_up;
     int polls_to_trust; /* after its leave, one poll may still have been on its way */
 
     int64_t step_count, step_ms, records_of_steps;
@@ -75,7 +75,7 @@ struct job_health {
     struct places places;
     TAILQ_HEAD(, host_health) hosts;
     struct host_health *first; /* the one with the lowest index stands for all; or NULL */
-    size_t host_count, exited_count;
+    size_t host_count, exited_count, hung_up_count;
     uint64_t joined;
     char *run;
     bool pathways;

@@ -48,6 +48,10 @@ static bool tell_of_end(const struct job_health *job, struct verdict *verdict)
         return say(verdict, HEALTH_UNKNOWN, "The job's agent has not connected yet.");
     if (job->host_count == job->exited_count)
         return say(verdict, HEALTH_UNKNOWN, "The job has ended.");
+    if (job->host_count == job->hung_up_count)
+        return say(
+            verdict, HEALTH_UNKNOWN,
+            "The job has just lost its connection. Unless it is back in a few seconds, it was killed.");
     return false;
 }
 

@@ -116,6 +116,8 @@ void roster_hang_up(struct agent *agent)
 {
     agent->heard_ms = clock_now_ms();
     set_presence(agent, AGENT_HUNG_UP, AGENT_RECONNECT_MS);
+    if (agent->health)
+        host_on_hang_up(agent->health);
     check(agent->roster);
 }
 

@@ -58,9 +58,9 @@ def test_an_old_agent_is_asked_nothing_and_is_judged_by_its_steps(service):
         return service.post("/agent/v1/poll", AGENT | fields).expect(200)
 
     assert poll(steps_ms=[50] * 20) == {"order": None}
-    assert "does not offer" in service.get("/targets/job/stacks").problem(409, "wrong_state")
     with ScriptedAgent(service.port, **AGENT):
         target = wait_for_health(service, "stalled", "job")
+        assert "does not offer" in service.get("/targets/job/stacks").problem(409, "wrong_state")
     assert "Without the recorder" in target["verdict"]
     assert (target["step"]["ms"], target["step"]["count"]) == (50, None)
 

@@ -194,6 +194,20 @@ TEST(a_kill_is_put_down_to_memory_only_if_that_was_nearly_full)
     }
 }
 
+TEST(a_job_that_has_hung_up_is_neither_healthy_nor_stalled)
+{
+    WARD(ward, 1, 100);
+    ward.hosts[0].fields = "'stall_after_ms': 1000";
+    ward_pass(&ward, 30);
+    host_on_hang_up(ward.hosts[0].health);
+    for (int i = 0; i < 13; i++)
+        ward_tick(&ward);
+    assert_health(&ward, "unknown", "lost its connection");
+    assert_incidents(&ward, 0);
+    ward_pass(&ward, 1);
+    assert_health(&ward, "ok", "");
+}
+
 TEST(a_host_that_comes_back_did_not_crash)
 {
     WARD(ward, 2, 100);
@@ -244,6 +258,7 @@ int main(void)
         cmocka_unit_test(on_pathways_the_stacks_say_what_they_cover),
         cmocka_unit_test(the_first_exception_is_the_crash_and_what_follows_is_not),
         cmocka_unit_test(a_kill_is_put_down_to_memory_only_if_that_was_nearly_full),
+        cmocka_unit_test(a_job_that_has_hung_up_is_neither_healthy_nor_stalled),
         cmocka_unit_test(a_host_that_comes_back_did_not_crash),
         cmocka_unit_test(a_poll_that_comes_after_the_leave_makes_no_crash),
         cmocka_unit_test(a_stall_tells_of_the_thread_that_died_before_it),
