@@ -26,8 +26,7 @@ static struct cause grown_most(const struct comparison *times, bool (*is_of_sort
     struct cause worst = {0};
 
     *total_ms = 0;
-    FOREACH_PORTION(portion, times->spent)
-    {
+    FOREACH_PORTION(portion, times->spent) {
         const double ms = excess_at(times, portion);
 
         if (!place_is_of_loop(portion->place) || !is_of_sort(portion->place))
@@ -48,8 +47,7 @@ static const struct place *find_gil_holder(const struct comparison *times)
 
     if (spent->ms <= 0 || spent->late_ms < 0.6 * times->lost_ms)
         return NULL;
-    FOREACH_PORTION(portion, spent)
-    {
+    FOREACH_PORTION(portion, spent) {
         const double usual_load = usual->ms > 0 ? profile_at(usual, portion->place).cpu_ms / usual->ms : 0;
         const double rise = portion->cpu_ms / spent->ms - usual_load;
 
@@ -65,8 +63,7 @@ static double time_of_thread(const struct profile *profile, const char *thread)
 {
     double ms = 0;
 
-    FOREACH_PORTION(portion, profile)
-    {
+    FOREACH_PORTION(portion, profile) {
         ms += text_equal(portion->place->thread, thread) ? portion->ms : 0;
     }
     return ms;
@@ -77,8 +74,7 @@ static double share_of_sightings(const struct profile *profile, const struct pla
 {
     double whole_ms = 0;
 
-    FOREACH_PORTION(portion, profile)
-    {
+    FOREACH_PORTION(portion, profile) {
         if (!place_is_of_loop(portion->place))
             whole_ms = fmax(whole_ms, time_of_thread(profile, portion->place->thread));
     }
@@ -98,16 +94,18 @@ static const struct place *find_likeliest(const struct comparison *times, double
                                           const char *but_source)
 {
     const struct place *likeliest = NULL;
+    double most = -INFINITY;
 
-    FOREACH_PORTION(portion, times->spent)
-    {
+    FOREACH_PORTION(portion, times->spent) {
         const struct place *place = portion->place;
 
         if (place_is_of_loop(place) || place->activity == ACTIVITY_WAIT || portion->ms <= 0.4 * waited_ms ||
             text_equal(place->source, but_source))
             continue;
-        if (!likeliest || rise_at(times, place) > rise_at(times, likeliest))
+        if (rise_at(times, place) > most) {
             likeliest = place;
+            most = rise_at(times, place);
+        }
     }
     return likeliest;
 }

@@ -62,8 +62,7 @@ static json_t *time_to_rows(const struct host_health *host)
     json_t *rows = json_array();
 
     profile_sort(&time);
-    FOREACH_PORTION(portion, &time)
-    {
+    FOREACH_PORTION(portion, &time) {
         const struct place *place = portion->place;
         const double percent = round(1000 * profile_share(&time, place)) / 10;
 
@@ -80,8 +79,7 @@ static const struct host_health *find_fullest(const struct job_health *job)
 {
     const struct host_health *fullest = job->first;
 
-    FOREACH_JOB_HOST(host, job)
-    {
+    FOREACH_JOB_HOST(host, job) {
         const struct memory_use *its = &host->memory, *most = &fullest->memory;
 
         if (its->device_bytes != most->device_bytes ? its->device_bytes > most->device_bytes

@@ -49,8 +49,7 @@ void profile_add(struct profile *profile, const struct profile *other, double fa
     profile->late_ms = fmax(profile->late_ms + factor * other->late_ms, 0);
     profile->blind_ms = fmax(profile->blind_ms + factor * other->blind_ms, 0);
     profile->cpu_ms = fmax(profile->cpu_ms + factor * other->cpu_ms, 0);
-    FOREACH_PORTION(portion, other)
-    {
+    FOREACH_PORTION(portion, other) {
         add_portion(profile, portion->place, factor * portion->ms, factor * portion->cpu_ms);
     }
 }
@@ -72,8 +71,7 @@ struct profile profile_scaled(const struct profile *profile, double ms)
 
 struct portion profile_at(const struct profile *profile, const struct place *place)
 {
-    FOREACH_PORTION(portion, profile)
-    {
+    FOREACH_PORTION(portion, profile) {
         if (portion->place == place)
             return *portion;
     }
@@ -89,8 +87,7 @@ double profile_share_of(const struct profile *profile, enum activity activity)
 {
     double ms = 0;
 
-    FOREACH_PORTION(portion, profile)
-    {
+    FOREACH_PORTION(portion, profile) {
         ms += place_is_of_loop(portion->place) && portion->place->activity == activity ? portion->ms : 0;
     }
     return fmin(part_of(profile, ms), 1);

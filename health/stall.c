@@ -95,8 +95,7 @@ void stall_on_step(struct job_health *job, int64_t step_ms)
 
 static bool all_may_await_devices(const struct job_health *job)
 {
-    FOREACH_JOB_HOST(host, job)
-    {
+    FOREACH_JOB_HOST(host, job) {
         if (host->now && !place_awaits_devices(host->now))
             return false;
     }

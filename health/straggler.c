@@ -20,8 +20,7 @@ static const struct host_health *find_busiest(const struct job_health *job)
 {
     const struct host_health *busiest = NULL;
 
-    FOREACH_JOB_HOST(host, job)
-    {
+    FOREACH_JOB_HOST(host, job) {
         if (is_comparable(host) && (!busiest || host->share_on_host > busiest->share_on_host))
             busiest = host;
     }
@@ -37,8 +36,7 @@ struct straggler straggler_find(const struct job_health *job)
 
     if (!busiest)
         return (struct straggler){0};
-    FOREACH_JOB_HOST(host, job)
-    {
+    FOREACH_JOB_HOST(host, job) {
         if (!is_comparable(host) || host == busiest)
             continue;
         if (host->share_on_host > busiest->share_on_host - LEAST_DIFFERENCE) {

@@ -74,8 +74,7 @@ static bool tell_of_start(const struct job_health *job, struct verdict *verdict)
 
 static const struct host_health *first_not_waiting(const struct job_health *job)
 {
-    FOREACH_JOB_HOST(host, job)
-    {
+    FOREACH_JOB_HOST(host, job) {
         if (host->now && !place_awaits_devices(host->now))
             return host;
     }
@@ -113,8 +112,7 @@ static bool tell_of_slowdown(const struct job_health *job, struct verdict *verdi
 {
     const struct incident *incident = slow_steps_current(job);
 
-    FOREACH_JOB_HOST(host, job)
-    {
+    FOREACH_JOB_HOST(host, job) {
         if (incident && host->number == incident->counting_host)
             verdict->host = host;
     }
@@ -187,8 +185,7 @@ static bool tell_of_leak(const struct job_health *job, struct verdict *verdict)
 static const struct place *longest_wait(struct profile *time)
 {
     profile_sort(time);
-    FOREACH_PORTION(portion, time)
-    {
+    FOREACH_PORTION(portion, time) {
         if (place_is_of_loop(portion->place) && portion->place->activity == ACTIVITY_DEVICE)
             return profile_share(time, portion->place) >= HARDLY / 2 ? portion->place : NULL;
     }
