@@ -1,4 +1,4 @@
-"""Decides when to listen to launches, which costs the job about two microseconds for each."""
+"""Decides when to listen to launches, which costs the job three or four microseconds for each."""
 
 import math
 
@@ -7,7 +7,7 @@ from .finder import Finder
 from .launches import Launches
 from .places import Places
 
-MAX_RATE = 4000  # Launches a second. More would cost the job over 1% of its time.
+MAX_RATE = 2500  # Launches a second. More would cost the job over 1% of its time.
 BUSY_SECONDS, REST_SECONDS = 2, 20  # After listening to more for that long, it rests.
 LEARNING_STEPS = 8  # Of a job that marks its steps: they show which lines launch programs.
 REVIEW_SECONDS = 2
