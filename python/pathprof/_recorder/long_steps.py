@@ -19,6 +19,7 @@ LEAST_LOST_SECONDS = 0.1
 SAMPLING_ERROR_SECONDS = 0.15
 FIRST_STEPS = 12  # They are never long.
 LEAST_EARLY_PACE = 0.02  # Until the job has settled, a quicker step may be a mere dispatch.
+PACE_SECONDS = 3  # For which the pace of a settled job is good enough.
 USUAL_SECONDS = 60  # How much of the normal steps' samples is remembered.
 MOST_QUEUED_STEPS = 4 * DISPATCH_DEPTH  # In steps of a pace that may still be far too low.
 MAX_GROUPS = 8
@@ -71,7 +72,9 @@ class LongSteps:
         self._paced_at, self._paced_count, self._series = -math.inf, 0, steps.series
         self._open: _Gap | None = None
         self._ended: list[_Gap] = []  # They wait for the steps that may give them credit.
-        self._odd: collections.deque[_Gap] = collections.deque(maxlen=64)  # All that ever did.
+        self._odd: collections.deque[_Gap] = collections.deque(
+            maxlen=64
+        )  # These, and earlier ones.
         self._usual = Tally()
         self._groups: dict[tuple[object, bool], _Group] = {}
 
@@ -84,9 +87,8 @@ class LongSteps:
     def catch_up(self, now: float) -> None:
         patience = min(DISPATCH_DEPTH * (self.pace or 0), 1)
         ripe = [gap for gap in self._ended if now - gap.end >= patience]
-        if ripe or (
-            self._steps.count != self._paced_count and now >= self._paced_at + self._calm()
-        ):
+        age = PACE_SECONDS if self._paced_count >= 2 * SETTLED else 0
+        if ripe or (self._steps.count != self._paced_count and now >= self._paced_at + age):
             gil.share()
             self._paced_at, self._paced_count = now, self._steps.count
             excess = ((gap.start, gap.excess) for gap in self._odd)
@@ -94,10 +96,6 @@ class LongSteps:
         for _ in ripe:
             gil.share()
             self._settle(self._ended.pop(0))
-
-    def _calm(self) -> float:
-        """For how many seconds the pace is good enough."""
-        return 3 if self._paced_count >= 2 * SETTLED else 0
 
     def take_events(self) -> Iterator[tuple[float, Json]]:
         groups, self._groups = self._groups, {}
@@ -140,7 +138,7 @@ class LongSteps:
         step = gap.step - (self._steps.count - self._steps.in_series)
         if not pace or step <= FIRST_STEPS or self._steps.is_disturbed(gap.start, gap.end):
             return
-        if step < SETTLED and pace < LEAST_EARLY_PACE:
+        if (step < SETTLED and pace < LEAST_EARLY_PACE) or not gap.tally.seconds:
             return
         tally = gap.tally.scaled_to(length)
         waits = tally.seconds_in(*places.ON_DEVICES)

@@ -33,11 +33,9 @@ class Programs:
 
     def off(self) -> dict[str, str]:
         """The parts that don't work, with the reason."""
-        obstacle = self._launches.obstacle()
-        if obstacle:
-            return dict.fromkeys(
-                ["steps", "progress"] if self.finds_steps else ["progress"], obstacle
-            )
+        if obstacle := self._launches.obstacle():
+            parts = ["steps", "progress"] if self.finds_steps else ["progress"]
+            return dict.fromkeys(parts, obstacle)
         return {"steps": TOO_MANY} if self._was_too_busy and not self._steps.source else {}
 
     def start(self) -> None:
@@ -55,9 +53,8 @@ class Programs:
         is_resting = now < self._rests_until and not self._steps.is_awaited
         if launched or is_resting:
             self.launched_at = now
-        if (
-            wanted := (self._is_needed or is_late) and not is_resting
-        ) != self._launches.is_listening:
+        wanted = (self._is_needed or is_late) and not is_resting
+        if wanted != self._launches.is_listening:
             self._launches.listen(wanted)
         return bool(launched)
 
@@ -72,3 +69,4 @@ class Programs:
             if not self.finder.chosen or now - self._reviewed_at >= REVIEW_SECONDS:
                 self._reviewed_at = now
                 self.finder.review(now)
+                self._was_too_busy &= not self.finder.chosen
