@@ -76,8 +76,3 @@ bool place_awaits_devices(const struct place *place)
 {
     return place->activity == ACTIVITY_DEVICE || place->activity == ACTIVITY_DISPATCH;
 }
-
-bool place_is_of_loop(const struct place *place)
-{
-    return !*place->thread;
-}

@@ -15,4 +15,8 @@ void places_clear(struct places *places);
 
 /* Whether the thread waits for a result, or launches a program, which waits while the devices are behind. */
 bool place_awaits_devices(const struct place *place);
-bool place_is_of_loop(const struct place *place);
+
+static inline bool place_is_of_loop(const struct place *place)
+{
+    return !*place->thread;
+}

@@ -124,8 +124,9 @@ static bool tell_of_warm_up(const struct job_health *job, struct verdict *verdic
     const struct host_health *host = job->first;
     const bool has_samples = !host->now || host->slices[0].ms + host->slices[1].ms >= ENOUGH_TIME_MS;
 
-    if (host->recorder != RECORDER_ON ||
-        (host->records_of_steps > 0 && job->steps.current_ms > 0 && has_samples))
+    /* The first step time that an agent reports can hold a compilation. */
+    if (host->recorder == RECORDER_ON ? host->records_of_steps > 0 && job->steps.current_ms > 0 && has_samples
+                                      : host->step_count > 2)
         return false;
     return say(verdict, HEALTH_OK, "The job has begun its steps, and nothing is wrong so far.");
 }
@@ -211,8 +212,8 @@ static bool tell_of_host_work(const struct job_health *job, struct verdict *verd
         describe_pace(job).text, fmin(100 * cause.ms / time.ms, 100), cause_describe(&cause).text);
     if (profile_share_awaiting_devices(&time) < HARDLY)
         return say(verdict, HEALTH_OK,
-                   "The loop hardly waits for the devices, so that is what sets the pace. %s",
-                   cause_advice(&cause));
+                   "The loop hardly waits for the devices, so that is what sets the pace. If that is as "
+                   "intended the job is healthy, and if not, speed it up or do it ahead of time.");
     if (wait)
         return say(
             verdict, HEALTH_OK,

@@ -6,7 +6,7 @@
 
 enum {
     MOST_INCIDENTS = 10000,
-    MOST_OF_A_TARGET = 1000, 
+    MOST_OF_A_TARGET = 1000,
     PAGE_BYTES = 2 << 20,
 };
 
