@@ -9,6 +9,7 @@
 
 enum {
     CROWD_HOSTS = 256, /* a job with more is a crowd */
+    CROWD_BATCH_MS = 50,
 };
 
 struct polling {
@@ -89,6 +90,14 @@ static int after_hold(struct exchange *exchange)
     return reply_no_content(exchange);
 }
 
+/* Waking the threads and the transport costs more than a poll does, so a crowd's holds end in batches. */
+static int64_t end_of_hold(const struct exchange *exchange)
+{
+    const int64_t end_ms = clock_now_ms() + ((struct polling *)exchange->state)->ticket.hold_ms;
+
+    return exchange->in_crowd ? end_ms - end_ms % CROWD_BATCH_MS : end_ms;
+}
+
 static int take_poll(struct exchange *exchange)
 {
     struct polling *polling = exchange->state;
@@ -103,8 +112,7 @@ static int take_poll(struct exchange *exchange)
     json_object_del(polling->body, "record"); /* thousands of polls are held at once */
     if (polling->order || polling->question || polling->poll.leaving || polling->ticket.hold_ms == 0)
         return result;
-    return exchange_wait(exchange, polling->poll.from.target, clock_now_ms() + polling->ticket.hold_ms,
-                         after_hold);
+    return exchange_wait(exchange, polling->poll.from.target, end_of_hold(exchange), after_hold);
 }
 
 static void clear_polling(void *state)
