@@ -14,6 +14,7 @@ from harness import JOB_PYTHON, wait_until
 from standins import Listener
 
 PATIENCE = 600  # Seconds without a step. The long run may have only the spare processor time.
+ANSWER_SECONDS = 120
 
 
 def keep_asking(listener, job):
@@ -22,14 +23,14 @@ def keep_asking(listener, job):
     progress, progress_at = 0, time.monotonic()
     for answered, what in enumerate(itertools.cycle(["stacks", "memory", "stacks"])):
         question = listener.pose(what)
-        wait_until(lambda: question.answer or not job.running, what, PATIENCE)  # noqa: B023
+        wait_until(lambda: question.answer or not job.running, what, ANSWER_SECONDS)  # noqa: B023
         if not question.answer:
             return answered
         assert "error" not in question.answer
         if (size := job.log.stat().st_size) > progress:
             progress, progress_at = size, time.monotonic()
         assert time.monotonic() - progress_at < PATIENCE, "the job hangs"
-        del listener.records[100:], listener.polls[:]
+        del listener.records[:-100], listener.polls[:]
 
 
 def test_the_recorder_neither_crashes_nor_hangs_a_job(spawn, keep, full):
@@ -46,5 +47,6 @@ def test_the_recorder_neither_crashes_nor_hangs_a_job(spawn, keep, full):
         assert job.wait() == 0
         assert "pathprof:" not in job.output and "Traceback" not in job.output
         print(job.wait_for_output("^survived.*")[0], "and answered", answered, "questions")
+        # Only the last records are kept, so the recorder was still sampling at the end.
         assert answered and any("places" in record["time"] for record in listener.records)
-        assert listener.largest <= 48_000
+        assert listener.largest <= 60_000

@@ -102,6 +102,14 @@ def test_steps_in_a_trace_are_never_long(long_steps_of):
     assert long_steps_of(chance, timeline, disturbed=True) == []
 
 
+def test_a_gap_whose_samples_stand_for_no_time_is_skipped(long_steps_of, monkeypatch):
+    """A pause of the collector can take up all of a sample's time."""
+    add = long_steps.LongSteps.add
+    monkeypatch.setattr(long_steps.LongSteps, "add", lambda w, s: add(w, s._replace(seconds=0)))
+    chance = random.Random(1)
+    assert long_steps_of(chance, simulate(chance, 200, 0.02, 0.01, 1, lambda n: n == 100)) == []
+
+
 def test_any_text_fits_its_limit_and_is_printable():
     chance = random.Random(1)
     for _ in range(500):

@@ -25,19 +25,21 @@ warnings.simplefilter("ignore")  # Python and JAX both advise against forking.
 
 train = jax.jit(lambda weights: jax.numpy.tanh(weights @ weights), donate_argnums=0)
 is_over = threading.Event()
-rounds = threading.Semaphore()  # One a step, or garbage would come faster than it goes.
+rounds = threading.Semaphore()  # Of threads: one for each step.
 
 
 class Garbage:
-    """Its end lets go of the GIL, and frees a thread-local, in the middle of a collection."""
+    """Its end frees a thread-local, and may let go of the GIL, in the middle of a collection."""
 
-    local = threading.local()
+    local, numbers = threading.local(), itertools.count()
 
     def __init__(self):
         self.cycle, self.local.value = self, threading.local()
 
     def __del__(self):
-        time.sleep(0)
+        # If each did, other threads would make garbage faster than it goes, and trap this one.
+        if next(self.numbers) % 100 == 0:
+            time.sleep(0)
 
 
 def descend(depth):
