@@ -27,7 +27,7 @@ static int prepare_bucket(struct files *files, struct trace *trace, struct earli
                              "bucket hangs Pathways.",
                              "the bucket of %s does not exist", trace->location);
         warning_add(trace->warnings, "bucket_unchecked",
-                    "pathprof could not check that the bucket exists (%s)", problem.message);
+                    "pathprof could not check that the bucket exists (%s)", error_told(&problem).text);
         return 0;
     }
     if (may_be_picked ? file_list_find(&listing.folders, json_get_text(trace->options, "session_id"))

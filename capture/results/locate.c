@@ -27,7 +27,7 @@ static int list(struct verification *verification, const char *folder, struct li
     if (error.code == ERROR_NOT_FOUND)
         error.code = ERROR_NO_FILES;
     if (error.code == ERROR_STORAGE && location_in_bucket(folder))
-        note_unseen(verification, error.message);
+        TEXT_PRINT(verification->unseen_because, "%s", error_told(&error).text);
     else
         verification->error = error;
     return -1;

@@ -100,6 +100,15 @@ const char *error_advice(const struct error *error)
     return error->hint[0] || !usual ? error->hint : usual;
 }
 
+struct error_text error_told(const struct error *error)
+{
+    const char *between = !*error->hint ? "" : text_ends(error->message, ".") ? " " : ". ";
+    struct error_text told;
+
+    TEXT_PRINT(told.text, "%s%s%s", error->message, between, error->hint);
+    return told;
+}
+
 json_t *error_to_json(const struct error *error)
 {
     if (error->code == ERROR_NONE)

@@ -66,6 +66,13 @@ enum error_code error_code_named(const char *name);
 /* The error's own hint, else the usual one for its code, else "". */
 const char *error_advice(const struct error *error);
 
+/* The message and then the error's own hint, for a place with room for only one text. */
+struct error_text {
+    char text[sizeof(struct error)];
+};
+
+struct error_text error_told(const struct error *error);
+
 /* {code, message, hint}, or null for ERROR_NONE. */
 json_t *error_to_json(const struct error *error);
 void error_from_json(struct error *error, const json_t *json);

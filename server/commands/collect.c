@@ -202,7 +202,7 @@ static int run(struct command_line *line)
     struct files *files = NULL;
 
     if (collect_arguments_read(line, &arguments, error) < 0 ||
-        options_clean(arguments.request, &request, error) < 0 || files_new(arguments.gcs, &files, error) < 0)
+        options_clean(arguments.request, &request, error) < 0 || files_new(&arguments.gcs, &files, error) < 0)
         return terminal_misuse("collect", "%s", error->message);
     log_configure(LOG_LEVEL_OFF, false);
     collection.request = request;

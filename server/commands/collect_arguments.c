@@ -19,8 +19,7 @@ const struct field collect_flags[] = {
      .help = "\twrite remote.trace.json.gz, but do not wait for Perfetto to fetch it"},
     {FLAG(perfetto_port), FIELD_INTEGER, 0, 65535, 9001,
      .help = "N\twhere to offer it; Perfetto fetches only from the default"},
-    {FLAG(gcs), FIELD_TEXT, .max = LOCATION_BYTES,
-     .help = "MODE\thow to check gs:// output, as for pathprof serve (off)"},
+    GCS_FLAGS(struct collect_arguments),
     {0},
 };
 
@@ -128,7 +127,6 @@ int collect_arguments_read(struct command_line *line, struct collect_arguments *
     }
     json_object_set_new(arguments->request, "duration_ms", json_text(line->operands[1]));
     arguments->hosts = list_hosts(arguments->host ? arguments->host : "127.0.0.1", json_string_value(ports));
-    arguments->gcs = arguments->gcs ? arguments->gcs : "off";
     return check_hosts(arguments->hosts, error);
 }
 

@@ -1,13 +1,14 @@
 /* The command line of jax.collect_profile and pathwaysutils.collect_profile, as a request. */
 #pragma once
 
-#include "server/commands/command_line.h"
+#include "server/commands/gcs_flags.h"
 
 struct collect_arguments {
     json_t *hosts;       /* an array of HOST:PORT */
     json_t *request;     /* not yet clean, and without log_dir */
     const char *log_dir; /* or NULL */
-    const char *host, *gcs;
+    const char *host;
+    struct gcs_access gcs;
     bool no_perfetto_link;
     int64_t perfetto_port;
 };

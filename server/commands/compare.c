@@ -10,7 +10,7 @@ enum {
 struct flags {
     bool json;
     double fail_over; /* negative without a gate */
-    const char *gcs;
+    struct gcs_access gcs;
 };
 
 static const struct field flag_table[] = {
@@ -18,7 +18,7 @@ static const struct field flag_table[] = {
      .help = "\tprint what GET /traces/{id}/compare gives"},
     {"--fail-over", offsetof(struct flags, fail_over), FIELD_NUMBER, 0, 1000000, -1,
      .help = "PERCENT\texit with 3 if the step is significantly slower, by more than this"},
-    TRACE_PATHS_GCS_FLAG(struct flags),
+    GCS_FLAGS(struct flags),
     {0},
 };
 
@@ -27,7 +27,7 @@ static int read_trace(const char *argument, const struct flags *flags, json_t *w
 {
     AUTO_TRACE_PATHS struct trace_paths *paths = NULL;
 
-    if (trace_paths_find(1, &argument, flags->gcs, &paths, error) < 0 ||
+    if (trace_paths_find(1, &argument, &flags->gcs, &paths, error) < 0 ||
         trace_paths_read(paths, digest, error) < 0)
         return -1;
     return json_array_extend(warnings, paths->warnings);

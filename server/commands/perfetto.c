@@ -6,17 +6,18 @@
 #include "server/commands/terminal.h"
 
 struct flags {
-    const char *output, *gcs;
+    const char *output;
+    struct gcs_access gcs;
 };
 
 static const struct field flag_table[] = {
     {"--output", offsetof(struct flags, output), FIELD_TEXT, .alias = "-o", .tags = FLAG_VERBATIM,
      .help = "OUT.json.gz\twhere to write it; - is standard output"},
-    TRACE_PATHS_GCS_FLAG(struct flags),
+    GCS_FLAGS(struct flags),
     {0},
 };
 
-static int export(const struct command_line *line, const char *output, const char *gcs)
+static int export(const struct command_line *line, const char *output, const struct gcs_access *gcs)
 {
     AUTO_TRACE_PATHS struct trace_paths *paths = NULL;
     struct error error = {0};
@@ -41,7 +42,7 @@ static int run(struct command_line *line)
 
     if (command_line_read(line, &flags, &error) < 0)
         return terminal_misuse("perfetto", "%s", error.message);
-    return export(line, flags.output, flags.gcs);
+    return export(line, flags.output, &flags.gcs);
 }
 
 const struct command perfetto_command = {

@@ -6,7 +6,8 @@
 #include "storage/files/formats.h"
 
 struct flags {
-    const char *output, *base, *gcs;
+    const char *output, *base;
+    struct gcs_access gcs;
 };
 
 static const struct field flag_table[] = {
@@ -14,7 +15,7 @@ static const struct field flag_table[] = {
      .help = "OUT.html\twhere to write it; - is standard output"},
     {"--base", offsetof(struct flags, base), FIELD_TEXT, .tags = FLAG_VERBATIM,
      .help = "BASE\ta trace to compare it with"},
-    TRACE_PATHS_GCS_FLAG(struct flags),
+    GCS_FLAGS(struct flags),
     {0},
 };
 
@@ -24,8 +25,8 @@ static int write_report(const struct command_line *line, const struct flags *fla
     AUTO_TRACE_PATHS struct trace_paths *base = NULL;
     json_auto_t *digest = NULL, *base_digest = NULL;
 
-    if (trace_paths_find(line->operand_count, line->operands, flags->gcs, &paths, error) < 0 ||
-        (flags->base && trace_paths_find(1, &flags->base, flags->gcs, &base, error) < 0) ||
+    if (trace_paths_find(line->operand_count, line->operands, &flags->gcs, &paths, error) < 0 ||
+        (flags->base && trace_paths_find(1, &flags->base, &flags->gcs, &base, error) < 0) ||
         trace_paths_read(paths, &digest, error) < 0 ||
         (base && trace_paths_read(base, &base_digest, error) < 0))
         return -1;

@@ -149,7 +149,7 @@ static int start(struct service *service, struct loop *loop, struct error *error
     const struct settings *settings = service->settings;
     const size_t most_clients = http_most_clients();
 
-    if (read_tokens(service, error) < 0 || files_new(settings->gcs, &service->files, error) < 0 ||
+    if (read_tokens(service, error) < 0 || files_new(&settings->gcs, &service->files, error) < 0 ||
         claim_data_dir(service, error) < 0 || allow_locations(service, error) < 0 ||
         listener_open(settings->listen, service->token || settings->allow_anonymous, &service->listener,
                       error) < 0 ||

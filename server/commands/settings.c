@@ -22,8 +22,7 @@ const struct field settings_flags[] = {
      .help = "LOCATION\twhere a trace goes unless it says: a folder or gs://... (traces/)"},
     {FLAG("--allow-log-dir", allowed_log_dirs), LIST,
      .help = "PREFIX\tanother place where traces may go"},
-    {FLAG("--gcs", gcs), TEXT,
-     .help = "MODE\thow to read gs://: metadata, token-file:FILE, anonymous or off (off)"},
+    GCS_FLAGS(struct settings),
     {FLAG("--token-file", token_file), TEXT,
      .help = "FILE\tthe token that callers need; or set PATHPROF_TOKEN"},
     {FLAG("--trigger-token-file", trigger_token_file), TEXT,
@@ -84,7 +83,6 @@ static void add_defaults(struct settings *settings)
     settings->default_data_dir = settings_default_data_dir();
     settings->data_dir = settings->data_dir ? settings->data_dir : settings->default_data_dir;
     settings->listen = settings->listen ? settings->listen : DEFAULT_LISTEN;
-    settings->gcs = settings->gcs ? settings->gcs : "off";
     settings->log_format = settings->log_format ? settings->log_format : "text";
 }
 

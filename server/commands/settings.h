@@ -1,7 +1,7 @@
 /* The flags of `pathprof serve`, each of which is also a variable. */
 #pragma once
 
-#include "server/commands/command_line.h"
+#include "server/commands/gcs_flags.h"
 
 #define DEFAULT_MAX_DURATION_MS 600000
 #define DEFAULT_COLLECT_TIMEOUT_MS 900000
@@ -9,8 +9,9 @@
 
 /* Text that is left out is NULL, unless it has a default. */
 struct settings {
-    const char *listen, *data_dir, *log_dir, *token_file, *trigger_token_file, *gcs, *xprof_url, *rules,
+    const char *listen, *data_dir, *log_dir, *token_file, *trigger_token_file, *xprof_url, *rules,
         *log_format;
+    struct gcs_access gcs;
     json_t *targets, *allowed_log_dirs, *cors_origins, *allowed_hosts;
     int64_t max_duration_ms, max_queued, collect_timeout_ms, read_timeout_ms, shutdown_grace_ms, keep_bytes,
         keep_traces;

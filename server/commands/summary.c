@@ -5,13 +5,13 @@
 
 struct flags {
     bool json;
-    const char *gcs;
+    struct gcs_access gcs;
 };
 
 static const struct field flag_table[] = {
     {"--json", offsetof(struct flags, json), FIELD_BOOLEAN,
      .help = "\tprint what GET /traces/{id}/summary gives"},
-    TRACE_PATHS_GCS_FLAG(struct flags),
+    GCS_FLAGS(struct flags),
     {0},
 };
 
@@ -37,7 +37,7 @@ static int summarize(const struct command_line *line, const struct flags *flags,
     AUTO_TRACE_PATHS struct trace_paths *paths = NULL;
     json_auto_t *digest = NULL;
 
-    if (trace_paths_find(line->operand_count, line->operands, flags->gcs, &paths, error) < 0 ||
+    if (trace_paths_find(line->operand_count, line->operands, &flags->gcs, &paths, error) < 0 ||
         trace_paths_read(paths, &digest, error) < 0)
         return -1;
 

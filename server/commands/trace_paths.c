@@ -188,11 +188,9 @@ static int add_from_bucket(struct trace_paths *paths, const char *argument, stru
     AUTO_FREE char *location = NULL;
 
     if (!files_can_read(paths->search.files, argument))
-        return FAIL_HINT(
-            error, ERROR_INVALID_REQUEST,
-            "Add --gcs metadata on Google Cloud, or --gcs token-file:FILE with the output of gcloud auth "
-            "print-access-token. Or copy it here, with gcloud storage cp -r.",
-            "%s is in a bucket, and --gcs is off", argument);
+        return FAIL_HINT(error, ERROR_INVALID_REQUEST,
+                         "Add --gcs gcloud on a workstation, or --gcs metadata on Google Cloud.",
+                         "%s is in a bucket, and --gcs is off", argument);
     if (location_clean(argument, &location, error) < 0)
         return -1;
 
@@ -232,8 +230,8 @@ static int open_path(void *context, size_t index, struct input **out, struct err
     return run_open(&paths->search, paths->paths[index], out, error);
 }
 
-int trace_paths_find(size_t count, const char *const *arguments, const char *gcs, struct trace_paths **out,
-                     struct error *error)
+int trace_paths_find(size_t count, const char *const *arguments, const struct gcs_access *gcs,
+                     struct trace_paths **out, struct error *error)
 {
     AUTO_TRACE_PATHS struct trace_paths *paths = NEW(struct trace_paths);
 
@@ -242,7 +240,7 @@ int trace_paths_find(size_t count, const char *const *arguments, const char *gcs
     paths->warnings = json_array();
     paths->name =
         count == 1 ? text_copy(arguments[0]) : text_format("%s and %zu more", arguments[0], count - 1);
-    if (files_new(gcs ? gcs : "off", &paths->search.files, error) < 0)
+    if (files_new(gcs, &paths->search.files, error) < 0)
         return -1;
     for (size_t i = 0; i < count; i++)
         if (add_argument(paths, arguments[i], error) < 0)

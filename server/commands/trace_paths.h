@@ -2,21 +2,13 @@
 #pragma once
 
 #include "analysis/analysis.h"
-#include "server/commands/command_line.h"
+#include "server/commands/gcs_flags.h"
 #include "storage/files/runs.h"
 
 #define TRACE_PATHS_HELP                                                                                  \
     "Name a trace's .xplane.pb files, one for each host, or a folder at or above them, here or as\n"      \
     "gs://BUCKET/PATH. A log folder stands for its newest trace. A .gz, .zip or .tar.gz works too, and\n" \
     "so do a pipe and - for standard input.\n"
-
-/* The row of --gcs, for a struct of flags with the member gcs. */
-#define TRACE_PATHS_GCS_FLAG(type)                                                               \
-    {                                                                                            \
-        "--gcs", offsetof(type, gcs), FIELD_TEXT,                                                \
-            .max = 4096, .tags = FLAG_VARIABLE,                                                  \
-            .help = "MODE\thow to read gs://: metadata, token-file:FILE, anonymous or off (off)" \
-    }
 
 struct trace_paths {
     struct xplane_files files;
@@ -31,9 +23,9 @@ struct trace_paths {
 
 #define AUTO_TRACE_PATHS AUTO(trace_paths_release)
 
-/* gcs is the value of --gcs, or NULL. Says on stderr which trace it took, where there was a choice. */
-int trace_paths_find(size_t count, const char *const *arguments, const char *gcs, struct trace_paths **out,
-                     struct error *error);
+/* Says on stderr which trace it took, where there was a choice. */
+int trace_paths_find(size_t count, const char *const *arguments, const struct gcs_access *gcs,
+                     struct trace_paths **out, struct error *error);
 void trace_paths_release(struct trace_paths **variable);
 
 /* Reads the files in parallel. A damaged one among several is taken off the list, with a warning that

@@ -11,11 +11,11 @@ struct files {
     struct gcs *gcs; /* NULL when off */
 };
 
-int files_new(const char *gcs_mode, struct files **out, struct error *error)
+int files_new(const struct gcs_access *access, struct files **out, struct error *error)
 {
     struct gcs *gcs = NULL;
 
-    if (!text_equal(gcs_mode, "off") && gcs_new(gcs_mode, &gcs, error) < 0)
+    if (access->mode && !text_equal(access->mode, "off") && gcs_new(access, &gcs, error) < 0)
         return -1;
     *out = NEW(struct files);
     (*out)->gcs = gcs;

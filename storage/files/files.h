@@ -8,8 +8,12 @@
 
 struct files;
 
-/* gcs_mode is the value of --gcs. */
-int files_new(const char *gcs_mode, struct files **out, struct error *error);
+/* The values of --gcs and --gcs-user-project, each NULL if it was left out. */
+struct gcs_access {
+    const char *mode, *user_project;
+};
+
+int files_new(const struct gcs_access *access, struct files **out, struct error *error);
 void files_free(struct files *files);
 
 /* False for a bucket when --gcs is off. The functions below need it to be true. */

@@ -20,6 +20,7 @@ enum {
 
 struct gcs {
     char *endpoint;
+    char *billing; /* ends every URL's query: "&userProject=NAME", or "" */
     bool emulated;
     struct gcs_token *token;
 };
@@ -34,16 +35,18 @@ struct object {
     uint64_t window_offset;
 };
 
-int gcs_new(const char *mode, struct gcs **out, struct error *error)
+int gcs_new(const struct gcs_access *access, struct gcs **out, struct error *error)
 {
     const char *emulator = getenv("STORAGE_EMULATOR_HOST");
     struct gcs_token *token;
 
-    if (gcs_token_new(mode, &token, error) < 0)
+    if (gcs_token_new(access->mode, &token, error) < 0)
         return -1;
 
     struct gcs *gcs = NEW(struct gcs);
+    AUTO_FREE char *project = text_url_escape(access->user_project ? access->user_project : "");
 
+    gcs->billing = text_format("%s%s", *project ? "&userProject=" : "", project);
     gcs->token = token;
     gcs->emulated = emulator && *emulator;
     if (gcs->emulated)
@@ -61,42 +64,59 @@ void gcs_free(struct gcs *gcs)
         return;
     gcs_token_free(gcs->token);
     free(gcs->endpoint);
+    free(gcs->billing);
     free(gcs);
 }
 
-static int attempt(struct gcs *gcs, struct fetcher *fetcher, struct fetch fetch, bool renew_token,
+/* *token is the one that was just refused, or NULL, and becomes the one that this attempt used. */
+static int attempt(struct gcs *gcs, struct fetcher *fetcher, struct fetch fetch, char **token,
                    struct buffer *reply, struct error *error)
 {
-    AUTO_FREE char *token = NULL;
+    AUTO_FREE char *refused = TAKE(*token);
 
-    if (gcs_token_get(gcs->token, renew_token, &token, error) < 0)
+    if (gcs_token_get(gcs->token, refused, token, error) < 0)
         return -1;
-    fetch.token = token;
+    fetch.token = *token;
     return fetcher_run(fetcher, &fetch, reply, error);
 }
 
 static int refuse(int status, const struct buffer *reply, struct error *error)
 {
     if (status < 0) {
+        if (error->code != ERROR_UNAUTHORIZED)
+            error_hint(error, "Check the network and the --gcs mode.");
         error->code = ERROR_STORAGE;
-        error_hint(error, "Check the network and the --gcs mode.");
         return FAIL_IN(error, "cannot reach Cloud Storage");
     }
 
     json_auto_t *body = json_loads(reply->data, 0, NULL);
+    const char *message = json_get_text(json_object_get(body, "error"), "message");
 
     error_set(error, status == 404 ? ERROR_NOT_FOUND : ERROR_STORAGE, "Cloud Storage answered %d: %s", status,
-              json_get_text(json_object_get(body, "error"), "message"));
-    if (status == 401 || status == 403)
+              message);
+    if (status == 400 && strcasestr(message, "requester pays"))
+        error_hint(error, "Name the project that pays, with --gcs-user-project.");
+    else if (status == 403 && strstr(message, "serviceusage"))
+        error_hint(error, "pathprof's own identity needs roles/serviceusage.serviceUsageConsumer on the "
+                          "project of --gcs-user-project.");
+    else if (status == 401 || status == 403)
         error_hint(error, "pathprof's own identity needs roles/storage.objectViewer on the bucket.");
     return -1;
 }
 
 /* Google asks for exponential backoff with jitter after 408, 429, 5xx and broken connections. */
+static bool may_pass(int status, const struct error *error)
+{
+    return status < 0 ? error->code != ERROR_UNAUTHORIZED : status == 408 || status == 429 || status >= 500;
+}
+
+/* The URL must have a query. */
 static int get(struct gcs *gcs, struct fetcher *fetcher, const char *url, const char *range,
                struct buffer *reply, struct error *error)
 {
-    const struct fetch fetch = {.url = url,
+    AUTO_FREE char *billed_url = text_format("%s%s", url, gcs->billing);
+    AUTO_FREE char *token = NULL;
+    const struct fetch fetch = {.url = billed_url,
                                 .header = range,
                                 .direct = gcs->emulated,
                                 .most_bytes = 2 * WINDOW_BYTES,
@@ -106,15 +126,16 @@ static int get(struct gcs *gcs, struct fetcher *fetcher, const char *url, const 
     int status = 0;
 
     for (int64_t tries = 1, backoff_ms = FIRST_BACKOFF_MS;; tries++, backoff_ms *= 2) {
-        const bool renew_token = status == 401;
+        const bool was_refused = status == 401;
 
-        status = attempt(gcs, fetcher, fetch, renew_token, reply, error);
+        if (!was_refused)
+            free(TAKE(token));
+        status = attempt(gcs, fetcher, fetch, &token, reply, error);
         if (status == 200 || status == 206)
             return status;
-        if (status == 401 && !renew_token)
+        if (status == 401 && !was_refused)
             continue;
-        if (tries >= ATTEMPTS || clock_now_ms() > give_up_ms ||
-            !(status < 0 || status == 408 || status == 429 || status >= 500))
+        if (tries >= ATTEMPTS || clock_now_ms() > give_up_ms || !may_pass(status, error))
             return refuse(status, reply, error);
         clock_sleep_ms(backoff_ms / 2 + clock_now_us() % (backoff_ms / 2));
     }
@@ -251,9 +272,10 @@ int gcs_open(struct gcs *gcs, const char *folder, const char *name, struct input
     AUTO_FREE char *path = text_format("%s%s", prefix, name);
     AUTO_FREE char *escaped = text_url_escape(path);
     AUTO_FREE char *url = text_format("%s/%s", objects, escaped);
+    AUTO_FREE char *metadata_url = text_format("%s?alt=json", url);
     json_auto_t *metadata = NULL;
 
-    if (get_json(gcs, fetcher, url, &metadata, error) < 0)
+    if (get_json(gcs, fetcher, metadata_url, &metadata, error) < 0)
         return -1;
 
     /* Naming the generation keeps all windows to one version of the object. */

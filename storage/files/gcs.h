@@ -5,7 +5,7 @@
 
 struct gcs;
 
-int gcs_new(const char *mode, struct gcs **out, struct error *error);
+int gcs_new(const struct gcs_access *access, struct gcs **out, struct error *error);
 void gcs_free(struct gcs *gcs);
 
 int gcs_list(struct gcs *gcs, const char *folder, struct listing *listing, struct error *error);

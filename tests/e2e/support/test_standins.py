@@ -201,6 +201,15 @@ def test_googles_client_lists_and_reads(storage):
         client.bucket("bucket").blob("absent").download_as_bytes()
 
 
+def test_googles_client_names_the_project_that_pays(storage):
+    storage.payers["bucket"] = {"team"}
+    storage.write("gs://bucket/file", b"data")
+    client = google_client(storage)
+    assert client.bucket("bucket", user_project="team").blob("file").download_as_bytes() == b"data"
+    with pytest.raises(exceptions.BadRequest, match="requester pays"):
+        list(client.list_blobs("bucket"))
+
+
 def test_googles_client_retries_the_injected_failures(storage):
     storage.failures.extend([429, 503])
     retry = google_storage.retry.DEFAULT_RETRY.with_delay(initial=0.001)

@@ -36,6 +36,7 @@ class CloudStorage(HttpServer):
     token_seconds  how long a new token lasts
     failures       what to do to the next requests, in order: a status, "cut" or None
     denied         buckets that answer 403
+    payers         for each requester-pays bucket, the projects that may be billed
     on_request     a function that is called with each request before it is answered
 
     It records `requests`, and counts the metadata server's in `tokens_served`.
@@ -48,6 +49,7 @@ class CloudStorage(HttpServer):
         self.token_seconds = 3600
         self.failures = collections.deque()
         self.denied = set()
+        self.payers = {}
         self.on_request = lambda request: None
         self.requests = []
         self.tokens_served = 0
@@ -115,6 +117,7 @@ class CloudStorage(HttpServer):
         bucket, about_objects, name = match.groups()
         if bucket not in self.buckets:
             raise _Refusal(404, "The specified bucket does not exist.")
+        self._bill(bucket, request.query.get("userProject"))
         if bucket in self.denied or not about_objects:  # No object role grants buckets.get.
             raise _Refusal(403, "The caller does not have access to the bucket.")
         if name is None:
@@ -134,6 +137,12 @@ class CloudStorage(HttpServer):
             raise _Refusal(403, "The caller does not have storage.objects.create access.")
         self.buckets[bucket][query["name"]] = body
         return self._describe(bucket, query["name"])
+
+    def _bill(self, bucket, project):
+        if bucket in self.payers and not project:
+            raise _Refusal(400, "Bucket is a requester pays bucket but no user project provided.")
+        if bucket in self.payers and project not in self.payers[bucket]:
+            raise _Refusal(403, "The caller does not have serviceusage.services.use access.")
 
     def _authenticate(self, header):
         if header is None and not self.needs_token:
