@@ -69,7 +69,7 @@ static double closest_ms(const struct stored_ops *side, double other_ms, bool pe
 static void pair(const struct stored_ops *now, const struct stored_ops *base, op_matcher *same, bool loosely,
                  const struct stored_op **partners, bool *is_taken)
 {
-    for (;;) {
+    while (now->all && base->all) {
         size_t best_now = 0, best_base = 0;
         double nearest = INFINITY;
 

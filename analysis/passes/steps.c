@@ -173,18 +173,20 @@ static bool sets_pace_before(const struct report *report, const struct rank *ran
 
 static void report_steps(struct report *report, void *const *notes)
 {
+    const struct rank *slowest = NULL;
     const struct note *note = NULL;
 
     for (size_t i = 0; i < report->rank_count; i++) {
         if (report->ranks[i]->pace.count > 0 &&
-            (!note || sets_pace_before(report, report->ranks[i], report->slowest))) {
-            report->slowest = report->ranks[i];
+            (!slowest || sets_pace_before(report, report->ranks[i], slowest))) {
+            slowest = report->ranks[i];
             note = notes[i];
         }
     }
-    report_set(report, "steps", note ? steps_to_json(report->slowest, note) : json_null());
+    report->slowest = slowest;
+    report_set(report, "steps", slowest ? steps_to_json(slowest, note) : json_null());
     report_hosts(report);
-    if (!note) {
+    if (!slowest) {
         explain_no_steps(report, notes);
         return;
     }

@@ -374,7 +374,8 @@ static int read_computation(struct reading *reading, struct extent computation)
 
 static bool repeats(const struct reading *reading, uint32_t computation)
 {
-    for (int depth = 0; computation > 0 && depth < MAX_NESTING; depth++) {
+    for (int depth = 0; computation > 0 && computation <= reading->call_count && depth < MAX_NESTING;
+         depth++) {
         if (reading->calls[computation - 1].repeats)
             return true;
         computation = reading->calls[computation - 1].caller;
