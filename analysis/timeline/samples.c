@@ -62,6 +62,61 @@ static const struct span *span_at(const struct spans *spans, size_t *place, int6
     return span->time.start <= time ? span : NULL;
 }
 
+/* How long a task took. One without a line also has the sum of its twins, which are the same task with a
+ * line, and the longest of them. */
+struct tally {
+    int64_t ps, twins_ps;
+    uint32_t longest_twin;
+    const struct task *bare; /* of a task with a line: its twin without one, or NULL */
+};
+
+/* A wait has the name of its function only where a sample saw it. */
+static const struct task *bare_twin(const struct main_thread *main, const struct task_key *task)
+{
+    struct task_key key = {task->name, NULL, task->kind};
+    const struct task *twin;
+
+    TABLE_FIND(main->by_key, &key, twin);
+    if (!twin && task->kind == TASK_WAIT) {
+        key.name = NULL;
+        TABLE_FIND(main->by_key, &key, twin);
+    }
+    return twin;
+}
+
+/* Samples miss the edges of an event, and short events altogether, which would leave one task in two rows:
+ * with its line and without. If they saw most of it, the rest goes to the line that they saw most. If not,
+ * they may belong to the code beside it, so it gets no line. */
+static void join_twins(struct main_thread *main)
+{
+    AUTO_FREE struct tally *tallies = memory_new(main->task_count, sizeof *tallies);
+    struct spans *doings = &main->doings;
+
+    for (size_t i = 0; i < doings->count; i++)
+        tallies[doings->all[i].what].ps += interval_length(doings->all[i].time);
+    for (uint32_t i = 0; i < main->task_count; i++) {
+        tallies[i].bare = main->tasks[i]->key.source ? bare_twin(main, &main->tasks[i]->key) : NULL;
+        if (!tallies[i].bare)
+            continue;
+
+        struct tally *bare = &tallies[tallies[i].bare->number];
+
+        if (bare->twins_ps == 0 || tallies[i].ps > tallies[bare->longest_twin].ps)
+            bare->longest_twin = i;
+        bare->twins_ps += tallies[i].ps;
+    }
+    for (size_t i = 0; i < doings->count; i++) {
+        struct span *doing = &doings->all[i];
+        const uint32_t number = tallies[doing->what].bare ? tallies[doing->what].bare->number : doing->what;
+        const struct tally *bare = &tallies[number];
+
+        if (bare->twins_ps < bare->ps)
+            doing->what = number;
+        else if (doing->what == number)
+            doing->what = bare->longest_twin;
+    }
+}
+
 void samples_apply(struct process *process)
 {
     struct main_thread both = {.has_frames = true};
@@ -80,6 +135,7 @@ void samples_apply(struct process *process)
         if (task != NO_TASK)
             APPEND(both.doings.all, both.doings.count) = (struct span){{now, next}, (uint32_t)task};
     }
+    join_twins(&both);
     main_thread_clear(&process->main);
     process->main = both;
 }
