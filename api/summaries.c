@@ -1,4 +1,6 @@
 /* What a trace's files say: its summary, a comparison, and the report of both. */
+#include <string.h>
+
 #include "api/report.h"
 #include "api/routes.h"
 #include "capture/engine/control.h"
@@ -70,11 +72,23 @@ static char *describe(const struct trace *trace)
     const char *key;
     json_t *value;
 
-    buffer_print(&about, "%s, %s", trace->target, time_to_text(trace->created_ms).text);
+    buffer_print(&about, "%s, %s, trace %s", trace->target, time_to_text(trace->created_ms).text, trace->id);
     json_object_foreach(trace->labels, key, value) {
         buffer_print(&about, ", %s=%s", key, json_string_value(value));
     }
     return about.data;
+}
+
+/* What the status page calls a trace: its session, or the file or folder that was imported. */
+static const char *name_of(const struct trace *trace)
+{
+    const char *session = json_string_value(json_object_get(trace->options, "session_id"));
+    const char *file = json_string_value(json_object_get(trace->request, "file"));
+    const char *slash = strrchr(json_get_text(trace->request, "location"), '/');
+
+    if (session || file)
+        return session ? session : file;
+    return slash && slash[1] ? slash + 1 : trace->id;
 }
 
 int api_trace_report(struct exchange *exchange)
@@ -83,14 +97,18 @@ int api_trace_report(struct exchange *exchange)
     const char *base_id = json_string_value(json_object_get(exchange->request.query, "base"));
     json_auto_t *digest = NULL, *base = NULL;
     AUTO_TRACE struct trace *trace = NULL;
+    AUTO_TRACE struct trace *base_trace = NULL;
 
-    if (read_digest(exchange, id, &digest) < 0 || (base_id && read_digest(exchange, base_id, &base) < 0) ||
+    if (read_digest(exchange, id, &digest) < 0 ||
         store_trace_get(exchange->api->history, id, &trace, &exchange->error) < 0)
+        return -1;
+    if (base_id && (read_digest(exchange, base_id, &base) < 0 ||
+                    store_trace_get(exchange->api->history, base_id, &base_trace, &exchange->error) < 0))
         return -1;
 
     AUTO_FREE char *about = describe(trace);
-    AUTO_FREE char *html =
-        report_make(&(struct report){trace->id, about, digest, trace->warnings, base_id, base});
+    AUTO_FREE char *html = report_make(&(struct report){name_of(trace), about, digest, trace->warnings,
+                                                        base_trace ? name_of(base_trace) : NULL, base});
 
     reply_header(exchange, "Content-Disposition", "attachment; filename=\"%s.html\"", trace->id);
     return reply_text(exchange, 200, "text/html; charset=utf-8", html, strlen(html));

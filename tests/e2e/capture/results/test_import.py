@@ -120,7 +120,8 @@ def test_files_in_an_allowed_folder_are_read_in_place_and_never_removed(serve, t
     one = succeeded(import_from(tmp_path / next(iter(TWO_HOSTS))).expect(201))
     assert file_names(one) == ["w0.xplane.pb"]
     report = service.get(f"/traces/{trace['id']}/report?base={one['id']}")
-    assert report.headers.get_content_type() == "text/html" and one["id"] in report.text
+    assert report.headers.get_content_type() == "text/html"
+    assert "<h1>run</h1>" in report.text and '"w0.xplane.pb"' in report.text
     service.delete(f"/traces/{trace['id']}").expect(204)
     assert all(Path(tmp_path, name).exists() for name in TWO_HOSTS)
     import_from(tmp_path).problem(403, "log_dir_not_allowed")
