@@ -64,8 +64,15 @@ function heading(trace, summary) {
     h("div.line", h("h2", traceName(trace)), badge(trace.state)),
     h("p.quiet", facts(trace.source !== "import" && trace.target, traceLength(trace), summary?.steps && count(summary.steps.count, "step"),
       date(trace.created_at), `from ${trace.source}`, oneWorker && "only one worker is traced (Hosts, at most)")),
-    h("ul.labels", Object.entries(trace.labels).map(labelLink)),
-    trace.incident && h("a", { href: jobLink(trace.target) }, "The incident that it was taken for"));
+    h("ul.labels", Object.entries(trace.labels).map(labelLink)));
+}
+
+// The job's page may have many newer incidents, so this one's verdict is given here.
+function incidentNote({ incident: id, target }) {
+  const incident = ask(`incidents/${encodeURIComponent(id)}`).value;
+
+  return incident && h("div.note.info.incident",
+    h("p", `A rule took this trace for an incident. ${incident.verdict}`), h("a", { href: jobLink(target) }, "The job and its incidents"));
 }
 
 function whyNoSummary(trace) {
@@ -122,14 +129,16 @@ export function detailView(trace, { targets, watched, bases }) {
   const files = filesOf(trace);
   const compared = summary ? comparisonOf(trace, summary) : {};
   const message = error?.message ?? whyNoSummary(trace);
-  const couldBeRead = trace.state === "succeeded" && !hasSummary(trace) && files.whole && mayChange();
+  // A service that could not look has listed no files, and only trying tells whether it now can.
+  const couldBeRead = trace.state === "succeeded" && !hasSummary(trace) && (files.whole || trace.output.files.length === 0) && mayChange();
 
   return h("article", { "data-key": trace.id },
     watched && controls(trace, targets),
     h("header.heading", heading(trace, summary), !isLive(trace) && actions(trace, files, compared.base)),
     bases && baseChoice(bases, trace),
+    trace.incident && incidentNote(trace),
     trace.error && note("bad", trace.error),
-    message && h("div.note.info.no-summary", h("p", message), couldBeRead && button("Read the files now", "reread", trace.id)),
+    message && h("div.note.info.no-summary", h("p", message), couldBeRead && button("Try to read the files", "reread", trace.id)),
     summary ? results(trace, summary, files, compared) : trace.warnings.map((warning) => note("warn", warning)),
     outputCard(trace, files),
     h("div.columns", { "data-key": "record" }, optionsCard(trace), trace.hosts.length > 0 && reportsCard(trace.hosts)));

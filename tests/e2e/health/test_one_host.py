@@ -7,6 +7,8 @@ import pytest
 from harness import Job, Service, succeeded, wait_until
 from watching import JOBS, incidents, planted, short, wait_for_health, wait_for_incident
 
+pytest_plugins = ["browser"]
+
 
 class Patient:
     """faulty.py as the target `name`."""
@@ -56,7 +58,7 @@ def line_of(fault):
     return planted("faulty.py", fault)
 
 
-def test_a_slow_loader_is_named_and_a_rules_trace_is_linked(service, patient):
+def test_a_slow_loader_is_named_and_a_rules_trace_is_linked(service, patient, request):
     line = line_of("loader")
     with patient.having("loader"):
         found = wait_for_incident(service, "slow_step", source=line, ended_at=None)
@@ -81,6 +83,13 @@ def test_a_slow_loader_is_named_and_a_rules_trace_is_linked(service, patient):
     assert short(line) in summary["verdict"]
     ended = wait_for_incident(service, "slow_step", id=found["id"], also=lambda it: it["ended_at"])
     assert ended["lost_ms"] > 40 * ended["count"] > 0
+
+    browser = request.getfixturevalue("browser")  # Only now, so that the rest needs no Chromium.
+    browser.open(f"{service.url}/#{trace['id']}")
+    browser.wait_for_text(".incident", short(line))
+    browser.click(".incident a")
+    browser.click(f".incidents [data-key='{found['id']}'] a")
+    browser.find(f"article[data-key='{trace['id']}']")
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,8 @@
 """The status page over a working day: what it shows and offers follows from how things stand."""
 
+import contextlib
 import shutil
+import sqlite3
 import sys
 import time
 from pathlib import Path
@@ -380,4 +382,37 @@ def test_a_file_is_imported_compared_and_saved_as_a_report(browser, service, tmp
     report = browser.find(".report-link[href*=base]").get_attribute("href")
     (tmp_path / "report.html").write_bytes(service.get(report.removeprefix(service.url)).body)
     browser.open((tmp_path / "report.html").as_uri())
-    browser.wait_for_text(".comparison h3", base["id"])
+    browser.wait_for_text(".comparison h3", base["options"]["session_id"])
+    assert browser.texts("h1") == ["theirs.xplane.pb"]
+
+
+def test_files_that_could_not_be_read_are_read_on_request(browser, serve, host, storage):
+    service = serve("--target", host.url, "--log-dir", "gs://bucket/logs", env=storage.env)
+    trace = succeeded(service.trace(duration_ms=10))
+    open_trace(browser, service, trace)
+    browser.click(".no-summary [data-action=reread]")
+    browser.wait_for_text("#toast", "--gcs is off")
+
+    service.flags += ["--gcs", "anonymous"]
+    service.restart()
+    browser.driver.refresh()
+    browser.click(".no-summary [data-action=reread]")
+    browser.wait_for_text(".verdict", "A step takes")
+    assert browser.texts(".no-summary") == []
+
+
+def test_a_summary_of_release_1_0_gets_its_verdict_on_request(browser, service):
+    trace = service.good_trace()
+    service.stop()
+    with (
+        contextlib.closing(sqlite3.connect(ROOT / "tests/fixtures/1.0.0.db")) as old,
+        contextlib.closing(sqlite3.connect(service.data_dir / "pathprof.db")) as new,
+        new,
+    ):
+        stored = old.execute("SELECT document FROM digests").fetchone()
+        new.execute("UPDATE digests SET document = ?", stored)
+    service.start()
+    open_trace(browser, service, trace)
+    browser.click(".outdated [data-action=reread]")
+    browser.wait_for_text(".verdict", "A step takes")
+    assert browser.texts(".outdated") == []
