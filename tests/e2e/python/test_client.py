@@ -6,7 +6,8 @@ import threading
 
 import pathprof
 import pytest
-from harness import nowhere, trace_files, wait_until
+from faults import ScriptedAgent
+from harness import host_states, nowhere, trace_files, wait_until
 from jax.profiler import ProfileOptions
 from standins import make_xspace
 
@@ -80,6 +81,26 @@ def test_stop_keeps_and_cancel_discards(client, service, host):
         client.wait(trace)
     with pytest.raises(pathprof.Error, match="no_files"):
         trace.download()
+
+
+def test_a_hung_host_is_given_up_and_a_dead_target_forgotten(serve, keep):
+    service = serve()
+    client = pathprof.Client(service.url)
+    agents = [keep(ScriptedAgent(service.port, host=f"w{n}", index=n, count=2)) for n in range(2)]
+    agents[1].fault = "hang"
+    service.wait_for_hosts(2)
+    trace = client.start(duration_ms=10)
+    wait_until(lambda: "succeeded" in host_states(client.get(trace)).values())
+    assert host_states(client.finish(trace)) == {"w0": "succeeded", "w1": "timeout"}
+
+    with pytest.raises(pathprof.Error, match="wrong_state"):
+        client.forget_target("default")
+    for agent in agents:
+        agent.kill()
+        service.post("/agent/v1/poll", agent.identity | {"leaving": True}).expect(200)
+    service.wait_for_target(state="disconnected")
+    client.forget_target("default")
+    assert client.targets() == [] and client.get(trace).state == "succeeded"
 
 
 def test_an_interrupted_cell_stops_its_trace(client, service):

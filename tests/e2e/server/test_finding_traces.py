@@ -50,6 +50,13 @@ def as_tar(files, mode="w:gz"):
     return packed.getvalue()
 
 
+def as_zstd(data):
+    """One frame with one stored block (RFC 8878), since Python has no zstd before 3.14."""
+    assert len(data) <= 128 << 10
+    header = b"\x28\xb5\x2f\xfd\xa0" + len(data).to_bytes(4, "little")
+    return header + (len(data) << 3 | 1).to_bytes(3, "little") + data
+
+
 def as_zip(files):
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
@@ -140,9 +147,11 @@ def test_another_format_is_named_and_not_called_damaged(summary, tmp_path, name,
         as_tar(TWO_HOSTS),
         as_tar(TWO_HOSTS, "w"),
         as_tar({f"/{name}.gz": gzip.compress(data) for name, data in TWO_HOSTS.items()}, "w:xz"),
+        as_tar(TWO_HOSTS, "w:bz2"),
+        as_zstd(as_tar(TWO_HOSTS, "w")),
         as_zip(TWO_HOSTS | {f"__MACOSX/{SESSION}/._w0.xplane.pb": b"junk"}),
     ],
-    ids=["tar.gz", "tar", "tar.xz of gz", "zip"],
+    ids=["tar.gz", "tar", "tar.xz of gz", "tar.bz2", "tar.zst", "zip"],
 )
 def test_an_archive_is_read_from_a_file_or_a_pipe_whatever_its_name(summary, tmp_path, packed):
     write(tmp_path, {"download": packed})
