@@ -29,7 +29,7 @@ run_build() {
     build build
 }
 
-# The service that jobs may still be talking to, for the tests of compatibility.
+# For the tests of compatibility, and as a baseline for the benchmarks.
 build_release_1_0() {
     [[ ! -x build-1.0/pathprof ]] || return 0
     if ! git cat-file -e "$RELEASE_1_0" 2>/dev/null; then
@@ -38,7 +38,7 @@ build_release_1_0() {
     fi
     mkdir -p build-1.0/source
     git archive "$RELEASE_1_0" | tar -x -C build-1.0/source
-    step "Configuring release 1.0" cmake -S build-1.0/source -B build-1.0 -G Ninja -DCMAKE_BUILD_TYPE=Debug
+    step "Configuring release 1.0" cmake -S build-1.0/source -B build-1.0 -G Ninja
     step "Building release 1.0 in build-1.0/" cmake --build build-1.0 --parallel "$(nproc)"
 }
 

@@ -157,5 +157,6 @@ run_bench() {
     need_packages nginx-light wrk
     use_test_python
     run_build
+    build_release_1_0
     PATH=$PATH:/usr/sbin PATHPROF_BINARY=$PWD/build/pathprof "$PYTHON" tests/bench/main.py "$@"
 }

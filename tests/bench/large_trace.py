@@ -4,16 +4,18 @@ import functools
 import gzip
 import json
 import os
+import resource
 import tempfile
 import time
 from pathlib import Path
 
 from asked_job import PATIENCE, AskedJob
-from figures import EQUAL, NONE, Figure, ratio_at_most, times_faster
-from harness import BINARY, Process, run_pathprof
+from figures import EQUAL, NONE, Figure, at_most, ratio_at_most, times_faster
+from harness import BINARY, RELEASE_1_0, Process, run
 from measure import in_turns, megabytes, milliseconds
 
 SIZE = 100_000_000
+OLD = RELEASE_1_0 / "pathprof"
 
 
 def summary(folder):
@@ -29,12 +31,25 @@ def summary(folder):
     yield Figure(what, "ms", ours, times_faster(25), with_stats, "`ProfileData`")
     yield Figure(what, "ms", ours, NONE, without, "`ProfileData`, skipping stats")
 
+    yield from _beside_release_1_0(what, [small], 1.25)
+    hosts = [_write(folder / f"host-{number}.xplane.pb", 1) for number in range(8)]
+    yield from _beside_release_1_0("Summary of eight such hosts", hosts, 0.7)
+
     assert _summarise(large)["events"] == 10 * _summarise(small)["events"]
     what = "Summary of ten times as much"
     ours, base = in_turns(7, *(lambda f=f: milliseconds(_summarise, f) for f in (large, small)))
     yield Figure(what, "ms", ours, ratio_at_most(10), base, "100 MB")
     ours, base = in_turns(3, lambda: _private_megabytes(large), lambda: _private_megabytes(small))
     yield Figure("Its peak private memory", "MB", ours, ratio_at_most(1), base, "100 MB")
+    ours = [_sampled_peak(small, "VmHWM")]
+    yield Figure("Peak resident memory for 100 MB", "MB", ours, at_most(64))
+
+
+def _beside_release_1_0(what, files, most):
+    ours, old = in_turns(
+        9, *(lambda p=p: milliseconds(_run, p, "summary", "--json", *files) for p in (BINARY, OLD))
+    )
+    yield Figure(what, "ms", ours, ratio_at_most(most), old, "release 1.0")
 
 
 def perfetto(folder):
@@ -42,7 +57,7 @@ def perfetto(folder):
     with AskedJob(folder, "jax_reader", trace) as jax:
         ours, exporting, converting = in_turns(
             3,
-            lambda: milliseconds(_pathprof, "perfetto", "-o", export, trace),
+            lambda: milliseconds(_run, BINARY, "perfetto", "-o", export, trace),
             lambda: jax.ask("export"),
             lambda: jax.ask("convert"),
         )
@@ -56,6 +71,14 @@ def perfetto(folder):
     with gzip.open(export) as lines:
         exported = sum(b'"ph":"X"' in line for line in lines)
     yield Figure("Events in it", "", [exported], EQUAL, [events], "`ProfileData`")
+
+    exports = {BINARY: export, OLD: folder / "old.json.gz"}
+    ours, old = in_turns(
+        5, *(lambda p=p: _cpu_ms(p, "perfetto", "-o", exports[p], trace) for p in exports)
+    )
+    yield Figure("Its CPU time", "ms", ours, ratio_at_most(0.6), old, "release 1.0")
+    ours, old = ([file.stat().st_size / 1e6] for file in exports.values())
+    yield Figure("Its size", "MB", ours, ratio_at_most(1.3), old, "release 1.0")
 
 
 @functools.cache
@@ -75,22 +98,35 @@ def _write(path, copies):
     return path
 
 
-def _pathprof(*arguments):
-    result = run_pathprof(*arguments)
+def _run(*command):
+    result = run(*command)
     assert result.returncode == 0, result.stderr
     return result.stdout
 
 
+def _cpu_ms(*command):
+    def of_children():
+        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) * 1000
+
+    before = of_children()
+    _run(*command)
+    return of_children() - before
+
+
 def _summarise(path):
-    return json.loads(_pathprof("summary", "--json", path))
+    return json.loads(_run(BINARY, "summary", "--json", path))
 
 
 def _private_megabytes(path):
-    """The kernel keeps no peak of this, so it is sampled. The rounding hides stray pages."""
+    """The rounding hides stray pages."""
+    return round(_sampled_peak(path, "RssAnon"), 1)
+
+
+def _sampled_peak(path, field):
     peak = 0
     with Process([BINARY, "summary", path], path.with_suffix(".log")) as process:
         while process.running:
-            peak = max(peak, megabytes(process.pid, "RssAnon"))
+            peak = max(peak, megabytes(process.pid, field))
             time.sleep(0.001)
         assert process.wait() == 0, process.output
-    return round(peak, 1)
+    return peak

@@ -25,6 +25,7 @@ import recorders
 import spread
 import starting
 import throughput
+import trace_cost
 from harness import ROOT
 
 # Each takes an empty folder and yields figures.
@@ -33,13 +34,13 @@ ROWS = {
     "agent-memory": agent_cost.agent_memory,
     "recorder-cost": recorder_cost.recorder,
     "start": starting.start,
+    "trace-cost": trace_cost.trace_cost,
     "finish": finishing.finish,
     "spread": spread.spread,
     "hosts": many_hosts.hosts,
     "recorders": recorders.recorders,
     "bucket": many_hosts.bucket,
     "get": throughput.get,
-    "accept": throughput.accept,
     "history": history.history,
     "idle": footprint.idle,
     "summary": large_trace.summary,
