@@ -10,7 +10,7 @@ from ._agent.marking import step
 from ._client.client import Client, Comparison, Summary, Trace
 from ._errors import Error
 
-__version__ = "1.0.0"
+__version__ = "1.1.0"
 __all__ = [
     "Client",
     "Comparison",

@@ -4,9 +4,9 @@ import harness.service
 import pytest
 from agent_jobs import marked_steps, open_trace
 from agent_jobs.fixtures import puppet_fixture  # noqa: F401
-from harness import ROOT, file_names, succeeded, wait_until, warning_codes
+from harness import RELEASE_1_0, file_names, succeeded, wait_until, warning_codes
 
-RELEASE = ROOT / "build-1.0/pathprof"
+RELEASE = RELEASE_1_0 / "pathprof"
 
 
 @pytest.fixture

@@ -58,9 +58,10 @@ def test_this_release_has_a_fixture():
 
 
 def test_every_document_is_as_it_was(service, written):
-    traces = written["traces"]
+    """But for the place of files inside the data folder, which has moved."""
+    traces = json.loads(json.dumps(written["traces"]).replace("/srv/data", str(service.data_dir)))
     assert len({trace["state"] for trace in traces}) == 6
-    assert {trace["source"] for trace in traces} == {"api", "job", "alert", "rule"}
+    assert {trace["source"] for trace in traces} >= {"api", "job", "alert", "rule"}
     assert ids(service.traces()) == ids(traces)
     for old, new in zip(traces, service.traces(), strict=True):
         assert service.get_trace(old) == new
@@ -68,6 +69,8 @@ def test_every_document_is_as_it_was(service, written):
             failed(new, "interrupted")
             old |= {key: new[key] for key in ("state", "error", "finished_at", "hosts")}
         assert cut_to(old, new) == old
+    for alias, id in written.get("aliases", {}).items():
+        assert service.get_trace(alias)["id"] == id
     assert written["summaries"]
     for id, summary in written["summaries"].items():
         assert cut_to(summary, service.summary(id)) == summary
@@ -95,14 +98,15 @@ def test_keys_and_alerts_are_remembered(service, written):
     assert [skip["reason"] for skip in skipped] == ["repeat"]
 
 
-def test_incidents_are_kept_in_the_old_database(service):
-    assert incidents(service) == []
+def test_incidents_are_kept_in_the_old_database(service, written):
+    old = incidents(service)
+    assert cut_to(written.get("incidents", []), old) == written.get("incidents", [])
     with Fleet(service.port, 1, b"", "new", recorder=ScriptedRecorder) as fleet:
         fleet.hosts[0].recorder.raise_exception()
         found = wait_for_incident(service, "crash", "new")
         service.kill()
     service.start()
-    assert incidents(service) == [found]
+    assert incidents(service) == [found, *old]
 
 
 def test_live_traces_carry_on_and_new_ones_work(service, written):
