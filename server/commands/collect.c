@@ -163,8 +163,8 @@ static int offer_to_perfetto(struct collection *collection)
             fputs("There is no Perfetto link for a trace in a bucket.\n", stderr);
         return 0;
     }
-    if (trace_paths_find(1, (const char **)&collection->trace->location, NULL, &paths, &collection->error) <
-            0 ||
+    if (trace_paths_find(1, (const char **)&collection->trace->location, &arguments->gcs, &paths,
+                         &collection->error) < 0 ||
         output_perfetto(paths, output, &collection->error) < 0)
         return -1;
     if (arguments->no_perfetto_link || collection->signals.count > 0)
