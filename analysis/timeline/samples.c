@@ -87,13 +87,13 @@ static const struct task *bare_twin(const struct main_thread *main, const struct
 /* Samples miss the edges of an event, and short events altogether, which would leave one task in two rows:
  * with its line and without. If they saw most of it, the rest goes to the line that they saw most. If not,
  * they may belong to the code beside it, so it gets no line. */
-static void join_twins(struct main_thread *main)
+static void join_twins(struct main_thread *main, struct interval sampled)
 {
     AUTO_FREE struct tally *tallies = memory_new(main->task_count, sizeof *tallies);
     struct spans *doings = &main->doings;
 
     for (size_t i = 0; i < doings->count; i++)
-        tallies[doings->all[i].what].ps += interval_length(doings->all[i].time);
+        tallies[doings->all[i].what].ps += interval_length(interval_overlap(doings->all[i].time, sampled));
     for (uint32_t i = 0; i < main->task_count; i++) {
         tallies[i].bare = main->tasks[i]->key.source ? bare_twin(main, &main->tasks[i]->key) : NULL;
         if (!tallies[i].bare)
@@ -120,22 +120,25 @@ static void join_twins(struct main_thread *main)
 void samples_apply(struct process *process)
 {
     struct main_thread both = {.has_frames = true};
+    struct spans *samples = &process->sampled.doings;
     size_t traced_at = 0, sampled_at = 0;
 
-    if (process->sampled.doings.count == 0 || process->main.has_frames)
+    if (samples->count == 0 || process->main.has_frames)
         return;
-    spans_sort(&process->sampled.doings);
+    spans_sort(samples);
     for (int64_t now = INT64_MIN, next; now < INT64_MAX; now = next) {
         next = INT64_MAX;
 
         const struct span *traced = span_at(&process->main.doings, &traced_at, now, &next);
-        const struct span *sampled = span_at(&process->sampled.doings, &sampled_at, now, &next);
+        const struct span *sampled = span_at(samples, &sampled_at, now, &next);
         const int task = combine(&both, key_of(&process->main, traced), key_of(&process->sampled, sampled));
 
         if (task != NO_TASK)
             APPEND(both.doings.all, both.doings.count) = (struct span){{now, next}, (uint32_t)task};
     }
-    join_twins(&both);
+    /* Only the time in which samples were taken counts, since the last wait may have no end. */
+    join_twins(&both,
+               (struct interval){samples->all[0].time.start, samples->all[samples->count - 1].time.end});
     main_thread_clear(&process->main);
     process->main = both;
 }

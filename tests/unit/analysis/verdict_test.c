@@ -116,7 +116,7 @@ TEST(a_task_that_the_samples_saw_in_part_is_one_row)
         build_tpu_job(&builder, "worker", 9, (struct tpu_step){70, .gap_ms = 30}, NULL);
         for (int i = 0; i < 9; i++) {
             build_event(&builder, "PjitFunction(train)", MS(100 * i), MS(1));
-            build_event(&builder, "load", MS(100 * i + 70), MS(30));
+            build_event(&builder, "load", MS(100 * i + 70), MS(i < 8 ? 30 : 5000)); /* outlasts the samples */
         }
         build_line(&builder, "python", 0);
         for (int i = 0; i < 9; i++) {
