@@ -182,7 +182,7 @@ def test_names_from_files_stay_text(tmp_path):
         ("cut.xplane.pb", "cut.xplane.pb: cut short"),
         ("page.html", "not an XSpace"),
         ("/dev/null", "not a regular file"),
-        ("gs://bucket/trace", "gcloud storage cp"),
+        ("gs://bucket/trace", "Add --gcs gcloud"),
     ],
 )
 def test_bad_input_fails_with_its_cause_and_writes_nothing(tmp_path, command, argument, cause):
