@@ -67,7 +67,7 @@ int survey_read(const char *file_name, struct input *input, struct survey **out,
 {
     AUTO_SURVEY struct survey *survey = NEW(struct survey);
     AUTO_XSPACE struct xspace *space = NULL;
-    struct host *host = NEW(struct host);
+    struct host_file *host = NEW(struct host_file);
     char name[NAME_SIZE];
 
     survey->merged = memory_new(pass_count, sizeof(void *));

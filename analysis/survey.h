@@ -5,7 +5,7 @@
 #include "analysis/passes/pass.h"
 
 struct survey {
-    struct host **hosts;
+    struct host_file **hosts;
     size_t host_count;
     struct rank **ranks; /* at least one for each host */
     size_t rank_count;

@@ -104,7 +104,7 @@ static void report(struct host_health *host, enum memory_kind kind)
 }
 
 /* The incident waits for two looks at the arrays, so that it opens with its line. */
-static void follow(struct host_health *host, enum memory_kind kind, struct reading from, struct reading now)
+static void follow(struct host_health *host, enum memory_kind kind, struct level from, struct level now)
 {
     struct job_health *job = host->job;
     struct leak *leak = &job->leaks[kind];
@@ -123,17 +123,17 @@ static void follow(struct host_health *host, enum memory_kind kind, struct readi
 }
 
 /* A rise is over once memory has stopped growing, and not as soon as it grows less evenly. */
-static bool has_levelled_off(const struct leak *leak, struct reading now)
+static bool has_levelled_off(const struct leak *leak, struct level now)
 {
     return (double)(now.bytes - leak->to.bytes) < rate_of(leak) * (double)(now.at_ms - leak->to.at_ms) / 4 &&
            now.at_ms >= leak->to.at_ms + LEVEL_MS;
 }
 
-static void take_reading(struct host_health *host, enum memory_kind kind, struct reading now)
+static void take_reading(struct host_health *host, enum memory_kind kind, struct level now)
 {
     struct leak *leak = &host->job->leaks[kind];
     const bool is_followed = leak->host == host->number;
-    struct reading from;
+    struct level from;
     const bool is_rising = trend_is_rising(&host->trends[kind], least_growth[kind], &from);
 
     if (is_rising && (is_followed || !leak->host))
@@ -147,7 +147,7 @@ static void take_reading(struct host_health *host, enum memory_kind kind, struct
 void leak_on_record(struct host_health *host, bool traced)
 {
     for (enum memory_kind kind = 0; kind < MEMORY_KIND_COUNT; kind++) {
-        const struct reading now = {clock_now_ms(), bytes_in_use(host, kind)};
+        const struct level now = {clock_now_ms(), bytes_in_use(host, kind)};
 
         /* A trace and a compiler both take host memory, and leave some of it behind. */
         if (host->step_count <= WARM_UP_STEPS || (kind == MEMORY_HOST && (traced || host->compiled)))

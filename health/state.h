@@ -117,7 +117,7 @@ struct job_health {
     struct leak {
         uint64_t host;             /* 0 while memory is steady */
         struct incident *incident; /* or NULL */
-        struct reading from, to;
+        struct level from, to;
         int64_t first_bytes, first_step, to_step; /* the first two from when the rise was noticed */
         int looks;                                /* at the host's arrays, that have been asked for */
         json_t *bytes_by_line;                    /* at the first of them */

@@ -9,29 +9,29 @@ enum {
     LAST = TREND_POINTS - 1,
 };
 
-static struct reading lowest_of_latest(const struct trend_scale *scale)
+static struct level lowest_of_latest(const struct trend_scale *scale)
 {
-    struct reading lowest = scale->points[LAST];
+    struct level lowest = scale->points[LAST];
 
     for (int i = 1; i < POINTS_TO_ONE; i++)
         lowest = scale->points[LAST - i].bytes < lowest.bytes ? scale->points[LAST - i] : lowest;
     return lowest;
 }
 
-bool trend_add(struct trend *trend, struct reading reading)
+bool trend_add(struct trend *trend, struct level level)
 {
-    if (trend->scales[0].count > 0 && reading.at_ms < trend->scales[0].points[LAST].at_ms + INTERVAL_MS)
+    if (trend->scales[0].count > 0 && level.at_ms < trend->scales[0].points[LAST].at_ms + INTERVAL_MS)
         return false;
     if (trend->excusing && trend->scales[0].count > 0)
-        trend->excused_bytes = reading.bytes - trend->scales[0].points[LAST].bytes;
+        trend->excused_bytes = level.bytes - trend->scales[0].points[LAST].bytes;
     trend->excusing = false;
-    reading.bytes -= trend->excused_bytes;
+    level.bytes -= trend->excused_bytes;
     for (struct trend_scale *scale = trend->scales; scale < trend->scales + TREND_SCALES; scale++) {
         memmove(scale->points, scale->points + 1, LAST * sizeof *scale->points);
-        scale->points[LAST] = reading;
+        scale->points[LAST] = level;
         if (++scale->count % POINTS_TO_ONE != 0)
             break;
-        reading = lowest_of_latest(scale);
+        level = lowest_of_latest(scale);
     }
     return true;
 }
@@ -55,21 +55,21 @@ static bool rises(const struct trend_scale *scale, int64_t least_bytes)
 }
 
 /* A coarse scale lags, so what is in use now must bear it out. */
-static bool goes_on(const struct trend_scale *scale, struct reading now)
+static bool goes_on(const struct trend_scale *scale, struct level now)
 {
-    const struct reading first = scale->points[0], last = scale->points[LAST];
+    const struct level first = scale->points[0], last = scale->points[LAST];
 
     return 3 * (double)(now.bytes - last.bytes) * (double)(last.at_ms - first.at_ms) >=
            (double)(last.bytes - first.bytes) * (double)(now.at_ms - last.at_ms);
 }
 
-bool trend_is_rising(const struct trend *trend, int64_t least_bytes, struct reading *from)
+bool trend_is_rising(const struct trend *trend, int64_t least_bytes, struct level *from)
 {
-    const struct reading now = trend->scales[0].points[LAST];
+    const struct level now = trend->scales[0].points[LAST];
 
     for (const struct trend_scale *scale = trend->scales; scale < trend->scales + TREND_SCALES; scale++) {
         if (rises(scale, least_bytes) && goes_on(scale, now)) {
-            *from = (struct reading){scale->points[0].at_ms, scale->points[0].bytes + trend->excused_bytes};
+            *from = (struct level){scale->points[0].at_ms, scale->points[0].bytes + trend->excused_bytes};
             return true;
         }
     }

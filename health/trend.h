@@ -10,14 +10,14 @@ enum {
     TREND_POINTS = 6
 };
 
-struct reading {
+struct level {
     int64_t at_ms, bytes;
 };
 
 /* Starts as {0}. */
 struct trend {
     struct trend_scale {
-        struct reading points[TREND_POINTS]; /* the newest last */
+        struct level points[TREND_POINTS]; /* the newest last */
         int64_t count;
     } scales[TREND_SCALES];
     int64_t excused_bytes; /* which the points leave out */
@@ -25,10 +25,10 @@ struct trend {
 };
 
 /* False if the reading came too soon after the last to be kept. */
-bool trend_add(struct trend *trend, struct reading reading);
+bool trend_add(struct trend *trend, struct level level);
 
 /* What the amount changes by from the last reading to the next does not count. */
 void trend_excuse(struct trend *trend);
 
 /* Whether it has risen steadily, by least_bytes and a twentieth of its size, and from where. */
-bool trend_is_rising(const struct trend *trend, int64_t least_bytes, struct reading *from);
+bool trend_is_rising(const struct trend *trend, int64_t least_bytes, struct level *from);

@@ -21,7 +21,7 @@ struct hosts {
     struct buffer names;
 };
 
-static void add_host(struct hosts *hosts, const struct host *host)
+static void add_host(struct hosts *hosts, const struct host_file *host)
 {
     if (hosts->count == 0)
         hosts->first = host->name;
@@ -46,7 +46,7 @@ static bool host_has_devices(const struct report *report, size_t first_rank)
 }
 
 /* On Pathways only the workers, whose files are named server-*, have devices. */
-static bool should_have_data(const struct report *report, const struct host *host, bool has_servers)
+static bool should_have_data(const struct report *report, const struct host_file *host, bool has_servers)
 {
     if (has_servers)
         return text_starts(host->name, "server-");
@@ -72,7 +72,7 @@ static void check_data(struct report *report)
                                      "device_tracer_level 1, and check the keys in advanced_configuration."},
                        "The job uses accelerators, but the trace holds no op that ran on one.");
     for (size_t i = 0; i < report->rank_count; i++) {
-        const struct host *host = report->ranks[i]->host;
+        const struct host_file *host = report->ranks[i]->host;
 
         if (report->ranks[i]->number > 0 || !should_have_data(report, host, has_servers))
             continue;
@@ -110,11 +110,11 @@ static void check_ends(struct report *report)
 
 static void check_losses(struct report *report, void *const *notes)
 {
-    const struct host *lost = NULL, *failed = NULL, *crowded = NULL, *largest = report->ranks[0]->host;
+    const struct host_file *lost = NULL, *failed = NULL, *crowded = NULL, *largest = report->ranks[0]->host;
     const char *plane = NULL;
 
     for (size_t i = report->rank_count; i-- > 0;) {
-        const struct host *host = report->ranks[i]->host;
+        const struct host_file *host = report->ranks[i]->host;
         const struct note *note = notes[i];
 
         lost = report->ranks[i]->lost_events ? host : lost;

@@ -10,7 +10,7 @@
 #include "core/base/json.h"
 
 /* One file. */
-struct host {
+struct host_file {
     char *name;
     uint64_t bytes, event_count;
     uint64_t sample_count; /* the events that are the recorder's, which goes on in a hang */
@@ -20,7 +20,7 @@ struct host {
 
 /* What every pass may know of a process once its events are gone. */
 struct rank {
-    const struct host *host;
+    const struct host_file *host;
     size_t number; /* within its file */
     enum platform platform;
     size_t core_count;

@@ -18,7 +18,7 @@ static void forget_changes(struct live_trace *live)
         TAILQ_REMOVE(&live->engine->changed, live, in_changes);
     buffer_clear(&live->changes.hosts);
     buffer_clear(&live->changes.files);
-    live->changes = (struct changes){0};
+    live->changes = (struct unwritten){0};
 }
 
 void live_touch(struct live_trace *live)
@@ -129,7 +129,7 @@ void live_free(struct live_trace *live)
 static void save(struct live_trace *live)
 {
     struct store *store = live->engine->store;
-    const struct changes *changes = &live->changes;
+    const struct unwritten *changes = &live->changes;
     const struct progress progress = {(void *)changes->hosts.data, (void *)changes->files.data,
                                       changes->hosts.size / sizeof(void *),
                                       changes->files.size / sizeof(void *)};

@@ -27,7 +27,7 @@ enum row {
 };
 
 /* What the next commit has to write of a trace. */
-struct changes {
+struct unwritten {
     bool listed;                /* among the engine's */
     bool whole;                 /* else only the following */
     struct buffer hosts, files; /* arrays of pointers */
@@ -41,7 +41,7 @@ struct live_trace {
     enum phase phase;
     enum order order;
     enum row row;
-    struct changes changes;
+    struct unwritten changes;
     struct task *task; /* while a worker has something of it */
     struct timer deadline;
     int64_t due_ms, began_ms, stopped_ms; /* monotonic */

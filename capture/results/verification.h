@@ -50,5 +50,3 @@ void verification_warn_unseen(struct trace *trace, const char *reason);
 
 /* The hosts that the files of a Pathways trace stand for: its workers, by the names of their files. */
 void pathways_find_workers(const struct trace *trace, const struct file_list *files, struct hosts *workers);
-
-#define RIEGELI_SUFFIX ".xplane.riegeli"

@@ -8,6 +8,7 @@
 #define LOCATION_BYTES 1024
 #define BUCKET_SCHEME "gs://"
 #define XPLANE_SUFFIX ".xplane.pb"
+#define RIEGELI_SUFFIX ".xplane.riegeli"
 
 bool location_in_bucket(const char *location);
 

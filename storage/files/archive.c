@@ -196,10 +196,10 @@ static int write_gzipped_entry(struct unpacking *unpacking, struct reader *outer
 static int write_only_file(struct unpacking *unpacking, struct reader *reader, struct error *error)
 {
     const char *slash = strrchr(unpacking->name, '/'), *last = slash ? slash + 1 : unpacking->name;
-    const char *host = last + strspn(last, "."), *suffix = strstr(host, FORMAT_XPLANE_SUFFIX);
+    const char *host = last + strspn(last, "."), *suffix = strstr(host, XPLANE_SUFFIX);
     const size_t length = suffix ? (size_t)(suffix - host) : strcspn(host, ".");
     AUTO_FREE char *name =
-        text_format("%.*s" FORMAT_XPLANE_SUFFIX, length ? (int)length : 4, length ? host : "host");
+        text_format("%.*s" XPLANE_SUFFIX, length ? (int)length : 4, length ? host : "host");
 
     if (format_of(last) == FORMAT_CHROME_JSON || format_of(last) == FORMAT_RIEGELI)
         return format_refuse(format_of(last), unpacking->name, error);

@@ -10,8 +10,8 @@ enum format format_of(const char *name)
         const char *suffix;
         enum format format;
     } formats[] = {
-        {FORMAT_XPLANE_SUFFIX, FORMAT_XPLANE}, {FORMAT_XPLANE_SUFFIX FORMAT_GZIP_SUFFIX, FORMAT_XPLANE_GZIP},
-        {".xplane.riegeli", FORMAT_RIEGELI},   {"trace.json", FORMAT_CHROME_JSON},
+        {XPLANE_SUFFIX, FORMAT_XPLANE},   {XPLANE_SUFFIX FORMAT_GZIP_SUFFIX, FORMAT_XPLANE_GZIP},
+        {RIEGELI_SUFFIX, FORMAT_RIEGELI}, {"trace.json", FORMAT_CHROME_JSON},
         {".json.gz", FORMAT_CHROME_JSON},
     };
     const char *slash = strrchr(name, '/'), *last = slash ? slash + 1 : name;
@@ -38,6 +38,6 @@ int format_refuse(enum format seen, const char *place, struct error *error)
                          "%s holds only gzipped files, which cannot be read where they lie", place);
     default:
         return FAIL_HINT(error, ERROR_NO_FILES, "Name a trace's log folder, its session folder or its files.",
-                         "no " FORMAT_XPLANE_SUFFIX " file is in %s, or in a folder under it", place);
+                         "no " XPLANE_SUFFIX " file is in %s, or in a folder under it", place);
     }
 }

@@ -4,8 +4,8 @@
 #include <stdbool.h>
 
 #include "core/base/error.h"
+#include "core/model/location.h"
 
-#define FORMAT_XPLANE_SUFFIX ".xplane.pb"
 #define FORMAT_GZIP_SUFFIX ".gz"
 
 enum format {
