@@ -6,9 +6,12 @@ RACE_TESTS=(tests/e2e/api/test_{history,results}.py tests/e2e/storage/test_stora
     tests/e2e/capture/engine/test_{lifecycle,faults_kill,faults_soak}.py
     tests/e2e/capture/targets/test_{grpc,http_route,ifrt}.py tests/e2e/capture/{results,triggers}
     tests/e2e/capture/engine/test_many_hosts.py
-    tests/e2e/server/test_faults_clients.py)
+    tests/e2e/server/test_faults_clients.py tests/e2e/storage/test_gcloud.py tests/e2e/health/test_asking.py)
 
 OLD_JAX_IN_CI=0.6.2
+
+# The tests spend much of their time waiting for a job, so there is one worker more than there are cores.
+IN_PARALLEL=(--numprocesses=$(($(nproc) + 1)) --maxprocesses=6 --dist=worksteal)
 
 # The folders of C code, each of which may include only those after it.
 LAYERS=(server api capture storage analysis health core)
@@ -110,7 +113,7 @@ run_test() {
     say "Unit tests"
     ctest --test-dir build-test --output-on-failure --no-tests=error --parallel "$(nproc)"
     run_fuzz 5
-    end_to_end build-test --numprocesses=auto --maxprocesses=4 --dist=worksteal
+    end_to_end build-test "${IN_PARALLEL[@]}"
     if have micromamba; then
         on_old_jax "$OLD_JAX_IN_CI" build-test tests/e2e/python/test_agent_versions.py
     else
@@ -136,7 +139,7 @@ run_jax_versions() {
     run_build
     for version in "${versions[@]}"; do
         on_old_jax "$version" build tests/e2e/python/test_{agent*,recorder*,faults_*}.py \
-            --numprocesses=auto --maxprocesses=4 || failures+=("$version")
+            "${IN_PARALLEL[@]}" || failures+=("$version")
     done
     ((${#failures[@]} == 0)) || die "the agent's tests failed on JAX ${failures[*]}"
 }
@@ -148,7 +151,8 @@ run_prove() {
     else
         say "Without micromamba to install other Pythons, the recorder is stressed on one only"
     fi
-    end_to_end build -k test_faults --full --verbose
+    end_to_end build -k test_faults -m 'not half_hour' --full --verbose
+    end_to_end build -m half_hour --full --numprocesses=2 -rA
     build_for_races
     TSAN_OPTIONS="suppressions='$PWD/tests/tsan.supp'" end_to_end build-tsan "${RACE_TESTS[@]}"
 }

@@ -4,12 +4,14 @@ import collections
 import faulthandler
 import time
 
+import pytest
 from harness import Job, wait_until
 from watching import JOBS, incidents
 
 SHAPES = ["warm_up", "long_compile", "bursts", "sleepy", "traced", "unmarked"]
 
 
+@pytest.mark.half_hour
 def test_healthy_jobs_have_no_incident(serve, launch, full):
     faulthandler.cancel_dump_traceback_later()  # At full size, taking long is no hang.
     stall_after, compiling, seconds, between_traces = (60, 90, 1800, 60) if full else (5, 7, 15, 5)

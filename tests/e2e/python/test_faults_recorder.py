@@ -9,6 +9,7 @@ import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from agent_jobs import FOLDER
 from harness import JOB_PYTHON, wait_until
 from standins import Listener
@@ -33,6 +34,7 @@ def keep_asking(listener, job):
         del listener.records[:-100], listener.polls[:]
 
 
+@pytest.mark.half_hour
 def test_the_recorder_neither_crashes_nor_hangs_a_job(spawn, keep, full):
     faulthandler.cancel_dump_traceback_later()  # pytest's, which takes 10 minutes for a hang.
     others = os.environ.get("PATHPROF_OTHER_PYTHONS", "").split(os.pathsep) if full else []

@@ -39,9 +39,12 @@ def upload_logs():
 
 
 def tokenize():
+    began = time.thread_time()
+    sum(range(1_000_000))
+    count = int(0.6e6 / (time.thread_time() - began))  # For 0.6 s, however fast the machine is.
     while True:
         if has("gil"):
-            sum(range(20_000_000))  # Fault: gil.
+            sum(range(count))  # Fault: gil.
         time.sleep(0.5)
 
 

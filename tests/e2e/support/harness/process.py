@@ -14,6 +14,9 @@ from .wait import PATIENCE, wait_until
 _INHERITED = re.compile(r"PATH|HOME|TMPDIR|LD_LIBRARY_PATH|OPENBLAS_\w+|(A|L|T|UB)SAN_\w+")
 _SANITIZER_REPORT = re.compile(r"(ERROR|WARNING|SUMMARY): \w+Sanitizer|: runtime error: ")
 
+# A shell starts background commands with Ctrl-C ignored, and our children would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
 
 def environment(extra=None):
     """The developer's tokens, proxies and cloud accounts stay out. None removes a variable."""
