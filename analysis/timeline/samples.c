@@ -62,59 +62,43 @@ static const struct span *span_at(const struct spans *spans, size_t *place, int6
     return span->time.start <= time ? span : NULL;
 }
 
-/* How long a task took. One without a line also has the sum of its twins, which are the same task with a
- * line, and the longest of them. */
-struct tally {
-    int64_t ps, twins_ps;
-    uint32_t longest_twin;
-    const struct task *bare; /* of a task with a line: its twin without one, or NULL */
-};
-
-/* A wait has the name of its function only where a sample saw it. */
-static const struct task *bare_twin(const struct main_thread *main, const struct task_key *task)
+/* The same task without a line, or NULL. A wait has the name of its function only where a sample saw it. */
+static const struct task *without_line(const struct main_thread *main, const struct task_key *task)
 {
     struct task_key key = {task->name, NULL, task->kind};
-    const struct task *twin;
+    const struct task *found;
 
-    TABLE_FIND(main->by_key, &key, twin);
-    if (!twin && task->kind == TASK_WAIT) {
+    TABLE_FIND(main->by_key, &key, found);
+    if (!found && task->kind == TASK_WAIT) {
         key.name = NULL;
-        TABLE_FIND(main->by_key, &key, twin);
+        TABLE_FIND(main->by_key, &key, found);
     }
-    return twin;
+    return found;
 }
 
-/* Samples miss the edges of an event, and short events altogether, which would leave one task in two rows:
- * with its line and without. If they saw most of it, the rest goes to the line that they saw most. If not,
- * they may belong to the code beside it, so it gets no line. */
-static void join_twins(struct main_thread *main, struct interval sampled)
+/* Samples miss the end of an event, and most short events altogether, which would leave one task in two rows:
+ * with its line and without. What they missed goes to the line at which they saw that task for longest. */
+static void extend_lines(struct main_thread *main)
 {
-    AUTO_FREE struct tally *tallies = memory_new(main->task_count, sizeof *tallies);
-    struct spans *doings = &main->doings;
+    AUTO_FREE struct {
+        int64_t ps;
+        const struct task *heir; /* of a task without a line */
+    } *tallies = memory_new(main->task_count, sizeof *tallies);
+    struct span *const spans = main->doings.all;
 
-    for (size_t i = 0; i < doings->count; i++)
-        tallies[doings->all[i].what].ps += interval_length(interval_overlap(doings->all[i].time, sampled));
-    for (uint32_t i = 0; i < main->task_count; i++) {
-        tallies[i].bare = main->tasks[i]->key.source ? bare_twin(main, &main->tasks[i]->key) : NULL;
-        if (!tallies[i].bare)
-            continue;
+    for (size_t i = 0; i < main->doings.count; i++)
+        tallies[spans[i].what].ps += interval_length(spans[i].time);
+    for (size_t i = 0; i < main->task_count; i++) {
+        const struct task *task = main->tasks[i];
+        const struct task *bare = task->key.source ? without_line(main, &task->key) : NULL;
+        const struct task *rival = bare ? tallies[bare->number].heir : NULL;
 
-        struct tally *bare = &tallies[tallies[i].bare->number];
-
-        if (bare->twins_ps == 0 || tallies[i].ps > tallies[bare->longest_twin].ps)
-            bare->longest_twin = i;
-        bare->twins_ps += tallies[i].ps;
+        if (bare && (!rival || tallies[i].ps > tallies[rival->number].ps))
+            tallies[bare->number].heir = task;
     }
-    for (size_t i = 0; i < doings->count; i++) {
-        struct span *doing = &doings->all[i];
-        const uint32_t number = tallies[doing->what].bare ? tallies[doing->what].bare->number : doing->what;
-        const struct tally *bare = &tallies[number];
-
-        if (bare->twins_ps < bare->ps)
-            doing->what = number;
-        else if (doing->what == number)
-            doing->what = bare->longest_twin;
-    }
+    for (size_t i = 0; i < main->doings.count; i++)
+        if (tallies[spans[i].what].heir)
+            spans[i].what = tallies[spans[i].what].heir->number;
 }
 
 void samples_apply(struct process *process)
@@ -131,14 +115,15 @@ void samples_apply(struct process *process)
 
         const struct span *traced = span_at(&process->main.doings, &traced_at, now, &next);
         const struct span *sampled = span_at(samples, &sampled_at, now, &next);
-        const int task = combine(&both, key_of(&process->main, traced), key_of(&process->sampled, sampled));
+        /* A sample is taken at its end. If the event was over by then, the line is that of later code. */
+        const bool is_late = traced && sampled && sampled->time.end > traced->time.end;
+        const int task = combine(&both, key_of(&process->main, traced),
+                                 key_of(&process->sampled, is_late ? NULL : sampled));
 
         if (task != NO_TASK)
             APPEND(both.doings.all, both.doings.count) = (struct span){{now, next}, (uint32_t)task};
     }
-    /* Only the time in which samples were taken counts, since the last wait may have no end. */
-    join_twins(&both,
-               (struct interval){samples->all[0].time.start, samples->all[samples->count - 1].time.end});
+    extend_lines(&both);
     main_thread_clear(&process->main);
     process->main = both;
 }

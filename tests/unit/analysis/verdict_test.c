@@ -108,20 +108,20 @@ TEST(the_recorders_samples_give_the_lines_without_the_python_tracer)
                 "[{'name': 'load', 'source': '/job/data.py:4', 'host': 'worker', 'ms': 240.0}]");
 }
 
-TEST(a_task_that_the_samples_saw_in_part_is_one_row)
+TEST(a_task_is_one_row_with_the_line_of_a_sample_taken_inside_it)
 {
-    for (int saw_most = 0; saw_most < 2; saw_most++) {
+    for (int in_time = 0; in_time < 2; in_time++) {
         AUTO_BUILDER struct builder builder = {0};
 
         build_tpu_job(&builder, "worker", 9, (struct tpu_step){70, .gap_ms = 30}, NULL);
         for (int i = 0; i < 9; i++) {
             build_event(&builder, "PjitFunction(train)", MS(100 * i), MS(1));
-            build_event(&builder, "load", MS(100 * i + 70), MS(i < 8 ? 30 : 5000)); /* outlasts the samples */
+            build_event(&builder, "load", MS(100 * i + 70), MS(30));
         }
         build_line(&builder, "python", 0);
         for (int i = 0; i < 9; i++) {
-            build_event(&builder, "pathprof.sample", MS(100 * i + 70), MS(saw_most ? 20 : 10));
-            build_text(&builder, "function", "load");
+            build_event(&builder, "pathprof.sample", MS(100 * i + 70), MS(in_time ? 10 : 31));
+            build_text(&builder, "function", in_time ? "load" : "later");
             build_text(&builder, "source", "/job/data.py:4");
             build_text(&builder, "kind", "host");
         }
@@ -129,8 +129,8 @@ TEST(a_task_that_the_samples_saw_in_part_is_one_row)
         json_auto_t *summary = summary_of(&builder);
 
         assert_json(json_object_get(summary, "idle"),
-                    saw_most ? "[{'name': 'load', 'source': '/job/data.py:4', 'host': 'worker', 'ms': 240.0}]"
-                             : "[{'name': 'load', 'source': null, 'host': 'worker', 'ms': 240.0}]");
+                    in_time ? "[{'name': 'load', 'source': '/job/data.py:4', 'host': 'worker', 'ms': 240.0}]"
+                            : "[{'name': 'load', 'source': null, 'host': 'worker', 'ms': 240.0}]");
     }
 }
 
@@ -290,7 +290,7 @@ int main(void)
         cmocka_unit_test(the_innermost_frame_of_the_users_gets_the_blame_and_the_agents_thread_never),
         cmocka_unit_test(a_loader_that_the_devices_work_hides_costs_nothing),
         cmocka_unit_test(the_recorders_samples_give_the_lines_without_the_python_tracer),
-        cmocka_unit_test(a_task_that_the_samples_saw_in_part_is_one_row),
+        cmocka_unit_test(a_task_is_one_row_with_the_line_of_a_sample_taken_inside_it),
         cmocka_unit_test(a_marker_around_the_input_names_it),
         cmocka_unit_test(of_hosts_that_do_not_wait_for_each_other_the_slowest_is_named_at_its_cost),
         cmocka_unit_test(the_straggler_is_the_host_that_waits_least),
