@@ -18,11 +18,12 @@ const ACTIVITIES = {
 const hostNames = (hosts, all = hosts.length) =>
   hosts.slice(0, MOST_HOSTS_NAMED).join(", ") + (all > MOST_HOSTS_NAMED ? ` and ${number(all - MOST_HOSTS_NAMED)} more` : "");
 
-function tiles({ step, memory }) {
+function tiles({ step, memory, state }) {
+  const withoutUsual = state === "disconnected" ? "when last seen" : "warming up";
   const used = (label, bytes, limit) => bytes && tile(label, size(bytes), limit ? `of ${size(limit)}` : `on ${memory.host}`);
 
   return (step || memory) && h("dl.tiles",
-    step?.ms && tile("Step", duration(step.ms), step.usual_ms ? `usually ${duration(step.usual_ms)}` : "warming up"),
+    step?.ms && tile("Step", duration(step.ms), step.usual_ms ? `usually ${duration(step.usual_ms)}` : withoutUsual),
     step && tile("Last step", duration(Math.round(step.seconds_since_last * 10) * 100), "ago"),
     step?.count && tile("Steps", number(step.count), `by ${step.source}`),
     memory && used("Device memory", memory.device_bytes, memory.device_limit_bytes),
@@ -113,7 +114,8 @@ function healthView(target, snapshots) {
         h("p.quiet", facts(kind, hosts.length > 0 && count(hosts.length, "host"), state))),
       answers && h("div.actions", button("Take stacks", "stacks", name), button("Memory by line", "memory", name))),
     h("section.card.answer", h("p.verdict", target.verdict)),
-    recorder.off.map(({ part, reason }) => !target.verdict.includes(reason) && note("info", { code: `${part} is off`, message: reason })),
+    state !== "disconnected" &&
+      recorder.off.map(({ part, reason }) => !target.verdict.includes(reason) && note("info", { code: `${part} is off`, message: reason })),
     snapshotCard("stacks", "Stacks", snapshots.stacks, stacksView),
     snapshotCard("memory", "Live device arrays", snapshots.memory, memoryView),
     tiles(target),

@@ -22,7 +22,9 @@ class Target(dict[str, Any]):
         colour = HEALTH_COLOURS.get(self["health"], "#888")
         health = f'<span style="color:{colour}">{text(self["health"])}</span>'
         off = (
-            {"code": f"{o['part']} is off", "message": o["reason"]} for o in self["recorder"]["off"]
+            {"code": f"{o['part']} is off", "message": o["reason"]}
+            for o in self["recorder"]["off"]
+            if self["state"] != "disconnected"  # The recorder of a job that has gone is no news.
         )
         rows = (
             parts.bar_row(row, row["percent"] / 100, f"{row['percent']:.1f}%")

@@ -99,6 +99,7 @@ def test_a_hung_host_is_given_up_and_a_dead_target_forgotten(serve, keep):
         agent.kill()
         service.post("/agent/v1/poll", agent.identity | {"leaving": True}).expect(200)
     service.wait_for_target(state="disconnected")
+    assert "is off" not in View(client.target()).text
     client.forget_target("default")
     assert client.targets() == [] and client.get(trace).state == "succeeded"
 

@@ -361,6 +361,9 @@ def test_a_hung_host_is_given_up_on_and_a_dead_target_forgotten(browser, serve, 
 
     for agent in agents:
         agent.kill()
+    browser.click("#targets strong a")
+    browser.wait_for_text(".heading", "disconnected")
+    assert browser.texts("#detail .note") == []
     browser.click("[data-action=forget]")
     browser.wait_for_text("#targets", "None yet")
 
