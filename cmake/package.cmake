@@ -5,7 +5,10 @@ install(TARGETS pathprof)
 # The agent runs in the job's Python, not the system's, so it is data: a folder for PYTHONPATH.
 install(DIRECTORY python/autoattach python/pathprof
         DESTINATION ${CMAKE_INSTALL_DATADIR}/pathprof/python
-        PATTERN __pycache__ EXCLUDE)
+        PATTERN __pycache__ EXCLUDE PATTERN mounted.py EXCLUDE)
+# This makes the same folder a package, which Kubernetes mounts under the name sitecustomize.
+install(FILES python/autoattach/mounted.py
+        DESTINATION ${CMAKE_INSTALL_DATADIR}/pathprof/python RENAME __init__.py)
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR} RENAME copyright)
 
 set(CPACK_GENERATOR DEB)

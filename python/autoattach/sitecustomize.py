@@ -17,6 +17,7 @@ HERE = os.path.dirname(os.path.abspath(__file__))
 class Finder:
     """Finds the pathprof package beside this folder, and attaches it when JAX is looked for."""
 
+    finds_pathprof = True
     attached = False
 
     def find_spec(self, name, path=None, target=None):
@@ -57,6 +58,8 @@ def run_hidden_sitecustomize():
             sys.path.insert(index, entry)
 
 
-if sys.version_info >= (3, 10):  # noqa: UP036
+# A container can have this file twice: on PYTHONPATH, and through mounted.py.
+if sys.version_info >= (3, 10) and not any(hasattr(f, "finds_pathprof") for f in sys.meta_path):
     sys.meta_path.insert(0, Finder())
-run_hidden_sitecustomize()
+if __name__ == "sitecustomize":
+    run_hidden_sitecustomize()

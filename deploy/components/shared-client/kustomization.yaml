@@ -2,12 +2,15 @@
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 
+resources:
+  - address.yaml
+
 components:
   - ../agent
 
-patches:
-  - target: {kind: JobSet}
-    patch: |
-      - op: add
-        path: /spec/replicatedJobs/0/template/spec/template/spec/containers/0/env/-
-        value: {name: PATHPROF_URL, value: "http://pathprof.pathprof.svc:8642"}
+replacements:
+  - source: {kind: ConfigMap, name: pathprof-address, fieldPath: data.url}
+    targets:
+      - select: {kind: JobSet}
+        fieldPaths:
+          - spec.replicatedJobs.0.template.spec.template.spec.containers.*.env.[name=^PATHPROF_URL$].value

@@ -41,7 +41,3 @@
       allowPrivilegeEscalation: false
       capabilities: {drop: [ALL]}
       seccompProfile: {type: RuntimeDefault}
-
-- op: add
-  path: /spec/replicatedJobs/0/template/spec/template/spec/containers/0/env/-
-  value: {name: PATHPROF_URL, value: "http://127.0.0.1:8642"}

@@ -1,5 +1,4 @@
-# Plain JAX on one v6e slice of four hosts. It knows nothing of pathprof, but for the empty lists
-# that the component adds to.
+# Plain JAX on one v6e slice of four hosts. It knows nothing of pathprof.
 apiVersion: jobset.x-k8s.io/v1alpha2
 kind: JobSet
 metadata:
@@ -26,7 +25,6 @@ spec:
               nodeSelector:
                 cloud.google.com/gke-tpu-accelerator: tpu-v6e-slice
                 cloud.google.com/gke-tpu-topology: 4x4
-              initContainers: []
               containers:
                 - name: jax-tpu
                   image: YOUR_JOB_IMAGE
@@ -34,8 +32,6 @@ spec:
                   env:
                     - {name: JAX_PLATFORMS, value: "tpu,cpu"}
                   ports: [{containerPort: 8471}, {containerPort: 8080}]
-                  volumeMounts: []
                   resources:
                     limits: {google.com/tpu: "4"}
                   securityContext: {privileged: true}
-              volumes: []

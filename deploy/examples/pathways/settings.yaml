@@ -7,5 +7,3 @@ metadata:
     config.kubernetes.io/local-config: "true"
 data:
   logDir: gs://YOUR_BUCKET/profiles
-  # If the job or its image has a PYTHONPATH, add it: /pathprof/autoattach:/app/src
-  pythonPath: /pathprof/autoattach

@@ -1,8 +1,10 @@
 """The manifests, as real Kustomize builds them and a real API server judges them."""
 
 import re
+import shutil
 
 import pytest
+from deployment import DEPLOY, RELEASE_1_0, output_of, tool
 from deployment.api_server import ApiServer
 from deployment.manifests import (
     build,
@@ -11,13 +13,16 @@ from deployment.manifests import (
     first_pod_spec,
     is_ours,
     jobs_of,
+    jobset_of,
     plain_jobset,
+    plain_pathways_job,
     pod_of,
 )
 from deployment.node import variables_of
-from harness import run_pathprof
+from harness import ROOT, run, run_pathprof
 
-EXAMPLES = ["pathways", "pathways-service", "jax"]
+EXAMPLES = ["pathways", "pathways-service", "pathways-headless", "jax", "tpu7x"]
+AROUND_THE_SIDECAR = "pathways-job/open", "sidecar", "pathways-job/close"
 
 
 def job_variables(jobset, **identity):
@@ -29,16 +34,78 @@ def selects(selector, pod):
     return selector.items() <= pod["metadata"]["labels"].items()
 
 
+def remove_ours(spec):
+    """Every container must have had the agent."""
+    lists = [(spec, "initContainers"), (spec, "volumes")]
+    lists += [(job, key) for job in spec["containers"] for key in ("env", "volumeMounts")]
+    for owner, key in lists:
+        assert any(map(is_ours, owner[key]))
+        owner[key] = [item for item in owner[key] if not is_ours(item)]
+        if not owner[key]:
+            del owner[key]
+
+
 @pytest.mark.parametrize("example", EXAMPLES)
 def test_all_that_the_job_had_survives(example):
+    """So no PYTHONPATH is set, and no command is changed."""
     jobset = build(f"examples/{example}")["JobSet"]
-    spec = first_pod_spec(jobset)
-    job = spec["containers"][0]
-    assert job["env"].pop(0) == {"name": "PYTHONPATH", "value": "/pathprof/autoattach"}
-    for items in spec["initContainers"], spec["volumes"], job["env"], job["volumeMounts"]:
-        assert any(map(is_ours, items))
-        items[:] = [item for item in items if not is_ours(item)]
+    remove_ours(first_pod_spec(jobset))
     assert jobset == plain_jobset(example.removesuffix("-service"))
+
+
+def test_all_that_a_pathways_job_had_survives():
+    objects = build("examples/pathways-job")
+    remove_ours(objects["PathwaysJob"]["spec"]["controller"]["template"]["spec"])
+    assert objects == {"PathwaysJob": plain_pathways_job("pathways-job")}
+
+
+def test_a_headless_pathways_job_is_left_alone(tmp_path):
+    plain = plain_pathways_job("pathways-headless")
+    assert build("examples/pathways-headless")["PathwaysJob"] == plain
+    with pytest.raises(AssertionError, match="nonexistent key: template"):
+        build_job(tmp_path, plain, *AROUND_THE_SIDECAR)
+
+
+def test_names_that_resemble_ours_survive(tmp_path):
+    plain = plain_jobset("tpu7x")
+    names = "PATHPROF_TOKEN_FILE", "MY_PATHPROF_RUN", "OLD_PATHPROF_URL"
+    env = [{"name": name, "value": "own"} for name in names]
+    mount = {"name": "not-pathprof-agent", "mountPath": "/etc/pathprof"}
+    volume = {"name": mount["name"], "emptyDir": {}}
+    first_pod_spec(plain)["containers"][1] |= {"env": env, "volumeMounts": [mount]}
+    first_pod_spec(plain)["volumes"] = [volume]
+    spec = first_pod_spec(build_job(tmp_path, plain, "shared-client"))
+    job = spec["containers"][1]
+    assert (job["env"][:3], job["volumeMounts"][0], spec["volumes"][0]) == (env, mount, volume)
+
+
+@pytest.mark.parametrize("example", ["pathways", "pathways-service", "jax"])
+def test_a_kustomization_for_release_1_0_gives_what_it_gave(tmp_path, example):
+    """But for the mounts in Python's library, and the init container's tidying up."""
+    archive = tmp_path / "deploy.tar"
+    if run(tool("git"), "-C", ROOT, "archive", "-o", archive, RELEASE_1_0, "deploy").returncode:
+        pytest.skip("this checkout lacks the history of release 1.0")
+    output_of("tar", "-xf", archive, "-C", tmp_path)
+    old = tmp_path / "deploy"
+    before = build(old / "examples" / example)
+    shutil.rmtree(old / "components")
+    shutil.copytree(DEPLOY / "components", old / "components")
+    after = build(old / "examples" / example)
+
+    for objects in before, after:
+        spec = first_pod_spec(objects["JobSet"])
+        copy = next(filter(is_ours, spec["initContainers"]))
+        copy["command"][-1] = copy["command"][-1].split("||")[0]
+    mounts = first_pod_spec(after["JobSet"])["containers"][0]["volumeMounts"]
+    mounts[:] = [mount for mount in mounts if not mount["mountPath"].endswith("/sitecustomize")]
+    assert after == before
+
+
+def test_python_path_is_for_the_first_container_alone(tmp_path):
+    path = "/pathprof/autoattach:/app"
+    pod = first_pod(build_job(tmp_path, plain_jobset("tpu7x"), "shared-client", pythonPath=path))
+    found = [variables_of(pod, job).get("PYTHONPATH") for job in pod["spec"]["containers"]]
+    assert found == [path, None]
 
 
 def test_the_settings_reach_the_pod(tmp_path):
@@ -53,13 +120,14 @@ def test_the_settings_reach_the_pod(tmp_path):
 def test_a_pythonpath_left_in_the_manifest_is_not_overridden(tmp_path):
     plain = plain_jobset("jax")
     first_pod_spec(plain)["containers"][0]["env"].append({"name": "PYTHONPATH", "value": "/own"})
-    assert job_variables(build_job(tmp_path, plain, "shared-client"))["PYTHONPATH"] == "/own"
+    for settings in {}, {"pythonPath": "/pathprof/autoattach"}:
+        jobset = build_job(tmp_path, plain, "shared-client", **settings)
+        assert job_variables(jobset)["PYTHONPATH"] == "/own"
 
 
 def test_the_sidecar_is_never_put_in_a_worker(tmp_path):
     plain = plain_jobset("pathways")
     plain["spec"]["replicatedJobs"].reverse()
-    first_pod_spec(plain)["initContainers"] = []
     with pytest.raises(AssertionError, match="testing value /spec/replicatedJobs/0/name failed"):
         build_job(tmp_path, plain, "sidecar")
 
@@ -129,7 +197,10 @@ def test_the_api_server_accepts_everything(tmp_path):
     with ApiServer(tmp_path) as server:
         server.start()
         for example in EXAMPLES:
-            check_job(server, build(f"examples/{example}"))
+            objects = build(f"examples/{example}")
+            objects.pop("PathwaysJob", None)  # The headless one, which is unchanged.
+            check_job(server, objects)
+        check_job(server, {"JobSet": jobset_of(build("examples/pathways-job")["PathwaysJob"])})
         shared = build("ingress")
         assert set(build("shared")) == set(shared) - {"Ingress"}
         for item in shared.values():
@@ -153,7 +224,7 @@ def check_job(server, objects):
         if created["metadata"]["name"] == "train-pathways-head-0-0":
             assert created["status"]["qosClass"] == "Guaranteed"
 
-    # The job itself is privileged, so the restricted level can judge only our part of its pod.
+    # The job itself is not restricted, so that level can judge only our part of its pod.
     restricted, pod = server.new_namespace("restricted"), first_pod(jobset)
     assert "violates PodSecurity" in server.create(pod, restricted).expect(403)["message"]
     ours = [container for container in pod["spec"]["initContainers"] if is_ours(container)]

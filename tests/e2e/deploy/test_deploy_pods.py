@@ -1,16 +1,26 @@
 """The pods' own commands and variables, run outside a container with a real job."""
 
 import json
-import shutil
 
 import pytest
 from agent_jobs import FOLDER, Puppet
-from deployment.manifests import build, build_job, first_pod, plain_jobset, pod_of
+from deployment import output_of
+from deployment.manifests import (
+    build,
+    build_job,
+    first_pod,
+    jobset_of,
+    plain_jobset,
+    plain_pathways_job,
+    pod_of,
+)
 from deployment.node import Node
-from harness import DEMO, Job, file_names, succeeded
+from harness import DEMO, JOB_PYTHON, Job, file_names, free_port, run, succeeded, warning_codes
 from standins.pathways_cluster import cluster_files, worker_file, write_trace
 
 LOCATION = "gs://bucket/profiles"
+DOUBLE = FOLDER / "double"  # As a PYTHONPATH, it gives a job pathwaysutils.
+ON_PATHWAYS = "import pathwaysutils; pathwaysutils.initialize()"
 SECRET = {"token": "full-token", "trigger-token": "trigger-token"}
 SERVICE_LINKS = {
     "PATHPROF_PORT": "tcp://127.0.0.1:1",
@@ -28,10 +38,7 @@ def node(tmp_path, spawn, storage):
 
 @pytest.fixture
 def head(tmp_path):
-    """A Pathways head pod, whose job finds pathwaysutils through its image's PYTHONPATH."""
-    path = f"/pathprof/autoattach:{FOLDER / 'double'}"
-    plain = plain_jobset("pathways")
-    return first_pod(build_job(tmp_path, plain, "sidecar", pythonPath=path, logDir=LOCATION))
+    return first_pod(build_job(tmp_path, plain_jobset("pathways"), "sidecar", logDir=LOCATION))
 
 
 def serve_in(node, pod):
@@ -40,17 +47,17 @@ def serve_in(node, pod):
     return process
 
 
-@pytest.mark.parametrize("secret", [None, SECRET], ids=["no secret", "secret"])
-def test_the_head_pod_traces_pathways(node, head, launch, storage, secret):
-    node.secret = secret
-    assert node.start(head, "pathprof-agent").wait() == 0
-    sidecar = serve_in(node, head)
-    setup = "import pathwaysutils; pathwaysutils.initialize()"
-    job = launch("job", Puppet)(setup, env=node.job_env(head))
-    client = node.client(secret and secret["token"])
-    client.wait_for_target("train")
-    assert node.client().get("/targets").status == (401 if secret else 200)
+def serve_shared(node, log_dir):
+    """Returns the shared service's pod and its process."""
+    objects = build("ingress")
+    node.secret, node.config = SECRET, objects["ConfigMap"]
+    node.config["data"]["PATHPROF_LOG_DIR"] = log_dir
+    pod = pod_of(objects["Deployment"])
+    return pod, serve_in(node, pod)
 
+
+def trace_pathways(client, job, storage):
+    client.wait_for_target("train")
     trace = client.wait_for_state(client.start_trace(duration_ms=0), "running")
     job.do("while not profiling(): step()")
     assert job.ask("pathwaysutils.profiling.calls[0]['log_dir']") == LOCATION
@@ -58,11 +65,86 @@ def test_the_head_pod_traces_pathways(node, head, launch, storage, secret):
     trace = succeeded(client.stop_trace(trace))
     assert trace["output"]["verified"] and worker_file(0) in file_names(trace)
     assert storage.tokens_served
+
+
+@pytest.mark.parametrize(("kind", "secret"), [("JobSet", None), ("PathwaysJob", SECRET)])
+def test_the_head_pod_traces_pathways(node, head, launch, storage, tmp_path, kind, secret):
+    """As MaxText does, the job finds its own code through its image's PYTHONPATH."""
+    if kind == "PathwaysJob":
+        components = "pathways-job/open", "sidecar", "pathways-job/close"
+        built = build_job(
+            tmp_path, plain_pathways_job("pathways-job"), *components, logDir=LOCATION
+        )
+        head = first_pod(jobset_of(built))
+    node.secret = secret
+    assert node.start(head, "pathprof-agent").wait() == 0
+    sidecar = serve_in(node, head)
+    job = launch("job", Puppet)(ON_PATHWAYS, env=node.job_env(head, python_path=DOUBLE))
+    trace_pathways(node.client(secret and secret["token"]), job, storage)
+    assert job.ask("os.environ['PYTHONPATH']") == str(DOUBLE)
+    assert node.client().get("/targets").status == (401 if secret else 200)
     assert (node.volume(head, "pathprof-data") / "pathprof.db").exists()
 
     assert sidecar.stop() == 0
     assert all(json.loads(line)["message"] for line in sidecar.output.splitlines())
     job.run_steps(3)
+
+
+def test_a_client_outside_the_head_pod_traces_pathways(node, launch, storage):
+    serve_shared(node, LOCATION)
+    pod = first_pod(build("examples/pathways-headless")["JobSet"])
+    assert node.start(pod, "pathprof-agent").wait() == 0
+    job = launch("job", Puppet)(ON_PATHWAYS, env=node.job_env(pod, python_path=DOUBLE))
+    trace_pathways(node.client(SECRET["token"]), job, storage)
+
+
+@pytest.mark.parametrize("prefix", ["/usr/local", "/opt/conda"], ids=["and a mount", "alone"])
+def test_the_python_path_setting_attaches_the_job(node, launch, storage, tmp_path, prefix):
+    settings = {"pythonPath": f"/pathprof/autoattach:{DOUBLE}", "logDir": LOCATION}
+    head = first_pod(build_job(tmp_path, plain_jobset("pathways"), "sidecar", **settings))
+    assert node.start(head, "pathprof-agent").wait() == 0
+    serve_in(node, head)
+    job = launch("job", Puppet)(ON_PATHWAYS, env=node.job_env(head, prefix=prefix))
+    trace_pathways(node.client(), job, storage)
+    assert job.ask("sum(hasattr(finder, 'finds_pathprof') for finder in sys.meta_path)") == 1
+
+
+def test_the_containers_of_a_pod_are_hosts_of_one_target(node, launch):
+    serve_shared(node, "/var/lib/pathprof/traces")  # Real JAX has no bucket.
+    pod, address = first_pod(build("examples/tpu7x")["JobSet"]), f"127.0.0.1:{free_port()}"
+    assert node.start(pod, "pathprof-agent").wait() == 0
+    setup = f"""
+        import jax
+        jax.distributed.initialize(
+            "{address}", 2, int(os.environ["RANK"]),
+            cluster_detection_method="deactivate", coordinator_bind_address="{address}")
+    """
+    start, client = launch("job", Puppet), node.client(SECRET["token"])
+    jobs = [start(setup, env=node.job_env(pod, index) | {"RANK": index}) for index in range(2)]
+    client.wait_for_hosts(2, "train")
+    trace = client.start_trace(duration_ms=0)
+    for job in jobs:
+        job.do("while not profiling(): step()\ntrain(3)")
+    trace = succeeded(client.stop_trace(trace))
+    assert sorted(file_names(trace)) == ["train-slice-0-0-2.xplane.pb", "train-slice-0-0.xplane.pb"]
+    assert len({host["name"] for host in trace["hosts"]}) == 2
+    assert "hosts_missing" not in warning_codes(trace)
+
+
+@pytest.mark.parametrize("copied", [True, False], ids=["copied", "empty"])
+@pytest.mark.parametrize("place", ["beside", "later"])
+def test_a_venv_gets_the_agent_and_keeps_its_sitecustomize(node, head, tmp_path, place, copied):
+    if copied:
+        assert node.start(head, "pathprof-agent").wait() == 0
+    env = node.job_env(head, prefix="/usr")
+    (mount,) = env["PYTHONHOME"].glob("lib*/python3.??/sitecustomize")
+    output_of(JOB_PYTHON, "-m", "venv", "--without-pip", tmp_path / "venv")
+    (packages,) = tmp_path.glob("venv/lib/python*/site-packages")
+    folder = mount.parent if place == "beside" else packages
+    (folder / "sitecustomize.py").write_text("import json; print('ran'); mark = 'own'")
+    source = "import sitecustomize; print(sitecustomize.mark); import pathprof"
+    result = run(tmp_path / "venv/bin/python", "-c", source, env=env)
+    assert (result.stdout, result.returncode) == ("ran\nown\n", 0 if copied else 1)
 
 
 def test_a_second_sidecar_on_the_node_waits_for_the_port(node, head):
@@ -76,20 +158,19 @@ def test_a_second_sidecar_on_the_node_waits_for_the_port(node, head):
     assert second.stop() == 0
 
 
-def test_the_job_runs_though_the_agent_could_not_be_copied(node, head, launch):
-    shutil.rmtree(node.image / "usr/share")
+def test_the_job_runs_though_only_half_of_the_agent_was_copied(node, head, launch):
+    (node.volume(head, "pathprof-agent") / "pathprof").write_text("in the way of a folder")
     copy = node.start(head, "pathprof-agent")
     assert copy.wait() == 0
     assert "without pathprof" in copy.output
-    assert launch("job", Job)(DEMO, "--steps", 3, env=node.job_env(head)).wait() == 0
+    job = launch("job", Job)(DEMO, "--steps", 3, env=node.job_env(head))
+    assert job.wait() == 0
+    assert "pathprof" not in job.output
 
 
 def test_the_shared_service_keeps_history_beyond_the_job_and_itself(node, demo_job):
-    objects = build("ingress")
-    node.secret, node.config = SECRET, objects["ConfigMap"]
-    node.config["data"]["PATHPROF_LOG_DIR"] = "/var/lib/pathprof/traces"  # Real JAX has no bucket.
-    shared, host = pod_of(objects["Deployment"]), first_pod(build("examples/jax")["JobSet"])
-    service, client = serve_in(node, shared), node.client(SECRET["trigger-token"])
+    shared, service = serve_shared(node, "/var/lib/pathprof/traces")  # Real JAX has no bucket.
+    host, client = first_pod(build("examples/jax")["JobSet"]), node.client(SECRET["trigger-token"])
     for probe in "startupProbe", "livenessProbe", "readinessProbe":
         path = shared["spec"]["containers"][0][probe]["httpGet"]["path"]
         assert node.client().get(path).status == 200

@@ -1,4 +1,4 @@
-"""What stands between deploy/ and a running program, for a machine with no container engine."""
+"""What stands between deploy/ and a running program: manifests, an API server and a node."""
 
 import shutil
 
@@ -6,6 +6,7 @@ import pytest
 from harness import ROOT, run
 
 DEPLOY = ROOT / "deploy"
+RELEASE_1_0 = "8d7ec1e"  # Its commit.
 BUILD_PATIENCE = 550  # Seconds, for a whole build on a busy machine.
 
 

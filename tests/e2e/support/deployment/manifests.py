@@ -16,21 +16,37 @@ def build(folder):
     return objects
 
 
-def build_job(folder, jobset, component, **settings):
-    """Builds an operator's own folder, which adds one of our components to `jobset`."""
+def build_job(folder, jobset, *components, **settings):
+    """Builds an operator's own folder, which adds our components to `jobset`."""
     config = yaml.safe_load((DEPLOY / "examples/pathways/settings.yaml").read_text())
     config["data"] |= settings
     kustomization = {
         "resources": ["job.yaml"],
-        "components": [os.path.relpath(DEPLOY / "components" / component, folder)],
+        "components": [
+            os.path.relpath(DEPLOY / "components" / name, folder) for name in components
+        ],
     }
     (folder / "job.yaml").write_text(yaml.safe_dump_all([jobset, config]))
     (folder / "kustomization.yaml").write_text(yaml.safe_dump(kustomization))
-    return build(folder)["JobSet"]
+    return build(folder)[jobset["kind"]]
 
 
 def plain_jobset(example):
     return yaml.safe_load((DEPLOY / "examples" / example / "jobset.yaml").read_text())
+
+
+def plain_pathways_job(example):
+    return yaml.safe_load((DEPLOY / "examples" / example / "pathwaysjob.yaml").read_text())
+
+
+def jobset_of(pathways_job):
+    """The head, as the PathwaysJob controller makes it: its own sidecars come after the user's."""
+    spec = copy.deepcopy(pathways_job["spec"]["controller"]["template"]["spec"])
+    theirs = first_pod_spec(plain_jobset("pathways"))["initContainers"]
+    spec |= {"hostNetwork": True, "initContainers": spec["initContainers"] + theirs}
+    job = {"spec": {"backoffLimit": 0, "template": {"spec": spec}}}
+    head = {"name": "pathways-head", "template": job}
+    return {"metadata": pathways_job["metadata"], "spec": {"replicatedJobs": [head]}}
 
 
 def first_pod_spec(jobset):

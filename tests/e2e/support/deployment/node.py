@@ -1,12 +1,13 @@
 """Runs a Pod's containers as plain processes, with the commands and variables a kubelet gives.
 
-Two things differ. Paths in volumes and in pathprof's image move into a folder, and pathprof's port,
-at whatever address, becomes a free one on loopback.
+Three things differ. Paths in volumes and in pathprof's image move into a folder, pathprof's port,
+at whatever address, becomes a free one on loopback, and a mount in Python's library is a link.
 """
 
 import re
+from pathlib import Path
 
-from harness import BINARY, Client, free_port
+from harness import BINARY, JOB_PYTHON, Client, free_port
 
 from . import dockerfile, output_of, tool
 
@@ -48,6 +49,9 @@ class Node:
         self.secret = self.config = None
         self.port = free_port()
         self.image = folder / "image"
+        self._install()
+
+    def _install(self):
         output_of(tool("cmake"), "--install", BINARY.parent, "--prefix", self.image / "usr")
 
     def client(self, token=None):
@@ -64,7 +68,7 @@ class Node:
 
     def start(self, pod, name):
         """Starts a container of pathprof's image."""
-        container = _container(pod, name)
+        container = container_of(pod, name)
         entrypoint, default, image_variables = dockerfile.image_config()
         arguments = container.get("args", [] if "command" in container else default)
         command = container.get("command", entrypoint) + arguments
@@ -73,16 +77,27 @@ class Node:
         env = {key: move(value) for key, value in variables.items()}
         return self.spawn(*map(move, command), env=self.env | {"HOME": None} | env)
 
-    def job_env(self, pod):
-        """The variables that pathprof gives the job's container."""
-        container = pod["spec"]["containers"][0]
+    def job_env(self, pod, index=0, python_path=None, prefix="/usr/local"):
+        """A job container's variables, if its image has that PYTHONPATH and Python in `prefix`."""
+        container = pod["spec"]["containers"][index]
         move = self._mover(pod, container)
-        variables = variables_of(pod, container, self.secret)
-        return {
+        ours = {
             key: move(value)
-            for key, value in variables.items()
+            for key, value in variables_of(pod, container, self.secret).items()
             if key.startswith(("PATHPROF_", "PYTHONPATH"))
         }
+        home = self.folder / pod["metadata"]["name"] / f"{container['name']}-python"
+        library = _mirror_python(home)
+        for mount in container["volumeMounts"]:
+            path = Path(mount["mountPath"])
+            if path.parent == Path(prefix, "lib", library.name):
+                (library / path.name).symlink_to(self.volume(pod, mount["name"]))
+        # The mounts are read-only.
+        image = {"PYTHONHOME": home, "PYTHONPATH": python_path, "PYTHONDONTWRITEBYTECODE": 1}
+        return image | ours
+
+    def _move_port(self, text):
+        return re.sub(r"[\w.]+:8642", f"127.0.0.1:{self.port}", text)
 
     def _mover(self, pod, container):
         places = {path: f"{self.image}{path}" for path in ("/usr/bin", "/usr/share")}
@@ -92,12 +107,24 @@ class Node:
         paths = re.compile(rf"(?<![^ =:])({'|'.join(places)})(?![^/ :])")
 
         def move(text):
-            text = re.sub(r"[\w.]+:8642", f"127.0.0.1:{self.port}", text)
-            return paths.sub(lambda found: places[found[1]], text)
+            return paths.sub(lambda found: places[found[1]], self._move_port(text))
 
         return move
 
 
-def _container(pod, name):
+def _mirror_python(home):
+    """Makes a PYTHONHOME of links to the jobs' Python, and returns its standard library."""
+    library = Path(output_of(JOB_PYTHON, "-c", "import os; print(os.__file__)").strip()).parent
+    prefix = library.parents[1]
+    for folder in prefix, library.parent, library:
+        mirror = home / folder.relative_to(prefix)
+        mirror.mkdir(parents=True)
+        for entry in folder.iterdir():
+            if not library.is_relative_to(entry) and entry.name != "sitecustomize.py":
+                (mirror / entry.name).symlink_to(entry)
+    return mirror
+
+
+def container_of(pod, name):
     containers = pod["spec"].get("initContainers", []) + pod["spec"]["containers"]
     return next(container for container in containers if container["name"] == name)
