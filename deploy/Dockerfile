@@ -1,4 +1,5 @@
-# From the top of the checkout: docker build -f deploy/Dockerfile -t pathprof:1.0.0 .
+# `./run image` builds and checks this. By hand, from the top of the checkout:
+# docker build -f deploy/Dockerfile -t pathprof:1.1.0 .
 ARG BASE=debian:12-slim
 
 FROM ${BASE} AS build
@@ -10,14 +11,17 @@ WORKDIR /src
 COPY . .
 RUN cmake -S . -B build -G Ninja && cmake --build build --target package
 
-FROM ${BASE}
+FROM ${BASE} AS installed
 COPY --from=build /src/build/pathprof_*.deb /tmp/
-RUN apt-get update && apt-get install -y --no-install-recommends /tmp/pathprof_*.deb \
-    && rm -rf /tmp/pathprof_*.deb /var/lib/apt/lists/*
-RUN install -d -o 65532 -g 65532 /var/lib/pathprof
+RUN apt-get update && apt-get install -y --no-install-recommends /tmp/pathprof_*.deb
+COPY deploy/gather.sh /tmp/
+RUN bash /tmp/gather.sh /image
+
+FROM scratch
+COPY --from=installed /image /
 # A number, because Kubernetes can't tell that a name is not root.
 USER 65532:65532
 # The one folder that is written to, so the root file system can be read-only.
-ENV PATHPROF_DATA_DIR=/var/lib/pathprof SQLITE_TMPDIR=/var/lib/pathprof
+ENV PATHPROF_DATA_DIR=/var/lib/pathprof TMPDIR=/var/lib/pathprof
 ENTRYPOINT ["/usr/bin/pathprof"]
 CMD ["serve"]

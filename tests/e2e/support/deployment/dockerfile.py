@@ -34,4 +34,5 @@ def copy_context(folder):
     assert everything == "*" and all(line.startswith("!") for line in exceptions)
     folder.mkdir()
     for name in (line[1:] for line in exceptions):
+        (folder / name).parent.mkdir(exist_ok=True)
         (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, folder / name)

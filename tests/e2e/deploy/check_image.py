@@ -1,0 +1,63 @@
+"""The real image. `./run image` builds it and runs these; `./run test` does not."""
+
+import os
+
+import pytest
+from deployment.engine import ImageNode
+from deployment.manifests import build_job, first_pod, plain_jobset
+from harness import DEMO
+
+LIST_WRITABLE = """
+walk() {
+    for path; do
+        if [ -w "$path" ] && [ ! -L "$path" ]; then echo "writable: $path"; fi
+        if [ -d "$path" ] && [ ! -L "$path" ]; then walk "$path"/*; fi
+    done
+}
+for top in /*; do
+    case $top in /dev | /proc | /run | /sys) ;; *) walk "$top" ;; esac
+done
+if [ -w / ]; then echo "writable: /"; fi
+"""
+
+
+@pytest.fixture
+def node(tmp_path, keep, spawn, storage):
+    engine, image = os.environ["PATHPROF_ENGINE"], os.environ["PATHPROF_IMAGE"]
+    return keep(ImageNode(tmp_path / "node", spawn, storage.env, engine, image))
+
+
+def test_its_user_can_write_only_to_the_data_folder(node):
+    shell = node.run("/bin/sh", "-c", LIST_WRITABLE)
+    assert shell.wait() == 0
+    found = [line for line in shell.output.splitlines() if line.startswith("writable")]
+    assert found == ["writable: /var/lib/pathprof"]
+
+
+def test_a_backup_can_be_taken_out_of_it(node):
+    """`kubectl cp` runs tar in the container."""
+    script = f"""
+        pathprof serve --listen 127.0.0.1:{node.port} &
+        until pathprof backup /var/lib/pathprof/history.db; do :; done
+        kill $! && wait $! && tar -cf - /var/lib/pathprof/history.db | tar -tf -
+    """
+    shell = node.run("/bin/sh", "-c", script)
+    assert shell.wait() == 0
+    assert "var/lib/pathprof/history.db" in shell.output.splitlines()
+
+
+def test_its_agent_and_its_service_find_a_real_jobs_slow_line(node, demo_job, tmp_path):
+    traces = "/var/lib/pathprof/traces"  # Real JAX has no bucket.
+    head = first_pod(build_job(tmp_path, plain_jobset("pathways"), "sidecar", logDir=traces))
+    assert node.start(head, "pathprof-agent").wait() == 0
+    node.start(head, "pathprof").wait_for_output("listening on")
+    database = node.volume(head, "pathprof-data") / "pathprof.db"
+    assert database.stat().st_uid not in (0, os.getuid())
+
+    demo_job("--slow", env=node.job_env(head))
+    client = node.client()
+    trace = client.good_trace(target="train", duration_ms=None, steps=5)
+    assert trace["output"]["verified"]
+    summary = client.summary(trace)
+    assert f"{DEMO.name}:" in summary["verdict"]
+    assert "sort" in summary["top_ops"][0]["name"]
