@@ -7,6 +7,16 @@ components:
   - copy
 
 patches:
+  # If a test fails, that list is null, and copy/ has added nothing to it. Remove it, or write [].
+  - target: {kind: JobSet}
+    patch: |
+      - op: test
+        path: /spec/replicatedJobs/0/template/spec/template/spec/volumes/-1/name
+        value: pathprof-agent
+      - op: test
+        path: /spec/replicatedJobs/0/template/spec/template/spec/initContainers/-1/name
+        value: pathprof-agent
+
   # Only the setting pythonPath sets PYTHONPATH, and only in the first container, since the others
   # may have other images. It comes first so that it can never hide one in the job's own manifest.
   - target: {kind: JobSet, annotationSelector: pathprof-python-path!=unset}

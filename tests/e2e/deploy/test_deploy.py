@@ -125,6 +125,14 @@ def test_a_pythonpath_left_in_the_manifest_is_not_overridden(tmp_path):
         assert job_variables(jobset)["PYTHONPATH"] == "/own"
 
 
+@pytest.mark.parametrize("key", ["volumes", "initContainers"])
+def test_a_list_that_is_null_stops_the_build_and_not_the_pod(tmp_path, key):
+    plain = plain_jobset("jax")
+    first_pod_spec(plain)[key] = None
+    with pytest.raises(AssertionError, match=f"{key}/-1/name"):
+        build_job(tmp_path, plain, "shared-client")
+
+
 def test_the_sidecar_is_never_put_in_a_worker(tmp_path):
     plain = plain_jobset("pathways")
     plain["spec"]["replicatedJobs"].reverse()
