@@ -99,9 +99,9 @@ def trace_with(spawn, tmp_path):
 
         script = shutil.copy(DEMO, tmp_path)
         env["PATHPROF_URL"] = client.url
-        job = spawn(sys.executable, *launcher, script, env=env, cwd=tmp_path)
+        job = spawn(sys.executable, *launcher, script, "--fault=callback", env=env, cwd=tmp_path)
         job.wait_for_output(r"^step 0\b")
-        taken = client.good_trace(duration_ms=None, steps=2)
+        taken = client.good_trace(duration_ms=None, steps=5)
         job.kill()
         assert service.stop() == 0
         return output_of(program, "summary", *trace_files(taken))
@@ -116,7 +116,7 @@ def test_the_image_has_all_that_the_build_needs():
     assert set(packages) == set(ours[1].split()) - {"ca-certificates"} | {"dpkg-dev", "file"}
 
 
-def test_every_way_to_install_takes_a_trace(tmp_path, trace_with):
+def test_every_way_to_install_gives_a_verdict(tmp_path, trace_with):
     """One test, because it makes an optimised build, whichever one is under test."""
     pytest.importorskip("setuptools", "77", reason="building offline takes setuptools 77")
     source, unpacked, prefix = tmp_path / "src", tmp_path / "deb", tmp_path / "prefix"
@@ -130,5 +130,6 @@ def test_every_way_to_install_takes_a_trace(tmp_path, trace_with):
         (packaged, install_wheel(tmp_path / "wheel"), launcher),
         (prefix, install_from_git(tmp_path / "git"), launcher),
     ]:
-        assert "sort" in trace_with(root / "bin/pathprof", python_path, *words)
+        summary = trace_with(root / "bin/pathprof", python_path, *words)
+        assert "waiting for callbacks" in summary and f"{DEMO.name}:" in summary
         shutil.rmtree(tmp_path / "data")

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from agent_jobs import marked_steps, need_jax, open_trace
 from agent_jobs.fixtures import *  # noqa: F403
-from harness import succeeded, wait_until, warning_codes
+from harness import failed, free_port, succeeded, wait_until, warning_codes
 
 
 def test_jax_and_its_backends_are_left_to_the_job(service, puppet):
@@ -269,3 +269,23 @@ def test_a_job_that_traces_itself_all_the_time_never_collides_with_us(service, p
         )
     job.do("step = plain_step")
     assert all(trace["state"] != "failed" for trace in service.traces("source=job"))
+
+
+def test_beside_jaxs_profiler_server_the_second_capture_fails_and_nothing_else(serve, puppet):
+    """Google's ML Diagnostics starts that server in the job, and captures through it."""
+    need_jax((0, 9, 2), "profiler server that can be stopped in mid-capture")
+    port = free_port()
+    service, other_tool = serve(), serve("--target", f"grpc://127.0.0.1:{port}")
+    job = puppet(service, f"import jax; server = jax.profiler.start_server({port})")
+
+    ours = open_trace(service, job)
+    failed(other_tool.trace(duration_ms=100), "target_busy")
+    job.run_steps(3)
+    assert len(marked_steps(succeeded(service.stop_trace(ours)))) >= 6
+
+    theirs = other_tool.start_trace(duration_ms=30_000)
+    wait_until(lambda: service.trace(duration_ms=10)["state"] == "failed", "their capture to begin")
+    failed(service.trace(duration_ms=10), "target_busy")
+    job.run_steps(3)
+    assert marked_steps(succeeded(other_tool.stop_trace(theirs)))
+    service.good_trace(duration_ms=200)
