@@ -1,5 +1,6 @@
 /* Whether a trace's steps differ from a base's by more than noise, and where the difference is. */
 #include <ctype.h>
+#include <inttypes.h>
 
 #include "analysis/analysis.h"
 #include "analysis/changes.h"
@@ -313,11 +314,33 @@ static json_t *breakdown_to_json(const struct side *now, const struct side *base
     return breakdown;
 }
 
-static json_t *caveats(const struct comparison *comparison)
+/* Steps from different sources time the same work if they hold as many runs of the main program. Release 1.0
+ * did not store that number, so its digests go by the source alone. */
+static void warn_of_unlike_steps(const struct comparison *comparison, json_t *warnings)
 {
     const struct side *now = &comparison->now, *base = &comparison->base;
     const char *source = json_get_text(now->steps, "source"),
                *base_source = json_get_text(base->steps, "source");
+    const int64_t runs = json_get_integer(now->digest, "runs_per_step"),
+                  base_runs = json_get_integer(base->digest, "runs_per_step");
+
+    if (comparison->is_old ? text_equal(source, base_source) : runs == base_runs)
+        return;
+    if (text_equal(source, base_source))
+        warning_add(warnings, "step_sources_differ",
+                    "A step has %" PRId64 " run%s of the main program here and %" PRId64 " in the base, "
+                    "so the two may not time the same work.",
+                    runs, PLURAL(runs), base_runs);
+    else
+        warning_add(warnings, "step_sources_differ",
+                    "Steps come from %s here and from %s in the base, which may not time the same work. "
+                    "Take both traces with the same options.",
+                    source, base_source);
+}
+
+static json_t *caveats(const struct comparison *comparison)
+{
+    const struct side *now = &comparison->now, *base = &comparison->base;
     json_t *warnings = json_array();
 
     if (!now->steps || !base->steps)
@@ -327,13 +350,8 @@ static json_t *caveats(const struct comparison *comparison)
                     now->steps    ? "The base shows no"
                     : base->steps ? "This trace shows no"
                                   : "Neither trace shows a");
-    else if (comparison->is_old ? !text_equal(source, base_source)
-                                : json_get_integer(now->digest, "runs_per_step") !=
-                                      json_get_integer(base->digest, "runs_per_step"))
-        warning_add(warnings, "step_sources_differ",
-                    "Steps come from %s here and from %s in the base, which may not time the same work. "
-                    "Take both traces with the same options.",
-                    source, base_source);
+    else
+        warn_of_unlike_steps(comparison, warnings);
     if (digest_is_old(now->digest) != digest_is_old(base->digest))
         warning_add(warnings, "summary_outdated",
                     "Release 1.0 summarised %s, and timed steps differently. POST /traces/{id}/summary reads "
