@@ -133,7 +133,7 @@ void crash_on_vanishing(struct host_health *host, enum departure departure)
     AUTO_FREE char *cause = job_name_cause(job, INCIDENT_CRASH, "vanished", host->name);
     struct incident *incident = open_crash(host, cause, host->heard_ms);
 
-    incident_set_stacks(incident, stall_overdue_stacks(host, host->step_ms));
+    incident_set_stacks(incident, stall_overdue_stacks(host, host->last_step_ms));
     incident_explain(incident, "", "%s %s%s, without an exception or an exit.%s %s", host->name,
                      departure == DEPARTURE_SILENT ? "stopped answering" : "was killed",
                      describe_step(host).text, describe_last_sight(host).text, advise(host, departure));

@@ -134,6 +134,15 @@ void host_on_hang_up(struct host_health *host)
     host->hung_up = true;
 }
 
+/* The host that stands for the job has the lowest index, but one that has made a step comes before any that
+ * has not. */
+static bool comes_before(const struct host_health *host, const struct host_health *other)
+{
+    const bool has_stepped = host->last_step_ms != 0, other_has_stepped = other->last_step_ms != 0;
+
+    return has_stepped == other_has_stepped ? host->index < other->index : has_stepped;
+}
+
 static void note_heard(struct host_health *host)
 {
     struct job_health *job = host->job;
@@ -141,7 +150,7 @@ static void note_heard(struct host_health *host)
     host->heard_ms = clock_now_ms();
     job->hung_up_count -= host->hung_up;
     host->hung_up = false;
-    if (!host->step_ms == !job->first->step_ms ? host->index < job->first->index : host->step_ms != 0)
+    if (comes_before(host, job->first))
         job->first = host;
 }
 
@@ -160,7 +169,7 @@ static void note_step(struct host_health *host, int64_t step_ms, const char *sou
 {
     struct job_health *job = host->job;
 
-    host->step_ms = step_ms;
+    host->last_step_ms = step_ms;
     if (step_ms <= MAX(job->steps.last_ms, job->steps.since_ms))
         return;
     if (host->step_count > job->steps.count || host->recorder != RECORDER_ON ||
@@ -174,7 +183,7 @@ static void note_step(struct host_health *host, int64_t step_ms, const char *sou
 void host_on_step_times(struct host_health *host, const json_t *steps_ms, double current_ms)
 {
     struct job_health *job = host->job;
-    const int64_t now_ms = clock_now_ms(), before_ms = host->step_ms;
+    const int64_t now_ms = clock_now_ms(), before_ms = host->last_step_ms;
     int64_t count = 0;
     double total_ms = 0;
 
@@ -253,7 +262,7 @@ static void take_event(struct host_health *host, const struct event *event)
 static void note_end_of_loop(struct host_health *host)
 {
     stall_end(host->job, clock_now_ms());
-    host->step_ms = host->job->steps.last_ms = host->job->steps.count = 0;
+    host->last_step_ms = host->job->steps.last_ms = host->job->steps.count = 0;
 }
 
 /* Steps are timed from the last that one record saw begin to the last that a later one did. A loop that runs
@@ -261,7 +270,7 @@ static void note_end_of_loop(struct host_health *host)
 static void take_steps(struct host_health *host, const struct last_step *step, int64_t count_before,
                        bool disturbed)
 {
-    const int64_t before_ms = host->step_ms, step_ms = MAX(clock_now_ms() - step->ago_ms, before_ms);
+    const int64_t before_ms = host->last_step_ms, step_ms = MAX(clock_now_ms() - step->ago_ms, before_ms);
     const int64_t steps = step->count - count_before;
 
     if (steps == 0)
@@ -328,11 +337,11 @@ void host_on_record(struct host_health *host, const struct record *record)
 bool host_is_watched(const struct host_health *host)
 {
     const bool is_young =
-        host->records_of_steps < WATCHED_RECORDS && clock_now_ms() < host->step_ms + ALL_HEARD_MS;
+        host->records_of_steps < WATCHED_RECORDS && clock_now_ms() < host->last_step_ms + ALL_HEARD_MS;
     const bool is_in_doubt =
         pace_seems_slow(&host->pace) && host->pace.slow_stretches < WATCHED_RECORDS && !host->slowdown;
 
-    return host->recorder == RECORDER_ON && host->step_ms && host->job->host_count <= WATCHED_HOSTS &&
+    return host->recorder == RECORDER_ON && host->last_step_ms && host->job->host_count <= WATCHED_HOSTS &&
            (is_young || is_in_doubt);
 }
 

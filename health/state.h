@@ -42,8 +42,10 @@ struct host_health {
     bool exited, hung_up;
     int polls_to_trust; /* after its leave, one poll may still have been on its way */
 
-    int64_t step_count, step_ms, records_of_steps;
-    const struct place *now; /* or NULL */
+    int64_t step_count;
+    int64_t last_step_ms;     /* when its latest step began */
+    int64_t records_of_steps; /* those that have told of new steps, after the first few steps */
+    const struct place *now;  /* or NULL */
     struct pace pace;
     struct counted {
         double steps, lost_ms;
@@ -51,7 +53,7 @@ struct host_health {
     } counted;      /* the part of pace.slow that its incident has */
     char *slowdown; /* the cause of that incident, or NULL */
     bool compiled;  /* in the record at hand */
-    bool spoilt;    /* a trace or a compilation has slowed the steps since step_ms */
+    bool spoilt;    /* a trace or a compilation has slowed the steps since last_step_ms */
 
     struct profile slices[MINUTE_SLICES]; /* the last minute, the newest first */
     double share_on_host, share_waiting;  /* lately */
@@ -74,7 +76,7 @@ struct job_health {
     struct incidents incidents;
     struct places places;
     TAILQ_HEAD(, host_health) hosts;
-    struct host_health *first; /* the one with the lowest index stands for all; or NULL */
+    struct host_health *first; /* stands for all, as comes_before() in job.c chooses; or NULL */
     size_t host_count, exited_count, hung_up_count;
     uint64_t joined;
     char *run;
