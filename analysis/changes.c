@@ -20,8 +20,8 @@ bool same_name(const struct stored_op *a, const struct stored_op *b, bool loosel
     return same_text(a->name, b->name);
 }
 
-/* An edit moves the lines below it, and a new batch size changes shapes, so loosely one of those may differ.
- */
+/* An edit moves the lines below it, and a new batch size changes shapes. So in a loose match either the
+ * source or the shape may differ, but not both. */
 bool same_work(const struct stored_op *a, const struct stored_op *b, bool loosely)
 {
     const bool is_same_source = same_source(a->source, b->source);
@@ -64,8 +64,8 @@ static double closest_ms(const struct stored_ops *side, double other_ms, bool pe
     return per_step ? fmin(other_ms, side->all[side->count - 1].step_ms) : other_ms;
 }
 
-/* For each of the trace's rows, the base's that it is paired with, or NULL. Of several that fit, the one
- * whose time is nearest is taken. */
+/* Gives a partner from the base to each of the trace's rows that has none yet and fits one. An exact match
+ * takes the first row that fits. Of loose matches, the two rows whose times are nearest are paired first. */
 static void pair(const struct stored_ops *now, const struct stored_ops *base, op_matcher *same, bool loosely,
                  const struct stored_op **partners, bool *is_taken)
 {

@@ -6,7 +6,7 @@
 struct change {
     const struct stored_op *op; /* the trace's, or the base's if it is gone */
     double ms, base_ms;         /* NAN for one that was too small to be stored */
-    double change_ms;           /* then the least that is certain */
+    double change_ms;           /* if either is NAN, the least change that is certain */
 };
 
 struct changes {

@@ -6,8 +6,7 @@
 
 #define HINT_EMPTY                                                                                          \
     "The job did nothing that the profiler records. If it should have been working, it may hang: an op or " \
-    "a "                                                                                                    \
-    "wait shows only once it ends. Look at the job's stacks, or trace for longer."
+    "a wait shows only once it ends. Look at the job's stacks, or trace for longer."
 
 /* worker-2 comes before worker-10. Files of one name come in an order that does not depend on their arrival.
  */

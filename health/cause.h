@@ -27,7 +27,8 @@ struct cause {
 /* usual is what normal steps would have spent instead. */
 struct cause cause_find(const struct profile *spent, const struct profile *usual);
 
-/* The same among the host's own doings alone, where usual is as long a time on another host, or empty. */
+/* The same, but leaving out compiling and waits for the devices. Here usual is another host's profile, scaled
+ * to the same length, or an empty one. */
 struct cause cause_find_on_host(const struct profile *spent, const struct profile *usual);
 
 bool cause_is_on_host(const struct cause *cause);

@@ -1,5 +1,6 @@
-/* Why a job died. When one host goes the others follow, so the first to go makes the incident, unless a later
- * one has an exception to show. A job that is restarted and dies the same way repeats the incident. */
+/* Why a job died. When one host goes the others follow, so the first to go makes the incident. An exception
+ * that is reported later takes its place only if it was raised earlier. A job that is restarted and dies the
+ * same way repeats the incident. */
 #include <inttypes.h>
 #include <stdlib.h>
 

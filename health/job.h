@@ -21,7 +21,7 @@ enum health {
 
 extern const char *const health_names[HEALTH_COUNT];
 
-/* What a job's health needs of its owner. The answers come through job_on_stacks() and job_on_arrays(). */
+/* What a job's health needs of its owner. The answers come through job_on_stacks() and host_on_arrays(). */
 struct job_owner {
     const char *target;
     int64_t stall_after_ms;

@@ -28,7 +28,7 @@ struct pace {
 
     struct stretch slow; /* all since the job turned slow, with the time of the latest weighing most */
     int slow_stretches;  /* 0 while it is not */
-    double slow_ms;      /* a step of the latest of them; the first has normal steps too */
+    double slow_ms;      /* the mean step of the latest of them, since the first has normal steps too */
 };
 
 enum pace_news {

@@ -40,7 +40,7 @@ struct host_health {
     enum recorder recorder;
     int64_t heard_ms, serial, event_id;
     bool exited, hung_up;
-    int polls_to_trust; /* after its leave, one poll may still have been on its way */
+    int polls_to_trust; /* until 0 its vanishing is no crash, as it may be a late poll of one that left */
 
     int64_t step_count;
     int64_t last_step_ms;     /* when its latest step began */

@@ -80,6 +80,8 @@ static void study(void *context, struct process *process)
     }
 }
 
+/* Beside an accelerator, the ops of a host without one are only launches. So the note of the higher platform
+ * is kept and the other is dropped, whichever came first. */
 static void merge(void *into, void *other)
 {
     struct note *all = into, *one = other;

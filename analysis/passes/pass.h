@@ -52,7 +52,7 @@ struct report {
     bool expect_devices;
     enum platform platform;
 
-    json_t *summary, *digest; /* see analysis/digest.c */
+    json_t *summary, *digest; /* see analysis/digest.h */
     struct finding *findings;
     size_t finding_count;
 

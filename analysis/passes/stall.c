@@ -73,8 +73,8 @@ static void study(void *context, struct process *process)
         cause_clear(&note->cause);
 }
 
-/* The others go on dispatching until they need the stuck host, and then wait. Positive if a is the likelier.
- */
+/* Positive if a is likelier than b to be the stuck host. The other hosts go on dispatching until they need
+ * that one, so they reach a later step, and then wait. */
 static int suspicion(const struct note *a, const struct note *b)
 {
     if (a->has_markers && b->has_markers && a->last_step != b->last_step)

@@ -13,10 +13,9 @@ struct note {
     double compute, starved;
     double step_low_ps; /* the lower quartile of the steps */
 
-    /* On a CPU: the main thread made a call for each run at a pace of its own, and was blocked for so long.
-     */
-    bool keeps_own_pace;
-    double blocked;
+    /* These two are known only on a CPU. */
+    bool keeps_own_pace; /* the main thread made one call for each run, and did not wait for the runs */
+    double blocked;      /* the main thread's share of the time in waits and dispatches */
 };
 
 static void study_device(struct note *note, struct process *process, struct device *device, bool is_first)

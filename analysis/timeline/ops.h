@@ -32,7 +32,7 @@ struct ops {
     struct op *by_key, **all;
     size_t count;
     struct texts names;
-    struct spans runs; /* the longest; what is the op's number */
+    struct spans runs; /* the longest; a span's `what` is the op's number */
 
     /* The line being read: its latest runs, and the earlier ones that may still hold others. */
     struct spans batch;

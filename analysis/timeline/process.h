@@ -44,7 +44,7 @@ struct task {
 
 /* The main thread: the one that marks the most steps and calls the most jitted functions. */
 struct main_thread {
-    struct spans doings; /* in order and apart; what is a task's number */
+    struct spans doings; /* in order, without overlaps; a span's `what` is a task's number */
     struct task *by_key, **tasks;
     size_t task_count;
     bool has_frames; /* the Python tracer or the recorder was on */
@@ -89,10 +89,10 @@ struct process {
     size_t core_count;    /* the devices that are not SparseCores, which come first */
     struct interval busy; /* from their first op to their last */
 
-    /* In these three lists, what is a place in labels. */
+    /* In these three lists, a span's `what` is an index into labels. */
     struct spans markers;    /* StepTraceAnnotations; number is the step_num */
     struct spans dispatches; /* calls of jitted functions, but not from within one */
-    struct spans compiles;   /* the compiler's own work, for the function that what names */
+    struct spans compiles;   /* the compiler's own work, for the function that `what` names */
     const char **labels;
     size_t label_count;
     struct texts texts;

@@ -8,12 +8,12 @@
 struct runs {
     unsigned thrift; /* set this first, to divide its limits by 2^thrift */
 
-    /* In order; what is the program's number. If it overflowed, it holds the earliest. */
+    /* In order; a span's `what` is the program's number. If it overflowed, it holds the earliest. */
     struct spans list;
 
     /* Until it is sealed. */
     int64_t horizon;        /* after an overflow, later runs are left out */
-    struct spans sightings; /* of the ops that may be anchors; what is the op's number */
+    struct spans sightings; /* of the ops that may be anchors; `what` is the op's number */
     struct program_runs {
         const struct op *anchor;
         double busy_ps;

@@ -50,7 +50,8 @@ static int combine(struct main_thread *out, const struct task_key *traced, const
                        sampled->source);
 }
 
-/* The span that holds a time, or NULL. It moves the place on, and brings the next change of that forward. */
+/* The span that holds a time, or NULL. It moves *place past the spans that have ended, and lowers *next to
+ * the time at which the answer next changes. */
 static const struct span *span_at(const struct spans *spans, size_t *place, int64_t time, int64_t *next)
 {
     while (*place < spans->count && spans->all[*place].time.end <= time)

@@ -99,7 +99,7 @@ struct spans series_of_markers(const struct process *process)
     const uint32_t label = step_label(process);
     const bool is_numbered = !all_alike(markers);
 
-    /* A step's what counts its markers. */
+    /* A step's `what` counts its markers of that label, so that a first step that was cut can be told. */
     for (const struct span *marker = markers->all; marker < markers->all + markers->count; marker++) {
         const bool joins =
             is_numbered && series.count > 0 && series.all[series.count - 1].number == marker->number;

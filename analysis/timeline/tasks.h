@@ -16,7 +16,7 @@ enum event_kind {
     EVENT_UPLOAD,
 };
 
-/* In events, what is a place among the names, and number is the kind. */
+/* In events, a span's `what` is an index into the names, and its `number` is an enum event_kind. */
 void tasks_find(struct process *process, struct spans *events, const struct names *names);
 void main_thread_clear(struct main_thread *main);
 

@@ -42,7 +42,8 @@ uint64_t name_shorten(char out[NAME_SIZE], struct wire bytes);
 /* Copies the name's id, hash, text and role. The extra bytes are kept only while there is room to spare. */
 void names_add(struct names *names, struct name name, const struct buffer *more);
 
-/* Whether extra bytes may still be long ones, which would otherwise crowd out the short. */
+/* Whether under half of the room for extra bytes is spent. After that the caller should keep only short
+ * fields, so that long ones do not crowd them out. */
 bool names_have_room(const struct names *names);
 void names_seal(struct names *names);
 void names_clear(struct names *names);

@@ -39,7 +39,7 @@ struct trace {
     json_t *warnings; /* [{code, message}] */
     struct error error;
     char baseline[TRACE_ID_SIZE]; /* what a triggered trace is compared with */
-    char incident[TRACE_ID_SIZE]; /* what a rule took it for */
+    char incident[TRACE_ID_SIZE]; /* the incident that a rule took it for, or "" */
 
     /* Stored, but not shown. */
     bool owns_files;     /* pathprof made the location and wrote its files, so it may remove them */
@@ -47,7 +47,7 @@ struct trace {
     bool folder_unknown; /* the job picks the folder, and it has not been found yet */
     bool pathways;
     bool by_agents;
-    char *run; /* the agents', or NULL */
+    char *run; /* the run of the job that its agents belong to, or NULL */
 };
 
 #define AUTO_TRACE AUTO(trace_release)
