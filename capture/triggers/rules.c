@@ -41,15 +41,23 @@ struct firing {
 };
 
 static int read_stored(struct rules *rules, struct error *error);
+static void schedule_firing(struct rule *rule, int64_t in_ms);
 
+/* A periodic rule whose firing is undone is due again at once. It waits as it does after a skip, or it would
+ * fire in every turn of the engine for as long as commits fail. */
 static void undo_unless_committed(void *context)
 {
     struct rules *rules = context;
     struct error ignored;
 
     rules->uncommitted = false;
-    if (engine_commit_failure(rules->engine))
-        read_stored(rules, &ignored);
+    if (!engine_commit_failure(rules->engine))
+        return;
+    read_stored(rules, &ignored);
+    MAP_FOREACH(rule, rules->first) {
+        if (rule->timer.due_ms <= clock_now_ms())
+            schedule_firing(rule, MIN(rule->is.every_ms, RETRY_MS));
+    }
 }
 
 static void note_change(struct rules *rules)
