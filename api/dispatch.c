@@ -7,7 +7,7 @@
 #include "core/base/clock.h"
 
 enum {
-    CROWD_EACH_MS = 8
+    CROWD_WAKES_PER_MS = 8
 };
 
 struct topic {
@@ -81,7 +81,8 @@ void exchanges_wake(struct api *api, const char *topic)
         next = TAILQ_NEXT(exchange, link);
         if (exchange->in_crowd)
             loop_set_timer(api->loop, &exchange->timer,
-                           MIN(now_ms + crowd++ / CROWD_EACH_MS, exchange->timer.due_ms), wake, exchange);
+                           MIN(now_ms + crowd++ / CROWD_WAKES_PER_MS, exchange->timer.due_ms), wake,
+                           exchange);
         else
             wake(exchange);
     }

@@ -22,7 +22,7 @@ enum {
     MOST_LOCAL_READS = 8, /* of one trace at once, and no more than there are cores */
     MOST_REMOTE_READS = 16,
     MOST_THREADS = 4096, /* memory is the limit; this one must not be, since a dead disk keeps its threads */
-    LOOK_UP_NS = 50000000,
+    STOP_CHECK_NS = 50000000, /* between two looks at whether a reading is cancelled or overdue */
 };
 
 struct reading_queue {
@@ -217,8 +217,8 @@ static void wait_a_moment(struct entry *entry)
     struct timespec until;
 
     clock_gettime(CLOCK_MONOTONIC, &until);
-    until.tv_sec += (until.tv_nsec + LOOK_UP_NS) / 1000000000;
-    until.tv_nsec = (until.tv_nsec + LOOK_UP_NS) % 1000000000;
+    until.tv_sec += (until.tv_nsec + STOP_CHECK_NS) / 1000000000;
+    until.tv_nsec = (until.tv_nsec + STOP_CHECK_NS) % 1000000000;
     pthread_cond_clockwait(&entry->changed, &entry->queue->lock, CLOCK_MONOTONIC, &until);
 }
 

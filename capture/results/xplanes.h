@@ -12,8 +12,6 @@ struct xplanes {
     const struct trace *trace;
 };
 
-#define AUTO_XPLANES AUTO(xplanes_clear)
-
 /* Chooses those among some of the trace's files that are not known to be damaged. It borrows the trace and
  * the list, and must not be moved. */
 void xplanes_select(struct xplanes *xplanes, struct files *storage, const struct trace *trace,

@@ -300,8 +300,5 @@ void run_clear(struct run *run)
 
 char *run_folder_of(const struct run *run, const struct file *file)
 {
-    if (!file->folder)
-        return text_copy(run->location);
-    return text_format("%.*s/%s", (int)(strrchr(run->location, '/') - run->location), run->location,
-                       file->folder);
+    return file->folder ? location_beside(run->location, file->folder) : text_copy(run->location);
 }
