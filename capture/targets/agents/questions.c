@@ -207,7 +207,8 @@ int agents_ask(struct target *target, enum question_kind kind, const char *host,
 
     if (!target->roster)
         return FAIL_HINT(error, ERROR_WRONG_STATE, "Run the job with the agent: python -m pathprof train.py",
-                         "target %s has no agent, and only that can tell", target->name);
+                         "target %s has no agent, and only an agent can report its stacks or memory",
+                         target->name);
     if (!agent && target->roster->connected == 0)
         return FAIL_HINT(error, ERROR_WRONG_STATE, "GET /incidents tells if the job crashed.",
                          "no host of target %s is connected", target->name);
