@@ -20,7 +20,7 @@ struct api;
 int api_new(const struct api_config *config, struct loop *loop, struct api **out, struct error *error);
 struct engine *api_engine(const struct api *api);
 
-/* Answers those who wait, and lets nobody else. */
+/* Answers the clients that are waiting, and lets no other begin to wait. */
 void api_end_waits(struct api *api);
 
 /* Every exchange must have been freed. False as for engine_halt(). */

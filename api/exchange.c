@@ -134,7 +134,7 @@ void exchange_free(struct exchange *exchange)
     count_body(exchange, 0);
     exchange_uncount(exchange);
     exchange_end_turn(exchange);
-    if (exchange->free_state) /* it has files to close */
+    if (exchange->free_state) /* it may close or remove files, which blocks */
         pool_run(exchange->api->workers, release, exchange);
     else
         release(exchange);

@@ -61,7 +61,7 @@ enum stage_place {
     AT_WORKER,
     AT_HISTORY,   /* the thread that owns api->history */
     AFTER_COMMIT, /* on the engine's thread, once its changes are on disk; only from there */
-    AFTER_WAIT,   /* on the API's thread; see exchange_wait() */
+    AFTER_WAIT,   /* on the HTTP thread; see exchange_wait() */
 };
 
 struct exchange {

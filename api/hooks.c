@@ -18,7 +18,8 @@ static const struct field own_fields[] = {
     {0},
 };
 
-/* cooldown_ms is ours, and all else is the trace's. */
+/* cooldown_ms is ours, and all else is the trace's. A near miss of that name counts as ours too, so that its
+ * refusal can suggest the right one. */
 static int read_query(struct exchange *exchange, struct webhook *webhook)
 {
     json_auto_t *ours = json_object(), *theirs = json_object(), *clean = NULL;

@@ -21,7 +21,8 @@ enum {
 #define MOST_COUNT 1e12
 #define MOST_BYTES 1e16
 
-/* Those of C1 count too, since a terminal obeys them. */
+/* The length in bytes of the control character that text begins with, or 0 if there is none or it is allowed.
+ * U+0080 to U+009F count too, since a terminal obeys them. */
 static size_t control_length(const char *text, const char *allowed)
 {
     const unsigned char *bytes = (const unsigned char *)text;

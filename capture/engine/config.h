@@ -19,8 +19,9 @@ struct engine_config {
     double max_auto_percent;
     int64_t stall_after_ms; /* 0 for never */
 
-    /* Called on the engine's thread with the id of a trace whose ending is on disk, or the name of a
-     * target that has a new order for its agents. It may be NULL. */
+    /* Called on the engine's thread with the id of a trace whose ending is on disk, the id of a question that
+     * has its outcome, or the name of a target that has a new order or question for its agents. It may be
+     * NULL. */
     void (*announce)(void *listener, const char *topic);
     void *listener;
 };

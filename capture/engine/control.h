@@ -1,4 +1,5 @@
-/* What callers can do with a trace that exists. That holds once engine_after_commit() says so. */
+/* What callers can do with a trace that exists. A change is safe to report only once
+ * engine_after_commit() has called back and the commit has not failed. */
 #pragma once
 
 #include "capture/engine/engine.h"

@@ -1,4 +1,5 @@
-/* How a request becomes a trace. That holds once engine_after_commit() says so. */
+/* How a request becomes a trace. The trace exists for good only once engine_after_commit() has called
+ * back and the commit has not failed. */
 #pragma once
 
 #include "capture/engine/placement.h"

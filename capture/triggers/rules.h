@@ -9,8 +9,8 @@ struct rules;
 int rules_new(struct budget *budget, struct rules **out, struct error *error);
 void rules_free(struct rules *rules);
 
-/* Takes what rule_read() gave. Gives the rule's document, and 1 if it is new or 0 if the same one was there.
- */
+/* definition is from rule_read(), and the caller keeps its reference. Gives the rule's document, and returns
+ * 1 if the rule is new or 0 if the same one was there. */
 int rules_add(struct rules *rules, json_t *definition, json_t **out, struct error *error);
 int rules_remove(struct rules *rules, const char *name, struct error *error);
 json_t *rules_to_json(const struct rules *rules);

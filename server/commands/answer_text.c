@@ -157,8 +157,8 @@ static void print_overview(const json_t *summary)
     printf("Events        %" PRId64 "\n", json_get_integer(summary, "events"));
 }
 
-/* The rows that come first when sorted by sign * key. Those without that key come last. */
-static json_t *foremost(const json_t *rows, const char *key, double sign)
+/* All the rows, in ascending order of sign * key. A row without that key counts as 0. */
+static json_t *sorted_by(const json_t *rows, const char *key, double sign)
 {
     json_t *sorted = json_array(), *row;
     size_t index;
@@ -176,7 +176,7 @@ static json_t *foremost(const json_t *rows, const char *key, double sign)
 
 static void print_devices(const json_t *devices)
 {
-    json_auto_t *idlest = foremost(devices, "busy_percent", 1);
+    json_auto_t *idlest = sorted_by(devices, "busy_percent", 1);
     const json_t *device;
 
     if (json_array_size(devices) > 0)
@@ -189,7 +189,7 @@ static void print_devices(const json_t *devices)
 
 static void print_hosts(const json_t *hosts)
 {
-    json_auto_t *slowest = foremost(hosts, "median_step_ms", -1);
+    json_auto_t *slowest = sorted_by(hosts, "median_step_ms", -1);
     const json_t *host;
 
     printf("\n%12s  %s\n", "Step ms", "Host");

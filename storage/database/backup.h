@@ -1,4 +1,5 @@
-/* Copies of the database. They hold the records, summaries and rules, but not the traces' files. */
+/* Copies of the database. They hold the records, summaries, rules and incidents, but not the traces' files.
+ */
 #pragma once
 
 #include "core/base/error.h"

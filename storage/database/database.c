@@ -210,7 +210,8 @@ static int set_up(struct store *store, enum store_role role, struct error *error
     return schema_migrate(store, error);
 }
 
-/* Its count of memory in use puts one lock around every allocation of every connection. */
+/* SQLite's count of the memory in use is turned off, since it puts one lock around every allocation of every
+ * connection. */
 static void configure_library(void)
 {
     sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);

@@ -26,7 +26,8 @@ static void take_steps(const struct agent *agent, const json_t *steps_ms)
         watcher->observe(watcher->context, target, steps_ms, usual_ms);
 }
 
-/* An order is answered to all hosts at once, and they would go on polling at once for ever after. */
+/* An order ends the polls of all hosts at the same moment. Each host is held for a slightly different time,
+ * or they would poll in step for ever after. */
 static int64_t usual_hold_ms(const struct agent *agent, const struct agent_poll *poll)
 {
     const int64_t longest_ms = poll->record && agent->count > LARGE_JOB_HOSTS ? LARGE_JOB_HOLD_MS : HOLD_MS;

@@ -8,7 +8,7 @@
 enum {
     STACKS_MS = 4000,
     BETWEEN_ANSWERS_MS = 1000, /* the time is not up while answers keep coming */
-    MS_PER_ANSWER = 2,         /* more for each that is still owed, since a crowd is slow and no suspect */
+    MS_PER_ANSWER = 2,         /* more for each answer still owed, since a large job is slow to answer */
     LONGEST_MS = 30000,
 };
 
@@ -82,7 +82,7 @@ static void on_deadline(void *context)
 {
     struct question *question = context;
 
-    question->owed++;
+    question->owed++; /* so that giving up on the last agent does not free the question under this loop */
     roster_sort(question->roster);
     MAP_FOREACH(agent, question->roster->agents) {
         if (agent->owes[question->kind].question == question)

@@ -31,8 +31,8 @@ struct capture {
 };
 
 struct remote_driver {
-    struct driver driver; /* its start and pass_order are the two below */
-    bool remembers_stops;
+    struct driver driver;  /* its start and pass_order are the two below */
+    bool remembers_stops;  /* the job applies a stop that came too late to the next trace of that name */
     void (*warm_up)(void); /* or NULL */
     void (*run)(struct capture *capture);
 };

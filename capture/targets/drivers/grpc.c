@@ -62,7 +62,7 @@ static void report(struct fleet *fleet, const struct server *server, enum trace_
     capture_report_host(fleet->capture, server->profiler.name, state, error);
 }
 
-/* Is done with a host. With no error, the engine knows why. */
+/* Gives up a host and cancels its call. error is NULL if the engine ordered that, and so needs no report. */
 static void drop(struct fleet *fleet, struct server *server, const struct error *error)
 {
     if (server->stage == CAPTURING || server->stage == CLEARING)
