@@ -214,8 +214,7 @@ static int judge_files(struct verification *verification, struct error *error)
     const size_t unseen = check_unseen_files(&judgement);
 
     if (read_seen_files(&judgement, &survey, error) < 0) {
-        /* A reading that broke off leaves the job's word standing, but only for hosts that have not failed.
-         */
+        /* A reading that broke off leaves the job's word standing, but not for hosts that failed. */
         if (trace->hosts.in_state[TRACE_SUCCEEDED] == 0) {
             hosts_explain_failure(&trace->hosts, error);
             return -1;

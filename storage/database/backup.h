@@ -1,5 +1,4 @@
-/* Copies of the database. They hold the records, summaries, rules and incidents, but not the traces' files.
- */
+/* Copies of the database. They hold records, summaries, rules and incidents, but not the traces' files. */
 #pragma once
 
 #include "core/base/error.h"
