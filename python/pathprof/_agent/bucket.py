@@ -30,12 +30,12 @@ def write(location: str, data: bytes) -> None:
             urllib.request.build_opener().open(request, timeout=120).close()
             return
         except OSError as error:
-            if attempt == ATTEMPTS or not _may_pass(error):
+            if attempt == ATTEMPTS or not _is_transient(error):
                 raise
             time.sleep(0.25 * 2**attempt)
 
 
-def _may_pass(error: OSError) -> bool:
+def _is_transient(error: OSError) -> bool:
     status = error.code if isinstance(error, urllib.error.HTTPError) else None
     return status is None or status >= 500 or status in (408, 429)
 

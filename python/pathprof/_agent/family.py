@@ -68,7 +68,7 @@ class Family:
             os.environ[_ROOT] = str(os.getpid())
             self._file = _file_in_memory(self._name)
 
-    def run(self) -> str | None:
+    def run_name(self) -> str | None:
         """A name that the whole family shares, and no other."""
         with contextlib.suppress(OSError):
             started = Path(f"/proc/{self._root()}/stat").read_bytes().rsplit(b")")[-1].split()[19]

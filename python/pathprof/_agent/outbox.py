@@ -119,7 +119,7 @@ class Outbox:
             try:
                 self._send(message)
             except Error as error:
-                if not _may_pass(error):
+                if not _is_transient(error):
                     raise
                 return message.route == "poll"
         return True
@@ -161,7 +161,7 @@ class Outbox:
         except Unavailable as error:
             return str(error)
         except Refusal as refusal:
-            if _may_pass(refusal) and refusal.code not in ("wrong_state", "storage_error"):
+            if _is_transient(refusal) and refusal.code not in ("wrong_state", "storage_error"):
                 raise
             return refusal.message
         return None
@@ -184,5 +184,5 @@ class _Body:
         return self.chunks()
 
 
-def _may_pass(error: Error) -> bool:
+def _is_transient(error: Error) -> bool:
     return not isinstance(error, Refusal) or error.status >= 500 or error.status in (401, 409, 429)

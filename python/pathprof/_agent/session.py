@@ -51,7 +51,7 @@ class Session:
         """The profiler is free afterwards, even after an error."""
         state = jax_api.profile_state()
         try:
-            if (self.uploads or self._must_write()) and state and _gives_bytes(state):
+            if (self.uploads or self._would_be_misnamed()) and state and _gives_bytes(state):
                 self._take_bytes(state)
                 return
             with self._on_the_jobs_device():
@@ -141,7 +141,7 @@ class Session:
             return contextlib.nullcontext()
         return sys.modules["jax"].default_device(self._device)  # type: ignore[no-any-return]
 
-    def _must_write(self) -> bool:
+    def _would_be_misnamed(self) -> bool:
         """JAX names its file after the machine, and before 0.9 its folder after the time."""
         named_well = self._names_folder and self._wanted_file == jax_api.own_file()
         return not named_well and not jax_api.on_pathways()
