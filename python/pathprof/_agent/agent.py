@@ -121,7 +121,11 @@ class Agent:
                 time.sleep(retry_pause(failures))
 
     def _watch_family(self) -> None:
-        """A poll lasts seconds, in which a trace would include this idle process."""
+        """Leaves the target as soon as a child turns out to be the process that computes.
+
+        The poll thread checks only between polls, and a trace that began in those seconds would
+        include this idle process.
+        """
         while self._shared.family.evidence <= Evidence.PROGRAMS and not self._left:
             time.sleep(FAMILY_SECONDS)
             if self._connected:
@@ -132,7 +136,8 @@ class Agent:
         capturing = self._capture and not self._capture.reported.is_set()
         if capturing or not self.job_traces.is_idle() or self._shared.family.is_traced():
             return False
-        reports = self._shared.outbox.reports_sent  # One on the job's own trace also enrols us.
+        # A report on the job's own trace enrols this agent as a poll does, so it must leave again.
+        reports = self._shared.outbox.reports_sent
         if self._connected or reports != self._reports_at_leave:
             self._reports_at_leave = reports
             self._leave()
@@ -233,7 +238,7 @@ def _start_thread(name: str, run: Callable[[], None]) -> None:
 
 
 def _complaint(error: Exception) -> tuple[str, str]:
-    """What tells one trouble from another, and a sentence about it."""
+    """A code, by which a repeat of the same trouble is known, and a sentence for the log."""
     if isinstance(error, Error):
         return error.code, f"{error.message.rstrip('.')}. {error.hint or ''}".strip()
     return "unexpected", f"could not poll the service: {describe(error)}."

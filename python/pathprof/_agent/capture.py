@@ -36,7 +36,7 @@ class Capture:
         self._ended = threading.Event()
         self._cancelled = False
         self._warnings: list[Json] = []
-        self._cause = "the trace was stopped"  # Of an early end.
+        self._cause = "the trace was stopped"  # Why it ended early, if it does.
         self._next_check = 0.0
 
     def end(self, warning: Json | None = None) -> None:
@@ -53,8 +53,8 @@ class Capture:
     def patience(self, seconds: float) -> float | None:
         """How long the job may wait for the stop.
 
-        One that writes to a bucket can hang for ever. A local one always ends, and aborts the
-        process if it does so while Python shuts down.
+        A stop that writes to a bucket can hang for ever, so it gets `seconds`. A local stop always
+        ends, and aborts the process if it does so while Python shuts down, so it has no limit.
         """
         return None if self._session.uploads else seconds
 

@@ -34,9 +34,9 @@ class Evidence(enum.IntFlag):
     """The greater the value, the stronger."""
 
     NONE = 0
-    PROGRAMS = 1  # It has compiled one.
-    STEPS = 2  # It marks them.
-    ACCELERATOR = 4  # And that is where they run.
+    PROGRAMS = 1  # It has compiled a program.
+    STEPS = 2  # It marks steps.
+    ACCELERATOR = 4  # Its programs run on an accelerator.
 
 
 # A process that is traced locks the byte 2 * evidence, or the next if it is the root. A child that
@@ -56,7 +56,7 @@ def multiprocessing_parent() -> int | None:
 
 
 class Family:
-    """One process's view of it. A process that can't reach the root's file sees no rivals."""
+    """One process's view of its family. If it can't reach the root's file, it sees no rivals."""
 
     def __init__(self, target: str, is_root: bool):
         self.is_root, self.evidence = is_root, Evidence.NONE
@@ -112,7 +112,7 @@ class Family:
         return int(named) if named.isdecimal() else multiprocessing_parent() or os.getppid()
 
     def _may_be_engine(self) -> bool:
-        """Programs on the CPU prove nothing about the kind of child that loaders start."""
+        """Loaders start daemons and pool workers, so programs on the CPU prove nothing in those."""
         if self.evidence == Evidence.PROGRAMS:
             return not (_is_daemon() or _is_pool_worker())
         return bool(self.evidence)

@@ -16,9 +16,8 @@ from .trace_files import TraceFile, Unavailable
 
 KEEP_SECONDS = 3600  # For a file, which takes up the job's memory. Reports are kept.
 MAX_WAITING = 4096  # About 2 kB each.
-EXIT_OFFER_SECONDS = (
-    10  # The job's own files are safe on its disk, so its exit waits less for them.
-)
+# The job's own files are safe on its disk, so its exit waits less for them.
+EXIT_OFFER_SECONDS = 10
 
 
 @dataclass
@@ -54,9 +53,9 @@ class Outbox:
         message = _Message(route, body, file, offer)
         with self._changed:
             # Each report on the job's own trace says all that the one before it did.
-            if len(self._messages) > 1 and self._messages[-1].own_trace == (
-                message.own_trace or ""
-            ):
+            # The first message is being sent, so it can't be replaced.
+            own = message.own_trace
+            if own and len(self._messages) > 1 and self._messages[-1].own_trace == own:
                 self._messages.pop()
             elif len(self._messages) >= MAX_WAITING:
                 self._drop_oldest()

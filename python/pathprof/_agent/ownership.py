@@ -24,7 +24,7 @@ class Ownership:
 
     @property
     def inside(self) -> bool:
-        """Whether this thread is already accounted for, so that patched functions only call on."""
+        """Whether this thread is the agent's or inside a wrapper, so wrappers only pass it on."""
         return getattr(self._thread, "inside", False)
 
     @inside.setter

@@ -14,7 +14,7 @@ from .._recorder.recorder import Recorder
 from .settings import Settings
 
 TIMEOUT_SECONDS = 10
-EXIT_SECONDS = 2  # For which the job's exit waits until its last record is sent.
+EXIT_SECONDS = 2  # The longest that the job's exit waits for its last record to be sent.
 MAX_WAITING = 16
 
 
@@ -35,7 +35,7 @@ class Recording:
         if self._asked:
             fields["asked"] = self._asked
         self._on_answer = lambda: None
-        # What a record says of the time is sent once, so none is spent on a service that is away.
+        # A record's tally of the time is sent only once, so none is made while the service is away.
         if self._is_accepted and is_connected:
             with contained("make a record"):
                 fields["record"], self._on_answer = self.recorder.take_record()

@@ -21,6 +21,7 @@ class Session:
     """The caller must own the profiler from `start` to `stop`, and then calls `save`."""
 
     def __init__(self, order: Json, host: str, default_device: pathways.DefaultDevice):
+        # Whether the trace goes to the service, rather than straight into a bucket.
         self.uploads = not (order.get("log_dir") or order.get("profile_request"))
         self.warnings: list[Json] = []
         self.folder_unknown = False  # Whether the folder is named after the time, not session_id.
@@ -134,7 +135,10 @@ class Session:
             self.warnings.append(pathways.left_out_warning(left_out))
 
     def _on_the_jobs_device(self) -> contextlib.AbstractContextManager[object]:
-        """A job that is recovering has left its block, so the start's device is kept."""
+        """Enters the job's `jax.default_device`, on Pathways.
+
+        A job that is recovering has left that block, so the stop then uses the start's device.
+        """
         if jax_api.on_pathways():
             self._device = self._default_device.current() or self._device
         if self._device is None:

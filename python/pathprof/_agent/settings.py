@@ -67,6 +67,7 @@ def _switch(name: str) -> bool:
 
 
 def _milliseconds(name: str, most: int = 7 * 86_400_000) -> float | None:
+    """Reads a variable that is given in milliseconds, and returns seconds."""
     value = _text(name)
     if value.isdecimal() and len(value) <= len(str(most)) and int(value) <= most:
         return int(value) / 1000

@@ -14,7 +14,7 @@ class Place(NamedTuple):
 
 
 def find_place() -> Place:
-    """Needs the backends. TPUs find each other without jax.distributed, so its address can lack."""
+    """Needs the backends. TPUs can do without jax.distributed, so there may be no coordinator."""
     jax = sys.modules["jax"]
     index, count = jax.process_index(), jax.process_count()
     coordinator = jax_api.find("jax._src.distributed", "global_state.coordinator_address")

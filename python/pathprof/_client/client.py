@@ -253,7 +253,7 @@ class Client:
                 link.open("GET", path) as body,
             ):
                 shutil.copyfileobj(body, file, 1 << 20)
-                if body.length:  # A sized read takes an early end in silence.
+                if body.length:  # A read with a size does not raise if the body is cut short.
                     raise http.client.IncompleteRead(b"", body.length)
             partial.replace(destination)
         finally:
@@ -276,7 +276,7 @@ class Client:
             return connection.call(method, path, body, timeout=timeout)
 
     def _connect(self) -> contextlib.closing[Connection]:
-        """A new one each time, so that threads can share a client and none is ever repeated."""
+        """A new connection each time, so threads can share a client, and no request is repeated."""
         return contextlib.closing(Connection(self.url, self._token))
 
 
