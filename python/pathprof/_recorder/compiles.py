@@ -64,7 +64,8 @@ class Compiles:
 
     def on_event(self, event: str, seconds: float, name: object) -> None:
         if event in _STAGES:
-            vars(self._stages)[event] = seconds  # That of an inner function comes first.
+            # An inner function's stage ends first, and the outer one's time then replaces it.
+            vars(self._stages)[event] = seconds
         elif event == jax_api.COMPILED:
             self.last_at = time.monotonic()
             seconds += sum(vars(self._stages).pop(stage, 0) for stage in _STAGES)
@@ -72,7 +73,7 @@ class Compiles:
                 self._note(sys._getframe(1), seconds, name)
 
     def note_seen(self, moment: float) -> None:
-        """A sample has caught one that is still going on."""
+        """A sample has caught a compilation that is still going on."""
         self.last_at = max(self.last_at or moment, moment)
 
     def take_events(self) -> Iterator[tuple[float, Json]]:
@@ -120,7 +121,7 @@ class Compiles:
 
 
 def _remember(table: dict[Hashable, Any], key: Hashable, value: Any, most: int) -> Any:
-    """Forgets what was stored longest ago."""
+    """Stores and returns the value. A full table forgets what was stored longest ago."""
     table.pop(key, None)
     if len(table) >= most:
         table.pop(next(iter(table)), None)

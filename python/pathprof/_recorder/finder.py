@@ -21,7 +21,7 @@ from .places import Places
 
 MAX_PROGRAMS = 256
 LEAST_LAUNCHES = 4
-LEAST_SECONDS, LEAST_EAGER_SECONDS = 0.3, 3  # For which they must have kept coming.
+LEAST_SECONDS, LEAST_EAGER_SECONDS = 0.3, 3  # How long launches must keep coming to be steps.
 SIMILAR_SIZE = 1.5
 RAREST = 100  # A program that runs so much less often than another of the job's is no step.
 LEAST_SILENCE_SECONDS = 10

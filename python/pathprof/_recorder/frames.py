@@ -14,7 +14,7 @@ from types import CodeType, FrameType
 from typing import TypeVar, cast
 
 MAX_DEPTH = 256
-NEWEST_PYTHON = (3, 14)  # That the stress test has run on.
+NEWEST_PYTHON = (3, 14)  # The newest that the stress test has run on.
 
 Call = tuple[CodeType, int]  # A function, and the offset of the instruction that it is at.
 Stack = list[Call]  # The innermost first.

@@ -17,9 +17,9 @@ from .tally import Sample, Tally
 
 LEAST_LOST_SECONDS = 0.1
 SAMPLING_ERROR_SECONDS = 0.15
-FIRST_STEPS = 12  # They are never long.
+FIRST_STEPS = 12  # So many steps at the start are never reported as long.
 LEAST_EARLY_PACE = 0.02  # Until the job has settled, a quicker step may be a mere dispatch.
-PACE_SECONDS = 3  # For which the pace of a settled job is good enough.
+PACE_SECONDS = 3  # How often the pace of a settled job is worked out again.
 USUAL_SECONDS = 60  # How much of the normal steps' samples is remembered.
 MOST_QUEUED_STEPS = 4 * DISPATCH_DEPTH  # In steps of a pace that may still be far too low.
 MAX_GROUPS = 8
@@ -72,9 +72,8 @@ class LongSteps:
         self._paced_at, self._paced_count, self._series = -math.inf, 0, steps.series
         self._open: _Gap | None = None
         self._ended: list[_Gap] = []  # They wait for the steps that may give them credit.
-        self._odd: collections.deque[_Gap] = collections.deque(
-            maxlen=64
-        )  # These, and earlier ones.
+        # The latest gaps that were far over the pace, settled or not. The pace omits their excess.
+        self._odd: collections.deque[_Gap] = collections.deque(maxlen=64)
         self._usual = Tally()
         self._groups: dict[tuple[object, bool], _Group] = {}
 

@@ -8,8 +8,8 @@ from .launches import Launches
 from .places import Places
 
 MAX_RATE = 2500  # Launches a second. More would cost the job over 1% of its time.
-BUSY_SECONDS, REST_SECONDS = 2, 20  # After listening to more for that long, it rests.
-LEARNING_STEPS = 8  # Of a job that marks its steps: they show which lines launch programs.
+BUSY_SECONDS, REST_SECONDS = 2, 20  # After BUSY_SECONDS over that rate, listening stops for a rest.
+LEARNING_STEPS = 8  # A job that marks steps is heard for so many, to learn which lines launch.
 REVIEW_SECONDS = 2
 
 TOO_MANY = (
@@ -21,7 +21,7 @@ TOO_MANY = (
 class Programs:
     def __init__(self, steps: StepLog, places: Places):
         self.finder = Finder(steps, places)
-        self.launched_at = -math.inf  # As far as we listened.
+        self.launched_at = -math.inf  # The last launch that was heard. A rest counts as one.
         self._steps, self._launches = steps, Launches(self.finder.on_launch)
         self._count = 0
         self._calm_at = self._looked_at = self._reviewed_at = self._rests_until = 0.0

@@ -26,7 +26,7 @@ LATE_STEP_SECONDS = 0.2  # From then on, launches show whether the job is gettin
 YOUNG_SECONDS = 5  # For so long after the first step, news of the steps does not wait for a poll.
 COMPILE_MEMORY_SECONDS = 600
 EXIT_SECONDS = 1
-MAX_FAILURES = 10  # Of its own, after which the recorder stops for good.
+MAX_FAILURES = 10  # After so many exceptions in its own code, the recorder stops for good.
 
 
 class Recorder:
@@ -79,7 +79,7 @@ class Recorder:
         return ["record", *([] if self._hazard else ["stacks"]), "memory", "memory_profile"]
 
     def take_record(self) -> tuple[Json, Callable[[], None]]:
-        """Also returns what to call once the service has answered it."""
+        """Returns the record, and what to call once the service has answered it."""
         memory = self._gauges.read(may_ask_devices=not self._overdue.holds(time.monotonic()))
         with self._lock:
             if not self._is_stopped:
@@ -104,7 +104,7 @@ class Recorder:
 
     def answer(self, what: str) -> Json:
         now = time.monotonic()
-        if what not in self.offers()[1:]:
+        if what not in self.offers()[1:]:  # The first, "record", is not a question.
             raise Error("invalid_request", f"the agent did not offer {what}")
         if what == "stacks":
             with self._lock:
@@ -179,7 +179,7 @@ class Recorder:
             self._hurry()
 
     def _count_samples(self) -> places.Place | None:
-        """Returns the place of the longest."""
+        """Adds the new samples to the tallies, and returns the place of the longest sample."""
         longest, place = 0.0, None
         for sample in self._sampler.take_samples():
             gil.share()

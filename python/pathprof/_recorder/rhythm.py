@@ -9,8 +9,8 @@ import time
 from .._job.step_log import StepLog
 
 INTERVAL_SECONDS, TRACING_INTERVAL_SECONDS = 0.1, 0.01  # On average.
-DENSE_SECONDS = 30  # Of a trace, after which its samples come at the usual rate.
-START_SECONDS = 3  # That a trace may take to start.
+DENSE_SECONDS = 30  # After so long in a trace, samples come at the usual rate again.
+START_SECONDS = 3  # How long a trace may take to start once it has woken the recorder.
 
 
 class Rhythm:

@@ -24,8 +24,8 @@ class _Glance(NamedTuple):
     at: float
     due: float
     stack: Stack | None
-    cpu: float  # That the loop's thread has used so far.
-    gc: float  # Spent in brief collections so far.
+    cpu: float  # The CPU seconds that the loop's thread has used so far.
+    gc: float  # The seconds spent in brief collections so far.
     launched: bool
     others: tuple[Sighting, ...]
 

@@ -15,7 +15,7 @@ Thread = tuple[str, Place]  # Its name, and where it was.
 
 
 class Sighting(NamedTuple):
-    """Of a thread other than the loop's. It stands for the time since that was last seen."""
+    """A look at a thread other than the loop's. It stands for the time since the last such look."""
 
     thread: Thread
     seconds: float
@@ -28,13 +28,13 @@ class Sample(NamedTuple):
     place: Place
     late: float = 0  # How much of that the sampler spent waiting to run.
     gc: float = 0
-    cpu: float = 0  # That the loop's thread used.
+    cpu: float = 0  # The CPU seconds that the loop's thread used.
     launched: bool = False  # Whether a program was launched meanwhile, as far as we listened.
     others: tuple[Sighting, ...] = ()
     blind: float = 0  # The same as `late`, if that was one long wait.
 
     def is_compiling(self) -> bool:
-        """On any thread."""
+        """Whether any thread that it saw was compiling."""
         return COMPILE in (self.place.kind, *(other.thread[1].kind for other in self.others))
 
 

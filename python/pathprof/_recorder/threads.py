@@ -11,7 +11,7 @@ from .places import Places
 from .tally import Sighting
 
 OWN_PREFIX = "pathprof-"
-FEW, MANY = 3, 32  # Threads in one look.
+FEW, MANY = 3, 32  # The most threads in one `look`, and in one `catch`.
 BUSY_SHARE = 0.1  # Of a core. A thread in a library's code counts only if it uses that much.
 IDLE_SECONDS = 10  # By so much a thread that did not count falls back in the queue.
 
@@ -22,7 +22,10 @@ def known() -> Mapping[int, threading.Thread]:
 
 
 def cpu_clock(thread: threading.Thread | None) -> int:
-    """Linux's number for it. `pthread_getcpuclockid` crashes if the thread has just ended."""
+    """The id of the thread's CPU clock, worked out as Linux does, or 0 if there is none.
+
+    `pthread_getcpuclockid` would crash if the thread had just ended.
+    """
     return ~thread.native_id << 3 | 6 if thread and thread.native_id else 0
 
 
