@@ -34,7 +34,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--pause-ms", type=float, default=20, metavar="MS", help="idle time in each step")
     add("--profiler-port", type=int, metavar="PORT", help="start JAX's profiler server")
     add("--slow", action="store_true", help="the same as --fault sort")
-    add("--slow-while", type=Path, metavar="FILE", help="do so only while FILE exists")
+    add("--slow-while", type=Path, metavar="FILE", help="as --slow, but only while FILE exists")
     return parser.parse_args()
 
 

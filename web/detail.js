@@ -29,7 +29,7 @@ function doing(trace) {
   return trace.source === "job" ? "Recording." : "Recording. Stop keeps what it has so far.";
 }
 
-// It comes first and its buttons keep their places, whatever the trace does next.
+// This card comes first and its buttons keep their places, whatever the trace does next.
 function controls(trace, targets) {
   const { stop, finish, cancel, why } = endings(trace, targets);
   const ours = trace.source !== "job";

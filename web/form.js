@@ -14,7 +14,7 @@ export const form = document.getElementById("take");
 let chosenTarget = null; // by the reader; until then the first live one is offered
 let refusal = null; // of the request as it stands, as {message, code, target}
 
-// form.elements.length would be their count.
+// Not form.elements[name]: one field is named "length", which there is the number of fields.
 const field = (name) => form.querySelector(`[name=${name === "duration_ms" ? "length" : name}]`);
 
 const wordsFor = (input) => `“${input.getAttribute("aria-label") ?? input.closest("label").textContent.trim().split(/\n| \(/)[0].trim()}”`;

@@ -1,5 +1,5 @@
 // Lists of traces that can be filtered and paged: the history, and the choice of a base.
-// A list is as for pager(), with its filters.
+// A list is {name, cursors}, as for pager(), and also has its filters.
 
 import { ask, pollFaster } from "./answers.js";
 import { h } from "./dom.js";

@@ -69,13 +69,14 @@ const NO_REPEAT = {
   import: "This trace was imported, so no request repeats it.",
 };
 
-export function outputCard(trace, access) {
+// availability is what filesOf() returns.
+export function outputCard(trace, availability) {
   const { location, pruned_at, verified, files } = trace.output;
   const written = location && (trace.state === "succeeded" || files.length > 0);
 
   return card("output", written ? "Output" : "Request", written && (verified ? "verified" : "not verified"),
-    access.why && h("p.why", access.why),
-    files.length > 0 && downloads(trace, access),
+    availability.why && h("p.why", availability.why),
+    files.length > 0 && downloads(trace, availability),
     written && command("Location", location),
     written && !pruned_at && command("View", xprofCommand(location)),
     NO_REPEAT[trace.source] ? h("p.quiet", NO_REPEAT[trace.source]) : command("Repeat", repeatCommand(trace)));

@@ -19,7 +19,7 @@ export const dot = (state) => h(`span.dot.${TONES[state] ?? "plain"}`, { role: "
 
 export const time = (at) => h("time", { datetime: at, title: date(at) }, ago(now() - Date.parse(at)));
 
-// One that does not work now can stay in its place, so that no other slides under a finger.
+// A button that does not work now can stay in its place, so that no other slides under a finger.
 export const button = (label, action, id, works = true) =>
   h("button", { type: "button", "data-key": action, "data-action": action, "data-id": id, disabled: !works || Boolean(outage()) }, label);
 

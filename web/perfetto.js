@@ -6,7 +6,7 @@ const VIEWER = "https://ui.perfetto.dev";
 const PING_EVERY_MS = 100;
 const PATIENCE_MS = 60000;
 
-// The viewer misses whatever is sent before it has loaded, and says so by answering a PING.
+// The viewer misses whatever is sent before it has loaded. Once it has, it answers a PING with a PONG.
 async function whenReady(viewer) {
   const deadline = Date.now() + PATIENCE_MS;
   let ready = false;
