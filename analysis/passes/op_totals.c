@@ -63,7 +63,7 @@ struct op_total **op_totals_rank(const struct op_totals *totals, size_t *count)
     struct op_total **ranked = memory_new(HASH_COUNT(totals->by_key), sizeof(struct op_total *));
 
     *count = 0;
-    TABLE_EACH(row, totals->by_key)
+    MAP_FOREACH(row, totals->by_key)
         ranked[(*count)++] = row;
     SORT(ranked, *count, largest_first);
     return ranked;

@@ -95,7 +95,7 @@ static void merge(void *into, void *other)
     if (all->platform > one->platform)
         return;
     all->stepping_cores += one->stepping_cores;
-    TABLE_EACH(op, one->totals.by_key)
+    MAP_FOREACH(op, one->totals.by_key)
         op_totals_add(&all->totals, op);
 }
 

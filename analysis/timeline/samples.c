@@ -1,7 +1,5 @@
 #include "analysis/timeline/samples.h"
 
-#include <string.h>
-
 #include "analysis/timeline/tasks.h"
 
 static enum task_kind kind_named(const char *kind)
@@ -68,12 +66,9 @@ static const struct span *span_at(const struct spans *spans, size_t *place, int6
 /* The same task without a line, or NULL. A wait has the name of its function only where a sample saw it. */
 static const struct task *without_line(const struct main_thread *main, const struct task_key *task)
 {
+    struct task_key key = {task->name, NULL, task->kind};
     const struct task *found;
-    struct task_key key;
 
-    memset(&key, 0, sizeof key); /* The static analyser takes an initialiser's bytes for garbage. */
-    key.name = task->name;
-    key.kind = task->kind;
     TABLE_FIND(main->by_key, &key, found);
     if (!found && task->kind == TASK_WAIT) {
         key.name = NULL;

@@ -100,7 +100,7 @@ int programs_list(struct programs *programs, const struct xspace *space, struct 
 
 void programs_clear(struct programs *programs)
 {
-    TABLE_EACH(program, programs->by_id)
+    MAP_FOREACH(program, programs->by_id)
         hlo_clear(&program->hlo);
     TABLE_FREE(programs->by_id);
     free((void *)programs->all);

@@ -17,8 +17,6 @@ static inline void *array_grown(void *items, size_t count, size_t size)
 
 #define TABLE_FIND(table, wanted, found) HASH_FIND(hh, table, wanted, sizeof((table)->key), found)
 #define TABLE_ADD(table, entry) HASH_ADD(hh, table, key, sizeof((entry)->key), entry)
-#define TABLE_EACH(entry, table) \
-    for (__typeof__ (&*(table))(entry) = (table); entry; (entry) = (entry)->hh.next)
 
 /* Frees a map and its entries. */
 #define TABLE_FREE(table)                          \

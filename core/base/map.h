@@ -5,6 +5,11 @@
 
 #define uthash_malloc(size) memory_new(1, size)
 
+#ifdef __clang_analyzer__ /* It takes a key's bytes for garbage, and would spend its time on uthash's hash. \
+                           */
+#define HASH_FUNCTION(key, length, hash) ((hash) = (unsigned)(length))
+#endif
+
 #include <uthash.h>
 
 /* Declares item, and goes through a map in the order of adding. The loop must not remove item. */
