@@ -39,7 +39,7 @@ static void take_up(struct incident *incident, const json_t *document)
     incident->count = json_get_integer(document, "count");
     incident->lost_ms = json_get_number(document, "lost_ms");
     incident->stacks = json_get_ref(document, "stacks");
-    incident->archived = true;
+    incident->archived = incident->hosts_are_past = true;
     json_array_extend(incident->hosts, json_object_get(document, "hosts"));
 }
 
@@ -129,6 +129,13 @@ void incidents_save(struct incidents *incidents, bool only_new)
     MAP_FOREACH(incident, incidents->first) {
         if (!only_new || !incident->archived)
             save(incidents, incident);
+    }
+}
+
+void incidents_note_restart(struct incidents *incidents)
+{
+    MAP_FOREACH(incident, incidents->first) {
+        incident->hosts_are_past = true;
     }
 }
 
@@ -229,6 +236,9 @@ bool incident_add_host(struct incident *incident, const char *host)
     size_t index;
     json_t *name;
 
+    if (incident->hosts_are_past)
+        json_array_clear(incident->hosts);
+    incident->hosts_are_past = false;
     if (json_array_size(incident->hosts) >= INCIDENT_HOSTS)
         return false;
     json_array_foreach(incident->hosts, index, name) {

@@ -28,6 +28,7 @@ struct incident {
     enum incident_kind kind;
     char *cause, *verdict, *source;
     json_t *hosts;
+    bool hosts_are_past;       /* they are those of an earlier run, so the next host takes their place */
     json_t *stacks;            /* or NULL */
     int64_t began_ms, last_ms; /* the end of the latest repeat, or so far */
     int64_t wall_offset_ms;    /* what makes wall times of them */
@@ -71,6 +72,9 @@ void incidents_rename(struct incidents *incidents, struct incident *incident, co
 
 /* Saves those that have changed. */
 void incidents_save(struct incidents *incidents, bool only_new);
+
+/* The job has been restarted, perhaps on other hosts. */
+void incidents_note_restart(struct incidents *incidents);
 
 /* Ends those that last, saves, and forgets them all. */
 void incidents_close(struct incidents *incidents);

@@ -90,6 +90,7 @@ struct host_health *job_join(struct job_health *job, const struct newcomer *newc
     if (!has_left && job->host_count == 0) {
         forget_all(job);
     } else if (!has_returned && crash_current(job)) {
+        incidents_note_restart(&job->incidents);
         forget_steps(job);
         job->steps.since_ms = clock_now_ms();
     }

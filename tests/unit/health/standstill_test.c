@@ -181,6 +181,21 @@ TEST(the_first_exception_is_the_crash_and_what_follows_is_not)
     assert_incident(&ward, "{'count': 2}", "ValueError");
 }
 
+TEST(crashes_of_one_host_in_each_run_are_not_a_crash_of_every_host)
+{
+    WARD(ward, 2, 100);
+    for (size_t run = 0; run < 2; run++) {
+        ward_pass(&ward, 30);
+        ward.hosts[run].event = EXCEPTION("ValueError", "true");
+        ward_pause(&ward, 1);
+        for (size_t i = 0; i < 2; i++)
+            host_depart(TAKE(ward.hosts[i].health), DEPARTURE_HUNG_UP);
+        ward_join(&ward, 0, run ? "third 0" : "second 0");
+        ward_join(&ward, 1, run ? "third 1" : "second 1");
+    }
+    assert_incident(&ward, "{'count': 2, 'hosts': ['w1']}", "crashed on w1");
+}
+
 TEST(a_kill_is_put_down_to_memory_only_if_that_was_nearly_full)
 {
     for (int full = 0; full <= 1; full++) {
@@ -257,6 +272,7 @@ int main(void)
         cmocka_unit_test(stacks_that_all_differ_are_bounded_and_no_loop_is_lost),
         cmocka_unit_test(on_pathways_the_stacks_say_what_they_cover),
         cmocka_unit_test(the_first_exception_is_the_crash_and_what_follows_is_not),
+        cmocka_unit_test(crashes_of_one_host_in_each_run_are_not_a_crash_of_every_host),
         cmocka_unit_test(a_kill_is_put_down_to_memory_only_if_that_was_nearly_full),
         cmocka_unit_test(a_job_that_has_hung_up_is_neither_healthy_nor_stalled),
         cmocka_unit_test(a_host_that_comes_back_did_not_crash),
