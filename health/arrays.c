@@ -18,7 +18,7 @@ static char *judge(const struct host_health *host, const struct arrays *arrays)
         &verdict, "The largest part, %s (%.0f%%) in %" PRId64 " array%s, was made %s%s.", BYTES(top->bytes),
         100 * (double)top->bytes / fmax((double)arrays->bytes, fmax((double)top->bytes, 1)), top->count,
         PLURAL(top->count), *top->source ? "in " : "outside your code", *top->source ? LINE(top) : "");
-    if (leak && leak->line)
+    if (leak && leak->line && leak->host == host->number)
         buffer_print(&verdict,
                      " Those from %s keep piling up, so look for a list or a cache that keeps them.",
                      LINE(leak->line));

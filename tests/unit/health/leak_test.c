@@ -34,6 +34,20 @@ TEST(the_line_that_grows_is_blamed_and_not_the_largest)
     assert_true(json_is_string(json_object_get(assert_incidents(&ward, 1), "ended_at")));
 }
 
+TEST(one_hosts_leak_is_not_told_of_another)
+{
+    const struct arrays arrays = {900000000, 10, 1, {{"init", "/app/m.py:1", 900000000, 10}}};
+
+    WARD(ward, 2, 100);
+    ward.hosts[0].growth = 10000000;
+    pass_with_arrays(&ward, 30, 1);
+    assert_incident(&ward, "{'source': '/app/m.py:2', 'hosts': ['w0']}", "pile up");
+
+    json_auto_t *answer = host_on_arrays(ward.hosts[1].health, &arrays);
+
+    assert_null(strstr(json_get_text(answer, "verdict"), "piling up"));
+}
+
 TEST(no_line_is_blamed_for_what_is_not_in_arrays)
 {
     WARD(ward, 1, 100);
@@ -77,6 +91,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_line_that_grows_is_blamed_and_not_the_largest),
+        cmocka_unit_test(one_hosts_leak_is_not_told_of_another),
         cmocka_unit_test(no_line_is_blamed_for_what_is_not_in_arrays),
         cmocka_unit_test(a_slow_leak_is_found_beneath_what_comes_and_goes),
         cmocka_unit_test(jumps_swings_and_traces_are_no_leak),
