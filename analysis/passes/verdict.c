@@ -97,11 +97,10 @@ static void print_no_cause(const struct report *report, const struct finding *do
         buffer_print(out, ". The trace holds no op, so it cannot tell where the time goes. Trace the job "
                           "while it computes.");
     else if (idling >= 50)
-        buffer_print(
-            out,
-            ", and the devices are idle for %.0f%% of it, mostly between the ops of a running program. "
-            "The ops may be too small to keep a device busy: try a larger batch.",
-            idling);
+        buffer_print(out,
+                     ", and the devices are idle for %.0f%% of it, with no one cause on the host. "
+                     "The ops may be too small to keep a device busy: try a larger batch.",
+                     idling);
     else
         buffer_print(out, ", and the job looks healthy: its devices compute for %.0f%% of that. %s",
                      computing, report->hotspot.text);
