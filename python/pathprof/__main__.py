@@ -22,9 +22,11 @@ def run_module(module: str, arguments: list[str]) -> None:
 
 def run_script(script: str, arguments: list[str]) -> None:
     sys.argv[:] = [script, *arguments]
+    is_package = os.path.isdir(script) or script.endswith((".pyz", ".zip"))
     if not getattr(sys.flags, "safe_path", sys.flags.isolated):
-        sys.path[0] = os.path.dirname(os.path.realpath(script))
-    if os.path.isdir(script) or script.endswith((".pyc", ".pyz", ".zip")):
+        # runpy puts a folder or an archive on the path itself.
+        sys.path[:1] = [] if is_package else [os.path.dirname(os.path.realpath(script))]
+    if is_package or script.endswith(".pyc"):
         runpy.run_path(script, run_name="__main__")
         return
     # runpy would make __file__ relative, and take __main__ away from threads that outlive it.

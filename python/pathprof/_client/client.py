@@ -76,7 +76,7 @@ class Client:
 
     def start(self, *, profiler_options: Any = None, **fields: Any) -> Trace:
         """Asks for a trace. `fields` are those of POST /traces, and win over `profiler_options`."""
-        body = {name: _plain(value) for name, value in fields.items()}
+        body = _plain(fields)
         for name, default in JAX_DEFAULTS.items() if profiler_options is not None else ():
             value = getattr(profiler_options, name, default)
             if value != default and not ({name} | RIVALS.get(name, set())) & body.keys():
@@ -128,7 +128,7 @@ class Client:
         """
         location = os.fspath(path_or_location)
         path = Path(location).expanduser().absolute()
-        fields = {"labels": {key: _plain(value) for key, value in (labels or {}).items()}}
+        fields = {"labels": _plain(labels or {})}
         if path.is_file():
             with path.open("rb") as file:
                 return self.wait(self._upload(path.name, file, fields), progress=progress)
@@ -399,6 +399,8 @@ def _query(parameters: Mapping[str, str]) -> str:
 
 def _plain(value: Any) -> Any:
     """Paths and NumPy's numbers, as JSON takes them."""
+    if isinstance(value, dict):
+        return {key: _plain(inner) for key, inner in value.items()}
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     return value.item() if hasattr(value, "item") else value

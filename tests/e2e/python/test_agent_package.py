@@ -30,6 +30,17 @@ def test_the_launcher_runs_a_program_as_python_does(tmp_path, program):
     assert (launched.returncode, launched.stdout, launched.stderr) == (3, plain.stdout, "")
 
 
+def test_a_folder_that_is_run_cannot_import_from_beside_it(tmp_path):
+    (tmp_path / "app").mkdir()
+    (tmp_path / "app/__main__.py").write_text("import outsider")
+    (tmp_path / "outsider.py").touch()
+    for launcher in [], ["-m", "pathprof"]:
+        assert (
+            "No module named 'outsider'"
+            in run(sys.executable, *launcher, "app", cwd=tmp_path).stderr
+        )
+
+
 @pytest.mark.parametrize("words", [[], ["-m"], ["--what"], ["absent.py"]])
 def test_the_launcher_explains_itself(words):
     result = run(sys.executable, "-m", "pathprof", *words)

@@ -4,6 +4,7 @@ import _thread
 import html.parser
 import threading
 
+import numpy as np
 import pathprof
 import pytest
 from faults import ScriptedAgent
@@ -68,6 +69,11 @@ def test_profile_options_at_jaxs_defaults_count_as_unset(client):
         "python_tracer_level": 1,
         "advanced_configuration": options.advanced_configuration,
     }
+
+
+def test_numpys_numbers_are_numbers_at_any_depth(client):
+    trace = client.start(duration_ms=np.int64(50), labels={"step": np.int64(7)}, queue=True)
+    assert (trace["request"]["duration_ms"], trace["labels"]) == (50, {"step": "7"})
 
 
 def test_stop_keeps_and_cancel_discards(client, service, host):
