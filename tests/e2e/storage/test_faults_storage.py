@@ -129,6 +129,24 @@ def test_a_bad_disk_refuses_new_traces_until_it_is_mended(unstarted, disk, host)
     assert service.traces() == [later, earlier]
 
 
+def test_a_periodic_rule_keeps_its_pace_while_commits_fail(unstarted, tmp_path):
+    def writes():
+        return int(
+            Path(f"/proc/{service.process.pid}/io").read_text().split("syscw:")[1].split()[0]
+        )
+
+    service, disk = unstarted, FailingDisk(unstarted, tmp_path, "sync_errno", errno.EIO)
+    service.start()
+    service.post("/rules", {"name": "a", "trace": {"duration_ms": 1}, "every_ms": 200}).expect(201)
+    disk.fail()
+    wait_until(lambda: service.get("/readyz").status == 503)
+    before, began = writes(), time.monotonic()
+    time.sleep(1)
+    assert writes() - before < 500 * (time.monotonic() - began)
+    disk.mend()
+    wait_until_ready(service)
+
+
 def test_a_jobs_own_trace_is_recorded_once_the_disk_is_mended(unstarted, disk, keep):
     service = unstarted
     service.start()

@@ -118,6 +118,21 @@ def test_a_host_that_wrote_nothing_to_the_bucket_is_the_one_that_fails(service, 
     assert list(host_states(trace).values()) == ["succeeded", "no_files", "succeeded"]
 
 
+def test_a_reading_that_breaks_off_does_not_pass_hosts_that_have_failed(service, keep, storage):
+    def write(location, data):
+        storage.write(location, data)
+        storage.write(location.replace("worker-0", "zz-stray"), DATA)
+
+    def refuse_the_stray(request):
+        if "zz-stray" in request.path:
+            wait_until(lambda: any("worker-0" in r.path and r.status for r in storage.requests))
+            storage.denied.add("bucket")
+
+    storage.on_request = refuse_the_stray
+    keep(Fleet(service.port, 1, DATA[:-9], write=write))
+    failed(service.trace(duration_ms=1, log_dir="gs://bucket"), "corrupt_trace")
+
+
 def test_files_of_another_format_are_named_as_that(service, keep, storage):
     def write(location, _):
         storage.write(location.replace(".pb", ".riegeli"), b"\x83\xaf")
