@@ -76,8 +76,9 @@ function inTheFormsWords(error) {
 // Opens and focuses the field at fault. An outage is told of by the whole page.
 export function refuse(error) {
   const { message, input } = error.input ? error : inTheFormsWords(error);
+  const isRefused = error.code || error.input || error.status < 500; // A proxy's refusal has no code.
 
-  refusal = error.code || error.input ? { message, code: error.code, target: field("target").value, isNew: true } : null;
+  refusal = isRefused ? { message, code: error.code, target: field("target").value, isNew: true } : null;
   if (!input) return;
   input.closest("details")?.setAttribute("open", "");
   input.focus();

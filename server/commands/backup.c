@@ -60,8 +60,8 @@ const struct command backup_command = {
     .name = "backup",
     .purpose = "copy the service's records to one file",
     .usage = "[--data-dir DIR] FILE",
-    .about = "Writes the traces' records and summaries, and the rules, to a new file. The service may be\n"
-             "running. The traces' own files are not included: copy traces/ in the data folder for those.\n",
+    .about = "Writes the traces' records and summaries, the rules and the incidents to a new file. The\n"
+             "service may be running. For the traces' own files, copy traces/ in the data folder.\n",
     .flags = flag_table,
     .least_operands = 1,
     .most_operands = 1,

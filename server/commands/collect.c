@@ -147,9 +147,12 @@ static int take_trace(struct collection *collection, const char *log_dir, const 
     engine_wind_down(collection->tracing->engine, LETTING_GO_MS);
     while (!engine_is_down(collection->tracing->engine))
         clock_sleep_ms(1);
-    if (!tracing_free(collection->tracing))
-        _exit(terminal_fail("collect", &collection->error)); /* only a cancelled trace leaves work behind */
-    return result;
+    if (tracing_free(collection->tracing))
+        return result;
+    if (result == 0)
+        error_set(&collection->error, ERROR_STORAGE, "the trace was taken, but reading %s does not end",
+                  log_dir);
+    _exit(terminal_fail("collect", &collection->error)); /* a thread is stuck in a read or a call */
 }
 
 static int offer_to_perfetto(struct collection *collection)

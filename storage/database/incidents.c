@@ -27,9 +27,9 @@ int store_incident_put(struct store *store, const char *cause, const json_t *inc
     const char *id = json_get_text(incident, "id"), *target = json_get_text(incident, "target");
     int64_t seq = 0;
 
-    if (database_integer(store, "SELECT seq FROM incidents WHERE id = ?", VALUES(TEXT(id)), &seq, error) <
-            0 ||
-        database_write(store,
+    /* If this fails the incident passes for new. It must be written all the same, or its commit fail. */
+    database_integer(store, "SELECT seq FROM incidents WHERE id = ?", VALUES(TEXT(id)), &seq, error);
+    if (database_write(store,
                        "INSERT INTO incidents VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT (id)"
                        " DO UPDATE SET cause = ?4, lasting = ?5, written_ms = ?6, document = ?7",
                        VALUES(TEXT(id), TEXT(target), TEXT(json_get_text(incident, "kind")), TEXT(cause),
