@@ -108,12 +108,15 @@ static int create(struct exchange *exchange)
 {
     struct creation *creation = exchange->state;
     AUTO_FREE struct placement *placement = TAKE(creation->placement);
-    json_auto_t *held = TAKE(exchange->held);
 
     creation->submission.placement = placement;
-    if (json_get_boolean(exchange->request.query, "dry_run"))
-        return preview(exchange, &creation->submission);
-    return submit(exchange, &creation->submission, &creation->watch.receipt);
+
+    const int result = json_get_boolean(exchange->request.query, "dry_run")
+                           ? preview(exchange, &creation->submission)
+                           : submit(exchange, &creation->submission, &creation->watch.receipt);
+
+    json_decref(TAKE(exchange->held));
+    return result;
 }
 
 static int find_placement(struct exchange *exchange)

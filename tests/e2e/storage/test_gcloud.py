@@ -64,18 +64,19 @@ def test_a_token_is_kept_until_it_is_refused(service, gcloud, storage):
 def test_readers_whose_token_ends_together_renew_it_once(gcloud, storage):
     for number in range(8):
         storage.write(f"{RUN}/worker-{number}.xplane.pb", make_xspace())
-    once, together = threading.Lock(), threading.Barrier(2)
-    waited = []
 
-    def end_the_token(request):
-        if request.query.get("alt") == "media" and len(waited) < 2:
+    def end_the_token():
+        storage.revoke_tokens()
+        gcloud.does(f"echo {storage.new_token()}")
+
+    places, together, waited = threading.Semaphore(2), threading.Barrier(2, end_the_token), []
+
+    def hold_two_readers(request):
+        if request.query.get("alt") == "media" and places.acquire(blocking=False):
             waited.append(request)
-            if once.acquire(blocking=False):
-                storage.revoke_tokens()
-                gcloud.does(f"echo {storage.new_token()}")
             together.wait(60)
 
-    storage.on_request = end_the_token
+    storage.on_request = hold_two_readers
     assert summary(gcloud).returncode == 0
     assert [request.status for request in waited] == [401, 401]
     assert len(gcloud.calls) == 2

@@ -130,6 +130,7 @@ def test_a_reading_that_breaks_off_does_not_pass_hosts_that_have_failed(service,
 
     storage.on_request = refuse_the_stray
     keep(Fleet(service.port, 1, DATA[:-9], write=write))
+    service.wait_for_target()
     failed(service.trace(duration_ms=1, log_dir="gs://bucket"), "corrupt_trace")
 
 
