@@ -8,7 +8,7 @@
 #include "core/base/clock.h"
 
 enum {
-    CROWD_HOSTS = 256, /* a job with more is a crowd */
+    CROWD_HOSTS = 32, /* a job with more is a crowd */
     CROWD_BATCH_MS = 50,
 };
 

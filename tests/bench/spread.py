@@ -7,6 +7,7 @@ the stand-ins' threads got to run.
 
 import contextlib
 import http.client
+import re
 import socket
 import struct
 import time
@@ -18,9 +19,11 @@ from harness import PATIENCE, Service, wait_until
 from measure import in_turns
 from standins import JaxHost, grpc_target, make_xspace
 
-HOSTS, ROUNDS, DURATION_MS = 256, 5, 500
+HOSTS, ROUNDS, DURATION_MS = 256, 11, 500
 QUIET_SECONDS = 0.3
 SO_TIMESTAMPNS, TIMESPEC = 35, struct.Struct("ll")  # Linux's; the socket module lacks it.
+STAMP_BYTES = socket.CMSG_SPACE(TIMESPEC.size)
+DELAY = re.compile(rb'"delay_ms": ?([-+.e\d]+)')
 
 
 def spread(folder):
@@ -87,37 +90,33 @@ class _TimedHost(JaxHost):
 
 
 class _TimedAgent(ScriptedAgent):
-    """It keeps quiet around a start, because its messages would hold up those yet to start."""
-
-    _taken = None
-
-    def _post(self, connection, path, fields):
-        if path == "poll" and fields.get("trace") != self._taken:
-            self._taken = fields["trace"]
-            time.sleep(QUIET_SECONDS)
-        return super()._post(connection, path, fields)
+    """Its start is timed by its connection, and what it does afterwards is only for show."""
 
     def _poll(self):
         self._polls = _StampedConnection("127.0.0.1", self.port, timeout=PATIENCE)
         super()._poll()
 
     def _trace(self, order):
-        self.due_ns = self._polls.arrived_ns + round(order["delay_ms"] * 1e6)
-        self.started_ns = _wake_at(self.due_ns)
-        time.sleep(QUIET_SECONDS)
+        self.due_ns, self.started_ns = self._polls.due_ns, self._polls.started_ns
         super()._trace(order)
 
 
 class _StampedConnection(http.client.HTTPConnection):
-    """`arrived_ns` is when the kernel got the last reply, however late this thread saw it."""
+    """Waits out an order's delay before the reply is parsed.
+
+    The delay counts from when the kernel got the reply. Parsing takes Python longer than the delay
+    allows for each host, so done first, in 256 threads on one GIL, it would make the last ones late.
+    """
 
     def connect(self):
         super().connect()
         self.sock.setsockopt(socket.SOL_SOCKET, SO_TIMESTAMPNS, 1)
 
     def getresponse(self):
-        _, stamps, _, _ = self.sock.recvmsg(1, socket.CMSG_SPACE(TIMESPEC.size), socket.MSG_PEEK)
-        for _, _, stamp in stamps:
-            seconds, nanoseconds = TIMESPEC.unpack(stamp)
-            self.arrived_ns = seconds * 10**9 + nanoseconds
+        reply, stamps, _, _ = self.sock.recvmsg(4096, STAMP_BYTES, socket.MSG_PEEK)
+        if delay := DELAY.search(reply):
+            seconds, nanoseconds = TIMESPEC.unpack(stamps[0][2])
+            self.due_ns = seconds * 10**9 + nanoseconds + round(float(delay[1]) * 1e6)
+            self.started_ns = _wake_at(self.due_ns)
+            time.sleep(QUIET_SECONDS)  # For those that have yet to start.
         return super().getresponse()
