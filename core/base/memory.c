@@ -49,6 +49,8 @@ void memory_init(void)
 {
     /* With an arena for each thread, a burst on each would stay resident. */
     mallopt(M_ARENA_MAX, 2);
+    /* Left to itself this limit rises, and large arrays then grow in the heap and leave holes there. */
+    mallopt(M_MMAP_THRESHOLD, 128 << 10);
     /* Small blocks that one thread frees for another would pile up, to be merged at each large request. */
     mallopt(M_MXFAST, 0);
     json_set_alloc_funcs(allocate_json, free);
