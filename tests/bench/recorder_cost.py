@@ -50,6 +50,6 @@ def recorder(folder):
         ours = [jobs[0].ask(f"gil_microseconds {WINDOW_SECONDS}") for _ in range(3)]
         yield Figure("A turn with the GIL, 99th percentile", "µs", ours, at_most(150))
 
-        command = "step_microseconds 200"
-        ours, base = in_turns(60, lambda: jobs[0].ask(command), lambda: jobs[1].ask(command))
+        command = "step_microseconds 50"
+        ours, base = in_turns(400, lambda: jobs[0].ask(command), lambda: jobs[1].ask(command))
         yield Figure("A step that the host holds up", "µs", ours, ratio_at_most(1.01), base, OFF)
