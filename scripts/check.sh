@@ -144,17 +144,21 @@ run_jax_versions() {
     ((${#failures[@]} == 0)) || die "the agent's tests failed on JAX ${failures[*]}"
 }
 
+# It takes an hour, so a part that fails does not keep the others from running.
 run_prove() {
+    local failures=()
     prepare_end_to_end
     if have micromamba; then
         use_other_pythons
     else
         say "Without micromamba to install other Pythons, the recorder is stressed on one only"
     fi
-    end_to_end build -k test_faults -m 'not half_hour' --full --verbose
-    end_to_end build -m half_hour --full --numprocesses=2 -rA
     build_for_races
-    TSAN_OPTIONS="suppressions='$PWD/tests/tsan.supp'" end_to_end build-tsan "${RACE_TESTS[@]}"
+    TSAN_OPTIONS="suppressions='$PWD/tests/tsan.supp'" end_to_end build-tsan "${RACE_TESTS[@]}" "${IN_PARALLEL[@]}" ||
+        failures+=(races)
+    end_to_end build -k test_faults -m 'not half_hour' --full --verbose || failures+=(faults)
+    end_to_end build -m half_hour --full --numprocesses=2 -rA || failures+=(recorder)
+    ((${#failures[@]} == 0)) || die "these parts failed: ${failures[*]}"
 }
 
 run_bench() {

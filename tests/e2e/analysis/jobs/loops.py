@@ -70,10 +70,11 @@ def many_steps(x):
 
 @jax.jit
 def paced_step(x, ms):
-    """Its device waits for a set time, so its pace does not follow the machine's load."""
+    """Its device waits for the next beat of a clock, so the machine does not set its pace."""
 
     def wait(ms):
-        time.sleep(float(ms) / 1000)
+        beat = float(ms) / 1000
+        time.sleep(beat - time.monotonic() % beat)
         return np.float32(0)
 
     def on_each_device(x):
