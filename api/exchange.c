@@ -121,7 +121,6 @@ static void release(void *context)
     json_decref(exchange->request.query);
     free(exchange->reply.close_hook);
     json_decref(exchange->reply.headers);
-    json_decref(exchange->reply.shared_body);
     buffer_clear(&exchange->request.body);
     buffer_clear(&exchange->reply.body);
     free(exchange);
@@ -134,7 +133,8 @@ void exchange_free(struct exchange *exchange)
     count_body(exchange, 0);
     exchange_uncount(exchange);
     exchange_end_turn(exchange);
-    if (exchange->free_state) /* it may close or remove files, which blocks */
+    json_decref(exchange->reply.shared_body); /* here, on the thread of the cache that shares it */
+    if (exchange->free_state)                 /* it may close or remove files, which blocks */
         pool_run(exchange->api->workers, release, exchange);
     else
         release(exchange);

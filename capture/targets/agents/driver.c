@@ -213,7 +213,7 @@ json_t *part_next_order(const struct agent *agent, const struct agent_poll *poll
     const bool has_it = text_equal(poll->trace, part->trace);
 
     if (part_host(agent) && !part->taken) {
-        json_t *order = json_copy(agent->roster->start_order);
+        json_t *order = json_deep_copy(agent->roster->start_order); /* it goes to another thread */
 
         json_object_set_new(order, "host", json_string(part->host));
         *start_us = agent->roster->start_us;
