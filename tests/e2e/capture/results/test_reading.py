@@ -16,6 +16,7 @@ from harness import (
 from standins import make_xspace
 
 DATA = make_xspace()
+READ_AT_ONCE = 16  # From a bucket, for one trace.
 
 
 @pytest.fixture
@@ -121,14 +122,16 @@ def test_a_host_that_wrote_nothing_to_the_bucket_is_the_one_that_fails(service, 
 def test_a_reading_that_breaks_off_does_not_pass_hosts_that_have_failed(service, keep, storage):
     def write(location, data):
         storage.write(location, data)
-        storage.write(location.replace("worker-0", "zz-stray"), DATA)
+        for number in range(READ_AT_ONCE):
+            storage.write(location.replace("worker-0", f"zz-stray-{number}"), DATA)
 
-    def refuse_the_stray(request):
+    def refuse_the_strays(request):
+        """The last of them is asked for only once the host's own file has been judged."""
         if "zz-stray" in request.path:
-            wait_until(lambda: any("worker-0" in r.path and r.status for r in storage.requests))
+            wait_until(lambda: len(set(downloaded(storage, "zz-stray"))) == READ_AT_ONCE)
             storage.denied.add("bucket")
 
-    storage.on_request = refuse_the_stray
+    storage.on_request = refuse_the_strays
     keep(Fleet(service.port, 1, DATA[:-9], write=write))
     service.wait_for_target()
     failed(service.trace(duration_ms=1, log_dir="gs://bucket"), "corrupt_trace")
