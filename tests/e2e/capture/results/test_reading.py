@@ -16,7 +16,6 @@ from harness import (
 from standins import make_xspace
 
 DATA = make_xspace()
-READ_AT_ONCE = 16  # From a bucket, for one trace.
 
 
 @pytest.fixture
@@ -122,19 +121,19 @@ def test_a_host_that_wrote_nothing_to_the_bucket_is_the_one_that_fails(service, 
 def test_a_reading_that_breaks_off_does_not_pass_hosts_that_have_failed(service, keep, storage):
     def write(location, data):
         storage.write(location, data)
-        for number in range(READ_AT_ONCE):
-            storage.write(location.replace("worker-0", f"zz-stray-{number}"), DATA)
+        for number in range(100):
+            storage.write(location.replace("worker-0", f"zz-stray-{number:02}"), DATA)
 
-    def refuse_the_strays(request):
-        """The last of them is asked for only once the host's own file has been judged."""
-        if "zz-stray" in request.path:
-            wait_until(lambda: len(set(downloaded(storage, "zz-stray"))) == READ_AT_ONCE)
+    def refuse_the_last(request):
+        """Files are read in order, so the host's own has long been judged."""
+        if "zz-stray-99" in request.path:
             storage.denied.add("bucket")
 
-    storage.on_request = refuse_the_strays
+    storage.on_request = refuse_the_last
     keep(Fleet(service.port, 1, DATA[:-9], write=write))
     service.wait_for_target()
     failed(service.trace(duration_ms=1, log_dir="gs://bucket"), "corrupt_trace")
+    assert any(request.status == 403 for request in storage.requests)
 
 
 def test_files_of_another_format_are_named_as_that(service, keep, storage):
