@@ -156,7 +156,9 @@ run_prove() {
     build_for_races
     TSAN_OPTIONS="suppressions='$PWD/tests/tsan.supp'" end_to_end build-tsan "${RACE_TESTS[@]}" "${IN_PARALLEL[@]}" ||
         failures+=(races)
-    end_to_end build -k test_faults -m 'not half_hour' --full --verbose || failures+=(faults)
+    end_to_end build -m quiet --full --numprocesses=2 -rA || failures+=(comparisons)
+    end_to_end build -k test_faults -m 'not (quiet or half_hour)' --full --verbose --numprocesses=2 --dist=worksteal ||
+        failures+=(faults)
     end_to_end build -m half_hour --full --numprocesses=2 -rA || failures+=(recorder)
     ((${#failures[@]} == 0)) || die "these parts failed: ${failures[*]}"
 }

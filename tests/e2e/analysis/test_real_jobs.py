@@ -78,7 +78,7 @@ def test_each_loops_step_time_verdict_and_slow_line(tmp_path):
 
 
 def test_the_straggler_of_three_processes_is_the_one_that_is_named(tmp_path):
-    traces = run_loops(tmp_path, ["straggling", "paced"], hosts=3)
+    traces = run_loops(tmp_path, ["straggling", "paced_quickly:paced"], hosts=3)
     late, even = answer("summary", traces / "straggling"), answer("summary", traces / "paced")
 
     assert findings(late)["slow_host"]["host"] == "host-1"
@@ -99,6 +99,7 @@ def test_the_gate_passes_an_unchanged_job_and_stops_a_regression(tmp_path):
     assert gate("slower", 50).returncode == 0
 
 
+@pytest.mark.quiet
 @pytest.mark.parametrize("hosts", [1, 3])
 def test_faults_are_found_and_none_is_made_up(tmp_path, full, hosts):
     if not full:

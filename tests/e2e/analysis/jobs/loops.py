@@ -34,7 +34,7 @@ if ARGUMENTS.port:
     )
 
 STEPS, WIDTH = 16, 256
-PACED_MS = 40
+PACED_MS = 150  # Long beside the few ms by which a busy machine wakes a sleeper late.
 MESH = jax.sharding.Mesh(np.array(jax.devices()), ("data",))
 BATCH = np.random.default_rng(0).normal(size=(WIDTH, WIDTH)).astype("float32")
 WEIGHTS = [BATCH / WIDTH**0.5] * 3
@@ -176,6 +176,10 @@ def paced(ms=PACED_MS, late_seconds=0):
 
 def paced_slower():
     return paced(1.15 * PACED_MS)
+
+
+def paced_quickly():
+    return paced(40)
 
 
 def straggling():
