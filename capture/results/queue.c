@@ -131,11 +131,16 @@ static void read_file(struct file_read *read)
     pthread_mutex_unlock(&entry->result_lock);
 }
 
+static bool is_cancelled(const struct reading *reading)
+{
+    return reading->cancelled && *reading->cancelled;
+}
+
 static bool wants_a_turn(const struct entry *entry)
 {
     const struct reading *reading = entry->reading;
 
-    return !entry->stopped && entry->next < reading->files->count &&
+    return !entry->stopped && !is_cancelled(reading) && entry->next < reading->files->count &&
            entry->under_way < (reading->remote ? MOST_REMOTE_READS : entry->queue->most_local_reads);
 }
 
@@ -198,7 +203,7 @@ static void stop_if_due(struct entry *entry)
     const struct reading *reading = entry->reading;
     struct error error;
 
-    if (reading->cancelled && *reading->cancelled)
+    if (is_cancelled(reading))
         error_set(&error, ERROR_INTERRUPTED, "reading was cancelled");
     else if (reading->deadline_ms && clock_now_ms() >= reading->deadline_ms)
         error_set(&error, ERROR_TIMEOUT, "reading took too long");
