@@ -19,6 +19,13 @@ def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="run the fault tests at full size")
 
 
+def pytest_terminal_summary(terminalreporter):
+    for report in terminalreporter.getreports("passed") + terminalreporter.getreports("failed"):
+        if figures := getattr(report, "user_properties", None):
+            lines = [report.nodeid, *(f"    {name}: {value}" for name, value in figures)]
+            terminalreporter.write_line("\n".join(lines))
+
+
 @pytest.fixture(scope="session")
 def full(request):
     """Whether the fault tests run at full size, as in `./run prove`."""

@@ -37,7 +37,6 @@ def check_database(path):
 
 
 def record(request, **figures):
-    """Shows the figures of a full-size run, which docs/reliability.md quotes."""
+    """Keeps the figures of a full-size run, for the summary at its end."""
     if request.config.getoption("--full"):
-        with request.getfixturevalue("capsys").disabled():
-            print("".join(f"\n    {name}: {value}" for name, value in figures.items()))
+        request.node.user_properties.extend((name, str(value)) for name, value in figures.items())
