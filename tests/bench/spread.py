@@ -104,8 +104,8 @@ class _TimedAgent(ScriptedAgent):
 class _StampedConnection(http.client.HTTPConnection):
     """Waits out an order's delay before the reply is parsed.
 
-    The delay counts from when the kernel got the reply. Parsing takes Python longer than the delay
-    allows for each host, so done first, in 256 threads on one GIL, it would make the last ones late.
+    The delay counts from when the kernel got the reply. Parsing 256 replies on one GIL takes longer
+    than the delay, so done first it would make the last hosts late.
     """
 
     def connect(self):
