@@ -3,6 +3,7 @@
 A frame keeps its variables alive, and so device arrays. A `Stack` holds only code.
 """
 
+import ctypes
 import functools
 import gc
 import itertools
@@ -55,15 +56,16 @@ def _without_collector(read: Callable[..., Result], *arguments: object) -> Resul
     """Python 3.11 may collect garbage as it makes a frame object, and can then deadlock.
 
     One call into C turns the collector off, reads, and puts it back as it was. No other thread
-    runs in between, so none sees the change or has its own undone.
+    runs in between, so none sees the change or has its own undone. `gc.isenabled` and then
+    `gc.disable` would not do: a collection between the two lets other threads run.
     """
     call = operator.methodcaller("__call__")
-    was_on, to_restore = itertools.tee(map(call, [gc.isenabled]))
-    restore = map({True: gc.enable, False: gc.disable}.get, to_restore)
-    work = itertools.chain([gc.disable, functools.partial(read, *arguments)], restore)
+    was_on, to_restore = itertools.tee(map(call, [ctypes.pythonapi.PyGC_Disable]))
+    restore = map({1: gc.enable, 0: gc.disable}.get, to_restore)
+    work = itertools.chain([functools.partial(read, *arguments)], restore)
     calls = itertools.chain(was_on, map(call, work))
     try:
-        return cast(Result, list(calls)[2])
+        return cast(Result, list(calls)[1])
     finally:
         list(calls)  # If `read` raised, this puts the collector back.
 

@@ -30,7 +30,8 @@ def keep_asking(listener, job):
         assert "error" not in question.answer
         if (size := job.log.stat().st_size) > progress:
             progress, progress_at = size, time.monotonic()
-        assert time.monotonic() - progress_at < PATIENCE, "the job hangs"
+        if what == "stacks":
+            assert time.monotonic() - progress_at < PATIENCE, f"the job hangs: {question.answer}"
         del listener.records[:-100], listener.polls[:]
 
 

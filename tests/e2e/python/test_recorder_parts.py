@@ -226,3 +226,26 @@ def test_python_3_11_collects_nothing_while_it_makes_frames():
         assert frames.of_thread(threading.get_ident()) and not gc.isenabled()
     """
     python_runs(python, source)
+
+
+def test_python_3_11_leaves_the_collector_off_for_a_thread_that_has_just_turned_it_off():
+    python = shutil.which("python3.11") or pytest.skip("there is no python3.11")
+    source = """
+        import gc, sys
+        from pathprof._recorder import frames
+
+        def switch_off(*_):  # Stands for a thread that gets to run during a collection.
+            global is_off
+            gc.disable()
+            is_off = True
+
+        gc.callbacks.append(switch_off)
+        for threshold in range(1, 60):
+            gc.collect()
+            is_off = False
+            gc.set_threshold(threshold)
+            gc.enable()
+            frames.stack_of(sys._getframe())
+            assert not (is_off and gc.isenabled()), threshold
+    """
+    python_runs(python, source)
