@@ -76,7 +76,7 @@ static void claim_files(struct judgement *judgement)
 
     FOREACH_HOST(host, &trace->hosts) {
         const struct file *file = host->state == TRACE_SUCCEEDED ? file_of(trace, host) : NULL;
-        const struct host *other = host_of(judgement, file);
+        const struct host *other = file ? host_of(judgement, file) : NULL;
 
         if (other) {
             error_set(&error, ERROR_NO_FILES,
