@@ -7,7 +7,7 @@
 #include "core/base/clock.h"
 
 enum {
-    CROWD_WAKES_PER_MS = 8
+    CROWD_WAKES_PER_MS = 4
 };
 
 struct topic {
@@ -79,10 +79,10 @@ void exchanges_wake(struct api *api, const char *topic)
     for (struct exchange *exchange = found ? TAILQ_FIRST(&found->waiting) : NULL, *next; exchange;
          exchange = next) {
         next = TAILQ_NEXT(exchange, link);
+        crowd += exchange->in_crowd;
         if (exchange->in_crowd)
             loop_set_timer(api->loop, &exchange->timer,
-                           MIN(now_ms + crowd++ / CROWD_WAKES_PER_MS, exchange->timer.due_ms), wake,
-                           exchange);
+                           MIN(now_ms + crowd / CROWD_WAKES_PER_MS, exchange->timer.due_ms), wake, exchange);
         else
             wake(exchange);
     }

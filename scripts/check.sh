@@ -25,8 +25,9 @@ check_c_format() {
     sources '*.[ch]' | xargs -0 clang-format --dry-run --Werror
 }
 
+# One file at a time: in a batch, what is reported of a file depends on the others.
 check_c_code() {
-    sources '*.c' | xargs -0 -n 8 -P "$(nproc)" clang-tidy -p build-test --quiet 2>&1 |
+    sources '*.c' | xargs -0 -n 1 -P "$(nproc)" clang-tidy -p build-test --quiet 2>&1 |
         sed '/warnings* generated/d'
 }
 
