@@ -5,7 +5,7 @@
 
 #define DEFAULT_LISTEN "127.0.0.1:8642"
 #define TAGGED_FLAG(flag, member, tag) \
-    .tags = FLAG_VARIABLE | (tag), .name = flag, offsetof(struct settings, member)
+    .tags = FLAG_VARIABLE | (tag), .name = (flag), offsetof(struct settings, member)
 #define FLAG(flag, member) TAGGED_FLAG(flag, member, 0)
 #define TEXT FIELD_TEXT, .max = 4096
 #define LIST FIELD_ARRAY, .max = 1024
