@@ -6,6 +6,7 @@ import re
 import signal
 import socket
 import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -284,7 +285,7 @@ def test_beside_jaxs_profiler_server_the_second_capture_fails_and_nothing_else(s
     assert len(marked_steps(succeeded(service.stop_trace(ours)))) >= 6
 
     theirs = other_tool.start_trace(duration_ms=30_000)
-    wait_until(lambda: service.trace(duration_ms=10)["state"] == "failed", "their capture to begin")
+    time.sleep(3)  # Nothing shows when JAX's server has begun, and a probe could get there first.
     failed(service.trace(duration_ms=10), "target_busy")
     job.run_steps(3)
     assert marked_steps(succeeded(other_tool.stop_trace(theirs)))
