@@ -399,7 +399,7 @@ def _query(parameters: Mapping[str, str]) -> str:
 
 def _plain(value: Any) -> Any:
     """Paths and NumPy's numbers, as JSON takes them."""
-    if isinstance(value, dict):
+    if isinstance(value, Mapping):
         return {key: _plain(inner) for key, inner in value.items()}
     if isinstance(value, os.PathLike):
         return os.fspath(value)
