@@ -8,7 +8,7 @@
 /* Makes room for one more item. An array has room for a power of two, so it needs no capacity. */
 static inline void *array_grown(void *items, size_t count, size_t size)
 {
-    return items && count & (count - 1) ? items : memory_resize(items, count ? 2 * count : 1, size);
+    return count & (count - 1) ? items : memory_resize(items, count ? 2 * count : 1, size);
 }
 
 /* The new last item of an array, to assign to. */

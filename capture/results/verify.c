@@ -76,7 +76,7 @@ static void claim_files(struct judgement *judgement)
 
     FOREACH_HOST(host, &trace->hosts) {
         const struct file *file = host->state == TRACE_SUCCEEDED ? file_of(trace, host) : NULL;
-        const struct host *other = file ? host_of(judgement, file) : NULL;
+        const struct host *other = host_of(judgement, file);
 
         if (other) {
             error_set(&error, ERROR_NO_FILES,
@@ -182,15 +182,11 @@ static int read_seen_files(struct judgement *judgement, struct survey **out, str
     return reading_queue_read(verification->verifier->queue, &reading, out, error);
 }
 
-static int check_what_is_left(const struct judgement *judgement, struct error *error)
+static int check_files_left(const struct judgement *judgement, struct error *error)
 {
     struct trace *trace = judgement->trace;
     const struct error *unclaimed = &judgement->unclaimed_failure;
 
-    if (trace->hosts.in_state[TRACE_SUCCEEDED] == 0) {
-        hosts_explain_failure(&trace->hosts, error);
-        return -1;
-    }
     if (count_files(&trace->files, XPLANE_SUFFIX) == 0) {
         *error = *unclaimed;
         return -1;
@@ -212,18 +208,18 @@ static int judge_files(struct verification *verification, struct error *error)
     find_hosts_without_files(&judgement);
 
     const size_t unseen = check_unseen_files(&judgement);
+    const bool broke_off = read_seen_files(&judgement, &survey, error) < 0;
 
-    if (read_seen_files(&judgement, &survey, error) < 0) {
-        /* A reading that broke off leaves the job's word standing, but not for hosts that failed. */
-        if (trace->hosts.in_state[TRACE_SUCCEEDED] == 0) {
-            hosts_explain_failure(&trace->hosts, error);
-            return -1;
-        }
+    if (trace->hosts.in_state[TRACE_SUCCEEDED] == 0) {
+        hosts_explain_failure(&trace->hosts, error);
+        return -1;
+    }
+    if (broke_off) { /* The job's word stands. */
         TEXT_PRINT(verification->unseen_because, "%s", error->message);
         verification_warn_unseen(trace, error->message);
         return 0;
     }
-    if (check_what_is_left(&judgement, error) < 0 ||
+    if (check_files_left(&judgement, error) < 0 ||
         (survey && digest_make(survey, trace->pathways, &verification->digest, error) < 0 && !unseen))
         return -1;
     digest_add_warnings(verification->digest, trace->warnings);

@@ -5,8 +5,8 @@
 
 #define uthash_malloc(size) memory_new(1, size)
 
-#ifdef __clang_analyzer__ /* It takes a key's bytes for garbage, and would spend its time on uthash's hash. \
-                           */
+/* The analyser takes a key's bytes for garbage, and would spend its time on uthash's hash. */
+#ifdef __clang_analyzer__
 #define HASH_FUNCTION(key, length, hash) ((hash) = (unsigned)(length))
 #endif
 

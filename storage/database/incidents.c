@@ -25,10 +25,7 @@ int store_incident_put(struct store *store, const char *cause, const json_t *inc
 {
     AUTO_FREE char *text = json_print(incident);
     const char *id = json_get_text(incident, "id"), *target = json_get_text(incident, "target");
-    int64_t seq = 0;
 
-    /* If this fails the incident passes for new. It must be written all the same, or its commit fail. */
-    database_integer(store, "SELECT seq FROM incidents WHERE id = ?", VALUES(TEXT(id)), &seq, error);
     if (database_write(store,
                        "INSERT INTO incidents VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT (id)"
                        " DO UPDATE SET cause = ?4, lasting = ?5, written_ms = ?6, document = ?7",
@@ -37,7 +34,7 @@ int store_incident_put(struct store *store, const char *cause, const json_t *inc
                               INTEGER(clock_wall_ms()), TEXT(text)),
                        error) < 0)
         return -1;
-    return seq ? 0 : make_room(store, target, error);
+    return make_room(store, target, error);
 }
 
 static int read_one(struct store *store, const char *sql, const struct value *values, json_t **out,
