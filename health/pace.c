@@ -123,6 +123,17 @@ bool pace_seems_slow(const struct pace *pace)
     return pace->slow_stretches > 0 || is_slow(pace, &latest);
 }
 
+/* A slowdown begins within its first stretch. The pace of the second tells how many of the first one's steps
+ * came before it, which can be hundreds. */
+static void drop_usual_steps(struct stretch *first, double usual_ms, double slow_ms)
+{
+    const double slow_steps = (first->ms - first->steps * usual_ms) / (slow_ms - usual_ms);
+    const double usual_steps = fmax(first->steps - fmax(slow_steps, first->long_steps), 0);
+
+    first->steps -= usual_steps;
+    first->ms -= usual_steps * usual_ms;
+}
+
 static enum pace_news judge(struct pace *pace, const struct stretch *stretch, bool had_pauses)
 {
     const bool was_slow = pace->slow_stretches > 0;
@@ -137,10 +148,12 @@ static enum pace_news judge(struct pace *pace, const struct stretch *stretch, bo
         end_slowdown(pace);
         return was_slow ? PACE_USUAL : PACE_NO_NEWS;
     }
+    pace->slow_ms = stretch->ms / stretch->steps;
+    if (pace->slow_stretches == 1)
+        drop_usual_steps(&pace->slow, pace_usual_ms(pace), pace->slow_ms);
     pace->slow.time = profile_scaled(&pace->slow.time, fmin(pace->slow.time.ms, stretch->time.ms));
     stretch_add(&pace->slow, stretch, 1);
     pace->slow_stretches++;
-    pace->slow_ms = stretch->ms / stretch->steps;
     if (stretch->ended_ms - pace->slow.began_ms < NEW_USUAL_MS)
         return PACE_SLOW;
     pace_accept(pace);

@@ -58,6 +58,24 @@ TEST(a_host_that_turns_slow_is_blamed_and_those_that_wait_are_not)
     assert_near(json_get_number(incident, "count"), 200, 20);
 }
 
+TEST(the_quick_steps_just_before_a_slowdown_are_not_counted)
+{
+    WARD(ward, 1, 5);
+    ward_pass(&ward, 60);
+    ward.step_ms = 1000.0 / 124; /* a second with 120 steps of 5 ms and 4 of 100 */
+    ward_pass(&ward, 1);
+    ward.step_ms = ward.hosts[0].own_ms = 100;
+    ward_pass(&ward, 10);
+    ward.step_ms = 5;
+    ward.hosts[0].own_ms = 0;
+    ward_pass(&ward, 10);
+
+    const json_t *incident = assert_incidents(&ward, 1);
+
+    assert_near(json_get_number(incident, "count"), 104, 2);
+    assert_near(json_get_number(incident, "lost_ms"), 104 * 95, 200);
+}
+
 TEST(a_slowdown_that_lasts_half_an_hour_becomes_the_usual_pace)
 {
     WARD(ward, 1, 100);
@@ -262,6 +280,7 @@ int main(void)
         cmocka_unit_test(a_job_is_unknown_until_it_steps_and_then_told_that_it_is_healthy),
         cmocka_unit_test(what_a_normal_step_does_is_not_blamed),
         cmocka_unit_test(a_host_that_turns_slow_is_blamed_and_those_that_wait_are_not),
+        cmocka_unit_test(the_quick_steps_just_before_a_slowdown_are_not_counted),
         cmocka_unit_test(a_slowdown_that_lasts_half_an_hour_becomes_the_usual_pace),
         cmocka_unit_test(a_pace_that_swings_is_no_incident),
         cmocka_unit_test(the_first_steps_only_seem_fast_while_the_loop_runs_ahead),
