@@ -45,12 +45,14 @@ class Program:
     def period(self, now: float) -> float:
         return (now - self.times[0]) / len(self.times)
 
+    @property
+    def lasted(self) -> float:
+        return self.times[-1] - self.began
+
     def recurs(self, now: float) -> bool:
-        if len(self.times) < LEAST_LAUNCHES:
+        if len(self.times) < LEAST_LAUNCHES or self.lasted < LEAST_SECONDS:
             return False
-        lasted, silence = self.times[-1] - self.began, now - self.times[-1]
-        least = LEAST_EAGER_SECONDS if self.is_eager else LEAST_SECONDS
-        return lasted >= least and silence <= min(lasted, max(3 * self.period(now), 1))
+        return now - self.times[-1] <= min(self.lasted, max(3 * self.period(now), 1))
 
     def is_over(self, stack: Stack) -> bool:
         """Whether the stack has left every loop of the user's from which this was launched."""
@@ -100,11 +102,14 @@ class Finder:
         if len(programs) > MAX_PROGRAMS * 3 // 4:
             self._forget_some(programs)
         rivals = [program for program in programs.values() if program.recurs(now)]
-        if chosen and rivals and chosen not in rivals:
-            lasted = chosen.times[-1] - chosen.began
-            if now - chosen.times[-1] < max(lasted, LEAST_SILENCE_SECONDS):
+        # JAX's own operations become rivals together, or the first to compile would win.
+        if all(rival.is_eager and rival.lasted < LEAST_EAGER_SECONDS for rival in rivals):
+            return
+        if chosen and chosen not in rivals:
+            silence = now - chosen.times[-1]
+            if silence < max(chosen.lasted, LEAST_SILENCE_SECONDS):
                 return  # An evaluation, most likely.
-        if rivals and (best := _main_program(rivals, chosen, now)) is not chosen:
+        if (best := _main_program(rivals, chosen, now)) is not chosen:
             self.chosen = best
             self._steps.restart(FOUND, list(best.times), best.thread)
 

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import pytest
 from harness import JOB_PYTHON, run
 from pathprof._job import step_log
-from pathprof._recorder import events, gil, long_steps, owners, places, stacks, text
+from pathprof._recorder import events, finder, gil, long_steps, owners, places, stacks, text
 from pathprof._recorder.places import Place
 from pathprof._recorder.tally import Sample
 
@@ -108,6 +108,23 @@ def test_a_gap_whose_samples_stand_for_no_time_is_skipped(long_steps_of, monkeyp
     monkeypatch.setattr(long_steps.LongSteps, "add", lambda w, s: add(w, s._replace(seconds=0)))
     chance = random.Random(1)
     assert long_steps_of(chance, simulate(chance, 200, 0.02, 0.01, 1, lambda n: n == 100)) == []
+
+
+@pytest.mark.parametrize("review_every", [0.05, 0.35, 1])
+def test_without_jit_the_rarest_operation_is_the_step_though_it_began_last(
+    monkeypatch, review_every
+):
+    clock = SimpleNamespace(monotonic=lambda: clock.now, now=0)
+    monkeypatch.setattr(finder, "time", clock)
+    search = finder.Finder(step_log.StepLog(), places.Places())
+    operation, reviewed_at = SimpleNamespace(__module__="jax.numpy"), 0
+    for step in range(250):
+        for name in "tanh", "tanh", "tanh", "sin":
+            clock.now += 0.2 if step == 0 else 0.005  # The first step compiles.
+            search.on_launch(name, operation, sys._getframe(), None)
+        if clock.now >= reviewed_at + review_every:
+            search.review(reviewed_at := clock.now)
+    assert search.chosen.name == "sin"
 
 
 def test_any_text_fits_its_limit_and_is_printable():
