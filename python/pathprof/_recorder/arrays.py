@@ -45,6 +45,8 @@ def by_line() -> Json:
 
 def _heap_profile() -> bytes:
     backend = jax_api.find("jax._src.xla_bridge", "_default_backend")
+    if backend is None:
+        raise Error("target_error", "JAX has shut its backend down, as it does when the job exits")
     for _ in range(ATTEMPTS - 1):
         try:
             return bytes(backend.heap_profile())

@@ -25,7 +25,7 @@ def keep_asking(listener, job):
     for answered, what in enumerate(itertools.cycle(["stacks", "memory", "stacks"])):
         question = listener.pose(what)
         wait_until(lambda: question.answer or not job.running, what, ANSWER_SECONDS)  # noqa: B023
-        if not question.answer:
+        if not question.answer or "when the job exits" in question.answer.get("error", ""):
             return answered
         assert "error" not in question.answer
         if (size := job.log.stat().st_size) > progress:

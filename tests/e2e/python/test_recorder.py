@@ -271,6 +271,14 @@ def test_a_fault_of_its_own_stops_the_recorder_and_not_the_job(listener, recorde
     assert job.output.count("pathprof:") == 1
 
 
+def test_the_memory_of_a_job_without_a_backend_is_refused_and_starts_none(listener, recorded):
+    job = recorded()
+    job.do("step = lambda: time.sleep(0.01); jax._src.api.clear_backends()")
+    for question in "memory", "memory_profile":
+        assert "shut its backend down" in listener.ask(question)["error"]
+    assert job.ask("jax._src.xla_bridge._default_backend") is None
+
+
 def test_on_pathways_memory_is_read_only_on_request_and_not_in_a_hang(listener, recorded):
     job = recorded(env={"PATHPROF_STALL_AFTER_MS": 2000})
     job.do("sys.modules['pathprof._job.jax_api'].on_pathways = lambda: True")
