@@ -175,12 +175,12 @@ class Capture:
 
     def _goes_on(self, seconds: float, budget: memory.Budget) -> bool:
         """Lets the trace run for at most that long, and says whether it may run on."""
-        if self._ended.wait(min(seconds, memory.CHECK_SECONDS)):
+        if self._ended.wait(min(seconds, budget.check_seconds)):
             return False
         if (now := time.monotonic()) >= self._next_check:
-            self._next_check = now + memory.CHECK_SECONDS
             if warning := budget.check():
                 self.end(warning)
+            self._next_check = now + budget.check_seconds
         return not self._ended.is_set()
 
     def _wait_for_steps(

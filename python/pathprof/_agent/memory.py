@@ -9,7 +9,8 @@ import ctypes
 from .._errors import Error, Json
 from .._job.room import MB, Room
 
-CHECK_SECONDS = 0.025
+CHECK_SECONDS, AMPLE_CHECK_SECONDS = 0.025, 0.1  # Each check takes the GIL from the job.
+AMPLE_BYTES = 1024 * MB  # Twenty times what a dense trace grows by in AMPLE_CHECK_SECONDS.
 PEAK_FACTOR = 14  # The peak at the stop has been 2.5 to 11 times the growth before it.
 RESERVE_BYTES = 40 * MB  # For the stop's fixed costs, and the growth between two checks.
 LEAST_ROOM_BYTES = 64 * MB
@@ -29,6 +30,7 @@ class Budget:
     """Made just before a trace starts. It raises if there is no room for one."""
 
     def __init__(self) -> None:
+        self.check_seconds = CHECK_SECONDS  # Until the next check.
         self._room = Room()
         self._heap, self._left = self._room.heap(), self._room.measure()
         # Events that fill free parts of the heap don't show as growth. Where even a heap full of
@@ -47,10 +49,14 @@ class Budget:
     def check(self) -> Json | None:
         """The warning to end the trace with, once its stop would need the room that is left."""
         own = max(self._room.heap() - self._heap, 0)
+        self.check_seconds = AMPLE_CHECK_SECONDS
         for limit, left in self._room.measure().items():
             # What others took from the same room may be their traces, whose stops will come too.
             growth = max(own, min(self._left.get(limit, left) - left, MOST_NEIGHBOURS * own))
-            if (PEAK_FACTOR - 1) * growth + RESERVE_BYTES >= left:
+            spare = left - (PEAK_FACTOR - 1) * growth - RESERVE_BYTES
+            if spare < PEAK_FACTOR * AMPLE_BYTES:
+                self.check_seconds = CHECK_SECONDS
+            if spare <= 0:
                 message = (
                     f"the trace was ended early to protect the job: memory had grown by "
                     f"{growth // MB} MB, stopping takes many times that, and "

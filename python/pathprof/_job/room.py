@@ -13,7 +13,6 @@ MB = 1 << 20
 ARENA_BYTES = 128 * MB  # The address space that glibc maps for a moment to add a heap.
 _UNLIMITED = 1 << 60
 _STATM = Path("/proc/self/statm")
-_ROW = re.compile(r"^(\w+):?[ \t]+(\d+)( kB)?$", re.MULTILINE)
 _CGROUP_MOUNT = re.compile(r"(?:\S+ ){3}(\S+) (\S+) .* - (?:(cgroup2) .*|cgroup .*\bmemory\b.*)")
 
 
@@ -38,31 +37,29 @@ class Room:
     """Finds the limits once, so that measuring is cheap. What can't be read sets no limit."""
 
     def __init__(self, proc: Path = Path("/proc")):
-        self._proc = proc
+        self._status, self._meminfo = proc / "self/status", proc / "meminfo"
         self._cgroups = [(f, files) for f, files in _cgroups(proc) if _limit(f, files) < _UNLIMITED]
 
     def heap(self) -> int:
         """The bytes that this process has allocated and touched."""
-        status = _table(self._proc / "self/status")
-        shared = status.get("RssFile", 0) + status.get("RssShmem", 0)
-        return status.get("VmRSS", 0) - shared + status.get("VmSwap", 0)
+        status = _read(self._status)
+        return _sum(status, "VmRSS", "VmSwap") - _sum(status, "RssFile", "RssShmem")
 
     def limit(self) -> int | None:
         """The bytes that the machine has, or the tightest cgroup allows."""
-        total = _table(self._proc / "meminfo").get("MemTotal", _UNLIMITED)
+        total = _figure(_read(self._meminfo), "MemTotal") or _UNLIMITED
         least = min([total, *(_limit(folder, files) for folder, files in self._cgroups)])
         return least if least < _UNLIMITED else None
 
     def measure(self) -> dict[str, int]:
         """The bytes that are left, by the name of the limit."""
         left = dict(self._under_resource_limits())
-        if (available := _table(self._proc / "meminfo").get("MemAvailable")) is not None:
+        if (available := _figure(_read(self._meminfo), "MemAvailable")) is not None:
             left["the machine's memory"] = available
         for folder, files in self._cgroups:
             with contextlib.suppress(ValueError):
-                stat = _table(folder / "memory.stat")
-                used = int(_read(folder / files.usage))
-                used -= sum(stat.get(key, 0) for key in files.cache)
+                cache = _sum(_read(folder / "memory.stat"), *files.cache)
+                used = int(_read(folder / files.usage)) - cache
                 left[f"the limit of the cgroup {folder}"] = _limit(folder, files) - used
         return left
 
@@ -70,7 +67,7 @@ class Room:
         for name, key, spare in ("RLIMIT_DATA", "VmData", 0), ("RLIMIT_AS", "VmSize", ARENA_BYTES):
             limit = resource.getrlimit(getattr(resource, name))[0]
             if limit != resource.RLIM_INFINITY:
-                yield name, limit - spare - _table(self._proc / "self/status").get(key, 0)
+                yield name, limit - spare - _sum(_read(self._status), key)
 
 
 def resident_bytes() -> int | None:
@@ -108,10 +105,17 @@ def _limit(folder: Path, files: _CgroupFiles) -> int:
     return min((int(value) for value in values if value.isdecimal()), default=_UNLIMITED)
 
 
-def _table(file: Path) -> dict[str, int]:
-    """The numbers of a file with lines like `name 123` or `Name: 123 kB`, the latter in bytes."""
-    rows = _ROW.findall(_read(file))
-    return {name: int(number) << (10 if unit else 0) for name, number, unit in rows}
+def _figure(table: str, name: str) -> int | None:
+    """From a line like `name 123` or `Name: 123 kB`, the latter in bytes.
+
+    Reading every line instead would hold the job up several times as long.
+    """
+    row = re.search(rf"\n{name}:?[ \t]+(\d+)( kB)?", "\n" + table)
+    return int(row[1]) << (10 if row[2] else 0) if row else None
+
+
+def _sum(table: str, *names: str) -> int:
+    return sum(_figure(table, name) or 0 for name in names)
 
 
 def _read(file: Path) -> str:

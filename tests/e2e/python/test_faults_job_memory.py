@@ -150,3 +150,22 @@ def test_neighbours_that_trace_too_share_the_room(machine, monkeypatch, grown, o
     budget = memory.Budget()
     machine.set(heap=100 + grown, available=1000 - grown - others_took)
     assert bool(budget.check()) == ends
+
+
+def test_the_room_is_checked_less_often_only_while_all_of_it_is_ample(machine, monkeypatch):
+    def seconds_to_next_check(grown, cgroup_limit):
+        machine.set(heap=100 + grown, available=64_000 - grown)
+        machine.write("cg/memory.max", cgroup_limit * MB)
+        assert budget.check() is None
+        return budget.check_seconds
+
+    monkeypatch.setattr(memory, "Room", lambda: Room(machine.proc))
+    machine.mount("0::/", "/", "cgroup2 cgroup2 rw")
+    machine.write("cg/memory.max", 100_000 * MB)
+    machine.write("cg/memory.current", 0)
+    budget = memory.Budget()
+    assert budget.check_seconds == 0.025
+    assert seconds_to_next_check(grown=0, cgroup_limit=100_000) == 0.1
+    assert seconds_to_next_check(grown=0, cgroup_limit=14_000) == 0.025
+    assert seconds_to_next_check(grown=3500, cgroup_limit=100_000) == 0.1
+    assert seconds_to_next_check(grown=3600, cgroup_limit=100_000) == 0.025
