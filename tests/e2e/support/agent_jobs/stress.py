@@ -68,6 +68,14 @@ def come_and_go():
             thread.join()
 
 
+def keep_jax_out_of_children():
+    """At each collection JAX takes a lock, which a thread that the fork left behind may hold."""
+    parent = os.getpid()
+    [index] = (i for i, each in enumerate(gc.callbacks) if each.__module__.startswith("jax"))
+    jaxs = gc.callbacks[index]
+    gc.callbacks[index] = lambda *arguments: os.getpid() == parent and jaxs(*arguments)
+
+
 def fork():
     was_on = gc.isenabled()
     if (child := os.fork()) == 0:
@@ -107,6 +115,7 @@ def trace(weights):
 
 
 def main(seconds):
+    keep_jax_out_of_children()
     gc.collect()
     gc.freeze()
     gc.set_threshold(5, 2, 2)
