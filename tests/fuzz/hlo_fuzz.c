@@ -1,17 +1,13 @@
 /* Any bytes in the place of a program's HLO give origins or a clear error, and valid text. */
-#include <stdlib.h>
-
 #include "analysis/xspace/hlo.h"
+#include "tests/fuzz/fuzz.h"
 #include "tests/support/hlo_builder.h"
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 static void check_text(const char *text)
 {
     AUTO_FREE char *copy = text_copy(text);
 
-    if (copy && !text_mend(copy))
-        abort();
+    REQUIRE(!copy || text_mend(copy));
 }
 
 static void check(const void *data, size_t size)
@@ -23,10 +19,9 @@ static void check(const void *data, size_t size)
     AUTO_BUFFER struct buffer arguments = {0};
     struct error error = {0};
 
-    if ((hlo_read(&hlo, &window, (struct extent){0, size}, &store, &error) < 0 ||
-         hlo_read_arguments(&hlo, &window, &arguments, &error) < 0) &&
-        error.code != ERROR_CORRUPT_TRACE)
-        abort();
+    if (hlo_read(&hlo, &window, (struct extent){0, size}, &store, &error) < 0 ||
+        hlo_read_arguments(&hlo, &window, &arguments, &error) < 0)
+        REQUIRE(error.code == ERROR_CORRUPT_TRACE);
 
     const struct origin *origin = hlo_find(&hlo, "op");
 

@@ -1,11 +1,7 @@
 /* Any bytes give a summary or a clear error, and whatever has a summary exports as valid JSON. */
-#include <stdlib.h>
-
-#include "core/base/json.h"
+#include "tests/fuzz/fuzz.h"
 #include "tests/support/gunzip_export.h"
 #include "tests/support/xspace_builder.h"
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 /* Chance alone seldom nests five messages, so the input is also tried as part of a sound file. */
 static void plant(struct builder *builder, const uint8_t *data, size_t size)
@@ -37,15 +33,13 @@ static void check(const struct xplane_files *files)
     json_auto_t *digest = NULL, *export = gunzip_export(files, 4096, &error);
 
     if (digest_files(files, false, &digest, &error) < 0) {
-        if (error.code != ERROR_CORRUPT_TRACE && error.code != ERROR_EMPTY_TRACE)
-            abort();
+        REQUIRE(error.code == ERROR_CORRUPT_TRACE || error.code == ERROR_EMPTY_TRACE);
         return;
     }
 
     json_auto_t *summary = digest_summary(digest), *comparison = digest_compare(digest, digest);
 
-    if (!export || !comparison || json_get_integer(summary, "events") <= 0)
-        abort();
+    REQUIRE(export && comparison && json_get_integer(summary, "events") > 0);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

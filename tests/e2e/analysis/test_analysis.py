@@ -7,7 +7,7 @@ import json
 import os
 
 import pytest
-from harness import run_pathprof, succeeded, trace_files, warning_codes
+from harness import ask_pathprof, run_pathprof, succeeded, trace_files, warning_codes
 from jax.profiler import ProfileData
 from standins import JaxHost, make_xspace
 
@@ -54,12 +54,6 @@ def busy_percent(events):
     return 100 * covered / (reached - events[0].start_ns)
 
 
-def summarize(*paths):
-    result = run_pathprof("summary", "--json", *paths)
-    assert result.returncode == 0, result.stderr
-    return json.loads(result.stdout)
-
-
 def export(output, *paths):
     result = run_pathprof("perfetto", "-o", output, *paths)
     assert result.returncode == 0, result.stderr
@@ -104,7 +98,7 @@ def assert_matches_jax(summary, path):
 def test_the_summary_of_a_sample_matches_its_reference(samples, name):
     path = samples / f"xplanes/{name}.xplane.pb"
     reference = json.loads((samples / "xplanes/REFERENCE.json").read_text())[path.name]
-    summary = summarize(path)
+    summary = ask_pathprof("summary", path)
     ops = {op["name"]: op for op in summary["top_ops"]}
 
     assert summary["events"] == reference["events"]
@@ -136,7 +130,7 @@ def test_the_export_of_a_sample_holds_every_event_at_its_time(samples, name, tmp
 def test_a_trace_that_jax_wrote_reads_as_jax_reads_it(script_job, tmp_path):
     assert script_job(LOOPING_JOB, tmp_path / "logs").wait() == 0
     [path] = tmp_path.glob("logs/plugins/profile/*/*.xplane.pb")
-    summary = summarize(tmp_path / "logs")
+    summary = ask_pathprof("summary", tmp_path / "logs")
 
     assert_matches_jax(summary, path)
     assert summary["compilations"]["count"] == 1
@@ -156,9 +150,12 @@ def test_a_log_folder_stands_for_its_newest_session(tmp_path):
     write(sessions / "new/notes.txt", b"not a trace")
 
     for folder in tmp_path, sessions, sessions / "new", f"{sessions}/new/":
-        assert [host["name"] for host in summarize(folder)["hosts"]] == ["worker-2", "worker-10"]
+        assert [host["name"] for host in ask_pathprof("summary", folder)["hosts"]] == [
+            "worker-2",
+            "worker-10",
+        ]
     assert "new, the newest of 2 sessions" in run_pathprof("summary", tmp_path).stderr
-    assert summarize(old, old, sessions / "new")["host_count"] == 3
+    assert ask_pathprof("summary", old, old, sessions / "new")["host_count"] == 3
 
 
 def test_names_from_files_stay_text(tmp_path):
@@ -168,7 +165,7 @@ def test_names_from_files_stay_text(tmp_path):
 
     assert '  a\\x1B[2J\\xC2\\x9B"\\x0A%s' in text
     assert "%  w\\x07 /device:TPU:0\n" in text
-    assert summarize(path)["top_ops"][0]["name"] == name
+    assert ask_pathprof("summary", path)["top_ops"][0]["name"] == name
     assert name in {event["name"] for event in export(tmp_path / "out.json.gz", path)}
 
 
@@ -239,16 +236,18 @@ def test_the_comparison_names_the_op_that_was_slowed(demo_job, serve):
     assert comparison["ops"][0]["name"].startswith("sort")
     assert comparison["ops"][0]["change_ms"] > 0
     assert_matches_jax(service.summary(base), *trace_files(base))
-    assert service.summary(base) == summarize(base["output"]["location"])
+    assert service.summary(base) == ask_pathprof("summary", base["output"]["location"])
 
 
 def test_slow_host_names_the_slowed_host_of_three(demo_job, serve):
+    # Pauses, unlike work, take the same time however loaded the machine is.
     jobs = [demo_job("--pause-ms", pause, profiler_server=True) for pause in (50, 200, 50)]
     service = serve("--target", "grpc://" + ",".join(f"127.0.0.1:{job.port}" for job in jobs))
     trace = succeeded(service.trace(duration_ms=1500))
     summary = service.summary(trace)
 
-    assert f"{jobs[1].port} takes" in findings(summary)["slow_host"]
+    message = findings(summary)["slow_host"]
+    assert [str(job.port) in message for job in jobs] == [False, True, False]
     exported = slices(service.get(f"/traces/{trace['id']}/perfetto").body)
     assert len(exported) == summary["events"]
     assert len({event["pid"] for event in exported if event["name"] == "train"}) == 3

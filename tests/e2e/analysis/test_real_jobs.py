@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 import pytest
-from harness import Job, free_port, run_pathprof
+from harness import Job, ask_pathprof, free_port, run_pathprof
 
 LOOPS = Path(__file__).with_name("jobs") / "loops.py"
 SHAPES = [
@@ -34,12 +34,6 @@ def run_loops(folder, loops, hosts=1):
     return folder
 
 
-def answer(*arguments):
-    result = run_pathprof(*arguments, "--json")
-    assert result.returncode == 0, result.stderr
-    return json.loads(result.stdout)
-
-
 def findings(summary):
     return {finding["code"]: finding for finding in summary["findings"]}
 
@@ -59,7 +53,7 @@ def line_of(text):
 def test_each_loops_step_time_verdict_and_slow_line(tmp_path):
     """One test, since the loops share one process."""
     traces = run_loops(tmp_path, [*SHAPES, "slow_layer"])
-    summaries = {shape: answer("summary", traces / shape) for shape in SHAPES}
+    summaries = {shape: ask_pathprof("summary", traces / shape) for shape in SHAPES}
     for shape, summary in summaries.items():
         ms = summary["steps"]["mean_ms" if shape == "running_ahead" else "median_ms"]
         assert agrees_with_log(ms, traces / shape), (shape, ms)
@@ -69,7 +63,7 @@ def test_each_loops_step_time_verdict_and_slow_line(tmp_path):
     assert loader["idle"][0]["name"] == "load"
     assert "host_bound" in findings(loader) and "load" in loader["verdict"]
 
-    comparison = answer("compare", traces / "waiting", traces / "slow_layer")
+    comparison = ask_pathprof("compare", traces / "waiting", traces / "slow_layer")
     assert comparison["significant"]
     assert comparison["scopes"][0]["name"] == "block_1/ffn"
     assert comparison["scopes"][0]["source"].endswith(line_of("The slow line"))
@@ -79,7 +73,10 @@ def test_each_loops_step_time_verdict_and_slow_line(tmp_path):
 
 def test_the_straggler_of_three_processes_is_the_one_that_is_named(tmp_path):
     traces = run_loops(tmp_path, ["straggling", "paced_quickly:paced"], hosts=3)
-    late, even = answer("summary", traces / "straggling"), answer("summary", traces / "paced")
+    late, even = (
+        ask_pathprof("summary", traces / "straggling"),
+        ask_pathprof("summary", traces / "paced"),
+    )
 
     assert findings(late)["slow_host"]["host"] == "host-1"
     assert "host-1" in late["verdict"]
@@ -109,9 +106,13 @@ def test_faults_are_found_and_none_is_made_up(tmp_path, full, hosts):
     traces = run_loops(tmp_path, [f"{kind}-{n}" for n in rounds for kind in kinds], hosts)
 
     def compared(name):
-        return [answer("compare", traces / f"base-{n}", traces / f"{name}-{n}") for n in rounds]
+        return [
+            ask_pathprof("compare", traces / f"base-{n}", traces / f"{name}-{n}") for n in rounds
+        ]
 
-    blamed = [n for n in rounds if "slow_host" in findings(answer("summary", traces / f"base-{n}"))]
+    blamed = [
+        n for n in rounds if "slow_host" in findings(ask_pathprof("summary", traces / f"base-{n}"))
+    ]
     alarms = sum(each["significant"] for each in compared("same"))
     found = sum(
         each["significant"] and each["step"]["change_ms"] > 0 for each in compared("slower")

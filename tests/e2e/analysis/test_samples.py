@@ -1,20 +1,13 @@
 """What pathprof says of public TPU and GPU traces, and of built ones whose answer is known."""
 
-import json
 import random
 
 import pytest
 from breakdown import KINDS, breakdown, device_ops
-from harness import run_pathprof
+from harness import ask_pathprof
 from standins.xspace import make_gpu_xspace
 
 GPU_SAMPLES = ["gpu_jax_te_fused_attn", "mi300_jax08_conv"]
-
-
-def summarize(path):
-    result = run_pathprof("summary", "--json", path)
-    assert result.returncode == 0, result.stderr
-    return json.loads(result.stdout)
 
 
 def assert_devices_agree(summary, path):
@@ -30,7 +23,7 @@ def assert_devices_agree(summary, path):
 @pytest.mark.parametrize("name", [*GPU_SAMPLES, "tpu_v6e_inference"])
 def test_a_second_decoder_agrees_with_the_breakdown_of_a_sample(samples, name):
     path = samples / f"xplanes/{name}.xplane.pb"
-    summary = summarize(path)
+    summary = ask_pathprof("summary", path)
 
     assert_devices_agree(summary, path)
     assert summary["breakdown"]["total_ms"] == summary["steps"]["mean_ms"]
@@ -46,11 +39,11 @@ def test_a_second_decoder_agrees_on_streams_that_overlap_at_random(tmp_path, see
     path = tmp_path / "worker.xplane.pb"
     path.write_bytes(make_gpu_xspace(streams))
 
-    assert_devices_agree(summarize(path), path)
+    assert_devices_agree(ask_pathprof("summary", path), path)
 
 
 def test_the_tpu_sample_waits_for_copies(samples):
-    summary = summarize(samples / "xplanes/tpu_v6e_inference.xplane.pb")
+    summary = ask_pathprof("summary", samples / "xplanes/tpu_v6e_inference.xplane.pb")
 
     assert summary["findings"][0]["code"] == "copy_bound"
     assert summary["findings"][0]["percent"] == pytest.approx(97, abs=1)
@@ -63,7 +56,7 @@ def test_the_tpu_sample_waits_for_copies(samples):
     [(GPU_SAMPLES[0], ["attention", "attention"]), (GPU_SAMPLES[1], ["formatting", "convolution"])],
 )
 def test_a_gpu_sample_has_steps_and_its_main_ops_a_line(samples, name, categories):
-    summary = summarize(samples / f"xplanes/{name}.xplane.pb")
+    summary = ask_pathprof("summary", samples / f"xplanes/{name}.xplane.pb")
 
     assert summary["steps"]["count"] in (4, 5)
     assert [op["category"] for op in summary["top_ops"][:2]] == categories

@@ -6,7 +6,7 @@ import re
 import jsonschema
 import pytest
 from faults import Fleet
-from harness import ROOT, wait_until
+from harness import wait_until
 from standins import ScriptedRecorder, make_xspace
 
 METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
@@ -87,11 +87,6 @@ class Auditor:
 @pytest.fixture
 def call(service):
     return Auditor(service)
-
-
-def test_every_row_of_the_route_table_is_documented(call):
-    table = set(re.findall(r'{"([A-Z]+)", +"(/.*?)",', (ROOT / "api/routes.c").read_text()))
-    assert table - {("GET", "/{asset}")} == call.unseen
 
 
 def test_the_documented_methods_are_the_ones_served(service, call):

@@ -5,7 +5,7 @@ import json
 import random
 
 import pytest
-from harness import failed, file_names, run_pathprof, trace_files, warning_codes
+from harness import ask_pathprof, failed, file_names, trace_files, warning_codes
 from standins import JaxHost, grpc_target, make_xspace
 
 GOOD = make_xspace()
@@ -104,7 +104,7 @@ def test_the_summary_is_that_of_the_command_and_outlives_the_files(service):
     largest = {"name": "fusion.1", "self_ms": 30, "total_ms": 30, "count": 5}
     assert summary["top_ops"][0].items() >= largest.items()
     assert summary["devices"][0]["busy_percent"] == pytest.approx(100 * 45 / 49, abs=0.1)
-    assert summary == json.loads(run_pathprof("summary", "--json", *trace_files(trace)).stdout)
+    assert summary == ask_pathprof("summary", *trace_files(trace))
 
     trace_files(trace)[0].unlink()
     service.restart()
@@ -149,26 +149,6 @@ def test_a_comparison_is_per_step(service, host):
     largest = {"name": "all-reduce.2", "base_ms": 2, "ms": 7, "change_ms": 5}
     assert (change["step"], change["significant"]) == (step, True)
     assert change["ops"][0].items() >= largest.items()
-
-
-def test_a_comparison_names_the_op_that_slowed_the_demo_job(serve, demo_job):
-    job = demo_job(profiler_server=True)
-    service = serve("--target", job.url)
-    base = service.good_trace(duration_ms=700)
-    job.slow_file.touch()
-    slower = service.good_trace(duration_ms=2000)
-    change = service.get(f"/traces/{slower['id']}/compare?base={base['id']}").expect(200)
-    assert change["ops"][0]["name"].startswith("sort")
-    assert change["step"]["change_ms"] > 0
-
-
-def test_slow_host_names_the_one_of_three(serve, demo_job):
-    # Pauses, unlike work, take the same time however loaded the machine is.
-    jobs = [demo_job("--pause-ms", pause, profiler_server=True) for pause in (50, 200, 50)]
-    service = serve("--target", "grpc://" + ",".join(f"127.0.0.1:{job.port}" for job in jobs))
-    findings = service.summary(service.good_trace(duration_ms=1500))["findings"]
-    (message,) = (finding["message"] for finding in findings if finding["code"] == "slow_host")
-    assert [str(job.port) in message for job in jobs] == [False, True, False]
 
 
 def test_perfetto_holds_every_event_of_every_host(serve, keep):

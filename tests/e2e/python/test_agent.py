@@ -106,7 +106,7 @@ def test_the_hosts_of_a_distributed_job_are_one_target(service, puppet):
     ]
     for job in jobs:
         job.wait_for_output("^training$")
-    wait_until(lambda: len(service.targets().get("default", {}).get("hosts", [])) == 2)
+    service.wait_for_hosts(2)
     trace = open_trace(service, jobs[0])
     jobs[1].do("while not profiling(): step()\ntrain(3)")
     trace = succeeded(service.stop_trace(trace))

@@ -50,17 +50,14 @@ def names_in(trace):
     return {name for name, _ in read_events(*trace_files(trace))}
 
 
-def wait_for_hosts(service, count, name="default"):
-    wait_until(lambda: len(service.targets().get(name, {}).get("hosts", [])) == count)
-
-
 def wait_for_a_trace_of_only(service, wanted):
     """The target changes hands a moment after the processes do."""
 
     def traced():
         reply = service.post("/traces", {"duration_ms": 100})
         trace = service.wait(reply.json) if reply.status == 201 else {"state": "refused"}
-        return trace["state"] == "succeeded" and names_in(trace) & {"front", "engine"} == {wanted}
+        is_alone = trace["state"] == "succeeded" and len(trace["hosts"]) == 1
+        return is_alone and names_in(trace) & {"front", "engine"} == {wanted}
 
     wait_until(traced, f"a trace of the {wanted} alone")
 
@@ -101,7 +98,7 @@ def test_a_front_end_that_runs_jax_stands_aside_while_its_engine_lives(service, 
 
 def test_several_engines_are_the_hosts_of_their_parents_target(service, script_job):
     script_job(SERVER, "spawn", "two", "marks", "names_target", service=service, launcher=False)
-    wait_for_hosts(service, 2, "serving")
+    service.wait_for_hosts(2, "serving")
     trace = succeeded(service.trace(steps=3))
     assert [len(marked_steps(trace)) >= 6, len(trace_files(trace))] == [True, 2]
 

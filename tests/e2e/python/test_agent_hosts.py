@@ -7,7 +7,7 @@ import types
 import pytest
 from agent_jobs import open_trace
 from agent_jobs.fixtures import puppet_fixture  # noqa: F401
-from harness import file_names, succeeded, wait_until, warning_codes
+from harness import file_names, succeeded, warning_codes
 from pathprof._agent import topology
 
 # On TPUs the runtime itself tells each process its place.
@@ -32,7 +32,7 @@ def two_hosts(puppet):
             puppet(service, MADE_UP_PLACE + setup, wait=False, env={"INDEX": n} | env(n))
             for n in range(2)
         ]
-        wait_until(lambda: len(service.targets().get("default", {}).get("hosts", [])) == 2)
+        service.wait_for_hosts(2)
         trace = open_trace(service, jobs[0])
         jobs[1].do("while not profiling(): step()\ntrain(3)")
         trace = succeeded(service.stop_trace(trace))

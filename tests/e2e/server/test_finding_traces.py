@@ -1,16 +1,15 @@
 """How the commands find a trace: in folders, buckets, archives and pipes."""
 
 import gzip
-import io
 import json
 import os
 import random
 import signal
 import subprocess
 import tarfile
-import zipfile
 
 import pytest
+from archives import as_tar, as_zip, as_zstd
 from harness import BINARY, environment, run, run_pathprof, wait_until
 from standins import make_xspace
 from standins.messages import message_class
@@ -32,37 +31,6 @@ def write(folder, files):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(data)
     return folder
-
-
-def as_tar(files, mode="w:gz"):
-    """A value is bytes, or the attributes of an entry without content."""
-    packed = io.BytesIO()
-    with tarfile.open(fileobj=packed, mode=mode) as archive:
-        for name, data in files.items():
-            entry = tarfile.TarInfo(name)
-            if isinstance(data, dict):
-                for key, value in data.items():
-                    setattr(entry, key, value)
-                archive.addfile(entry)
-            else:
-                entry.size = len(data)
-                archive.addfile(entry, io.BytesIO(data))
-    return packed.getvalue()
-
-
-def as_zstd(data):
-    """One frame with one stored block (RFC 8878), since Python has no zstd before 3.14."""
-    assert len(data) <= 128 << 10
-    header = b"\x28\xb5\x2f\xfd\xa0" + len(data).to_bytes(4, "little")
-    return header + (len(data) << 3 | 1).to_bytes(3, "little") + data
-
-
-def as_zip(files):
-    packed = io.BytesIO()
-    with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, data in files.items():
-            archive.writestr(name, data)
-    return packed.getvalue()
 
 
 @pytest.fixture

@@ -1,15 +1,14 @@
 """A data folder that is moved, copied, backed up or restored, and a disk that will not let go."""
 
 import contextlib
-import os
 import shutil
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from faults import Saboteur, ScriptedAgent, check_database
-from harness import failed, run_pathprof, succeeded, trace_files, wait_until
+from faults import OBEYING_PERMISSIONS, Saboteur, ScriptedAgent, check_database
+from harness import failed, run_pathprof, trace_files, wait_until
 
 
 def as_release_1_0_left_it(data_dir):
@@ -141,9 +140,7 @@ def test_no_file_is_overwritten_by_a_backup_or_restored_unchecked(crashed, tmp_p
 
 @pytest.mark.parametrize("limit", ["--keep-bytes=1", "--keep-traces=1"])
 def test_a_folder_that_cannot_be_emptied_is_passed_over(serve, host, limit):
-    # Without this capability, root is held to a folder's permissions as any user is.
-    wrapper = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
-    service = serve("--target", host.url, limit, wrapper=wrapper)
+    service = serve("--target", host.url, limit, wrapper=OBEYING_PERMISSIONS)
     [stuck] = trace_files(service.good_trace())
     stuck.parent.chmod(0o555)
     *older, [newest] = (trace_files(service.good_trace()) for _ in range(4))
@@ -179,4 +176,4 @@ def test_a_hung_mount_holds_up_only_what_goes_there(serve, keep, tmp_path):
             service.wait_for_target("stuck")
         finally:
             saboteur.disk_hangs = 0
-    succeeded(service.good_trace(target="stuck"))
+    service.good_trace(target="stuck")

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from faults import Saboteur, ScriptedAgent, check_database
+from faults import OBEYING_PERMISSIONS, Saboteur, ScriptedAgent, check_database
 from harness import (
     BINARY,
     failed,
@@ -24,12 +24,6 @@ from harness import (
 from standins import make_xspace
 
 DAY = 86400
-# Root ignores a file's permissions, unless it gives up the right to.
-OBEYING_PERMISSIONS = (
-    ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override"]
-    if os.geteuid() == 0
-    else []
-)
 
 
 class SmallDisk:
@@ -265,8 +259,7 @@ def test_an_unusable_database_is_refused_and_left_alone(service, spoil):
     words = spoil(database)
     spoiled = database.read_bytes()
 
-    place = ["--listen", "127.0.0.1:0", "--data-dir", service.data_dir]
-    refusal = run(*service.wrapper, BINARY, "serve", *place)
+    refusal = run(*service.command)
     assert refusal.returncode == 1 and words in refusal.stderr, refusal.stderr
     with retrying(service, words):
         # Damage beyond the first page shows only after a write has advanced the header's counters.

@@ -1,7 +1,7 @@
 """Reading what a job wrote to Cloud Storage."""
 
 import pytest
-from harness import failed, file_names, succeeded, wait_until, warning_codes
+from harness import failed, file_names, wait_until, warning_codes
 from standins import make_xspace
 from standins.pathways_cluster import cluster_files, worker_file
 
@@ -135,7 +135,7 @@ def test_a_file_of_no_bytes_means_that_the_trace_was_too_large(cloud, proxy):
 
 def test_delete_never_touches_the_bucket(cloud, storage):
     service = cloud()
-    trace = succeeded(service.good_trace())
+    trace = service.good_trace()
     storage.requests = []
     service.delete(f"/traces/{trace['id']}").expect(204)
     service.stop()

@@ -5,7 +5,7 @@ import shutil
 
 import pathprof
 import pytest
-from harness import ROOT, run_pathprof, succeeded
+from harness import ROOT, ask_pathprof, run_pathprof, succeeded
 from standins import make_xspace
 
 pytest_plugins = ["browser"]
@@ -23,10 +23,6 @@ def files(tmp_path):
     return paths
 
 
-def as_json(*arguments):
-    return json.loads(run_pathprof(*arguments, "--json").stdout)
-
-
 def bar_widths(browser, selector):
     script = "return [...document.querySelectorAll(arguments[0])].map((e) => e.getBBox().width)"
     return browser.run(script, f"{selector} .stacked rect")
@@ -34,11 +30,11 @@ def bar_widths(browser, selector):
 
 def test_the_text_opens_with_the_verdict_and_then_one_bar(files):
     lines = run_pathprof("summary", files[1]).stdout.splitlines()
-    assert lines[0] == as_json("summary", files[1])["verdict"]
+    assert lines[0] == ask_pathprof("summary", files[1])["verdict"]
     assert [lines[2].count(block) for block in "█▓▒·"] == [21, 36, 0, 3]  # Of 60, for 20 ms.
 
     lines = run_pathprof("compare", *files).stdout.splitlines()
-    assert lines[0] == as_json("compare", *files)["verdict"]
+    assert lines[0] == ask_pathprof("compare", *files)["verdict"]
     assert [line.count("▓") for line in lines[2:4]] == [6, 36]
     assert any(line.split()[:4] == ["+10.000", "2.000", "12.000", "all-reduce.2"] for line in lines)
 
@@ -76,7 +72,10 @@ def test_the_page_and_a_notebook_put_the_verdict_and_the_bar_first(browser, serv
 def test_the_report_opens_from_a_file_and_loads_nothing(browser, files, tmp_path):
     report = tmp_path / "report.html"
     assert run_pathprof("report", "-o", report, "--base", *files).returncode == 0
-    verdicts = [as_json("compare", *files)["verdict"], as_json("summary", files[1])["verdict"]]
+    verdicts = [
+        ask_pathprof("compare", *files)["verdict"],
+        ask_pathprof("summary", files[1])["verdict"],
+    ]
     browser.open(report.as_uri())
 
     browser.wait_for_text(".ops", MARKUP)

@@ -167,7 +167,7 @@ def test_long_names_can_be_read_whole_on_any_screen(browser, serve, keep):
                 service.port, data=make_xspace(ops_ms=ops), host=name, index=index, count=2
             )
         )
-    wait_until(lambda: len(service.wait_for_target()["hosts"]) == 2)
+    service.wait_for_hosts(2)
     open_trace(browser, service, service.good_trace())
     browser.find(".ops .name")
 
@@ -352,7 +352,7 @@ def test_a_hung_host_is_given_up_on_and_a_dead_target_forgotten(browser, serve, 
     service = serve()
     agents = [keep(ScriptedAgent(service.port, host=f"w{n}", index=n, count=2)) for n in range(2)]
     agents[1].fault = "hang"
-    wait_until(lambda: len(service.wait_for_target()["hosts"]) == 2)
+    service.wait_for_hosts(2)
     open_trace(browser, service, service.start_trace(duration_ms=10))
     browser.wait_for_text(".controls", "1 of 2 hosts have delivered")
     browser.click("[data-action=finish]")

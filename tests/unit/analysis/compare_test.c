@@ -47,6 +47,7 @@ struct model {
 static void build_model(struct builder *builder, struct model model)
 {
     const double step_ms = 10 + model.extra_ms;
+    const char *const ops[] = {model.mlp, "dot.99", model.norm};
     struct hlo_builder hlo = {0};
 
     build_host(builder, "worker");
@@ -60,14 +61,12 @@ static void build_model(struct builder *builder, struct model model)
             build_op(builder, model.norm, 1, step_ms * (i + 1) - 3, 3);
     }
     build_plane(builder, "/host:metadata");
-    for (unsigned i = 0; i < 3; i++)
-        build_instruction(&hlo, (struct instruction){
-                                    i == 0   ? model.mlp
-                                    : i == 1 ? "dot.99"
-                                             : model.norm,
-                                    "dot", i < 2 ? "jit(train)/layer_1/mlp/dot" : "jit(train)/norm/dot",
-                                    .width = 8 + i,
-                                    .frame = build_frame(&hlo, 0, "/job/model.py", "f", model.mlp_line + i)});
+    for (unsigned i = 0; i < COUNT(ops); i++) {
+        const char *path = i < 2 ? "jit(train)/layer_1/mlp/dot" : "jit(train)/norm/dot";
+        const unsigned frame = build_frame(&hlo, 0, "/job/model.py", "f", model.mlp_line + i);
+
+        build_instruction(&hlo, (struct instruction){ops[i], "dot", path, .width = 8 + i, .frame = frame});
+    }
     build_program(builder, &hlo, "jit_train", 1);
     build_plane(builder, "/host:CPU");
 }

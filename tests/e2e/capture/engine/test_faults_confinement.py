@@ -102,7 +102,7 @@ def test_a_hosts_name_cannot_steer_its_upload(serve, keep, outside):
     names += ["a/b", "a_b", "a:b"]
     for index, name in enumerate(names):
         keep(ScriptedAgent(service.port, host=name, index=index, count=len(names)))
-    wait_until(lambda: len(service.targets().get("default", {}).get("hosts", [])) == len(names))
+    service.wait_for_hosts(len(names))
     trace = service.good_trace()
     written = [path for path in traces_folder(service).rglob("*") if path.is_file()]
     assert sorted(written) == sorted(trace_files(trace)) and len(written) == len(names)

@@ -11,7 +11,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from faults import ScriptedAgent, check_database, record
-from harness import BINARY, Process, trace_files, wait_until
+from harness import Process, trace_files, wait_until
 from harness.client import ENDED
 from standins import JaxHost, grpc_target, make_xspace
 
@@ -59,8 +59,7 @@ class Caller:
 
 
 def kill_while_starting(service, seconds):
-    place = ["--listen", f"127.0.0.1:{service.port}", "--data-dir", service.data_dir]
-    with Process([BINARY, "serve", *place, *service.flags], service.folder / "early.log") as early:
+    with Process(service.command, service.folder / "early.log") as early:
         time.sleep(seconds)
         assert early.running, early.output
 

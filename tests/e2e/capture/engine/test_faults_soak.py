@@ -41,17 +41,16 @@ def test_resources_stay_flat(serve, keep, storage, proxy, profiling_server, full
         targets[name] = keep(ScriptedAgent(service.port, name))
         service.wait_for_target(name)
 
+    requests = {name: {"log_dir": f"gs://bucket/{name}"} for name in in_bucket}
+    requests |= {name: {} for name in targets}
     samples, counts, began = [], collections.Counter(), time.monotonic()
     size = total // ROUNDS if full else total // 2
     for first in range(0, total, size):
         numbers = itertools.count(first)
-        with ThreadPoolExecutor(len(targets) + len(in_bucket)) as pool:
+        with ThreadPoolExecutor(len(requests)) as pool:
             work = {
                 name: pool.submit(take_traces, service, name, numbers, first + size, **fields)
-                for name, fields in [
-                    (name, {"log_dir": f"gs://bucket/{name}"}) for name in in_bucket
-                ]
-                + [(name, {}) for name in targets]
+                for name, fields in requests.items()
             }
         for name, future in work.items():
             counts[name.split("-")[0]] += future.result()

@@ -80,17 +80,6 @@ def test_no_symlink_leads_out(strict, allowed, tmp_path):
     assert list(outside.iterdir()) == []
 
 
-def test_a_symlink_made_after_the_request_does_not_lead_out(strict, allowed, tmp_path):
-    outside = tmp_path / "outside"
-    outside.mkdir()
-    first = strict.start_trace(duration_ms=0)
-    queued = strict.start_trace(duration_ms=10, log_dir=f"{allowed}/logs", queue=True)
-    (allowed / "logs").symlink_to(outside)
-    strict.stop_trace(first)
-    assert strict.wait(queued)["state"] == "failed"
-    assert list(outside.iterdir()) == []
-
-
 @pytest.mark.parametrize("log_dir", ["gs:/bucket", "gs://", "GS://team", "s3://team", "logs"])
 def test_a_malformed_location_is_explained(service, log_dir):
     detail = service.post("/traces", {"log_dir": log_dir}).problem(400, "invalid_request")

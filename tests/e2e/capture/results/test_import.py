@@ -1,14 +1,12 @@
 """Traces that pathprof did not take."""
 
 import gzip
-import io
 import json
-import tarfile
-import zipfile
 from pathlib import Path
 from urllib.parse import quote
 
 import pytest
+from archives import as_tar, as_zip
 from harness import PATIENCE, failed, file_names, host_states, run, succeeded, trace_files
 from standins import make_xspace
 
@@ -19,22 +17,6 @@ TWO_HOSTS = {
     f"{SESSIONS}/2026_01_01_10_00_18/w1.xplane.pb": DATA,
     "run/notes.txt": b"not a trace",
 }
-
-
-def as_tar(files, mode="w:gz"):
-    with tarfile.open(fileobj=(packed := io.BytesIO()), mode=mode) as archive:
-        for name, data in files.items():
-            entry = tarfile.TarInfo(name)
-            entry.size = len(data)
-            archive.addfile(entry, io.BytesIO(data))
-    return packed.getvalue()
-
-
-def as_zip(files):
-    with zipfile.ZipFile(packed := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, data in files.items():
-            archive.writestr(name, data)
-    return packed.getvalue()
 
 
 def upload(service, name, data, query="", **options):

@@ -153,11 +153,8 @@ def test_connection_turns_to_noise(open_route):
     trace = begin(route)
     route.relay.garble()
     code = route.service.wait(trace)["error"]["code"]
-    assert code in (
-        "target_unreachable",
-        "target_error",
-        "timeout",
-    )  # As the noise happens to read.
+    # Which of them depends on how the noise happens to read.
+    assert code in ("target_unreachable", "target_error", "timeout")
     route.relay.cut()
     check_ending(route, trace, code)
 

@@ -29,7 +29,7 @@ def hosts(keep):
     return lambda count: [keep(JaxHost(make_xspace(f"worker-{n}"))) for n in range(count)]
 
 
-def host_states(trace):
+def states_in_order(trace):
     return [host["state"] for host in trace["hosts"]]
 
 
@@ -181,7 +181,7 @@ def test_many_hosts_start_together_and_land_in_one_folder(serve, hosts):
     cluster = hosts(24)
     service = serve("--target", grpc_target(cluster))
     trace = service.good_trace()
-    assert (host_states(trace), trace["warnings"]) == (["succeeded"] * 24, [])
+    assert (states_in_order(trace), trace["warnings"]) == (["succeeded"] * 24, [])
     assert sorted(path.read_bytes() for path in trace_files(trace)) == sorted(
         host.data for host in cluster
     )
@@ -220,7 +220,7 @@ def test_dead_busy_and_hung_hosts_do_not_cost_the_others(serve, hosts):
     dead.start()
     for host in cluster:
         host.fault = None
-    assert host_states(service.good_trace()) == ["succeeded"] * 11
+    assert states_in_order(service.good_trace()) == ["succeeded"] * 11
 
 
 def test_a_host_lost_in_mid_trace_does_not_end_it(serve, hosts):
@@ -231,7 +231,7 @@ def test_a_host_lost_in_mid_trace_does_not_end_it(serve, hosts):
     lost.kill()
     assert service.get(f"/traces/{trace['id']}?wait=0.3").json["state"] == "running"
     trace = succeeded(service.stop_trace(trace))
-    assert (host_states(trace), len(kept.terminates)) == (["failed", "succeeded"], 1)
+    assert (states_in_order(trace), len(kept.terminates)) == (["failed", "succeeded"], 1)
     assert warning_codes(trace) == ["hosts_missing"]
 
 

@@ -3,10 +3,12 @@
 from .agent import ScriptedAgent
 from .fleet import Fleet
 from .inspect import Usage, bytes_written, check_database, record, usage
+from .permissions import OBEYING_PERMISSIONS
 from .relay import Relay
 from .saboteur import Saboteur
 
 __all__ = [
+    "OBEYING_PERMISSIONS",
     "Fleet",
     "Relay",
     "Saboteur",

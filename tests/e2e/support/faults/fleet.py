@@ -116,9 +116,8 @@ class _Host:
                     self._answer(ask)
 
     def _answer(self, ask):
-        if not self.recorder.silent:
-            answer = ask | self.recorder.answer(ask["what"])
-            self._answering = asyncio.create_task(self._post(self._reports, "answer", answer))
+        answer = ask | self.recorder.answer(ask["what"])
+        self._answering = asyncio.create_task(self._post(self._reports, "answer", answer))
 
     def _obey(self, order):
         if order["action"] == "start":

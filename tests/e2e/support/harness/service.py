@@ -1,6 +1,7 @@
 """The program under test."""
 
 import contextlib
+import json
 from pathlib import Path
 
 from .client import Client
@@ -12,6 +13,13 @@ from .process import Process, assert_no_sanitizer_report, run
 def run_pathprof(*arguments, **options):
     """Runs a command of pathprof's that ends by itself."""
     return run(BINARY, *arguments, **options)
+
+
+def ask_pathprof(*arguments):
+    """The JSON that such a command prints with --json. It must succeed."""
+    result = run_pathprof(*arguments, "--json")
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)
 
 
 class Service(Client):
@@ -53,13 +61,16 @@ class Service(Client):
         """The variables that make a job's agent dial this service."""
         return {"PATHPROF_URL": self.url, "PATHPROF_TOKEN": self.token}
 
+    @property
+    def command(self):
+        place = ["--listen", f"127.0.0.1:{self.port}", "--data-dir", self.data_dir]
+        return [*self.wrapper, BINARY, "serve", *place, *self.flags]
+
     def start(self):
         """Returns once it listens: on the same port and data folder, if it has run before."""
         assert self.process is None, "the service is already running"
         assert BINARY.exists(), f"there is no {BINARY}: run ./run build, or set PATHPROF_BINARY"
-        place = ["--listen", f"127.0.0.1:{self.port}", "--data-dir", self.data_dir]
-        command = [*self.wrapper, BINARY, "serve", *place, *self.flags]
-        self.process = Process(command, self.folder / f"serve-{len(self._runs)}.log", self.env)
+        self.process = Process(self.command, self.folder / f"serve-{len(self._runs)}.log", self.env)
         self._runs.append(self.process)
         try:
             found = self.process.wait_for_output(r"listening on http://127\.0\.0\.1:(\d+)\D")

@@ -31,7 +31,6 @@ class JaxHost(GrpcServer):
     """To script it, set at any time:
 
     data    the trace's bytes, valid or not
-    empty   whether the reply says `empty_trace`
     fault   None, or
             "busy"     someone else has the profiler
             "error"    fails after the capture, with `error` as the message
@@ -47,7 +46,6 @@ class JaxHost(GrpcServer):
 
     def __init__(self, data=None, fault=None, storage=None):
         self.data = make_xspace() if data is None else data
-        self.empty = False
         self.fault = fault
         self.error = "the TPU is on fire"
         self.storage = storage
@@ -126,12 +124,11 @@ class JaxHost(GrpcServer):
             context.abort(grpc.StatusCode.INTERNAL, self.error)
         if self.fault == "garbage":
             return b"\xff" * 64
-        reply = message_class("tensorflow.ProfileResponse")(empty_trace=self.empty)
         if request.emit_xspace:
-            return reply.SerializeToString() + _XSPACE_FIELD + _varint(len(self.data)) + self.data
+            return _XSPACE_FIELD + _varint(len(self.data)) + self.data
         if self.fault != "lose":
             self._write(request)
-        return reply.SerializeToString()
+        return b""
 
     def _write(self, request):
         name = request.host_name.replace(":", "_")

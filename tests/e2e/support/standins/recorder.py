@@ -18,14 +18,10 @@ def _frames(place, depth):
 
 
 class ScriptedRecorder:
-    """A host that makes a step every 100 ms. To script it, set at any time:
-
-    place   where its loop is
-    silent  true if it answers no question
-    """
+    """A host that makes a step every 100 ms, with its loop at `place`."""
 
     def __init__(self):
-        self.place, self.silent = WAITING, False
+        self.place = WAITING
         self._began = self._told = time.monotonic()
         self._serial, self._events, self._stalled = 0, [], math.inf
 
