@@ -9,7 +9,7 @@ from figures import Figure, at_most_more, ratio_at_most
 from harness import Service, free_port, is_listening, wait_until
 from measure import in_turns, megabytes
 
-WINDOW_SECONDS = 10  # Two of the agent's polls.
+WINDOW_SECONDS = 10  # About three of the agent's polls.
 SETTLE_SECONDS = 0.5
 OFF = {"PATHPROF_RECORDER": "off"}
 

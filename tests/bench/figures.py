@@ -75,6 +75,8 @@ class Figure:
         ours, base = median(self.ours), self._base
         if not base:
             return ""
+        if 0.95 < ours / base < 1.05:  # Some targets are a percent from 1.
+            return f"{ours / base:.3f}"
         return f"1/{_number(base / ours)}" if 0 < ours < base / 5 else _number(ours / base)
 
     def _samples(self, samples):

@@ -9,7 +9,7 @@ from measure import cpu_seconds, megabytes
 from standins import JaxHost, make_xspace
 
 ROUNDS = 3
-WINDOW_SECONDS = 5  # An agent's poll lasts as long.
+WINDOW_SECONDS = 5  # Longer than an agent's poll.
 SETTLE_SECONDS = 1
 
 

@@ -8,7 +8,7 @@ import subprocess
 import time
 
 from figures import Figure, ratio_at_most
-from harness import BINARY, Client, Service, environment
+from harness import Client, Service, environment
 from measure import in_turns, milliseconds
 from standins import JaxHost
 
@@ -84,8 +84,7 @@ def _page_ms(query, service):
 
 def _start_up_ms(service):
     """Reads the log from a pipe, because `Service.start` polls too coarsely to be timed."""
-    place = ["--listen", f"127.0.0.1:{service.port}", "--data-dir", service.data_dir]
-    command, began = [BINARY, "serve", *place, *service.flags], time.perf_counter()
+    command, began = service.command, time.perf_counter()
     with subprocess.Popen(command, env=environment(), stderr=subprocess.PIPE) as process:
         try:
             assert any(b"listening on" in line for line in process.stderr), "it did not start"

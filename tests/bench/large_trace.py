@@ -6,7 +6,6 @@ import json
 import os
 import resource
 import tempfile
-import time
 from pathlib import Path
 
 from asked_job import PATIENCE, AskedJob
@@ -123,10 +122,10 @@ def _private_megabytes(path):
 
 
 def _sampled_peak(path, field):
+    """It never sleeps: the peak is brief, and a short run would seem smaller than a long one."""
     peak = 0
     with Process([BINARY, "summary", path], path.with_suffix(".log")) as process:
         while process.running:
             peak = max(peak, megabytes(process.pid, field))
-            time.sleep(0.001)
         assert process.wait() == 0, process.output
     return peak

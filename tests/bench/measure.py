@@ -34,16 +34,15 @@ def megabytes(pid, field="VmRSS"):
     return 0
 
 
-def fsync_ms(folder, count):
-    """The mean time of the cheapest durable write: one block in place, then fdatasync."""
+def fsync_ms(folder):
+    """The time of the cheapest durable write: one block in place, then fdatasync."""
     with Path(folder, "fsync").open("wb", buffering=0) as file:
         file.write(_BLOCK)
         os.fsync(file.fileno())
         began = time.perf_counter()
-        for _ in range(count):
-            os.pwrite(file.fileno(), _BLOCK, 0)
-            os.fdatasync(file.fileno())
-        return (time.perf_counter() - began) * 1000 / count
+        os.pwrite(file.fileno(), _BLOCK, 0)
+        os.fdatasync(file.fileno())
+        return (time.perf_counter() - began) * 1000
 
 
 def profile_start_ns(xspace):

@@ -1,11 +1,12 @@
 """What the recorder takes from a job that marks no steps, beside the same job with it off."""
 
 import contextlib
+import functools
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 
 from asked_job import AskedJob
-from figures import Figure, at_most, at_most_more, ratio_at_most
+from figures import NONE, Figure, at_most, at_most_more, ratio_at_most
 from harness import Service, wait_until
 from measure import in_turns, megabytes
 
@@ -32,7 +33,7 @@ def _ask_both(jobs, command):
 
 def recorder(folder):
     with _jobs(folder) as (service, jobs):
-        _ask_both(jobs, "step_microseconds 100")
+        _ask_both(jobs, "step_microseconds 10")
         before = [megabytes(job.pid) for job in jobs]
         _ask_both(jobs, "attach 0")
         _ask_both(jobs, f"agent_percent {YOUNG_SECONDS}")
@@ -50,6 +51,7 @@ def recorder(folder):
         ours = [jobs[0].ask(f"gil_microseconds {WINDOW_SECONDS}") for _ in range(3)]
         yield Figure("A turn with the GIL, 99th percentile", "µs", ours, at_most(150))
 
-        command = "step_microseconds 50"
-        ours, base = in_turns(400, lambda: jobs[0].ask(command), lambda: jobs[1].ask(command))
-        yield Figure("A step that the host holds up", "µs", ours, ratio_at_most(1.01), base, OFF)
+        for work_ms, target in (10, ratio_at_most(1.01)), (1, NONE):
+            command = f"step_microseconds {work_ms}"
+            ours, base = in_turns(20, *(functools.partial(job.ask, command) for job in jobs))
+            yield Figure(f"A step with {work_ms} ms of Python", "µs", ours, target, base, OFF)

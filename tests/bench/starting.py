@@ -9,7 +9,6 @@ from measure import fsync_ms, in_turns, profile_start_ns
 from standins.messages import message_class
 
 ROUNDS, DURATION_MS = 40, 50
-COMMITS = 1  # An idle target's trace is accepted and marked as running in one transaction.
 
 
 def start(folder):
@@ -23,7 +22,8 @@ def start(folder):
             ROUNDS,
             lambda: _through_service(service, "default"),
             lambda: _through_service(service, "remote"),
-            lambda: _bare_call(channel) + COMMITS * fsync_ms(folder, 1),
+            # An idle target's trace is accepted and marked as running in one transaction.
+            lambda: _bare_call(channel) + fsync_ms(folder),
         )
     for route, ours in {"agent": by_agent, "gRPC": by_grpc}.items():
         what = f"Request to profiler running, by {route}"

@@ -1,4 +1,4 @@
-"""Decides when to listen to launches, which costs the job three or four microseconds for each."""
+"""Decides when to listen to launches, which costs the job 4 to 10 microseconds for each."""
 
 import math
 
@@ -7,7 +7,7 @@ from .finder import Finder
 from .launches import Launches
 from .places import Places
 
-MAX_RATE = 2500  # Launches a second. More would cost the job over 1% of its time.
+MAX_RATE = 2500  # Launches a second. So many take 1 to 2% of the loop's time.
 BUSY_SECONDS, REST_SECONDS = 2, 20  # After BUSY_SECONDS over that rate, listening stops for a rest.
 LEARNING_STEPS = 8  # A job that marks steps is heard for so many, to learn which lines launch.
 REVIEW_SECONDS = 2

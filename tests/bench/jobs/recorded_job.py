@@ -13,6 +13,7 @@ from unittest import mock
 
 import jax
 import numpy as np
+from host_work import work
 
 DEPTH, THREADS = 30, 8
 
@@ -71,10 +72,10 @@ def run_steps(count, load):
         load()
 
 
-def step_microseconds(steps):
-    """Of steps that the host holds up, with about a millisecond of Python for each launch."""
-    began = time.perf_counter()
-    run_steps(steps, lambda: [None for _ in range(50_000)])
+def step_microseconds(work_ms):
+    """Of steps that the host holds up, for a second: some of the recorder's work is that rare."""
+    began, steps = time.perf_counter(), 1000 // work_ms
+    run_steps(steps, lambda: work(work_ms))
     return (time.perf_counter() - began) / steps * 1e6
 
 

@@ -8,6 +8,7 @@ import time
 
 import jax
 import jax.numpy as jnp
+from host_work import work
 from jax._src.profiler import _profile_state
 
 OPTIONS = jax.profiler.ProfileOptions()
@@ -33,7 +34,7 @@ class Loop:
         while not is_over():
             with jax.profiler.StepTraceAnnotation("train", step_num=next(numbers)):
                 layers(MATRIX).block_until_ready()
-                sum(range(50_000))  # The host's share of a step, during which it holds the GIL.
+                work(0.8)
             now = time.perf_counter()
             steps.append((_profile_state.profile_session is not None, (now - self.last) * 1000))
             self.last = now
