@@ -26,6 +26,7 @@ class Collector:
         self.brief_seconds = 0.0  # In all the collections that were too short to be a pause.
         self._pauses: collections.deque[Pause] = collections.deque(maxlen=64)
         self._unsent: collections.deque[Pause] = collections.deque(maxlen=64)
+        self._latest: Pause | None = None
         self._began: float | None = None
 
     def install(self) -> None:
@@ -39,6 +40,12 @@ class Collector:
         """Python lets the sampler run at the end of a pause, just before it tells us."""
         began = self._began
         return began is not None and now - began >= LEAST_PAUSE_SECONDS
+
+    def pause_filling(self, start: float, end: float) -> Place | None:
+        """The place of a pause that took most of that time, if the latest did."""
+        pause = self._latest
+        fills = pause and pause.start >= start and 2 * pause.seconds >= end - start
+        return pause.place if pause and fills else None
 
     def take_pauses(self, before: float) -> Iterator[Pause]:
         while self._pauses and self._pauses[0].start < before:
@@ -59,7 +66,7 @@ class Collector:
             else:
                 with contextlib.suppress(Exception):
                     place = places.users_line(frames.stack_of(sys._getframe()))
-                    pause = Pause(began, seconds, place._replace(kind=places.GC))
+                    pause = self._latest = Pause(began, seconds, place._replace(kind=places.GC))
                     self._pauses.append(pause)
                     self._unsent.append(pause)
             self._began = None

@@ -40,7 +40,7 @@ class Recorder:
         self._sampler = Sampler(self._places, self._collector)
         self._long_steps, self._programs = LongSteps(steps), Programs(steps, self._places)
         self._overdue = Overdue(steps, self._long_steps, stall_after)
-        self._trace_samples, self._gauges = TraceSamples(), Gauges()
+        self._trace_samples, self._gauges = TraceSamples(self._places, self._collector), Gauges()
         self._events, self._deaths = Events(), endings.ThreadDeaths()
         self._lock = threading.Lock()
         self._rhythm, self._tally = Rhythm(steps), Tally()
@@ -64,13 +64,13 @@ class Recorder:
         self._programs.stop()
 
     def run(self) -> None:
-        failures, is_tracing = 0, False
+        failures = 0
         while not self._is_stopped:
-            due = self._rhythm.sleep(is_tracing)
+            due = self._rhythm.sleep(self._trace_samples.is_tracing)
             try:
                 with self._lock:
                     if not self._is_stopped:
-                        is_tracing = self._tick(due)
+                        self._tick(due)
             except Exception as error:
                 if (failures := failures + 1) == MAX_FAILURES:
                     self._give_up(error)
@@ -132,31 +132,31 @@ class Recorder:
         finally:
             self._lock.release()
 
-    def _tick(self, due: float) -> bool:
-        """Most ticks do no more than glance at the job. Returns whether a trace is running."""
-        steps = self._steps
+    def _tick(self, due: float) -> None:
+        """Most ticks do no more than glance at the job."""
+        steps, trace = self._steps, self._trace_samples
         if not self._hazard:
-            self._sampler.glance(steps.thread, due)
+            stack = self._sampler.glance(steps.thread, due)
+            if trace.is_tracing:
+                trace.write(stack)
+                if self._sampler.is_glance_spare():
+                    return
         gil.pause()
         now = time.monotonic()
         waited = steps.waited(now)
         is_late = self._is_late(waited)
         launched = self._programs.follow(now, is_late)
-        is_tracing = not self._hazard and self._trace_samples.is_tracing()
         # In a pause of the collector, the next glance will stand for this one too.
-        is_seen = not self._hazard and not self._collector.is_in_pause(now)
-        if is_seen:
+        if not self._hazard and not self._collector.is_in_pause(now):
+            trace.begin()
             is_held_up = is_late and waited > self._long_steps.longest_wait
             # Only a whole stack shows for sure that JAX is compiling.
-            in_full = is_late or is_tracing or steps.in_series < FIRST_STEPS
+            in_full = is_late or trace.is_tracing or steps.in_series < FIRST_STEPS
             self._sampler.complete_glance(launched, in_full, is_held_up)
-        if is_seen and is_tracing:
-            self._trace_samples.write(self._count_samples())
         if self._is_batch_due(now):
             self._digest(now)
         if steps.count > 2 * self._hurried_steps:
             self._hurry_if_young(now)
-        return is_tracing
 
     def _is_batch_due(self, now: float) -> bool:
         steps = self._steps
@@ -178,18 +178,13 @@ class Recorder:
         if not self._has_crashed and self._note_crash(endings.uncaught()):
             self._hurry()
 
-    def _count_samples(self) -> places.Place | None:
-        """Adds the new samples to the tallies, and returns the place of the longest sample."""
-        longest, place = 0.0, None
+    def _count_samples(self) -> None:
         for sample in self._sampler.take_samples():
             gil.share()
             self._tally.add(sample)
             self._long_steps.add(sample)
             if sample.is_compiling():
                 self.compiles.note_seen(sample.at)
-            if sample.seconds >= longest:
-                longest, place = sample.seconds, sample.place
-        return place
 
     def _look_into_wait(self, now: float) -> None:
         steps, place = self._steps, self._sampler.place

@@ -17,6 +17,7 @@ from .tally import Sample, Sighting
 LATE_SECONDS = 0.004  # Python makes a thread give up the GIL after 5 ms.
 BLIND_SECONDS = 0.05  # Any later, and some thread has held on to it in C.
 OTHERS_SECONDS, HELD_UP_OTHERS_SECONDS = 2, 0.2  # Between two looks at the other threads.
+SPARE_SECONDS = 0.09  # A trace has far more glances than the tallies need.
 LEAST_DEPTH = 8  # Frames. The user's is nearly always among so many, unless JAX is compiling.
 
 
@@ -36,23 +37,30 @@ class Sampler:
         self._places, self._collector = places, collector
         self._others = threads.OtherThreads(places)
         self._loop = self._clock = 0
-        self._looked_at = 0.0
+        self._looked_at = self._completed_at = 0.0
         self._depth, self._usual_depth = frames.MAX_DEPTH, LEAST_DEPTH
         self._latest: tuple[float, float, Stack | None, tuple[Sighting, ...] | None]
         self._last = _Glance(time.monotonic(), 0, None, 0, collector.brief_seconds, False, ())
         self._glances: list[_Glance] = []
 
-    def glance(self, loop: int, due: float) -> None:
+    def glance(self, loop: int, due: float) -> Stack | None:
         now = time.monotonic()
         if loop != self._loop:
             self._loop, self._clock = loop, threads.cpu_clock(threads.known().get(loop))
         stack = frames.of_thread(loop, self._depth)
         others = self._others.catch(loop, now) if now - due >= BLIND_SECONDS else None
         self._latest = now, due, stack, others
+        return stack
+
+    def is_glance_spare(self) -> bool:
+        """Whether it need not be completed. The next will then stand for its time too."""
+        now, _, _, others = self._latest
+        return others is None and now - self._completed_at < SPARE_SECONDS
 
     def complete_glance(self, launched: bool, in_full: bool, is_held_up: bool) -> None:
         """Adds what can wait for the next turn with the GIL. `in_full` is for the next glance."""
         now, due, stack, others = self._latest
+        self._completed_at = now
         self._depth = frames.MAX_DEPTH if in_full else self._usual_depth
         is_held_up = is_held_up or (self.place is not None and self.place.kind == WAIT)
         interval = HELD_UP_OTHERS_SECONDS if is_held_up else OTHERS_SECONDS

@@ -11,6 +11,7 @@ from agent_jobs import read_events
 from agent_jobs.recorded import *  # noqa: F403
 from agent_jobs.recorded import TRAINER, line_of
 from harness import wait_until
+from jax.profiler import ProfileData
 
 FAULTS = """
 import gc, queue, re, threading
@@ -241,6 +242,43 @@ def test_a_trace_holds_the_samples_of_its_window(listener, recorded):
     assert samples.count(wanted) > len(samples) / 4 and samples.count(wanted) >= 8
     wait_until(lambda: any(record.get("traced") for record in listener.records))
     listener.wait_for_record(lambda record: "traced" not in record)
+
+
+def test_a_sample_ends_at_the_moment_that_it_shows(recorded):
+    """Python code makes the sampler wait for the GIL, and each wait would move a sample later."""
+    job = recorded(
+        "def crunch(end):\n"
+        "    with jax.profiler.TraceAnnotation('crunch'):\n"
+        "        while time.monotonic() < end: pass  # busy\n"
+    )
+    job.do("""
+        with jax.profiler.trace("own"):
+            for _ in range(60):
+                crunch(time.monotonic() + 0.008)
+                time.sleep(0.012)
+    """)
+    [file] = job.folder.glob("own/**/*.xplane.pb")
+    host = ProfileData.from_file(str(file)).find_plane_with_name("/host:CPU")
+    events = [event for line in host.lines for event in line.events]
+    spans = [(event.start_ns, event.end_ns) for event in events if event.name == "crunch"]
+    samples = [event for event in events if event.name == "pathprof.sample"]
+    ends = [each.end_ns for each in samples if ("source", line_of(job, "busy")) in each.stats]
+    inside = [end for end in ends if any(start <= end <= stop for start, stop in spans)]
+    assert len(inside) >= 0.9 * len(ends) > 0
+
+
+def test_a_pause_of_the_collector_is_a_sample_of_a_trace(recorded):
+    job = recorded(FAULTS)
+    job.do("""
+        with jax.profiler.trace("own"):
+            train(50)
+            collect()
+            train(50)
+    """)
+    events = read_events(*job.folder.glob("own/**/*.xplane.pb"))
+    samples = [stats for name, stats in events if name == "pathprof.sample"]
+    pauses = [each["source"] for each in samples if each.get("kind") == "gc"]
+    assert pauses == [line_of(job, "collection")]
 
 
 def test_turned_off_it_is_not_even_loaded(listener, puppet):

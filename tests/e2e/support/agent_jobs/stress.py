@@ -19,7 +19,7 @@ import pathprof
 from pathprof._recorder import recorder, rhythm, sampler
 
 rhythm.INTERVAL_SECONDS = rhythm.TRACING_INTERVAL_SECONDS = 0.001
-sampler.OTHERS_SECONDS = sampler.HELD_UP_OTHERS_SECONDS = 0.002
+sampler.OTHERS_SECONDS = sampler.HELD_UP_OTHERS_SECONDS = sampler.SPARE_SECONDS = 0.002
 recorder.BATCH_SECONDS = 0.01
 warnings.simplefilter("ignore")  # Python and JAX both advise against forking.
 
