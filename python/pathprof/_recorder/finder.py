@@ -77,18 +77,14 @@ class Finder:
         self._programs: dict[Key, Program] = {}
 
     def on_launch(self, name: str, function: Any, caller: FrameType, results: Any) -> None:
-        call = places.outside_jax(caller)
-        key = launches.plain_name(name), id(call[0]), call[1]
-        if (program := self._programs.get(key)) is None:
-            if len(self._programs) >= MAX_PROGRAMS:
-                return
-            name = key[0] or bytecode.callee(*call) or "a program compiled ahead of time"
-            program = self._programs[key] = Program(name, frames.stack_of(caller))
-        if program.size is None:
-            self._learn(program, call, function, results)
-        program.times.append(time.monotonic())
-        if program is self.chosen:
-            self._steps.mark(FOUND)
+        # The usual launch is of a known program, straight from the user's frame.
+        program = self._programs.get((name, id(caller.f_code), caller.f_lasti))
+        if program is None or program.size is None:
+            program = self._search(name, function, caller, results)
+        if program is not None:
+            program.times.append(time.monotonic())
+            if program is self.chosen:
+                self._steps.mark(FOUND)
 
     def to_json(self) -> Json:
         if not (chosen := self.chosen):
@@ -123,6 +119,19 @@ class Finder:
         if self.chosen:
             self.chosen, self._programs = None, {}
             self._steps.withdraw(FOUND)
+
+    def _search(self, name: str, function: Any, caller: FrameType, results: Any) -> Program | None:
+        """None if it is a new one and there is no room."""
+        call = places.outside_jax(caller)
+        key = launches.plain_name(name), id(call[0]), call[1]
+        if (program := self._programs.get(key)) is None:
+            if len(self._programs) >= MAX_PROGRAMS:
+                return None
+            name = key[0] or bytecode.callee(*call) or "a program compiled ahead of time"
+            program = self._programs[key] = Program(name, frames.stack_of(caller))
+        if program.size is None:
+            self._learn(program, call, function, results)
+        return program
 
     def _learn(self, program: Program, call: Call, function: Any, results: Any) -> None:
         if not program.times:
