@@ -9,11 +9,12 @@ import tempfile
 from pathlib import Path
 
 from asked_job import PATIENCE, AskedJob
-from figures import EQUAL, NONE, Figure, at_most, ratio_at_most, times_faster
+from figures import EQUAL, NONE, Figure, at_most, at_most_more, ratio_at_most, times_faster
 from harness import BINARY, RELEASE_1_0, Process, run
 from measure import in_turns, megabytes, milliseconds
 
 SIZE = 100_000_000
+STRAY_MB = 0.05  # A dozen pages. Two runs on one file differ by a few.
 OLD = RELEASE_1_0 / "pathprof"
 
 
@@ -38,8 +39,8 @@ def summary(folder):
     what = "Summary of ten times as much"
     ours, base = in_turns(7, *(lambda f=f: milliseconds(_summarise, f) for f in (large, small)))
     yield Figure(what, "ms", ours, ratio_at_most(10), base, "100 MB")
-    ours, base = in_turns(3, lambda: _private_megabytes(large), lambda: _private_megabytes(small))
-    yield Figure("Its peak private memory", "MB", ours, ratio_at_most(1), base, "100 MB")
+    ours, base = in_turns(3, *(lambda f=f: _sampled_peak(f, "RssAnon") for f in (large, small)))
+    yield Figure("Its peak private memory", "MB", ours, at_most_more(STRAY_MB), base, "100 MB")
     ours = [_sampled_peak(small, "VmHWM")]
     yield Figure("Peak resident memory for 100 MB", "MB", ours, at_most(64))
 
@@ -114,11 +115,6 @@ def _cpu_ms(*command):
 
 def _summarise(path):
     return json.loads(_run(BINARY, "summary", "--json", path))
-
-
-def _private_megabytes(path):
-    """The rounding hides stray pages."""
-    return round(_sampled_peak(path, "RssAnon"), 1)
 
 
 def _sampled_peak(path, field):

@@ -48,8 +48,10 @@ def recorder(folder):
         ours, base = ([megabytes(job.pid) - mb] for job, mb in zip(jobs, before, strict=True))
         yield Figure("Memory added to the job by then", "MB", ours, at_most_more(3), base, OFF)
 
-        ours = [jobs[0].ask(f"gil_microseconds {WINDOW_SECONDS}") for _ in range(3)]
+        ours = [jobs[0].ask(f"gil_beside_waits {WINDOW_SECONDS}") for _ in range(3)]
         yield Figure("A turn with the GIL, 99th percentile", "µs", ours, at_most(150))
+        ours = [jobs[0].ask(f"gil_beside_python {WINDOW_SECONDS}") for _ in range(3)]
+        yield Figure("The same while the loop runs Python", "µs", ours, NONE)
 
         for work_ms, target in (10, ratio_at_most(1.01)), (1, NONE):
             command = f"step_microseconds {work_ms}"

@@ -37,7 +37,15 @@ def agent_percent(seconds):
     return (sum(map(time.clock_gettime, clocks)) - before) / (time.perf_counter() - began) * 100
 
 
-def gil_microseconds(seconds):
+def gil_beside_waits(seconds):
+    return gil_microseconds(seconds, lambda: time.sleep(0.01))
+
+
+def gil_beside_python(seconds):
+    return gil_microseconds(seconds, lambda: work(10))
+
+
+def gil_microseconds(seconds, load):
     """The 99th percentile of the recorder's turns with the GIL, each from one sleep to the next."""
     from pathprof._recorder import gil, rhythm
 
@@ -60,7 +68,7 @@ def gil_microseconds(seconds):
         ),
         mock.patch.object(ours, "_alarm", Namespace(acquire=timed(ours._alarm.acquire))),
     ):
-        run_steps(seconds * 100, lambda: time.sleep(0.01))
+        run_steps(seconds * 100, load)
     turns = [(end - start) * 1e6 for (_, start), (end, _) in itertools.pairwise(sleeps)]
     return statistics.quantiles(turns, n=100, method="inclusive")[-1]
 
