@@ -13,6 +13,10 @@
 #define LEAST_PERCENT 2
 #define LEAST_PERCENT_ON_CPU 5
 
+/* A scope's share of the ops' time must grow by both of these to be worth a word. */
+#define LEAST_SHARE_POINTS 10
+#define LEAST_SHARE_FACTOR 1.5
+
 static const char *const parts[] = {"compute", "collective", "copy", "idle"};
 
 /* One of the two traces. */
@@ -204,6 +208,34 @@ static void print_cause(const struct comparison *comparison, struct buffer *out)
         print_ops_to_blame(comparison, most_ms, out);
 }
 
+/* In percent of the ops' time. It is NAN for a scope that is too small to be in the summary. */
+static double share_of_scope(const struct side *side, const char *name)
+{
+    const json_t *scope = json_find(json_object_get(side->summary, "scopes"), "name", name), *category;
+    double all_ms = 0;
+    size_t index;
+
+    json_array_foreach(json_object_get(side->summary, "categories"), index, category)
+        all_ms += json_get_number(category, "self_ms");
+    return scope ? percent_of(json_get_number(scope, "self_ms"), all_ms) : NAN;
+}
+
+/* A busy machine slows all ops alike, so shares can show a change that the noise hides in the step. */
+static void print_grown_share(const struct comparison *comparison, struct buffer *out)
+{
+    const struct change *scope = furthest(&comparison->scopes, 1, NULL);
+
+    if (!scope)
+        return;
+
+    const double now = share_of_scope(&comparison->now, scope->op->scope),
+                 base = share_of_scope(&comparison->base, scope->op->scope);
+
+    if (now >= base + LEAST_SHARE_POINTS && now >= base * LEAST_SHARE_FACTOR)
+        buffer_print(out, " But %s takes %.0f%% of the ops' time, and took %.0f%% in the base.",
+                     PLACE(scope->op->scope, source_of_scope(comparison, scope)), now, base);
+}
+
 static json_t *verdict_to_json(const struct comparison *comparison)
 {
     const struct phrase now = phrase_duration(comparison->now.step_ms * PS_PER_MS),
@@ -234,6 +266,8 @@ static json_t *verdict_to_json(const struct comparison *comparison)
             DURATION(comparison->noise_ms * PS_PER_MS));
         if (new_finding(comparison))
             print_claim(new_finding(comparison), &verdict);
+        else
+            print_grown_share(comparison, &verdict);
     }
     return json_text(verdict.data);
 }

@@ -42,23 +42,28 @@ struct model {
     const char *mlp, *norm;
     unsigned mlp_line, steps;
     double extra_ms; /* in a third op, on the mlp's next line */
+    double norm_ms;  /* if it is not 3 */
+    bool is_uneven;  /* its machine runs steps at full speed, at a half and at a third, in turn */
 };
 
 static void build_model(struct builder *builder, struct model model)
 {
-    const double step_ms = 10 + model.extra_ms;
+    const double norm_ms = model.norm_ms > 0 ? model.norm_ms : 3;
     const char *const ops[] = {model.mlp, "dot.99", model.norm};
     struct hlo_builder hlo = {0};
+    double now = 0;
 
     build_host(builder, "worker");
     build_plane(builder, "/device:GPU:0");
     build_line(builder, "Stream #1", 0);
     for (unsigned i = 0; i <= model.steps; i++) {
-        build_op(builder, model.mlp, 1, step_ms * i, 7);
-        if (i < model.steps && model.extra_ms > 0)
-            build_op(builder, "dot.99", 1, step_ms * i + 7, model.extra_ms);
-        if (i < model.steps)
-            build_op(builder, model.norm, 1, step_ms * (i + 1) - 3, 3);
+        const double lengths[] = {7, model.extra_ms, norm_ms}, slowness = model.is_uneven ? 1 + i % 3 : 1;
+
+        for (unsigned op = 0; op < (i < model.steps ? COUNT(ops) : 1); op++) {
+            if (lengths[op] > 0)
+                build_op(builder, ops[op], 1, now, lengths[op] * slowness);
+            now += lengths[op] * slowness;
+        }
     }
     build_plane(builder, "/host:metadata");
     for (unsigned i = 0; i < COUNT(ops); i++) {
@@ -100,6 +105,22 @@ TEST(one_or_two_whole_steps_show_no_change_that_is_not_there)
     assert_false(json_get_boolean(comparison, "significant"));
     assert_mentions(json_get_text(comparison, "verdict"), "too few steps");
     assert_change(comparison, 0, "a", 7, 7);
+}
+
+TEST(a_share_that_grows_is_named_though_the_noise_hides_the_step)
+{
+    AUTO_BUILDER struct builder base = {0}, grown = {0}, alike = {0};
+
+    build_model(&base, (struct model){"a", "b", 1, 30, .is_uneven = true});
+    build_model(&grown, (struct model){"a", "b", 1, 30, .norm_ms = 7, .is_uneven = true});
+    build_model(&alike, (struct model){"a", "b", 1, 30, .extra_ms = 2, .norm_ms = 5, .is_uneven = true});
+
+    json_auto_t *named = compare(&grown, &base), *silent = compare(&alike, &base);
+
+    assert_false(json_get_boolean(named, "significant") || json_get_boolean(silent, "significant"));
+    assert_mentions(json_get_text(named, "verdict"),
+                    "But norm (model.py:3) takes 50% of the ops' time, and took 30% in the base.");
+    assert_null(strstr(json_get_text(silent, "verdict"), "But"));
 }
 
 static void build_noisy(struct builder *builder, uint64_t *seed, double step_ms)
@@ -201,6 +222,7 @@ int main(void)
         cmocka_unit_test(changes_are_per_step_whatever_the_length_and_the_hosts),
         cmocka_unit_test(a_regression_is_traced_to_its_scope_and_line_whatever_the_numbering),
         cmocka_unit_test(one_or_two_whole_steps_show_no_change_that_is_not_there),
+        cmocka_unit_test(a_share_that_grows_is_named_though_the_noise_hides_the_step),
         cmocka_unit_test(noise_is_seldom_significant_and_15_percent_nearly_always),
         cmocka_unit_test(an_op_too_small_to_be_kept_is_not_taken_for_a_new_one),
         cmocka_unit_test(without_steps_ops_are_compared_per_call),
