@@ -66,8 +66,9 @@ def test_readers_whose_token_ends_together_renew_it_once(gcloud, storage):
         storage.write(f"{RUN}/worker-{number}.xplane.pb", make_xspace())
 
     def end_the_token():
-        storage.revoke_tokens()
-        gcloud.does(f"echo {storage.new_token()}")
+        """In this order, or a third reader could be refused and then get the old token again."""
+        gcloud.does(f"echo {(token := storage.new_token())}")
+        storage.revoke_tokens(but=token)
 
     places, together, waited = threading.Semaphore(2), threading.Barrier(2, end_the_token), []
 

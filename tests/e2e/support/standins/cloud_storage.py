@@ -81,8 +81,8 @@ class CloudStorage(HttpServer):
         self._expiry[token] = time.monotonic() + self.token_seconds
         return token
 
-    def revoke_tokens(self):
-        self._expiry.clear()
+    def revoke_tokens(self, but=None):
+        self._expiry = {but: self._expiry[but]} if but else {}
 
     def _handle(self, exchange):
         url = urlsplit(exchange.path)
