@@ -15,7 +15,7 @@ struct lane {
     int64_t ends_ns[CHROME_MAX_DEPTH]; /* of the events that are still open */
 };
 
-/* Starts as {0}. The caller takes text away as it likes, by setting size to 0. */
+/* Starts as {0}. The caller takes text away as it likes, by setting size to 0, and may swap its memory. */
 struct chrome {
     char *text;
     size_t size, capacity;

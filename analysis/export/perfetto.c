@@ -1,13 +1,14 @@
 /* Walks the files of a trace a little at a time, and compresses what chrome.c makes of them. */
 #include "analysis/export/perfetto.h"
 
+#include <pthread.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
 #include "analysis/export/chrome.h"
 #include "analysis/export/gzip.h"
 
-#define TEXT_PIECE_SIZE (256 << 10)
+#define TEXT_PIECE_SIZE (1 << 20)
 
 /* What the walk looks for next. */
 enum level {
@@ -16,6 +17,11 @@ enum level {
     NEXT_LINE,
     NEXT_EVENT,
     FINISHED,
+};
+
+struct piece {
+    char *text;
+    size_t capacity;
 };
 
 struct perfetto {
@@ -30,6 +36,7 @@ struct perfetto {
     int64_t line_ns;
 
     struct chrome chrome;
+    struct piece piece; /* the one that gzip has */
     struct gzip *gzip;
     struct error failure; /* kept, so that a broken export can never end as a whole one does */
 };
@@ -172,20 +179,65 @@ static int next_event(struct perfetto *perfetto, struct error *error)
     return more;
 }
 
-static int add_piece(struct perfetto *perfetto, struct error *error)
+/* The pieces */
+
+static bool lacks_text(const struct perfetto *perfetto)
+{
+    return !perfetto->failure.code && perfetto->level != FINISHED && perfetto->chrome.size < TEXT_PIECE_SIZE;
+}
+
+static void make_text(struct perfetto *perfetto)
 {
     static int (*const advance[])(struct perfetto *, struct error *) = {[NEXT_FILE] = next_file,
                                                                         [NEXT_PLANE] = next_plane,
                                                                         [NEXT_LINE] = next_line,
                                                                         [NEXT_EVENT] = next_event};
-    struct chrome *chrome = &perfetto->chrome;
 
-    while (perfetto->level != FINISHED && chrome->size < TEXT_PIECE_SIZE)
-        if (advance[perfetto->level](perfetto, error) < 0)
-            return FAIL_IN(error, "%s", perfetto->files->names[perfetto->index]);
+    while (lacks_text(perfetto))
+        if (advance[perfetto->level](perfetto, &perfetto->failure) < 0)
+            error_prefix(&perfetto->failure, "%s", perfetto->files->names[perfetto->index]);
+}
+
+/* The text goes to the compressor, and the next is written where the last one was. */
+static void add_piece(struct perfetto *perfetto)
+{
+    struct chrome *chrome = &perfetto->chrome;
+    const struct piece used = perfetto->piece;
+
     gzip_add_piece(perfetto->gzip, chrome->text, chrome->size, perfetto->level == FINISHED);
+    perfetto->piece = (struct piece){chrome->text, chrome->capacity};
+    chrome->text = used.text;
+    chrome->capacity = used.capacity;
     chrome->size = 0;
-    return 0;
+}
+
+struct compression {
+    struct gzip *gzip;
+    void *out;
+    size_t size; /* of out, and then of what was put there */
+};
+
+static void *compress(void *context)
+{
+    struct compression *compression = context;
+
+    compression->size = gzip_read(compression->gzip, compression->out, compression->size);
+    return NULL;
+}
+
+/* Compressing a piece takes about as long as making the next, so the two run side by side. */
+static size_t compress_and_make_text(struct perfetto *perfetto, void *out, size_t size)
+{
+    struct compression compression = {perfetto->gzip, out, size};
+    pthread_t thread;
+
+    if (lacks_text(perfetto) && pthread_create(&thread, NULL, compress, &compression) == 0) {
+        make_text(perfetto);
+        pthread_join(thread, NULL);
+    } else {
+        compress(&compression);
+    }
+    return compression.size;
 }
 
 static void perfetto_release(struct perfetto **perfetto)
@@ -215,17 +267,18 @@ int perfetto_new(const struct xplane_files *files, struct perfetto **out, struct
 
 ssize_t perfetto_read(struct perfetto *perfetto, void *out, size_t size, struct error *error)
 {
-    size_t filled = 0, more;
+    size_t filled = 0;
 
     do {
-        if (!perfetto->failure.code && gzip_wants_piece(perfetto->gzip))
-            add_piece(perfetto, &perfetto->failure);
+        if (gzip_wants_piece(perfetto->gzip))
+            make_text(perfetto);
         if (perfetto->failure.code) {
             *error = perfetto->failure;
             return -1;
         }
-        more = gzip_read(perfetto->gzip, (char *)out + filled, size - filled);
-        filled += more;
+        if (gzip_wants_piece(perfetto->gzip))
+            add_piece(perfetto);
+        filled += compress_and_make_text(perfetto, (char *)out + filled, size - filled);
     } while (filled < size && gzip_wants_piece(perfetto->gzip));
     return (ssize_t)filled;
 }
@@ -235,6 +288,7 @@ void perfetto_free(struct perfetto *perfetto)
     if (!perfetto)
         return;
     gzip_free(perfetto->gzip);
+    free(perfetto->piece.text);
     chrome_clear(&perfetto->chrome);
     programs_clear(&perfetto->programs);
     xspace_free(perfetto->space);

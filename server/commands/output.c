@@ -19,7 +19,7 @@ static int fail_to_write(const char *output, struct error *error)
 
 static int write_stream(struct source source, FILE *stream, const char *output, struct error *error)
 {
-    char chunk[64 << 10];
+    char chunk[256 << 10];
     ssize_t size;
 
     while ((size = source.read(source.context, chunk, sizeof chunk, error)) > 0)

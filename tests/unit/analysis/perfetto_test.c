@@ -125,14 +125,18 @@ TEST(an_event_that_overlaps_without_nesting_gets_another_thread)
     assert_string_equal(owner_of(events, "across", "thread_name", "tid"), "python");
 }
 
+enum {
+    MANY_STEPS = 16000
+}; /* Their text is several pieces long. */
+
 TEST(no_event_is_lost_at_any_read_size)
 {
     static const size_t sizes[] = {1, 1000, 1 << 20};
     AUTO_BUILDER struct builder builder = {0};
 
-    build_tpu_host(&builder, "worker", 2000, 5);
+    build_tpu_host(&builder, "worker", MANY_STEPS, 5);
     for (int i = 0; i < 1000; i++)
-        build_event(&builder, "overlapping", MS(10000 + i), MS(5000));
+        build_event(&builder, "overlapping", MS(5 * MANY_STEPS + i), MS(5000));
     for (size_t i = 0; i < COUNT(sizes); i++) {
         json_auto_t *events = events_of(&builder, sizes[i]);
         const json_t *event;
@@ -140,7 +144,7 @@ TEST(no_event_is_lost_at_any_read_size)
 
         json_array_foreach(events, index, event)
             count += text_equal(json_get_text(event, "ph"), "X");
-        assert_int_equal(count, 7000);
+        assert_int_equal(count, 3 * MANY_STEPS + 1000);
     }
 }
 
@@ -177,6 +181,32 @@ TEST(damage_further_in_never_ends_as_a_whole_export)
     perfetto_free(perfetto);
 }
 
+TEST(damage_in_a_later_piece_fails_too)
+{
+    static const size_t sizes[] = {1000, 1 << 20};
+    AUTO_BUILDER struct builder builder = {0};
+
+    build_tpu_host(&builder, "worker", MANY_STEPS, 5);
+    buffer_add(&builder.event, "\0", 1);
+
+    const struct xplane_files *files = builder_files(&builder);
+
+    for (size_t i = 0; i < COUNT(sizes); i++) {
+        AUTO_FREE char *out = memory_new(sizes[i], 1);
+        struct perfetto *perfetto = NULL;
+        struct error error = {0};
+        ssize_t size, reads = 0;
+
+        assert_int_equal(perfetto_new(files, &perfetto, &error), 0);
+        while ((size = perfetto_read(perfetto, out, sizes[i], &error)) > 0)
+            reads++;
+        assert_int_equal(size, -1);
+        assert_true(reads > 0 || sizes[i] > 1000);
+        assert_mentions(error.message, "worker.xplane.pb: damaged");
+        perfetto_free(perfetto);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -187,6 +217,7 @@ int main(void)
         cmocka_unit_test(no_event_is_lost_at_any_read_size),
         cmocka_unit_test(a_file_that_is_cut_short_fails_before_any_output),
         cmocka_unit_test(damage_further_in_never_ends_as_a_whole_export),
+        cmocka_unit_test(damage_in_a_later_piece_fails_too),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
