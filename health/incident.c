@@ -170,6 +170,11 @@ bool incident_repeat(struct incident *incident, const struct repeat *repeat)
     if (streak->count == 0 || (interval_ms > 0 && gap_ms > fmax(MINUTE_MS, 5 * interval_ms))) {
         *streak = (struct streak){repeat->ended_ms, repeat->step, repeat->step, 1};
     } else {
+        const double gap = (double)(repeat->step - streak->last_step) / (double)MAX(repeat->count, 1);
+
+        if (gap == streak->last_gap)
+            streak->steady_gap = gap;
+        streak->last_gap = gap;
         streak->count += repeat->count;
         streak->lost_ms += repeat->lost_ms;
         streak->last_step = repeat->step;
@@ -196,10 +201,18 @@ double incident_recent_share(const struct incident *incident)
     return quiet_ms <= ALL_HOSTS_TOLD_MS + 2 * mean_interval_ms(incident) ? streak_share(incident) : 0;
 }
 
+/* A repeat that went unseen, as one during a trace does, stretches the mean of a steady rhythm. */
+static double steps_between_repeats(const struct streak *streak)
+{
+    const double mean = (double)(streak->last_step - streak->first_step) / (double)MAX(streak->count - 1, 1);
+
+    return streak->steady_gap <= mean && mean < 1.5 * streak->steady_gap ? streak->steady_gap : mean;
+}
+
 struct words incident_describe_repeats(const struct incident *incident)
 {
     const struct streak *streak = &incident->streak;
-    const double steps = (double)(streak->last_step - streak->first_step) / (double)MAX(streak->count - 1, 1);
+    const double steps = steps_between_repeats(streak);
     char rhythm[64] = "", share[64] = "";
     struct words words;
 

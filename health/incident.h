@@ -43,6 +43,7 @@ struct incident {
     struct streak {
         int64_t first_ms, first_step, last_step, count; /* the time at which the first one ended */
         double lost_ms;
+        double last_gap, steady_gap; /* in steps; the latter is the latest that came twice in a row */
     } streak;
     UT_hash_handle hh;
 };

@@ -1,4 +1,5 @@
 /* Slow steps, stragglers and compilations: which are incidents, and who is blamed. */
+#include "health/incident.h"
 #include "tests/unit/health/ward.h"
 
 #define LONG_STEP(place, more)                                                                            \
@@ -120,6 +121,23 @@ TEST(a_trace_may_slow_the_job)
     ward.step_ms = 500;
     ward_pass(&ward, 120);
     assert_incidents(&ward, 0);
+}
+
+static struct words describe_repeats_at(const int64_t *steps, size_t count)
+{
+    struct incident incident = {0};
+
+    for (size_t i = 0; i < count; i++)
+        incident_repeat(&incident, &(struct repeat){.count = 1, .step = steps[i], .ended_ms = steps[i]});
+    return incident_describe_repeats(&incident);
+}
+
+TEST(a_repeat_that_went_unseen_leaves_the_rhythm_as_it_is)
+{
+    static const int64_t steady[] = {80, 240, 320, 400, 480}, in_bursts[] = {0, 2, 4, 100, 102, 104};
+
+    assert_non_null(strstr(describe_repeats_at(steady, COUNT(steady)).text, "every 80 steps"));
+    assert_non_null(strstr(describe_repeats_at(in_bursts, COUNT(in_bursts)).text, "every 21 steps"));
 }
 
 TEST(a_pause_of_every_host_is_counted_once)
@@ -285,6 +303,7 @@ int main(void)
         cmocka_unit_test(a_pace_that_swings_is_no_incident),
         cmocka_unit_test(the_first_steps_only_seem_fast_while_the_loop_runs_ahead),
         cmocka_unit_test(a_trace_may_slow_the_job),
+        cmocka_unit_test(a_repeat_that_went_unseen_leaves_the_rhythm_as_it_is),
         cmocka_unit_test(a_pause_of_every_host_is_counted_once),
         cmocka_unit_test(a_long_wait_is_an_incident_only_if_no_host_owns_up_to_it),
         cmocka_unit_test(each_cause_of_a_pause_is_told_apart),
