@@ -27,7 +27,7 @@ static void save(void *context, const char *cause, json_t *document, bool is_new
     const char *kind = json_get_text(document, "kind");
     struct error ignored; /* the commit reports it */
 
-    store_incident_put(engine_store(targets->engine), cause, document, &ignored);
+    store_incident_put(engine_store(targets->engine), cause, document, is_new, &ignored);
     if (!targets->incidents_uncommitted)
         engine_after_commit(targets->engine, check_commit, targets);
     targets->incidents_uncommitted = true;

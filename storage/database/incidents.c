@@ -21,7 +21,8 @@ static int make_room(struct store *store, const char *target, struct error *erro
                           VALUES(INTEGER(MOST_INCIDENTS)), error);
 }
 
-int store_incident_put(struct store *store, const char *cause, const json_t *incident, struct error *error)
+int store_incident_put(struct store *store, const char *cause, const json_t *incident, bool is_new,
+                       struct error *error)
 {
     AUTO_FREE char *text = json_print(incident);
     const char *id = json_get_text(incident, "id"), *target = json_get_text(incident, "target");
@@ -34,7 +35,7 @@ int store_incident_put(struct store *store, const char *cause, const json_t *inc
                               INTEGER(clock_wall_ms()), TEXT(text)),
                        error) < 0)
         return -1;
-    return make_room(store, target, error);
+    return is_new ? make_room(store, target, error) : 0;
 }
 
 static int read_one(struct store *store, const char *sql, const struct value *values, json_t **out,

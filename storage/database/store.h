@@ -126,8 +126,9 @@ int store_rules(struct store *store, json_t **out, struct error *error);
 
 /* Incidents, as their documents. Of the newest 10,000, up to 1,000 are kept for each target. */
 
-/* Adds it, or replaces the one with its id. */
-int store_incident_put(struct store *store, const char *cause, const json_t *incident, struct error *error);
+/* Adds it, or replaces the one with its id. A new one pushes out those that are too many. */
+int store_incident_put(struct store *store, const char *cause, const json_t *incident, bool is_new,
+                       struct error *error);
 int store_incident_get(struct store *store, const char *id, json_t **out, struct error *error);
 
 /* 1 and the newest with this cause that was written since then, or 0. */

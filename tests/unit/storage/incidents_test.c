@@ -21,7 +21,7 @@ static void put(struct store *store, int number, const char *target, const char 
                                       "kind", kind, "ended_at", time_to_json(lasting ? 0 : NOW_MS));
     struct error error;
 
-    assert_done(store_incident_put(store, kind, incident, &error));
+    assert_done(store_incident_put(store, kind, incident, true, &error));
 }
 
 /* The ids on all pages, with a space after each. */
