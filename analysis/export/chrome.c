@@ -18,16 +18,18 @@ enum {
 
 static char *start_piece(struct chrome *chrome)
 {
-    if (chrome->capacity - chrome->size < PIECE_SIZE) {
-        chrome->capacity = 2 * (chrome->size + PIECE_SIZE);
-        chrome->text = memory_resize(chrome->text, chrome->capacity, 1);
+    struct chrome_text *text = &chrome->text;
+
+    if (text->capacity - text->size < PIECE_SIZE) {
+        text->capacity = 2 * (text->size + PIECE_SIZE);
+        text->data = memory_resize(text->data, text->capacity, 1);
     }
-    return chrome->text + chrome->size;
+    return text->data + text->size;
 }
 
 static void end_piece(struct chrome *chrome, const char *at)
 {
-    chrome->size = (size_t)(at - chrome->text);
+    chrome->text.size = (size_t)(at - chrome->text.data);
 }
 
 static char *put_unsigned(char *at, uint64_t number)
@@ -287,8 +289,18 @@ void chrome_end(struct chrome *chrome)
     end_piece(chrome, PUT(start_piece(chrome), "\n]}\n"));
 }
 
+const struct chrome_text *chrome_take_text(struct chrome *chrome)
+{
+    const struct chrome_text spare = {.data = chrome->taken.data, .capacity = chrome->taken.capacity};
+
+    chrome->taken = chrome->text;
+    chrome->text = spare;
+    return &chrome->taken;
+}
+
 void chrome_clear(struct chrome *chrome)
 {
-    free(chrome->text);
+    free(chrome->text.data);
+    free(chrome->taken.data);
     free(chrome->ops);
 }

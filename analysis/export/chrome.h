@@ -15,10 +15,12 @@ struct lane {
     int64_t ends_ns[CHROME_MAX_DEPTH]; /* of the events that are still open */
 };
 
-/* Starts as {0}. The caller takes text away as it likes, by setting size to 0, and may swap its memory. */
+/* Starts as {0}. */
 struct chrome {
-    char *text;
-    size_t size, capacity;
+    struct chrome_text {
+        char *data;
+        size_t size, capacity;
+    } text, taken;
 
     uint64_t last_id, pid; /* pid is 0 until the plane has an event */
     struct lane lanes[CHROME_MAX_LANES];
@@ -40,4 +42,7 @@ void chrome_add_event(struct chrome *chrome, struct xspace *space, struct progra
 void chrome_end_line(struct chrome *chrome, const struct xline *line);
 void chrome_end_plane(struct chrome *chrome, const char *host, const struct xplane *plane);
 void chrome_end(struct chrome *chrome);
+
+/* The text since the last call. It stays as it is until the next, while more is written. */
+const struct chrome_text *chrome_take_text(struct chrome *chrome);
 void chrome_clear(struct chrome *chrome);

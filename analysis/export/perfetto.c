@@ -19,11 +19,6 @@ enum level {
     FINISHED,
 };
 
-struct piece {
-    char *text;
-    size_t capacity;
-};
-
 struct perfetto {
     const struct xplane_files *files;
     int64_t *starts_ns; /* of each file, on the wall clock; 0 if unknown */
@@ -36,7 +31,6 @@ struct perfetto {
     int64_t line_ns;
 
     struct chrome chrome;
-    struct piece piece; /* the one that gzip has */
     struct gzip *gzip;
     struct error failure; /* kept, so that a broken export can never end as a whole one does */
 };
@@ -183,7 +177,8 @@ static int next_event(struct perfetto *perfetto, struct error *error)
 
 static bool lacks_text(const struct perfetto *perfetto)
 {
-    return !perfetto->failure.code && perfetto->level != FINISHED && perfetto->chrome.size < TEXT_PIECE_SIZE;
+    return !perfetto->failure.code && perfetto->level != FINISHED &&
+           perfetto->chrome.text.size < TEXT_PIECE_SIZE;
 }
 
 static void make_text(struct perfetto *perfetto)
@@ -198,17 +193,15 @@ static void make_text(struct perfetto *perfetto)
             error_prefix(&perfetto->failure, "%s", perfetto->files->names[perfetto->index]);
 }
 
-/* The text goes to the compressor, and the next is written where the last one was. */
 static void add_piece(struct perfetto *perfetto)
 {
-    struct chrome *chrome = &perfetto->chrome;
-    const struct piece used = perfetto->piece;
+    make_text(perfetto);
+    if (perfetto->failure.code)
+        return;
 
-    gzip_add_piece(perfetto->gzip, chrome->text, chrome->size, perfetto->level == FINISHED);
-    perfetto->piece = (struct piece){chrome->text, chrome->capacity};
-    chrome->text = used.text;
-    chrome->capacity = used.capacity;
-    chrome->size = 0;
+    const struct chrome_text *text = chrome_take_text(&perfetto->chrome);
+
+    gzip_add_piece(perfetto->gzip, text->data, text->size, perfetto->level == FINISHED);
 }
 
 struct compression {
@@ -271,13 +264,11 @@ ssize_t perfetto_read(struct perfetto *perfetto, void *out, size_t size, struct 
 
     do {
         if (gzip_wants_piece(perfetto->gzip))
-            make_text(perfetto);
+            add_piece(perfetto);
         if (perfetto->failure.code) {
             *error = perfetto->failure;
             return -1;
         }
-        if (gzip_wants_piece(perfetto->gzip))
-            add_piece(perfetto);
         filled += compress_and_make_text(perfetto, (char *)out + filled, size - filled);
     } while (filled < size && gzip_wants_piece(perfetto->gzip));
     return (ssize_t)filled;
@@ -288,7 +279,6 @@ void perfetto_free(struct perfetto *perfetto)
     if (!perfetto)
         return;
     gzip_free(perfetto->gzip);
-    free(perfetto->piece.text);
     chrome_clear(&perfetto->chrome);
     programs_clear(&perfetto->programs);
     xspace_free(perfetto->space);
