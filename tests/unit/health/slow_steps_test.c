@@ -136,8 +136,8 @@ TEST(a_repeat_that_went_unseen_leaves_the_rhythm_as_it_is)
 {
     static const int64_t steady[] = {80, 240, 320, 400, 480}, in_bursts[] = {0, 2, 4, 100, 102, 104};
 
-    assert_non_null(strstr(describe_repeats_at(steady, COUNT(steady)).text, "every 80 steps"));
-    assert_non_null(strstr(describe_repeats_at(in_bursts, COUNT(in_bursts)).text, "every 21 steps"));
+    assert_mentions(describe_repeats_at(steady, COUNT(steady)).text, "every 80 steps");
+    assert_mentions(describe_repeats_at(in_bursts, COUNT(in_bursts)).text, "every 21 steps");
 }
 
 TEST(a_pause_of_every_host_is_counted_once)
