@@ -90,7 +90,7 @@ class LongSteps:
         if ripe or (self._steps.count != self._paced_count and now >= self._paced_at + age):
             gil.share()
             self._paced_at, self._paced_count = now, self._steps.count
-            excess = ((gap.start, gap.excess) for gap in self._odd)
+            excess = {gap.start: gap.excess for gap in self._odd}
             self.pace = usual_pace(self._steps.marks(), self._steps.in_series, excess)
         for _ in ripe:
             gil.share()
@@ -158,13 +158,15 @@ class LongSteps:
         """How much of the gap may be a wait for work that the devices had queued."""
         waits = {p: s for p, s in tally.places.items() if p.kind in places.ON_DEVICES}
         slight, clear = credit(self._steps.marks(), gap.start, gap.end, pace)
-        # A lead can also build up too slowly to show, and drain on a line that seldom waits.
+        # A lead can also build up too slowly or too early to show. It then drains on a line that
+        # seldom waits, or takes no longer than a normal wait has before.
         seldom = self._usual.seconds / 4
         rare = sum(s for p, s in waits.items() if self._usual.places.get(p, 0) <= seldom)
+        waited = sum(waits.values())
+        familiar = min(waited, self.longest_wait - pace)
+        unseen = max(rare + SAMPLING_ERROR_SECONDS if rare else 0, familiar)
         return max(
-            clear,
-            min(slight, sum(waits.values()) + SAMPLING_ERROR_SECONDS),
-            min(rare + SAMPLING_ERROR_SECONDS, DISPATCH_DEPTH * pace) if rare else 0,
+            clear, min(slight, waited + SAMPLING_ERROR_SECONDS), min(unseen, DISPATCH_DEPTH * pace)
         )
 
     def _note_long(self, gap: _Gap, tally: Tally, pace: float, queued: float) -> None:

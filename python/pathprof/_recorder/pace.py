@@ -6,7 +6,8 @@ for them. Such a wait is made up for by quick steps before or after it, which gi
 
 import bisect
 import itertools
-from collections.abc import Iterable, Sequence
+import operator
+from collections.abc import Mapping, Sequence
 
 from .._job.step_log import DISPATCH_DEPTH, WARM_UP_STEPS
 
@@ -14,12 +15,12 @@ BUILDING_LEAD = 34  # So many steps may be quick only because the devices' queue
 SETTLED = BUILDING_LEAD + 14
 WINDOWS = 24
 JITTER = 0.15  # Steps that are quicker by no more than this share are not running ahead.
+SLOW_RUN, SLOW_FACTOR = 4, 1.5  # So many gaps in a row, each so far over the mean, are a slowdown.
+RECENT = 4 * DISPATCH_DEPTH  # A lead can lower the mean of so many steps by only a fifth.
 
 
-def usual_pace(
-    marks: Sequence[float], count: int, excess: Iterable[tuple[float, float]]
-) -> float | None:
-    """`count` steps have begun in all. `excess` has the start and the length of known pauses.
+def usual_pace(marks: Sequence[float], count: int, excess: Mapping[float, float]) -> float | None:
+    """`count` steps have begun in all. `excess` has the lengths of known pauses, by their start.
 
     Each estimate can be too low: the mean if a wait for the devices was taken for a pause, and the
     quartile if such waits are rare.
@@ -28,8 +29,7 @@ def usual_pace(
     first = max(WARM_UP_STEPS - forgotten, 0)
     if (steps := len(marks) - 1 - first) < 1:
         return None
-    paused = sum(seconds for start, seconds in excess if start >= marks[first])
-    mean = (marks[-1] - marks[first] - paused) / steps
+    mean = _mean(marks[first:], excess)
     if count < SETTLED:
         return max(mean, _quartile(marks, first, max(steps // 4, 1)))
     return max(mean, _quartile(marks, max(BUILDING_LEAD - forgotten, 0), DISPATCH_DEPTH))
@@ -50,6 +50,28 @@ def credit(marks: Sequence[float], start: float, end: float, pace: float) -> tup
     leads = [(steps * pace - took, steps) for steps, took in spans]
     clear = (lead for lead, steps in leads if lead > JITTER * steps * pace)
     return max([0, *(lead for lead, _ in leads)]), max(clear, default=0)
+
+
+def _mean(marks: Sequence[float], excess: Mapping[float, float]) -> float:
+    """Without pauses and slowdowns, beside which every normal step would seem to run ahead.
+
+    A long wait for the devices follows quick steps, so it is never part of a run of long gaps.
+    """
+    steps, seconds = len(marks) - 1, _unpaused(marks, excess)
+    if steps < RECENT:
+        return seconds / steps
+    slow = SLOW_FACTOR * min(seconds / steps, _unpaused(marks[-RECENT - 1 :], excess) / RECENT)
+    for first in range(0, steps - SLOW_RUN, SLOW_RUN):
+        if marks[first + 1] - marks[first] > slow:
+            run = marks[first : first + SLOW_RUN + 1]
+            if min(map(operator.sub, run[1:], run)) > slow:
+                seconds -= run[-1] - run[0] - sum(excess.get(start, 0) for start in run[:-1])
+                steps -= SLOW_RUN
+    return seconds / steps
+
+
+def _unpaused(marks: Sequence[float], excess: Mapping[float, float]) -> float:
+    return marks[-1] - marks[0] - sum(s for start, s in excess.items() if start >= marks[0])
 
 
 def _quartile(marks: Sequence[float], first: int, width: int) -> float:

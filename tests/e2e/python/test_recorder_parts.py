@@ -73,6 +73,14 @@ def test_no_step_of_a_healthy_job_is_long_however_it_waits(long_steps_of, seed):
         assert long_steps_of(chance, simulate(chance, 600, *job)) == [], job
 
 
+@pytest.mark.parametrize("sync_every", [80, 100, 120])
+def test_a_lead_from_long_before_is_no_long_step(long_steps_of, sync_every):
+    """The queue is full for over 40 steps, and then the wait takes a third of the job's time."""
+    chance = random.Random(1)
+    for _ in range(6):
+        assert long_steps_of(chance, simulate(chance, 800, 0.5, 0.15, sync_every)) == []
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_a_pause_is_named_and_measured_without_the_work_that_was_queued(long_steps_of, seed):
     chance = random.Random(seed)
@@ -86,6 +94,18 @@ def test_a_pause_is_named_and_measured_without_the_work_that_was_queued(long_ste
             (300, "save"),
         ], job
         assert [e["lost_ms"] for e in found] == pytest.approx([length * 1000] * 2, rel=0.3), job
+
+
+@pytest.mark.parametrize(("device", "host"), [(0.001, 0.022), (0.02, 0.002)])
+@pytest.mark.parametrize(("slow_steps", "slower"), [(60, 0.08), (150, 0.08), (100, 0.3)])
+def test_a_past_slowdown_hides_no_pause(long_steps_of, device, host, slow_steps, slower):
+    chance, recovered = random.Random(1), 200 + slow_steps
+    pauses = [recovered + 60, recovered + 140, recovered + 220]
+    delays = dict.fromkeys(range(200, recovered), slower) | dict.fromkeys(pauses, 0.8)
+    timeline = simulate(chance, recovered + 300, device, host, 1, lambda n: delays.get(n, 0))
+    found = [event for event in long_steps_of(chance, timeline) if event["step"] > recovered]
+    assert [event["step"] for event in found] == pauses
+    assert [event["lost_ms"] for event in found] == pytest.approx([800] * 3, rel=0.25)
 
 
 def test_what_a_normal_step_does_is_not_blamed(long_steps_of):
