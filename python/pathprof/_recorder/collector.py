@@ -42,10 +42,11 @@ class Collector:
         return began is not None and now - began >= LEAST_PAUSE_SECONDS
 
     def pause_filling(self, start: float, end: float) -> Place | None:
-        """The place of a pause that took most of that time, if the latest did."""
-        pause = self._latest
-        fills = pause and pause.start >= start and 2 * pause.seconds >= end - start
-        return pause.place if pause and fills else None
+        """The place of the latest pause, if it took most of that time. It may have begun before."""
+        if (pause := self._latest) is None:
+            return None
+        overlap = pause.start + pause.seconds - max(pause.start, start)
+        return pause.place if 2 * overlap >= end - start else None
 
     def take_pauses(self, before: float) -> Iterator[Pause]:
         while self._pauses and self._pauses[0].start < before:

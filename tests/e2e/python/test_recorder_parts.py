@@ -1,5 +1,6 @@
 """The recorder's parts, on simulated jobs and a clock that the test turns."""
 
+import gc
 import json
 import random
 import shutil
@@ -11,7 +12,17 @@ from types import SimpleNamespace
 import pytest
 from harness import JOB_PYTHON, run
 from pathprof._job import step_log
-from pathprof._recorder import events, finder, gil, long_steps, owners, places, stacks, text
+from pathprof._recorder import (
+    collector,
+    events,
+    finder,
+    gil,
+    long_steps,
+    owners,
+    places,
+    stacks,
+    text,
+)
 from pathprof._recorder.places import Place
 from pathprof._recorder.tally import Sample
 
@@ -145,6 +156,22 @@ def test_without_jit_the_rarest_operation_is_the_step_though_it_began_last(
         if clock.now >= reviewed_at + review_every:
             search.review(reviewed_at := clock.now)
     assert search.chosen.name == "sin"
+
+
+@pytest.mark.parametrize(
+    ("start", "end", "fills"),
+    [(9.99, 11.01, True), (10.04, 11.01, True), (9.99, 12.5, False), (11.01, 11.02, False)],
+)
+def test_a_pause_fills_a_sample_though_a_finalizer_let_the_sampler_run(
+    monkeypatch, start, end, fills
+):
+    monkeypatch.setattr(collector, "time", SimpleNamespace(monotonic=iter([10, 11]).__next__))
+    monkeypatch.setattr(gc, "callbacks", [])  # Python calls only the list that it made itself.
+    timer = collector.Collector()
+    timer.install()
+    for phase in "start", "stop":
+        gc.callbacks[0](phase, {})
+    assert (timer.pause_filling(start, end) is not None) == fills
 
 
 def test_any_text_fits_its_limit_and_is_printable():
