@@ -6,7 +6,7 @@ It is taken from the jobs' Python, or from PYTHONPATH, and may be an old release
 import os
 
 import pytest
-from agent_jobs import job_version
+from agent_jobs import job_version, need_pathwaysutils_token
 from agent_jobs.fixtures import puppet_fixture  # noqa: F401
 from harness import (
     JOB_PYTHON,
@@ -61,10 +61,8 @@ def recent(sends_options):
 
 @pytest.fixture
 def takes_token(recent):
-    """Without one, its server also listens on every address."""
-    source = "import inspect, pathwaysutils.profiling as p; print(inspect.getsource(p))"
-    if "PATHWAYS_PROFILING_AUTH_TOKEN" not in run(JOB_PYTHON, "-c", source, env=PATH).stdout:
-        pytest.skip("this pathwaysutils is from before its profiling server took a token")
+    source = "import pathwaysutils; print(pathwaysutils.__file__)"
+    need_pathwaysutils_token(run(JOB_PYTHON, "-c", source, env=PATH).stdout.strip())
 
 
 @pytest.fixture

@@ -8,11 +8,12 @@ from pathlib import Path
 
 import grpc
 import pytest
+from agent_jobs import need_pathwaysutils_token
 from google.api_core import exceptions
 from google.auth.credentials import AnonymousCredentials
 from google.cloud import storage as google_storage
 from google.oauth2.credentials import Credentials
-from harness import PATIENCE, Client, free_port, wait_until
+from harness import PATIENCE, Client, free_port, run, wait_until
 from jax.profiler import ProfileData
 from standins import JaxHost, make_xspace
 from standins.messages import message_class, proxy_class
@@ -232,6 +233,11 @@ def test_tokens_come_from_the_metadata_server_and_expire(storage):
         assert Client(storage.port, refused).get("/storage/v1/b/bucket/o").status == 401
 
 
+def test_what_ignores_the_stand_in_cannot_reach_the_real_cloud(silent_port):
+    result = run("curl", "--max-time", 5, f"https://127.0.0.1:{silent_port}/")
+    assert result.returncode == 7, result.stderr  # The proxy refuses, where the port would not.
+
+
 # Its server, with nothing that needs orbax, a computation or cloud credentials.
 PATHWAYSUTILS_SERVER = """
     import sys, unittest.mock
@@ -239,6 +245,7 @@ PATHWAYSUTILS_SERVER = """
     from pathwaysutils import profiling, proxy_backend
     profiling._original_start_trace = profiling._original_stop_trace = lambda **_: None
     profiling._first_profile_start = False
+    profiling.monkey_patch_jax()
     proxy_backend.register_backend_factory()
     profiling.start_server(int(sys.argv[1]))
     input()
@@ -252,6 +259,7 @@ def profiling_port(request, profiling_server, proxy, script_job):
         return profiling_server.port
     if not (package := importlib.util.find_spec("pathwaysutils")):
         pytest.skip("pathwaysutils is not installed")
+    need_pathwaysutils_token(package.origin)
     port = free_port()
     env = proxy.job_env | {
         "PYTHONPATH": Path(package.origin).parents[1],

@@ -31,6 +31,12 @@ def need_jax(least, what):
         pytest.skip(f"this JAX has no {what}")
 
 
+def need_pathwaysutils_token(init_file):
+    """Skips the test if its profiling server takes none, for it then listens on every address."""
+    if "PATHWAYS_PROFILING_AUTH_TOKEN" not in Path(init_file).with_name("profiling.py").read_text():
+        pytest.skip("this pathwaysutils is from before its profiling server took a token")
+
+
 class Puppet(Job):
     """Runs `setup`, and then puppet.py's training loop."""
 

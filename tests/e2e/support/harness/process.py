@@ -28,6 +28,8 @@ def environment(extra=None):
         "PYTHONUNBUFFERED": 1,
         "GCE_METADATA_HOST": nowhere(),
         "STORAGE_EMULATOR_HOST": f"http://{nowhere()}",
+        # For JAX's exporter, which has no emulator. libcurl reads the capitals, and gRPC does not.
+        "HTTPS_PROXY": f"http://{nowhere()}",
         "PATHPROF_URL": f"http://{nowhere()}",
     }
     variables |= extra or {}
