@@ -195,12 +195,13 @@ TEST(damage_in_a_later_piece_fails_too)
         AUTO_FREE char *out = memory_new(sizes[i], 1);
         struct perfetto *perfetto = NULL;
         struct error error = {0};
-        ssize_t size;
+        ssize_t size, reads = 0;
 
         assert_int_equal(perfetto_new(files, &perfetto, &error), 0);
-        while ((size = perfetto_read(perfetto, out, sizes[i], &error)) > 0)
+        for (; (size = perfetto_read(perfetto, out, sizes[i], &error)) > 0; reads++)
             assert_int_equal(size, sizes[i]); /* a short read would be the end of a whole export */
         assert_int_equal(size, -1);
+        assert_true(reads > 0 || sizes[i] > 1000);
         assert_mentions(error.message, "worker.xplane.pb: damaged");
         perfetto_free(perfetto);
     }
