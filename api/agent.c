@@ -67,10 +67,9 @@ static int send_order(struct exchange *exchange)
     if (polling->start_us)
         json_object_set_new(polling->order, "delay_ms",
                             json_real((double)MAX(polling->start_us - clock_now_us(), 0) / 1000));
-    return reply_take_json(exchange, 200,
-                           json_pack("{so? so* so*}", "order", polling->order, "ask", polling->question,
-                                     "records",
-                                     polling->poll.recorder == RECORDER_ABSENT ? NULL : json_true()));
+    return reply_take_json(
+        exchange, 200,
+        json_pack("{so? so* sb}", "order", polling->order, "ask", polling->question, "records", true));
 }
 
 static int fetch_order(struct exchange *exchange)

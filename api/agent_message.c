@@ -80,7 +80,7 @@ static void read_offers(const json_t *can, struct agent_poll *poll)
     size_t index;
     json_t *offer;
 
-    poll->recorder = can ? RECORDER_OFF : RECORDER_ABSENT;
+    poll->recorder = RECORDER_OFF;
     poll->offers = 0;
     json_array_foreach(can, index, offer) {
         poll->offers |= OFFER(text_index(json_string_value(offer), question_names, QUESTION_KIND_COUNT));

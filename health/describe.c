@@ -111,9 +111,9 @@ static const char *why_no_recorder(const struct job_health *job)
         return "The recorder is part of the agent, and this target has none.";
     if (!job->first)
         return "No host is connected.";
-    if (job->first->recorder == RECORDER_ABSENT)
-        return "The job's agent is from a release without the recorder.";
-    return job->first->recorder == RECORDER_OFF ? "The job has PATHPROF_RECORDER=off." : NULL;
+    return job->first->recorder == RECORDER_OFF
+               ? "The job's agent offers no recorder, as with PATHPROF_RECORDER=off."
+               : NULL;
 }
 
 static json_t *recorder_to_json(const struct job_health *job)

@@ -37,7 +37,6 @@ struct job_health *job_health_new(const struct job_owner *owner);
 void job_health_free(struct job_health *job);
 
 enum recorder {
-    RECORDER_ABSENT, /* from an agent of release 1.0 */
     RECORDER_OFF,
     RECORDER_ON,
 };

@@ -29,11 +29,11 @@ run_build() {
     build build
 }
 
-# For the tests of compatibility, and as a baseline for the benchmarks.
+# A baseline for the benchmarks.
 build_release_1_0() {
     [[ ! -x build-1.0/pathprof ]] || return 0
     if ! git cat-file -e "$RELEASE_1_0" 2>/dev/null; then
-        say "This checkout lacks the history of release 1.0, so the tests against it will be skipped"
+        say "This checkout lacks the history of release 1.0, so nothing is measured against it"
         return
     fi
     mkdir -p build-1.0/source

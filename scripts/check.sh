@@ -94,7 +94,6 @@ prepare_end_to_end() {
     use_test_python
     use_kubernetes_tools
     run_build
-    build_release_1_0
 }
 
 # end_to_end BUILD_FOLDER PYTEST_ARGUMENT...

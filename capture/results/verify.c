@@ -82,7 +82,7 @@ static void claim_files(struct judgement *judgement)
             error_set(&error, ERROR_NO_FILES,
                       "it and %s both wrote %s: hosts with one name overwrite each other", other->name,
                       file->name);
-            error_hint(&error, "Give each process a host name of its own, or upgrade the job's agent.");
+            error_hint(&error, "Give each process a host name of its own.");
             hosts_set_state(&trace->hosts, host, TRACE_FAILED, &error);
         } else if (file) {
             *claim = (struct claim){file, host};

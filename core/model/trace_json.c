@@ -67,31 +67,15 @@ json_t *trace_notes_to_json(const struct trace *trace)
                      trace->folder_unknown ? json_true() : NULL, "hosts", hosts);
 }
 
-/* Release 1.0 kept only each host's agent, under "agents", and one "own_file" for all. */
-static void read_host_notes(struct trace *trace, struct host *host, const json_t *notes)
-{
-    const json_t *agent = json_object_get(json_object_get(notes, "agents"), host->name);
-
-    host_notes_from_json(host, json_object_get(json_object_get(notes, "hosts"), host->name));
-    if (!agent)
-        return;
-    host->agent = text_copy(json_string_value(agent));
-    host->alias = trace->source == SOURCE_JOB ? text_copy(trace->id) : NULL;
-    if (hosts_count(&trace->hosts) == 1)
-        host->file = text_copy(json_string_value(json_object_get(notes, "own_file")));
-}
-
 static void read_notes(struct trace *trace, const json_t *notes)
 {
-    const char *backend = json_get_text(notes, "backend");
-
-    trace->by_agents = *backend != '\0';
-    trace->pathways = json_get_boolean(notes, "pathways") || text_equal(backend, "pathways");
+    trace->by_agents = *json_get_text(notes, "backend") != '\0';
+    trace->pathways = json_get_boolean(notes, "pathways");
     trace->run = text_copy(json_string_value(json_object_get(notes, "run")));
     trace->copy_folder = text_copy(json_string_value(json_object_get(notes, "copy_folder")));
     trace->folder_unknown = json_get_boolean(notes, "folder_unknown");
     FOREACH_HOST(host, &trace->hosts) {
-        read_host_notes(trace, host, notes);
+        host_notes_from_json(host, json_object_get(json_object_get(notes, "hosts"), host->name));
     }
 }
 

@@ -5,6 +5,7 @@
 #include <linux/magic.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -55,4 +56,13 @@ int data_dir_lock(const char *path, bool allow_network_disk, struct error *error
         return -1;
     }
     return folder;
+}
+
+bool data_dir_is_another(const char *folder, const char *data_dir)
+{
+    AUTO_FREE char *theirs = text_format("%s/" DATABASE_FILE, folder);
+    AUTO_FREE char *ours = text_format("%s/" DATABASE_FILE, data_dir);
+    struct stat a, b;
+
+    return stat(theirs, &a) == 0 && stat(ours, &b) == 0 && (a.st_dev != b.st_dev || a.st_ino != b.st_ino);
 }

@@ -13,3 +13,6 @@
 
 /* Makes the folder and locks it, until the descriptor that is returned is closed. path is a real path. */
 int data_dir_lock(const char *path, bool allow_network_disk, struct error *error);
+
+/* Whether a folder holds a database, and not the one that data_dir holds. */
+bool data_dir_is_another(const char *folder, const char *data_dir);

@@ -207,7 +207,7 @@ static int set_up(struct store *store, enum store_role role, struct error *error
                         "PRAGMA temp_store = MEMORY; PRAGMA journal_size_limit = 16777216",
                         error) < 0)
         return -1;
-    return schema_migrate(store, error);
+    return schema_migrate(store, store->path, error);
 }
 
 /* SQLite's count of the memory in use is turned off, since it puts one lock around every allocation of every

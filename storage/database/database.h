@@ -42,7 +42,7 @@ int database_json(sqlite3_stmt *row, int column, json_t **out, struct error *err
 
 /* Checks that the database is ours and no newer than we are, and brings its schema up to date. */
 int schema_check(struct store *store, struct error *error);
-int schema_migrate(struct store *store, struct error *error);
+int schema_migrate(struct store *store, const char *path, struct error *error);
 
 /* Refuses a database that was put beside the write-ahead log of another. Call it before any other read. */
 int backup_check_wal(struct store *store, const char *path, struct error *error);

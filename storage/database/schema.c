@@ -1,7 +1,13 @@
-/* The schema, as the migrations that lead to it. A released migration is never edited: add another. */
+/* The schema, as the migrations that lead to it. They leave every record as this release would write it, so
+ * no other code knows of an earlier one. A released migration is never edited: add another. */
 #include <inttypes.h>
+#include <libgen.h>
+#include <string.h>
 
+#include "core/model/location.h"
+#include "storage/database/data_dir.h"
 #include "storage/database/database.h"
+#include "storage/files/local.h"
 
 #define APPLICATION_ID 0x70707266 /* "pprf" */
 
@@ -68,7 +74,7 @@ static const char *const migrations[] = {
     "  seq INTEGER NOT NULL REFERENCES traces ON DELETE CASCADE) WITHOUT ROWID;"
     "CREATE INDEX aliases_by_trace ON aliases (seq);"
 
-    /* Where the data folder was when the database was last opened. It has at most one row. */
+    /* Where the data folder was when the database was last opened. */
     "CREATE TABLE data_dir (path TEXT NOT NULL);"
 
     /* A repeat finds its incident by the cause. */
@@ -84,7 +90,65 @@ static const char *const migrations[] = {
     "CREATE INDEX incidents_by_target ON incidents (target);"
     "CREATE INDEX incidents_by_cause ON incidents (target, cause);"
     "CREATE INDEX incidents_by_age ON incidents (written_ms);",
+
+    /* Release 1.0 noted only each host's agent, under "agents", and one "own_file" for all. */
+    "UPDATE traces SET notes = json_patch(notes, json_object("
+    "  'agents', NULL, 'own_file', NULL,"
+    "  'pathways', json(iif(json_extract(notes, '$.backend') = 'pathways', 'true', 'null')),"
+    "  'hosts', json((SELECT json_group_object(host.key, json_object("
+    "    'agent', host.value,"
+    "    'alias', iif(source = 'job', traces.id, NULL),"
+    "    'file', iif(json_array_length(document, '$.hosts') = 1, json_extract(notes, '$.own_file'), NULL)))"
+    "   FROM json_each(notes, '$.agents') AS host))))"
+    " WHERE json_valid(notes) AND json_valid(document) AND json_type(notes, '$.backend') IS NOT NULL"
+    "  AND json_type(notes, '$.hosts') IS NULL;"
+
+    /* Its documents lack a key. */
+    "UPDATE traces SET document = json_set(document, '$.incident', NULL)"
+    " WHERE json_valid(document) AND json_type(document, '$.incident') IS NULL;"
+
+    /* And it did not record its data folder, so the traces have to tell. */
+    "INSERT INTO data_dir SELECT DISTINCT former_data_dir(location) AS path FROM traces"
+    " WHERE NOT EXISTS (SELECT 1 FROM data_dir) AND (stored_bytes > 0 OR state IN " LIVE_STATES ")"
+    "  AND path IS NOT NULL;",
 };
+
+struct migrating {
+    struct store *store;
+    const char *data_dir;
+};
+
+/* Whether the end of a location, from this slash on, is a folder in the data folder that no record names. */
+static bool came_along(const struct migrating *migrating, const char *slash)
+{
+    AUTO_FREE char *here = text_format("%s%s", migrating->data_dir, slash);
+    char holder[TRACE_ID_SIZE];
+    struct error ignored;
+
+    return local_exists(here) && store_trace_at(migrating->store, here, holder, &ignored) == 0;
+}
+
+/* The SQL function former_data_dir(LOCATION): the other data folder that it was once in, or NULL. */
+static void guess_former_data_dir(sqlite3_context *call, int count, sqlite3_value **arguments)
+{
+    const struct migrating *migrating = sqlite3_user_data(call);
+    const char *data_dir = migrating->data_dir, *location = (const char *)sqlite3_value_text(arguments[0]);
+    const char *sessions = text_starts(location, "/") ? strstr(location, "/plugins/profile/") : NULL;
+
+    (void)count;
+    if (!sessions || (location_within(location, data_dir) && local_exists(location)))
+        return;
+    for (const char *slash = location; slash <= sessions; slash = strchr(slash + 1, '/')) {
+        AUTO_FREE char *former = text_copy_n(location, (size_t)(slash - location));
+
+        if (*former && !text_equal(former, data_dir) &&
+            (came_along(migrating, slash) ||
+             (text_starts(slash, "/" TRACES_FOLDER "/") && data_dir_is_another(former, data_dir)))) {
+            sqlite3_result_text(call, former, -1, SQLITE_TRANSIENT);
+            return;
+        }
+    }
+}
 
 static int read_version(struct store *store, int64_t *version, struct error *error)
 {
@@ -111,13 +175,17 @@ int schema_check(struct store *store, struct error *error)
 }
 
 /* All migrations or none. It writes even when there is no migration, to find a read-only database at once. */
-int schema_migrate(struct store *store, struct error *error)
+int schema_migrate(struct store *store, const char *path, struct error *error)
 {
+    AUTO_FREE char *folder = text_copy(path);
+    struct migrating migrating = {store, dirname(folder)};
     AUTO_BUFFER struct buffer script = {0};
     int64_t version = 0;
 
     if (read_version(store, &version, error) < 0)
         return -1;
+    sqlite3_create_function(database_connection(store), "former_data_dir", 1, SQLITE_UTF8, &migrating,
+                            guess_former_data_dir, NULL, NULL);
     buffer_print(&script, "BEGIN IMMEDIATE;");
     for (size_t migration = (size_t)version; migration < COUNT(migrations); migration++)
         buffer_print(&script, "%s", migrations[migration]);

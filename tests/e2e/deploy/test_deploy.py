@@ -1,10 +1,8 @@
 """The manifests, as real Kustomize builds them and a real API server judges them."""
 
 import re
-import shutil
 
 import pytest
-from deployment import DEPLOY, RELEASE_1_0, output_of, tool
 from deployment.api_server import ApiServer
 from deployment.manifests import (
     build,
@@ -19,7 +17,7 @@ from deployment.manifests import (
     pod_of,
 )
 from deployment.node import variables_of
-from harness import ROOT, run, run_pathprof
+from harness import run_pathprof
 
 EXAMPLES = ["pathways", "pathways-service", "pathways-headless", "jax", "tpu7x"]
 AROUND_THE_SIDECAR = "pathways-job/open", "sidecar", "pathways-job/close"
@@ -77,28 +75,6 @@ def test_names_that_resemble_ours_survive(tmp_path):
     spec = first_pod_spec(build_job(tmp_path, plain, "shared-client"))
     job = spec["containers"][1]
     assert (job["env"][:3], job["volumeMounts"][0], spec["volumes"][0]) == (env, mount, volume)
-
-
-@pytest.mark.parametrize("example", ["pathways", "pathways-service", "jax"])
-def test_a_kustomization_for_release_1_0_gives_what_it_gave(tmp_path, example):
-    """But for the mounts in Python's library, and the init container's tidying up."""
-    archive = tmp_path / "deploy.tar"
-    if run(tool("git"), "-C", ROOT, "archive", "-o", archive, RELEASE_1_0, "deploy").returncode:
-        pytest.skip("this checkout lacks the history of release 1.0")
-    output_of("tar", "-xf", archive, "-C", tmp_path)
-    old = tmp_path / "deploy"
-    before = build(old / "examples" / example)
-    shutil.rmtree(old / "components")
-    shutil.copytree(DEPLOY / "components", old / "components")
-    after = build(old / "examples" / example)
-
-    for objects in before, after:
-        spec = first_pod_spec(objects["JobSet"])
-        copy = next(filter(is_ours, spec["initContainers"]))
-        copy["command"][-1] = copy["command"][-1].split("||")[0]
-    mounts = first_pod_spec(after["JobSet"])["containers"][0]["volumeMounts"]
-    mounts[:] = [mount for mount in mounts if not mount["mountPath"].endswith("/sitecustomize")]
-    assert after == before
 
 
 def test_python_path_is_for_the_first_container_alone(tmp_path):

@@ -53,11 +53,11 @@ def test_what_cannot_be_asked_says_why(service):
     assert "slow_step" in service.get("/incidents?kind=slow").problem(400, "invalid_request")
 
 
-def test_an_old_agent_is_asked_nothing_and_is_judged_by_its_steps(service):
+def test_an_agent_with_no_recorder_is_asked_nothing_and_is_judged_by_its_steps(service):
     def poll(**fields):
         return service.post("/agent/v1/poll", AGENT | fields).expect(200)
 
-    assert poll(steps_ms=[50] * 20) == {"order": None}
+    assert poll(steps_ms=[50] * 20) == {"order": None, "records": True}
     with ScriptedAgent(service.port, **AGENT):
         target = wait_for_health(service, "stalled", "job")
         assert "does not offer" in service.get("/targets/job/stacks").problem(409, "wrong_state")

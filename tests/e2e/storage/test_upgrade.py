@@ -1,7 +1,9 @@
 """Every release opens the databases that earlier ones wrote, whole. See tests/fixtures/."""
 
+import contextlib
 import json
 import shutil
+import sqlite3
 import time
 from urllib.parse import quote
 
@@ -77,6 +79,38 @@ def test_every_document_is_as_it_was(service, written):
     for rule in written["rules"]["rules"]:
         rule.pop("last_skip", None)  # It describes the moment, and is not stored.
     assert cut_to(written["rules"], service.get("/rules").json) == written["rules"]
+
+
+def test_every_record_gets_the_form_of_this_release(service, written):
+    new = service.good_trace()
+    assert all(trace.keys() == new.keys() for trace in service.traces())
+    with contextlib.closing(sqlite3.connect(service.data_dir / "pathprof.db")) as database:
+        rows = database.execute("SELECT source, notes FROM traces WHERE notes LIKE '%backend%'")
+        notes = {source: json.loads(text) for source, text in rows}
+    assert notes["api"] == {
+        "backend": "jax",
+        "run": "run-1",
+        "hosts": {"worker-0": {"agent": written["agent"]["agent"]}},
+    }
+    [own] = service.traces("source=job")
+    assert notes["job"]["hosts"]["worker-0"]["alias"] == own["id"]
+
+
+def test_a_pathways_trace_of_release_1_0_keeps_its_heads_file(serve):
+    old = {"backend": "pathways", "agents": {"worker-0": "a"}, "own_file": "head.xplane.pb"}
+    service = serve(start=False)
+    service.data_dir.mkdir(parents=True)
+    path = shutil.copyfile(FIXTURES / "1.0.0.db", service.data_dir / "pathprof.db")
+    with contextlib.closing(sqlite3.connect(path, isolation_level=None)) as database:
+        database.execute("UPDATE traces SET notes = ? WHERE seq = 2", [json.dumps(old)])
+    service.start()
+    with contextlib.closing(sqlite3.connect(path)) as database:
+        [(notes,)] = database.execute("SELECT notes FROM traces WHERE seq = 2")
+    assert json.loads(notes) == {
+        "backend": "pathways",
+        "pathways": True,
+        "hosts": {"worker-0": {"agent": "a", "file": "head.xplane.pb"}},
+    }
 
 
 def test_every_filter_finds_the_old_traces(service, written):

@@ -273,12 +273,12 @@ static void report_times(struct ward *ward, const char *times, int seconds)
 
     for (int i = 0; i < seconds; i++) {
         ward_tick(ward);
-        host_on_poll(ward->hosts[0].health, RECORDER_ABSENT, 0);
+        host_on_poll(ward->hosts[0].health, RECORDER_OFF, 0);
         host_on_step_times(ward->hosts[0].health, steps_ms, json_number_value(json_array_get(steps_ms, 0)));
     }
 }
 
-TEST(an_old_agent_is_judged_by_its_step_times)
+TEST(a_job_without_the_recorder_is_judged_by_its_step_times)
 {
     WARD(ward, 1, 0);
     report_times(&ward, "[]", 100);
@@ -311,7 +311,7 @@ int main(void)
         cmocka_unit_test(a_rules_incident_takes_on_the_cause_that_is_found_later),
         cmocka_unit_test(compiling_again_counts_only_after_the_warm_up),
         cmocka_unit_test(an_operation_of_jaxs_counts_once_it_compiles_in_step_after_step),
-        cmocka_unit_test(an_old_agent_is_judged_by_its_step_times),
+        cmocka_unit_test(a_job_without_the_recorder_is_judged_by_its_step_times),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -151,7 +151,6 @@ def own_trace_id(index):
 
 
 def report_own_trace(service, index, count, state, log_dir, **job):
-    """As an agent of release 1.0 does."""
     identity = {"agent": f"a{index}", "target": "default", "run": "r", "backend": "jax"}
     identity |= {"host": f"w{index}", "index": index, "count": count}
     job = {"log_dir": str(log_dir), "session_id": "s"} | job

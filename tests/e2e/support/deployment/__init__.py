@@ -6,7 +6,6 @@ import pytest
 from harness import ROOT, run
 
 DEPLOY = ROOT / "deploy"
-RELEASE_1_0 = "8d7ec1e"  # Its commit.
 BUILD_PATIENCE = 550  # Seconds, for a whole build on a busy machine.
 
 
