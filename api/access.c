@@ -10,6 +10,14 @@
 
 #define BEARER "Bearer "
 
+static const struct {
+    const char *name, *limits;
+} grants[TOKEN_COUNT] = {
+    [ACCESS_FULL] = {"full"},
+    [ACCESS_TRIGGER] = {"trigger", "read, start and stop"},
+    [ACCESS_AGENT] = {"agent", "attach a job"},
+};
+
 /* Its time depends only on the length of what was offered. */
 static bool same_secret(const char *offered, const char *secret)
 {
@@ -33,6 +41,15 @@ static bool offers(const struct request_headers *headers, const char *secret)
 
     return same_secret(bearer, secret) || same_secret(headers->auth_token, secret) ||
            same_secret(headers->basic_password, secret);
+}
+
+static enum access granted_by(const struct request_headers *headers, char *const *tokens)
+{
+    enum access granted = ACCESS_FULL;
+
+    while (tokens[ACCESS_FULL] && granted < ACCESS_PUBLIC && !offers(headers, tokens[granted]))
+        granted++;
+    return granted;
 }
 
 static bool is_listed(const json_t *list, const char *text)
@@ -116,19 +133,16 @@ int access_check(struct exchange *exchange)
         return 0;
     if (check_browser(exchange) < 0)
         return -1;
-    request->granted = !config->token || offers(&request->headers, config->token) ? ACCESS_FULL
-                       : offers(&request->headers, config->trigger_token)         ? ACCESS_TRIGGER
-                                                                                  : ACCESS_PUBLIC;
+    request->granted = granted_by(&request->headers, config->tokens);
     if (request->granted != ACCESS_PUBLIC)
         reply_header(exchange, "X-Pathprof-Access", "%s",
-                     !config->token                    ? "open"
-                     : request->granted == ACCESS_FULL ? "full"
-                                                       : "trigger");
-    if (request->granted <= needed)
+                     config->tokens[ACCESS_FULL] ? grants[request->granted].name : "open");
+    if (request->granted == ACCESS_FULL || request->granted == needed || needed == ACCESS_PUBLIC)
         return 0;
-    if (request->granted == ACCESS_TRIGGER)
-        return FAIL(&exchange->error, ERROR_FORBIDDEN,
-                    "the trigger token can only read, start and stop; use the full token");
+    /* The agent token opens no page, so to a person it is just a wrong one. */
+    if (request->granted == ACCESS_TRIGGER || (request->granted == ACCESS_AGENT && !is_person(request)))
+        return FAIL(&exchange->error, ERROR_FORBIDDEN, "the %s token can only %s; use the full token",
+                    grants[request->granted].name, grants[request->granted].limits);
     /* A browser's own prompt cannot say that a token was wrong, so the page takes over from it then. */
     if (!is_person(request) || !request->headers.authorization)
         reply_header(exchange, "WWW-Authenticate", "Basic realm=\"pathprof\"");

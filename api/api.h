@@ -5,9 +5,19 @@
 #include "capture/engine/engine.h"
 #include "core/base/loop.h"
 
+/* What a token grants, and what a route needs. The full token will do everywhere. */
+enum access {
+    ACCESS_FULL,
+    ACCESS_TRIGGER,
+    ACCESS_AGENT,
+    ACCESS_PUBLIC, /* the only one without a token */
+};
+
+#define TOKEN_COUNT ACCESS_PUBLIC
+
 struct api_config {
     const struct engine_config *engine;
-    const char *token, *trigger_token; /* or NULL */
+    char *const *tokens; /* by what each grants, and NULL where there is none */
     const json_t *cors_origins, *allowed_hosts;
     bool check_host;
     const char *xprof_url; /* or NULL */

@@ -15,12 +15,6 @@ struct request_headers {
     const char *conflict; /* the name of one that came twice, with different values */
 };
 
-enum access {
-    ACCESS_FULL,
-    ACCESS_TRIGGER,
-    ACCESS_PUBLIC
-};
-
 struct request {
     const char *method;
     struct request_headers headers;

@@ -9,7 +9,7 @@
 struct route {
     const char *method, *path; /* NULL ends the table */
     stage *run;
-    enum access access;     /* the least that will do */
+    enum access access;
     enum stage_place place; /* of the first stage */
     const struct field *query;
     bool any_query;      /* the handler checks the query, or ignores it */

@@ -48,6 +48,7 @@ spec:
             - --listen=0.0.0.0:8642
             - --token-file=/etc/pathprof/token
             - --trigger-token-file=/etc/pathprof/trigger-token
+            - --agent-token-file=/etc/pathprof/agent-token
           envFrom:
             - configMapRef: {name: pathprof}
           ports:

@@ -16,7 +16,7 @@ enum {
 
 struct service {
     const struct settings *settings;
-    char *token, *trigger_token, *data_dir, *log_dir;
+    char *tokens[TOKEN_COUNT], *data_dir, *log_dir;
     int lock;
     struct listener listener;
     struct allow_list *allow_list;
@@ -32,33 +32,51 @@ static const char *variable(const char *name)
     return value && value[strspn(value, " \t\r\n")] ? value : NULL;
 }
 
-static int read_token(const char *flag, const char *path, char **out, struct error *error)
+static const struct token_source {
+    const char *flag, *variable, *other_variable;
+} token_sources[TOKEN_COUNT] = {
+    [ACCESS_FULL] = {"--token-file", "PATHPROF_TOKEN", "PATHWAYS_PROFILING_AUTH_TOKEN"},
+    [ACCESS_TRIGGER] = {"--trigger-token-file", "PATHPROF_TRIGGER_TOKEN"},
+    [ACCESS_AGENT] = {"--agent-token-file", "PATHPROF_AGENT_TOKEN"},
+};
+
+/* The token stays NULL if neither a file nor a variable gives one. */
+static int read_token(const struct token_source *source, const char *path, char **out, struct error *error)
 {
+    if (!path) {
+        const char *given = variable(source->variable);
+
+        given = given || !source->other_variable ? given : variable(source->other_variable);
+        *out = given ? text_trim(text_copy(given)) : NULL;
+        return 0;
+    }
     if (text_from_file(path, TOKEN_BYTES, out, error) < 0)
-        return FAIL_IN(error, "%s", flag);
+        return FAIL_IN(error, "%s", source->flag);
     if (!**out || text_has_control(*out))
-        return FAIL(error, ERROR_INVALID_REQUEST, "%s: %s must hold a token, on one line", flag, path);
+        return FAIL(error, ERROR_INVALID_REQUEST, "%s: %s must hold a token, on one line", source->flag,
+                    path);
     return 0;
 }
 
 static int read_tokens(struct service *service, struct error *error)
 {
-    const struct settings *settings = service->settings;
-    const char *given =
-        variable("PATHPROF_TOKEN") ? variable("PATHPROF_TOKEN") : variable("PATHWAYS_PROFILING_AUTH_TOKEN");
+    char **tokens = service->tokens;
 
-    if (settings->token_file && read_token("--token-file", settings->token_file, &service->token, error) < 0)
-        return -1;
-    if (!service->token && given)
-        service->token = text_trim(text_copy(given));
-    if (!settings->trigger_token_file)
-        return 0;
-    if (read_token("--trigger-token-file", settings->trigger_token_file, &service->trigger_token, error) < 0)
-        return -1;
-    if (!service->token || text_equal(service->token, service->trigger_token))
-        return FAIL(error, ERROR_INVALID_REQUEST,
-                    "--trigger-token-file limits nothing unless there is a full token too, and a different "
-                    "one; set --token-file");
+    for (enum access access = ACCESS_FULL; access < TOKEN_COUNT; access++) {
+        const struct token_source *source = &token_sources[access];
+
+        if (read_token(source, service->settings->token_files[access], &tokens[access], error) < 0)
+            return -1;
+        if (tokens[access] && !tokens[ACCESS_FULL])
+            return FAIL(error, ERROR_INVALID_REQUEST,
+                        "%s (or %s) limits nothing unless there is a full token too; set --token-file",
+                        source->flag, source->variable);
+        for (enum access other = ACCESS_FULL; other < access; other++)
+            if (text_equal(tokens[access], tokens[other]))
+                return FAIL(error, ERROR_INVALID_REQUEST,
+                            "%s and %s have the same token; give each a different one",
+                            token_sources[other].flag, source->flag);
+    }
     return 0;
 }
 
@@ -131,11 +149,10 @@ static int start_api(struct service *service, struct loop *loop, size_t most_cli
     };
     const struct api_config api = {
         .engine = &engine,
-        .token = service->token,
-        .trigger_token = service->trigger_token,
+        .tokens = service->tokens,
         .cors_origins = settings->cors_origins,
         .allowed_hosts = settings->allowed_hosts,
-        .check_host = service->listener.on_loopback && !service->token,
+        .check_host = service->listener.on_loopback && !service->tokens[ACCESS_FULL],
         .xprof_url = settings->xprof_url,
         .most_waiting = most_clients * 7 / 8, /* so that there is always room to ask /healthz */
     };
@@ -151,8 +168,8 @@ static int start(struct service *service, struct loop *loop, struct error *error
 
     if (read_tokens(service, error) < 0 || files_new(&settings->gcs, &service->files, error) < 0 ||
         claim_data_dir(service, error) < 0 || allow_locations(service, error) < 0 ||
-        listener_open(settings->listen, service->token || settings->allow_anonymous, &service->listener,
-                      error) < 0 ||
+        listener_open(settings->listen, service->tokens[ACCESS_FULL] || settings->allow_anonymous,
+                      &service->listener, error) < 0 ||
         start_api(service, loop, most_clients, error) < 0 ||
         http_new(service->api, loop, service->listener.socket, most_clients, &service->http, error) < 0)
         return -1;
@@ -196,8 +213,8 @@ bool service_free(struct service *service)
     descriptor_release(&service->lock);
     files_free(service->files);
     allow_list_free(service->allow_list);
-    free(service->token);
-    free(service->trigger_token);
+    for (size_t i = 0; i < TOKEN_COUNT; i++)
+        free(service->tokens[i]);
     free(service->data_dir);
     free(service->log_dir);
     free(service);

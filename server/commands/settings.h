@@ -1,6 +1,7 @@
 /* The flags of `pathprof serve`, each of which is also a variable. */
 #pragma once
 
+#include "api/api.h"
 #include "server/commands/gcs_flags.h"
 
 #define DEFAULT_MAX_DURATION_MS 600000
@@ -9,8 +10,7 @@
 
 /* Text that is left out is NULL, unless it has a default. */
 struct settings {
-    const char *listen, *data_dir, *log_dir, *token_file, *trigger_token_file, *xprof_url, *rules,
-        *log_format;
+    const char *listen, *data_dir, *log_dir, *token_files[TOKEN_COUNT], *xprof_url, *rules, *log_format;
     struct gcs_access gcs;
     json_t *targets, *allowed_log_dirs, *cors_origins, *allowed_hosts;
     int64_t max_duration_ms, max_queued, collect_timeout_ms, read_timeout_ms, shutdown_grace_ms, keep_bytes,

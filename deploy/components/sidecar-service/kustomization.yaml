@@ -1,5 +1,5 @@
 # Opens the sidecar to the cluster as the Service JOBSET-pathprof. List it after ../sidecar.
-# Until the Secret `pathprof` has a token, the sidecar serves nothing and its log says why.
+# Until the Secret `pathprof` has its tokens, the sidecar serves nothing and its log says why.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 

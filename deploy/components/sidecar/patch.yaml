@@ -29,6 +29,9 @@
       - name: PATHPROF_TOKEN
         valueFrom:
           secretKeyRef: {name: pathprof, key: token, optional: true}
+      - name: PATHPROF_AGENT_TOKEN
+        valueFrom:
+          secretKeyRef: {name: pathprof, key: agent-token, optional: true}
     volumeMounts:
       - {name: pathprof-data, mountPath: /var/lib/pathprof}
     resources:

@@ -4,21 +4,42 @@ import base64
 import re
 
 import pytest
+from harness import succeeded, wait_until
 
 TOKEN, TRIGGER = "full-3c9d2f7a51be4860", "trigger-8e41b07c92d5f3a6"
+AGENT = "agent-5d17e9a04c3b82f6"
 DASHBOARD = "https://grafana.example"
 AGENT_ROUTES = [
     ("POST", "/agent/v1/poll"),
     ("POST", "/agent/v1/report"),
     ("PUT", "/agent/v1/traces/{id}/file"),
 ]
+OWN_TRACE = """
+import time, jax, pathprof
+
+with pathprof.trace("own"):
+    jax.numpy.ones(8).sum().block_until_ready()
+while True:
+    jax.numpy.ones(8).sum().block_until_ready()
+    time.sleep(0.005)
+"""
 
 
 @pytest.fixture
 def guarded(serve, host, tmp_path):
     (tmp_path / "trigger").write_text(f"{TRIGGER}\n")
+    (tmp_path / "agent").write_text(f"{AGENT}\n")
     flags = ["--trigger-token-file", tmp_path / "trigger", "--cors-origin", DASHBOARD]
-    return serve("--target", host.url, *flags, token=TOKEN)
+    env = {"PATHPROF_AGENT_TOKEN_FILE": tmp_path / "agent"}
+    return serve("--target", host.url, *flags, token=TOKEN, env=env)
+
+
+def routes_of(service):
+    paths = service.get("/openapi.json").json["paths"]
+    described = [
+        (verb.upper(), path) for path in paths for verb in paths[path] if verb != "parameters"
+    ]
+    return [*described, ("GET", "/favicon.ico"), ("GET", "/no/such/path")]
 
 
 def preflight(service, origin):
@@ -31,13 +52,10 @@ def preflight(service, origin):
 
 
 def test_only_the_probes_answer_without_the_token(guarded):
-    paths = guarded.get("/openapi.json").json["paths"]
-    routes = [
-        (verb.upper(), path) for path in paths for verb in paths[path] if verb != "parameters"
-    ]
+    routes = routes_of(guarded)
     trace = guarded.good_trace()
     for token in None, "wrong", TOKEN[:-1], TOKEN + "0", TOKEN.upper():
-        for method, path in [*routes, ("GET", "/favicon.ico"), ("GET", "/no/such/path")]:
+        for method, path in routes:
             reply = guarded.with_token(token).request(method, re.sub("{.*?}", trace["id"], path))
             if path in ("/healthz", "/readyz"):
                 assert reply.status == 200
@@ -75,11 +93,12 @@ def test_the_token_has_other_sources(serve, tmp_path, source):
 def test_tokens_are_neither_logged_nor_stored(guarded):
     guarded.good_trace()
     guarded.with_token(TRIGGER).good_trace()
+    guarded.with_token(AGENT).get("/targets")
     guarded.with_token(TOKEN + "x").get("/targets")
     guarded.get(f"/traces?token={TOKEN}")
     guarded.stop()
     for path in (path for path in guarded.folder.rglob("*") if path.is_file()):
-        assert not re.search(f"{TOKEN}|{TRIGGER}".encode(), path.read_bytes()), path
+        assert not re.search(f"{TOKEN}|{TRIGGER}|{AGENT}".encode(), path.read_bytes()), path
 
 
 def test_the_trigger_token_reads_starts_and_stops(guarded):
@@ -110,6 +129,38 @@ def test_the_trigger_token_does_nothing_else(guarded):
     ]:
         weak.request(method, path, body).problem(403, "forbidden")
     assert guarded.traces() == [trace]
+
+
+def test_a_job_needs_only_the_agent_token(guarded, script_job):
+    env = {"PATHPROF_TOKEN": AGENT, "PATHPROF_TARGET": "job"}
+    job = script_job(OWN_TRACE, service=guarded, env=env)
+    [own] = wait_until(lambda: guarded.traces("source=job") or "pathprof:" in job.output)
+    assert succeeded(guarded.wait(own))["output"]["verified"]
+    assert guarded.good_trace(target="job", duration_ms=200)["output"]["verified"]
+    assert guarded.get("/targets/job/stacks").expect(200)["groups"]
+    assert "pathprof:" not in job.output
+
+
+def test_the_agent_token_does_nothing_else(guarded):
+    agent, trace = guarded.with_token(AGENT), guarded.good_trace()
+    for method, path in routes_of(guarded):
+        if path in ("/healthz", "/readyz"):
+            continue
+        reply = agent.request(method, re.sub("{.*?}", trace["id"], path))
+        assert reply.headers["X-Pathprof-Access"] == "agent"
+        if path.startswith("/agent/"):
+            assert reply.status in (400, 409), path
+        else:
+            assert "agent token" in reply.problem(403, "forbidden")
+    assert guarded.traces() == [trace]
+    page = agent.get("/", headers={"Accept": "text/html,application/xhtml+xml"})
+    assert (page.status, page.headers.get_content_type()) == (401, "text/html")
+
+
+@pytest.mark.parametrize("kind", ["trigger", "agent"])
+def test_a_weaker_token_can_be_a_variable(serve, kind):
+    service = serve(token=TOKEN, env={f"PATHPROF_{kind.upper()}_TOKEN": "weak"})
+    assert service.with_token("weak").get("/targets").headers["X-Pathprof-Access"] == kind
 
 
 def test_a_foreign_origin_is_refused(service, guarded):

@@ -77,6 +77,16 @@ def test_names_that_resemble_ours_survive(tmp_path):
     assert (job["env"][:3], job["volumeMounts"][0], spec["volumes"][0]) == (env, mount, volume)
 
 
+@pytest.mark.parametrize("example", EXAMPLES)
+def test_a_job_holds_no_token_but_the_agents(example):
+    pod = first_pod(build(f"examples/{example}")["JobSet"])
+    secret = {key: f"the {key}" for key in ("token", "trigger-token", "agent-token")}
+    for container in pod["spec"]["containers"]:
+        variables = variables_of(pod, container, secret)
+        held = {name: value for name, value in variables.items() if value in secret.values()}
+        assert held == {"PATHPROF_TOKEN": "the agent-token"}
+
+
 def test_python_path_is_for_the_first_container_alone(tmp_path):
     path = "/pathprof/autoattach:/app"
     pod = first_pod(build_job(tmp_path, plain_jobset("tpu7x"), "shared-client", pythonPath=path))
@@ -127,7 +137,7 @@ def test_the_sidecar_has_no_way_to_stop_the_job(example):
     assert [volume["emptyDir"] for volume in spec["volumes"] if is_ours(volume)] == [{}, {}]
     for container in sidecar, spec["containers"][0]:
         sources = [item.get("valueFrom", {}).get("secretKeyRef") for item in container["env"]]
-        assert [source["optional"] for source in sources if source] == [True]
+        assert {source["optional"] for source in sources if source} == {True}
 
 
 def test_only_the_service_overlay_opens_the_sidecar():

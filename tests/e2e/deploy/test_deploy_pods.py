@@ -21,7 +21,7 @@ from standins.pathways_cluster import cluster_files, worker_file, write_trace
 LOCATION = "gs://bucket/profiles"
 DOUBLE = FOLDER / "double"  # As a PYTHONPATH, it gives a job pathwaysutils.
 ON_PATHWAYS = "import pathwaysutils; pathwaysutils.initialize()"
-SECRET = {"token": "full-token", "trigger-token": "trigger-token"}
+SECRET = {"token": "full-token", "trigger-token": "trigger-token", "agent-token": "agent-token"}
 SERVICE_LINKS = {
     "PATHPROF_PORT": "tcp://127.0.0.1:1",
     "PATHPROF_PORT_8642_TCP": "tcp://127.0.0.1:1",

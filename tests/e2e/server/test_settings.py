@@ -66,6 +66,15 @@ def test_a_bad_flag_is_named(refusal, flags, named):
     assert named.lower() in refusal(*flags.split()).lower()
 
 
+def test_a_token_that_would_limit_nothing_is_refused(refusal, tmp_path):
+    (tmp_path / "token").write_text("same")
+    flags = "--agent-token-file", tmp_path / "token"
+    assert "a full token too" in refusal(*flags)
+    for others in {"TOKEN": "same"}, {"TOKEN": "full", "TRIGGER_TOKEN": "same"}:
+        env = {f"PATHPROF_{name}": token for name, token in others.items()}
+        assert "--agent-token-file have the same token" in refusal(*flags, env=env)
+
+
 def test_a_bad_variable_is_named(refusal):
     assert "PATHPROF_MAX_QUEUED" in refusal(env={"PATHPROF_MAX_QUEUED": "many"})
 

@@ -71,11 +71,11 @@ env:
     name: PATHPROF_RUN
     value: $(PATHPROF_RUN_NAMESPACE)/$(PATHPROF_RUN_UID)/$(PATHPROF_RUN_ATTEMPT)
 
-  # Optional, because a pod can't start while a Secret that it requires is missing.
+  # Never the full token. Optional, because a pod can't start while a Secret that it requires is missing.
   token:
     name: PATHPROF_TOKEN
     valueFrom:
-      secretKeyRef: {name: pathprof, key: token, optional: true}
+      secretKeyRef: {name: pathprof, key: agent-token, optional: true}
 
   # The sidecar's. ../../shared-client changes it.
   url: {name: PATHPROF_URL, value: "http://127.0.0.1:8642"}
