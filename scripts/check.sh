@@ -89,7 +89,7 @@ run_fuzz() {
 }
 
 prepare_end_to_end() {
-    need_packages curl dpkg-dev file fonts-dejavu-core git prometheus prometheus-alertmanager sqlite3
+    need_packages curl dpkg-dev file fonts-dejavu-core git prometheus prometheus-alertmanager sqlite3 zstd
     want_packages chromium chromium-driver
     use_test_python
     use_kubernetes_tools

@@ -1,5 +1,5 @@
 /* Traces that pathprof did not take. These block, and give a trace that has all its files and is ready to be
- * read. Each takes the request in clean form. */
+ * read. At least one of them is whole and has events. Each takes the request in clean form. */
 #pragma once
 
 #include "capture/results/verification.h"

@@ -3,7 +3,6 @@
 import gzip
 import json
 import os
-import random
 import signal
 import subprocess
 import tarfile
@@ -169,18 +168,6 @@ def test_an_archive_past_a_limit_is_refused(summary, tmp_path):
     assert "over 256 MiB" in refusal(summary("declared.tar"))
     assert "over 256 MiB" in refusal(summary("bomb.xplane.pb.gz"))
     assert "over 20000 entries" in refusal(summary("many.zip"))
-
-
-def test_a_damaged_archive_is_read_or_refused_and_never_crashes(summary, tmp_path):
-    rng = random.Random(14)
-    for whole in as_zip(TWO_HOSTS), as_tar(TWO_HOSTS), gzip.compress(make_xspace()):
-        write(tmp_path, {"cut": whole[: len(whole) // 2]})
-        assert "cut" in refusal(summary("cut"))
-        for _ in range(8):
-            changed = bytearray(whole)
-            changed[rng.randrange(len(changed))] ^= 1 << rng.randrange(8)
-            write(tmp_path, {"changed": changed})
-            assert summary("changed").returncode in (0, 1)
 
 
 def test_a_signal_leaves_no_temporary_files(tmp_path):

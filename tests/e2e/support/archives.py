@@ -5,11 +5,16 @@ import tarfile
 import zipfile
 
 
+def _entries(files):
+    """Pairs may stand in for a dict, to give a name twice."""
+    return files.items() if isinstance(files, dict) else files
+
+
 def as_tar(files, mode="w:gz"):
     """A value is bytes, or the attributes of an entry without content."""
     packed = io.BytesIO()
     with tarfile.open(fileobj=packed, mode=mode) as archive:
-        for name, data in files.items():
+        for name, data in _entries(files):
             entry = tarfile.TarInfo(name)
             if isinstance(data, dict):
                 for key, value in data.items():
@@ -28,9 +33,9 @@ def as_zstd(data):
     return header + (len(data) << 3 | 1).to_bytes(3, "little") + data
 
 
-def as_zip(files):
+def as_zip(files, method=zipfile.ZIP_DEFLATED):
     packed = io.BytesIO()
-    with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, data in files.items():
+    with zipfile.ZipFile(packed, "w", method) as archive:
+        for name, data in _entries(files):
             archive.writestr(name, data)
     return packed.getvalue()

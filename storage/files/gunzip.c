@@ -1,0 +1,151 @@
+#include "storage/files/gunzip.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <zlib.h>
+
+#define MAGIC "\x1f\x8b"
+
+enum {
+    MAGIC_BYTES = sizeof MAGIC - 1,
+    BLOCK_BYTES = 64 << 10,
+    GZIP_ONLY = 16 + MAX_WBITS,
+};
+
+struct gunzip {
+    struct stream source;
+    enum {
+        UNREAD,
+        PLAIN,
+        IN_MEMBER,
+        AFTER_MEMBER
+    } state;
+    z_stream zlib;
+    Bytef block[BLOCK_BYTES];
+};
+
+static ssize_t read_input(void *context, void *out, size_t size, struct error *error)
+{
+    struct input_cursor *cursor = context;
+
+    size = MIN(size, cursor->input->size - cursor->offset);
+    if (size > 0 && cursor->input->read(cursor->input, cursor->offset, out, size, error) < 0)
+        return -1;
+    cursor->offset += size;
+    return (ssize_t)size;
+}
+
+struct stream stream_of_input(struct input_cursor *cursor)
+{
+    return (struct stream){read_input, cursor};
+}
+
+static void *allocate(void *context, uInt count, uInt size)
+{
+    (void)context;
+    return memory_new(count, size);
+}
+
+struct gunzip *gunzip_new(struct stream source)
+{
+    struct gunzip *gunzip = NEW(struct gunzip);
+
+    gunzip->source = source;
+    gunzip->zlib.zalloc = allocate;
+    inflateInit2(&gunzip->zlib, GZIP_ONLY);
+    return gunzip;
+}
+
+void gunzip_release(struct gunzip **gunzip)
+{
+    if (*gunzip)
+        inflateEnd(&(*gunzip)->zlib);
+    free(*gunzip);
+}
+
+/* Afterwards zlib has no bytes at hand only if the source has ended. */
+static int fill(struct gunzip *gunzip, struct error *error)
+{
+    z_stream *zlib = &gunzip->zlib;
+
+    if (zlib->avail_in > 0)
+        return 0;
+    zlib->next_in = gunzip->block;
+    for (ssize_t size = 1; size > 0 && zlib->avail_in < MAGIC_BYTES; zlib->avail_in += (uInt)size)
+        if ((size = gunzip->source.read(gunzip->source.context, gunzip->block + zlib->avail_in,
+                                        BLOCK_BYTES - zlib->avail_in, error)) < 0)
+            return -1;
+    if (gunzip->state == UNREAD)
+        gunzip->state = zlib->avail_in >= MAGIC_BYTES && memcmp(zlib->next_in, MAGIC, MAGIC_BYTES) == 0
+                            ? IN_MEMBER
+                            : PLAIN;
+    return 0;
+}
+
+static void consume(z_stream *zlib, size_t size)
+{
+    zlib->next_in += size;
+    zlib->avail_in -= (uInt)size;
+}
+
+/* Zeros may follow a member, since tar pads what it writes to a pipe. Anything else must be another member.
+ */
+static int inflate_some(struct gunzip *gunzip, struct error *error)
+{
+    z_stream *zlib = &gunzip->zlib;
+
+    if (gunzip->state == AFTER_MEMBER && *zlib->next_in == 0) {
+        consume(zlib, 1);
+        return 0;
+    }
+    if (gunzip->state == AFTER_MEMBER)
+        inflateReset(zlib);
+
+    const int status = inflate(zlib, Z_NO_FLUSH);
+
+    gunzip->state = status == Z_STREAM_END ? AFTER_MEMBER : IN_MEMBER;
+    if (status == Z_OK || status == Z_STREAM_END)
+        return 0;
+    return FAIL_HINT(error, ERROR_CORRUPT_TRACE, "Copy or pack it again.", "its gzip data is damaged: %s",
+                     zlib->msg ? zlib->msg : "it is cut short");
+}
+
+static ssize_t read_plain(void *context, void *out, size_t size, struct error *error)
+{
+    struct gunzip *gunzip = context;
+    z_stream *zlib = &gunzip->zlib;
+
+    size = MIN(size, INT_MAX);
+    zlib->next_out = out;
+    zlib->avail_out = (uInt)size;
+    while (zlib->avail_out == size) {
+        if (fill(gunzip, error) < 0)
+            return -1;
+        if (gunzip->state == PLAIN) {
+            size = MIN(size, zlib->avail_in);
+            memcpy(out, zlib->next_in, size);
+            consume(zlib, size);
+            return (ssize_t)size;
+        }
+        if (gunzip->state == AFTER_MEMBER && zlib->avail_in == 0)
+            break;
+        if (inflate_some(gunzip, error) < 0)
+            return -1;
+    }
+    return (ssize_t)(size - zlib->avail_out);
+}
+
+struct stream gunzip_stream(struct gunzip *gunzip)
+{
+    return (struct stream){read_plain, gunzip};
+}
+
+bool gunzip_is_needed(struct input *input)
+{
+    char start[MAGIC_BYTES];
+    struct error ignored; /* the next read reports it */
+
+    return input->size >= MAGIC_BYTES && input->read(input, 0, start, MAGIC_BYTES, &ignored) == 0 &&
+           memcmp(start, MAGIC, MAGIC_BYTES) == 0;
+}
