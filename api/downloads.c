@@ -57,7 +57,7 @@ static int check_readable(const struct engine_config *config, const struct trace
 
     AUTO_FREE char *folder = trace_folder_of(trace, file);
 
-    return allow_list_check(config->allow_list, folder, NULL, error);
+    return allow_list_check(config->allow_list, TO_READ, folder, NULL, error);
 }
 
 static void reply_stream(struct exchange *exchange, const char *content_type, const char *name, uint64_t size,

@@ -30,11 +30,11 @@ static int record(struct exchange *exchange)
     return exchange_then(exchange, AFTER_COMMIT, reply_no_content);
 }
 
-static int open_writer(struct uploading *uploading, struct error *error)
+static int open_writer(const struct engine_config *config, struct uploading *uploading, struct error *error)
 {
     const struct upload *upload = &uploading->upload;
 
-    if (upload->make_folder && local_make_folder(upload->folder, false, error) < 0)
+    if (upload->make_folder && allow_list_make_folder(config->allow_list, upload->folder, false, error) < 0)
         return -1;
     return writer_new(upload->folder, upload->name, &uploading->writer, error);
 }
@@ -43,7 +43,7 @@ static int write_piece(struct exchange *exchange)
 {
     struct uploading *uploading = exchange->state;
 
-    if ((!uploading->writer && open_writer(uploading, &exchange->error) < 0) ||
+    if ((!uploading->writer && open_writer(&exchange->api->engine_config, uploading, &exchange->error) < 0) ||
         exchange_write_piece(exchange, &uploading->writer, uploading->complete) < 0)
         return -1;
     return uploading->complete ? exchange_then(exchange, AT_ENGINE, record) : 0;

@@ -1,9 +1,11 @@
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "core/base/text.h"
 #include "server/commands/commands.h"
 #include "server/commands/terminal.h"
+#include "storage/files/room.h"
 
 static const struct command *const commands[] = {
     &serve_command,  &collect_command,  &summary_command, &compare_command,
@@ -20,14 +22,33 @@ static int print_help(FILE *stream, int status)
     return status;
 }
 
+/* Any command may have to keep a trace on the disk. Only the service has a flag for the floor. */
+static int set_floor(const struct command *command)
+{
+    const char *given = getenv("PATHPROF_MIN_FREE_BYTES");
+    int64_t bytes;
+
+    if (command == &serve_command || !given || !*given)
+        return 0;
+    if (!text_to_integer(given, &bytes) || bytes < 0)
+        return terminal_misuse(command->name, "PATHPROF_MIN_FREE_BYTES must be a number of bytes, not %s",
+                               given);
+    room_set_floor(bytes);
+    return 0;
+}
+
 static int run(const struct command *command, int argc, char **argv)
 {
     AUTO_COMMAND_LINE struct command_line line = command_line_scan(command, argc, argv);
 
-    if (!line.wants_help)
-        return command->run(&line);
-    command_print_help(command, stdout);
-    return 0;
+    if (line.wants_help) {
+        command_print_help(command, stdout);
+        return 0;
+    }
+
+    const int status = set_floor(command);
+
+    return status ? status : command->run(&line);
 }
 
 int main(int argc, char **argv)

@@ -150,7 +150,7 @@ static void keep_house(void *context)
 static int open_database(struct engine *engine, struct error *error)
 {
     const char *data_dir = engine->config.data_dir;
-    AUTO_FREE char *path = data_dir ? text_format("%s/" DATABASE_FILE, data_dir) : text_copy(":memory:");
+    AUTO_FREE char *path = data_dir ? text_format("%s/" DATABASE_FILE, data_dir) : text_copy(STORE_IN_MEMORY);
 
     if (store_open(path, STORE_WRITER, &engine->store, error) < 0 ||
         (data_dir && store_follow_data_dir(engine->store, data_dir, error) < 0))

@@ -164,8 +164,7 @@ static void prepare(void *context)
     struct verification *verification = &((struct task *)context)->verification;
     struct error error;
 
-    if (prepare_location(verification->verifier->files, verification->trace, &verification->earlier, &error) <
-        0)
+    if (prepare_location(verification->verifier, verification->trace, &verification->earlier, &error) < 0)
         verification->error = error;
 }
 
@@ -173,6 +172,7 @@ static void capture(struct live_trace *live)
 {
     live->phase = PHASE_CAPTURING;
     expect_delivery(live, live->trace->state == TRACE_RUNNING ? live_duration_ms(live) : 0);
+    room_watch(live);
     live->driver->start(live->schedule->target, live);
 }
 
@@ -244,8 +244,10 @@ void lifecycle_resume(struct live_trace *live, int64_t remaining_ms)
     live->began_ms = clock_now_ms();
     live->job_started = trace->hosts.in_state[TRACE_QUEUED] < hosts_count(&trace->hosts);
     live->order = trace->state == TRACE_COLLECTING ? ORDER_STOP : ORDER_RUN;
-    if (ours)
+    if (ours) {
         live->schedule->active = live;
+        room_watch(live);
+    }
     if (ours || trace->state == TRACE_COLLECTING)
         expect_delivery(live, live->job_started || live->order ? remaining_ms : live_duration_ms(live));
     live->driver->resume(live->schedule->target, live);

@@ -119,6 +119,7 @@ void live_free(struct live_trace *live)
     forget_changes(live);
     HASH_DEL(engine->live, live);
     loop_clear_timer(engine->loop, &live->deadline);
+    loop_clear_timer(engine->loop, &live->next_look);
     engine->statistics.live[live->trace->state]--;
     file_list_clear(&live->earlier.names);
     json_decref(live->digest);

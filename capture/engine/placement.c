@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 
 #include "capture/engine/state.h"
@@ -10,7 +11,7 @@
 
 static int check_location(const void *allow_list, const char *location, struct error *error)
 {
-    return allow_list_check(allow_list, location, NULL, error);
+    return allow_list_check(allow_list, TO_WRITE, location, NULL, error);
 }
 
 static int check_raw(const struct engine_config *config, const json_t *raw, struct error *error)
@@ -33,6 +34,22 @@ static int check_advanced_raw(const struct engine_config *config, const json_t *
     return 0;
 }
 
+/* JAX gains keys with each release, so any that names a bucket is taken for a place to write to. */
+static int check_advanced(const struct engine_config *config, json_t *advanced, struct error *error)
+{
+    const char *key;
+    json_t *value;
+
+    json_object_foreach(advanced, key, value) {
+        const char *text = json_string_value(value);
+
+        if (text && strcasestr(text, BUCKET_SCHEME) && !text_equal(key, ADVANCED_RAW_REQUEST) &&
+            check_location(config->allow_list, text, error) < 0)
+            return FAIL_IN(error, "advanced_configuration: %.80s", key);
+    }
+    return check_advanced_raw(config, advanced, error);
+}
+
 static int resolve_log_dir(const struct engine_config *config, const struct options *options, char **out,
                            struct error *error)
 {
@@ -44,19 +61,21 @@ static int resolve_log_dir(const struct engine_config *config, const struct opti
                     "profile_request needs a traceLocation that begins with gs://");
     if (check_raw(config, options->profile_request, error) < 0)
         return FAIL_IN(error, "profile_request");
-    if (check_advanced_raw(config, options->advanced_configuration, error) < 0)
+    if (check_advanced(config, options->advanced_configuration, error) < 0)
         return -1;
     if (!given) {
         *out = text_copy(config->log_dir);
         return 0;
     }
-    if (allow_list_check(config->allow_list, given, out, error) < 0)
+    if (allow_list_check(config->allow_list, TO_WRITE, given, out, error) < 0)
         return FAIL_IN(error, "log_dir");
 
     /* A link further down could lead out just as well. */
     AUTO_FREE char *sessions = location_of_session(*out, NULL);
 
-    return allow_list_check(config->allow_list, sessions, NULL, error) < 0 ? FAIL_IN(error, "log_dir") : 0;
+    return allow_list_check(config->allow_list, TO_WRITE, sessions, NULL, error) < 0
+               ? FAIL_IN(error, "log_dir")
+               : 0;
 }
 
 const char *placement_session_id(const json_t *request)

@@ -2,6 +2,7 @@
 
 #include "core/model/location.h"
 #include "storage/files/local.h"
+#include "storage/files/room.h"
 
 static int refuse_taken(const char *folder, struct error *error)
 {
@@ -38,18 +39,28 @@ static int prepare_bucket(struct files *files, struct trace *trace, struct earli
     return 0;
 }
 
-int prepare_location(struct files *files, struct trace *trace, struct earlier_folders *earlier,
-                     struct error *error)
+static int prepare_folder(const struct verifier *verifier, const struct trace *trace, struct error *error)
 {
-    if (location_in_bucket(trace->location))
-        return prepare_bucket(files, trace, earlier, error);
     if (local_exists(trace->location))
         return refuse_taken(trace->location, error);
+    if (room_check(trace->location, error) < 0)
+        return -1;
     if (trace->owns_files)
-        return local_make_folder(trace->location, true, error);
+        return allow_list_make_folder(verifier->allow_list, trace->location, true, error);
 
     /* The job makes the folder, perhaps as another user, and would follow a link out of the allowed ones. */
     AUTO_LISTING struct listing listing = {0};
 
-    return files_list(files, trace->location, &listing, error);
+    return files_list(verifier->files, trace->location, &listing, error);
+}
+
+int prepare_location(const struct verifier *verifier, struct trace *trace, struct earlier_folders *earlier,
+                     struct error *error)
+{
+    if (!location_in_bucket(trace->location))
+        return prepare_folder(verifier, trace, error);
+    /* The trace may have waited through a restart with another list. */
+    if (allow_list_check(verifier->allow_list, TO_WRITE, trace->location, NULL, error) < 0)
+        return -1;
+    return prepare_bucket(verifier->files, trace, earlier, error);
 }

@@ -20,7 +20,7 @@ static int64_t remaining_ms(const struct live_trace *live)
 
 /* A crash can come between a file and its record, and nothing would ever prune that file. An upload that
  * it cut short is sent again, under another temporary name. */
-static void take_stock(struct trace *trace)
+static void take_stock(const struct engine_config *config, struct trace *trace)
 {
     const char *folder = trace_own_folder(trace);
     AUTO_LISTING struct listing listing = {0};
@@ -36,7 +36,8 @@ static void take_stock(struct trace *trace)
             file_list_put(&trace->files, name, file->bytes)->copied = !trace->owns_files;
     }
     local_remove_parts(folder, &ignored);
-    local_make_folder(folder, false, &ignored); /* the crash may have come before it was made */
+    /* The crash may have come before the folder was made. */
+    allow_list_make_folder(config->allow_list, folder, false, &ignored);
 }
 
 static void abandon(struct live_trace *live)
@@ -66,7 +67,7 @@ static bool has_all_files(const struct trace *trace)
 
 static void recover(struct engine *engine, struct schedule *schedule, struct trace *trace)
 {
-    take_stock(trace);
+    take_stock(&engine->config, trace);
 
     struct live_trace *live = live_adopt(engine, schedule, trace, ROW_ON_DISK);
     const int64_t due_ms =

@@ -43,7 +43,7 @@ struct live_trace {
     enum row row;
     struct unwritten changes;
     struct task *task; /* while a worker has something of it */
-    struct timer deadline;
+    struct timer deadline, next_look;
     int64_t due_ms, began_ms, stopped_ms; /* monotonic */
     bool held_up;                         /* it was due while the target was not ready */
     bool job_started;                     /* some host has begun to trace */
@@ -134,6 +134,11 @@ void lifecycle_stop(struct live_trace *live);
 void lifecycle_finish(struct live_trace *live);
 void lifecycle_cancel(struct live_trace *live);
 void lifecycle_fail(struct live_trace *live, const struct error *error);
+
+/* room_watch.c */
+
+/* Looks at the free space of the trace's disk for as long as it runs. */
+void room_watch(struct live_trace *live);
 
 /* invariants.c */
 

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "analysis/xspace/start.h"
+#include "capture/results/xplanes.h"
 #include "core/model/location.h"
 #include "core/model/options.h"
 #include "storage/database/data_dir.h"
@@ -52,6 +53,44 @@ static struct trace *record_run(const struct run *run, json_t *request)
     return trace;
 }
 
+static bool never_skip(void *context, size_t index, const struct error *error)
+{
+    (void)context, (void)index, (void)error;
+    return false;
+}
+
+static int check_file(const struct verifier *verifier, const struct trace *trace, const struct file *file,
+                      struct error *error)
+{
+    AUTO_FILE_LIST struct file_list one = {0};
+    AUTO(xplanes_clear) struct xplanes xplanes = {0};
+    AUTO_SURVEY struct survey *survey = NULL;
+    json_auto_t *digest = NULL;
+
+    file_list_put_copy(&one, file);
+    xplanes_select(&xplanes, verifier->files, trace, &one);
+
+    const struct reading reading = {&xplanes.files, xplanes.sizes, .skip = never_skip};
+
+    if (reading_queue_read(verifier->queue, &reading, &survey, error) < 0)
+        return -1;
+    return digest_make(survey, false, &digest, error);
+}
+
+/* One good file makes a trace, and only a trace gets a record. The engine judges the other hosts later. */
+static int check_is_trace(const struct verifier *verifier, const struct trace *trace, struct error *error)
+{
+    FOREACH_FILE(file, &trace->files) {
+        if (check_file(verifier, trace, file, error) == 0)
+            return 0;
+        if (error->code == ERROR_STORAGE)
+            break;
+    }
+    if (error->code == ERROR_CORRUPT_TRACE)
+        error_hint(error, "Import a whole .xplane.pb file, or the log folder that holds it.");
+    return -1;
+}
+
 static int find_run(const struct verifier *verifier, const char *location, struct run *run,
                     struct error *error)
 {
@@ -80,15 +119,25 @@ int import_from_location(const struct verifier *verifier, json_t *request, struc
     AUTO_FREE char *location = NULL;
     AUTO_RUN struct run run = {0};
 
-    if (allow_list_check(verifier->allow_list, json_get_text(request, "location"), &location, error) < 0)
+    if (allow_list_check(verifier->allow_list, TO_READ, json_get_text(request, "location"), &location,
+                         error) < 0)
         return FAIL_IN(error, "location");
     if (!files_can_read(verifier->files, location))
         return FAIL_HINT(error, ERROR_INVALID_REQUEST,
                          "Start pathprof with --gcs, or upload the files with PUT.",
                          "%s cannot be read, because --gcs is off", location);
+    if (!location_in_bucket(location) && local_is_file(location) && !text_ends(location, XPLANE_SUFFIX))
+        return FAIL_HINT(error, ERROR_UNSUPPORTED_FORMAT,
+                         "Name a trace's folder, or upload an archive with PUT.",
+                         "%s is neither a folder nor an " XPLANE_SUFFIX " file", location);
     if ((text_ends(location, XPLANE_SUFFIX) ? find_one_file : find_run)(verifier, location, &run, error) < 0)
         return -1;
-    *out = record_run(&run, request);
+
+    AUTO_TRACE struct trace *trace = record_run(&run, request);
+
+    if (check_is_trace(verifier, trace, error) < 0)
+        return -1;
+    *out = TAKE(trace);
     return 0;
 }
 
@@ -97,7 +146,7 @@ int import_begin_upload(const char *data_dir, char **folder, struct error *error
     AUTO_FREE char *uploads = text_format("%s/" UPLOADS_FOLDER, data_dir);
     AUTO_FREE char *made = text_format("%s/XXXXXX", uploads);
 
-    if (local_make_folder(uploads, false, error) < 0)
+    if (local_make_private_folder(uploads, error) < 0)
         return -1;
     if (!mkdtemp(made))
         return FAIL(error, ERROR_STORAGE, "cannot make a folder in %s: %s", uploads, strerror(errno));
@@ -118,7 +167,8 @@ void import_clean_up(const char *data_dir)
     archive_remove(uploads);
 }
 
-static int move_into_place(struct trace *trace, const char *data_dir, struct error *error)
+static int move_into_place(const struct verifier *verifier, struct trace *trace, const char *data_dir,
+                           struct error *error)
 {
     AUTO_FREE char *traces = text_format("%s/" TRACES_FOLDER, data_dir);
     AUTO_FREE char *real = NULL;
@@ -128,7 +178,7 @@ static int move_into_place(struct trace *trace, const char *data_dir, struct err
 
     AUTO_FREE char *folder = location_of_session(real, trace->id);
 
-    if (local_make_folder(folder, true, error) < 0)
+    if (allow_list_make_folder(verifier->allow_list, folder, true, error) < 0)
         return -1;
     FOREACH_FILE(file, &trace->files) {
         AUTO_FREE char *from = trace_folder_of(trace, file);
@@ -172,7 +222,7 @@ int import_from_upload(const struct verifier *verifier, const char *data_dir, co
 
     AUTO_TRACE struct trace *trace = record_run(&run, request);
 
-    if (move_into_place(trace, data_dir, error) < 0)
+    if (check_is_trace(verifier, trace, error) < 0 || move_into_place(verifier, trace, data_dir, error) < 0)
         return -1;
     *out = TAKE(trace);
     return 0;

@@ -189,7 +189,7 @@ static bool may_look(struct verification *verification)
 
     if (!files_can_read(verifier->files, trace->location))
         note_unseen(verification, "--gcs is off");
-    else if (allow_list_check(verifier->allow_list, trace->location, &real, &error) < 0)
+    else if (allow_list_check(verifier->allow_list, TO_READ, trace->location, &real, &error) < 0)
         note_unseen(verification, "the job chose a location outside --allow-log-dir");
     else
         text_replace(&trace->location, real);

@@ -19,6 +19,7 @@
 #include "server/commands/perfetto_link.h"
 #include "server/commands/settings.h"
 #include "server/commands/terminal.h"
+#include "storage/files/spool.h"
 
 enum {
     TICK_MS = 50,
@@ -178,13 +179,13 @@ static int offer_to_perfetto(struct collection *collection)
 
 static int collect(struct collection *collection, struct allow_list *allow_list, struct files *files)
 {
-    const char *given = collection->arguments->log_dir, *temporary = getenv("TMPDIR");
-    AUTO_FREE char *made = text_format("%s/pathprof-XXXXXX", temporary && *temporary ? temporary : "/tmp");
+    const char *given = collection->arguments->log_dir;
+    AUTO_FREE char *made = text_format("%s/pathprof-XXXXXX", spool_folder());
     AUTO_FREE char *log_dir = NULL;
 
     if (!given && !mkdtemp(made))
         return FAIL(&collection->error, ERROR_STORAGE, "cannot make %s: %s", made, strerror(errno));
-    if (allow_list_add(allow_list, given ? given : made, false, &log_dir, &collection->error) < 0 ||
+    if (allow_list_add(allow_list, given ? given : made, 0, &log_dir, &collection->error) < 0 ||
         take_trace(collection, log_dir, allow_list, files) < 0) {
         if (!given)
             rmdir(made);

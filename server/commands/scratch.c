@@ -9,6 +9,7 @@
 #include "core/base/text.h"
 #include "storage/files/archive.h"
 #include "storage/files/local.h"
+#include "storage/files/spool.h"
 
 static char *root;
 static sigset_t endings;
@@ -34,8 +35,7 @@ static void *await_ending(void *context)
 static int make_root(struct error *error)
 {
     static const int numbers[] = {SIGHUP, SIGINT, SIGTERM};
-    const char *temporary = getenv("TMPDIR");
-    AUTO_FREE char *made = text_format("%s/pathprof-XXXXXX", temporary && *temporary ? temporary : "/tmp");
+    AUTO_FREE char *made = text_format("%s/pathprof-XXXXXX", spool_folder());
     struct sigaction action;
     pthread_t thread;
 

@@ -8,6 +8,7 @@
 #include "server/http/http.h"
 #include "server/http/listener.h"
 #include "storage/database/data_dir.h"
+#include "storage/files/room.h"
 
 enum {
     TOKEN_BYTES = 4096,
@@ -89,7 +90,7 @@ static int allow_pathways_buckets(struct allow_list *list, struct error *error)
     for (char *rest = buckets, *bucket; (bucket = strsep(&rest, ","));) {
         if (*text_trim(bucket) && !location_in_bucket(bucket))
             return FAIL(error, ERROR_INVALID_REQUEST, "%s: \"%s\" must begin with gs://", name, bucket);
-        if (*bucket && allow_list_add(list, bucket, true, NULL, error) < 0)
+        if (*bucket && allow_list_add(list, bucket, TO_READ | TO_WRITE, NULL, error) < 0)
             return FAIL_IN(error, "%s", name);
     }
     return 0;
@@ -102,13 +103,14 @@ static int allow_locations(struct service *service, struct error *error)
     size_t index;
     json_t *prefix;
 
-    if (allow_list_add(service->allow_list, traces, false, settings->log_dir ? NULL : &service->log_dir,
-                       error) < 0 ||
+    if (allow_list_add(service->allow_list, traces, 0, settings->log_dir ? NULL : &service->log_dir, error) <
+            0 ||
         (settings->log_dir &&
-         allow_list_add(service->allow_list, settings->log_dir, false, &service->log_dir, error) < 0))
+         allow_list_add(service->allow_list, settings->log_dir, TO_WRITE, &service->log_dir, error) < 0))
         return FAIL_IN(error, "--log-dir");
     json_array_foreach(settings->allowed_log_dirs, index, prefix) {
-        if (allow_list_add(service->allow_list, json_string_value(prefix), true, NULL, error) < 0)
+        if (allow_list_add(service->allow_list, json_string_value(prefix), TO_READ | TO_WRITE, NULL, error) <
+            0)
             return FAIL_IN(error, "--allow-log-dir");
     }
     return allow_pathways_buckets(service->allow_list, error);
@@ -122,7 +124,10 @@ static int claim_data_dir(struct service *service, struct error *error)
         return FAIL(error, ERROR_INVALID_REQUEST,
                     "--data-dir must be a local folder; traces go to a bucket with --log-dir");
     service->lock = data_dir_lock(service->data_dir, service->settings->allow_network_data_dir, error);
-    return service->lock < 0 ? -1 : 0;
+    if (service->lock < 0)
+        return -1;
+    data_dir_make_private(service->data_dir);
+    return 0;
 }
 
 static int start_api(struct service *service, struct loop *loop, size_t most_clients, struct error *error)
@@ -166,6 +171,7 @@ static int start(struct service *service, struct loop *loop, struct error *error
     const struct settings *settings = service->settings;
     const size_t most_clients = http_most_clients();
 
+    room_set_floor(settings->min_free_bytes);
     if (read_tokens(service, error) < 0 || files_new(&settings->gcs, &service->files, error) < 0 ||
         claim_data_dir(service, error) < 0 || allow_locations(service, error) < 0 ||
         listener_open(settings->listen, service->tokens[ACCESS_FULL] || settings->allow_anonymous,

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "storage/files/room.h"
+
 #define DEFAULT_LISTEN "127.0.0.1:8642"
 #define TAGGED_FLAG(flag, member, tag) \
     .tags = FLAG_VARIABLE | (tag), .name = (flag), offsetof(struct settings, member)
@@ -49,6 +51,8 @@ const struct field settings_flags[] = {
      .help = "N\tthe same after SIGTERM"},
     {FLAG("--read-timeout-ms", read_timeout_ms), FIELD_INTEGER, 1, INT32_MAX, DEFAULT_READ_TIMEOUT_MS,
      .help = "N\tthe longest wait for a trace's folder to be made, and for its files to be read"},
+    {FLAG("--min-free-bytes", min_free_bytes), FIELD_INTEGER, 0, INT64_MAX, ROOM_USUAL_FLOOR,
+     .help = "N\twrite no trace that leaves a disk less (a tenth of it, at most 5 GiB)"},
     {FLAG("--keep-days", keep_days), FIELD_NUMBER, 0, 100000,
      .help = "N\tprune local files that are older; the record stays"},
     {FLAG("--keep-bytes", keep_bytes), FIELD_INTEGER, 0, INT64_MAX,

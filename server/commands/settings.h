@@ -15,7 +15,7 @@ struct settings {
     json_t *targets, *allowed_log_dirs, *cors_origins, *allowed_hosts;
     int64_t max_duration_ms, max_queued, collect_timeout_ms, read_timeout_ms, shutdown_grace_ms, keep_bytes,
         keep_traces;
-    int64_t stall_after_ms;
+    int64_t stall_after_ms, min_free_bytes;
     double keep_days, max_auto_percent;
     bool allow_anonymous, allow_proxy_session, allow_network_data_dir, never_exit;
     char *default_data_dir;

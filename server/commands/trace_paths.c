@@ -14,6 +14,7 @@
 #include "server/commands/terminal.h"
 #include "storage/files/archive.h"
 #include "storage/files/formats.h"
+#include "storage/files/room.h"
 
 enum {
     /* One process cannot end a trace and begin another so soon. */
@@ -134,15 +135,16 @@ static int add_file(struct trace_paths *paths, const char *path, struct error *e
 
     if (run_open(&paths->search, path, &input, error) < 0)
         return FAIL_IN(error, "%s", path);
-    if (archive_is_packed(input))
+    if (archive_is_packed(input) || format == FORMAT_XPLANE_GZIP) /* a bucket may have unzipped it */
         return add_unpacked(paths, input, path, error);
     if (format == FORMAT_CHROME_JSON || format == FORMAT_RIEGELI)
         return format_refuse(format, path, error);
     return add_path(paths, path, path, (int64_t)input->size, error);
 }
 
-static int copy_stream(int from, int to, const char *name, struct error *error)
+static int copy_stream(int from, const char *name, const char *path, struct error *error)
 {
+    AUTO_CLOSE const int to = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     char block[64 << 10];
     int64_t total = 0;
 
@@ -152,6 +154,8 @@ static int copy_stream(int from, int to, const char *name, struct error *error)
         if (total > ARCHIVE_MOST_BYTES)
             return FAIL(error, ERROR_TOO_LARGE, "%s gives over %d GiB", name,
                         (int)(ARCHIVE_MOST_BYTES >> 30));
+        if (room_check_file(to, path, (size_t)size, error) < 0)
+            return -1;
         if (write(to, block, (size_t)size) != size)
             return FAIL_HINT(error, ERROR_STORAGE, "Set TMPDIR to a folder with room for the trace.",
                              "cannot keep a copy of %s", name);
@@ -174,9 +178,8 @@ static int add_stream(struct trace_paths *paths, int stream, const char *name, s
         return -1;
 
     AUTO_FREE char *path = text_format("%s/%s", folder, last_part(name));
-    AUTO_CLOSE const int copy = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 
-    if (copy_stream(stream, copy, name, error) < 0 || run_open(&paths->search, path, &input, error) < 0)
+    if (copy_stream(stream, name, path, error) < 0 || run_open(&paths->search, path, &input, error) < 0)
         return -1;
     return archive_is_packed(input) ? add_unpacked(paths, input, name, error)
                                     : add_path(paths, path, name, (int64_t)input->size, error);

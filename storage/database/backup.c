@@ -72,6 +72,7 @@ static int copy_database(const char *from, const char *to, struct error *error)
         return -1;
     if (version == 0)
         return FAIL(error, ERROR_STORAGE, "%s holds no records of pathprof's", from);
+    database_create_file(to);
     if (database_query(store, "VACUUM INTO ?", VALUES(TEXT(to)), &row, error) < 0)
         return -1;
     return sync_path(to) < 0 ? FAIL(error, ERROR_STORAGE, "cannot write %s: %s", to, strerror(errno)) : 0;

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <ftw.h>
 #include <linux/magic.h>
 #include <string.h>
 #include <sys/file.h>
@@ -9,7 +10,12 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include "core/base/log.h"
 #include "storage/files/local.h"
+
+enum {
+    MOST_OPEN_FOLDERS = 16
+};
 
 /* WAL needs shared memory and honest locks, which these do not give. */
 static const char *unsafe_file_system(int folder)
@@ -44,7 +50,7 @@ static int claim(int folder, const char *path, bool allow_network_disk, struct e
 
 int data_dir_lock(const char *path, bool allow_network_disk, struct error *error)
 {
-    if (local_make_folder(path, false, error) < 0)
+    if (local_make_private_folder(path, error) < 0)
         return -1;
 
     const int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -56,6 +62,44 @@ int data_dir_lock(const char *path, bool allow_network_disk, struct error *error
         return -1;
     }
     return folder;
+}
+
+static int close_entry(const char *path, const struct stat *status, int type, struct FTW *place)
+{
+    (void)place;
+    if (type != FTW_SL && type != FTW_NS && status->st_mode & (S_IRWXG | S_IRWXO))
+        chmod(path, status->st_mode & S_IRWXU);
+    return 0;
+}
+
+static bool is_open(const char *path)
+{
+    struct stat status;
+
+    if (lstat(path, &status) < 0 || S_ISLNK(status.st_mode))
+        return false;
+    /* The set-group-ID bit is how a folder is shared with a group on purpose. */
+    return status.st_mode & (status.st_mode & S_ISGID ? S_IRWXO : S_IRWXG | S_IRWXO);
+}
+
+/* A folder is closed after all that is in it, so one that is closed need not be gone through. */
+static void close_to_others(const char *data_dir, const char *name)
+{
+    AUTO_FREE char *path = text_format("%s/%s", data_dir, name);
+
+    if (is_open(path))
+        nftw(path, close_entry, MOST_OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+    if (is_open(path))
+        log_warning("other users can reach %s, and pathprof cannot change its permissions", path);
+}
+
+void data_dir_make_private(const char *path)
+{
+    static const char *const names[] = {DATABASE_FILE, DATABASE_FILE "-wal", DATABASE_FILE "-shm",
+                                        TRACES_FOLDER};
+
+    for (size_t i = 0; i < COUNT(names); i++)
+        close_to_others(path, names[i]);
 }
 
 bool data_dir_is_another(const char *folder, const char *data_dir)

@@ -1,5 +1,6 @@
 #include "storage/database/database.h"
 
+#include <fcntl.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -184,11 +185,20 @@ int store_commit(struct store *store, struct error *error)
     return failed ? -1 : 0;
 }
 
+void database_create_file(const char *path)
+{
+    const int file = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+
+    descriptor_release(&file);
+}
+
 static int set_up(struct store *store, enum store_role role, struct error *error)
 {
     const int flags =
         SQLITE_OPEN_NOMUTEX | SQLITE_OPEN_READWRITE | (role == STORE_WRITER ? SQLITE_OPEN_CREATE : 0);
 
+    if (role == STORE_WRITER && !text_equal(store->path, STORE_IN_MEMORY))
+        database_create_file(store->path);
     if (sqlite3_open_v2(store->path, &store->connection, flags, NULL) != SQLITE_OK)
         return fail(store, error);
     sqlite3_busy_timeout(store->connection, BUSY_TIMEOUT_MS);

@@ -37,6 +37,10 @@ int database_script(struct store *store, const char *sql, struct error *error);
 
 sqlite3 *database_connection(const struct store *store);
 
+/* Makes an empty file, unless there is one, for SQLite to fill: its own would be open to other users. Its
+ * logs get the same permissions. A failure is left for SQLite to report. */
+void database_create_file(const char *path);
+
 /* Parses a column, which we wrote; if it is not JSON, the database is damaged. */
 int database_json(sqlite3_stmt *row, int column, json_t **out, struct error *error);
 

@@ -14,6 +14,7 @@ enum store_role {
     STORE_ORIGINAL, /* only to be copied, so it may be read-only or of an earlier release */
 };
 
+#define STORE_IN_MEMORY ":memory:" /* in place of a path */
 #define AUTO_STORE AUTO(store_release)
 
 /* A writer creates or migrates the database, so open it first. */

@@ -10,7 +10,7 @@
 
 struct allow_list {
     json_t *prefixes;
-    bool limits_buckets;
+    unsigned limits; /* the uses for which a bucket must be among them */
 };
 
 struct allow_list *allow_list_new(void)
@@ -58,33 +58,33 @@ int location_resolve(const char *location, char **out, struct error *error)
     return location_clean(real, out, error);
 }
 
-int allow_list_add(struct allow_list *list, const char *prefix, bool limits_buckets, char **resolved,
+int allow_list_add(struct allow_list *list, const char *prefix, unsigned limits, char **resolved,
                    struct error *error)
 {
     AUTO_FREE char *real = NULL;
 
     if (location_resolve(prefix, &real, error) < 0)
         return -1;
-    list->limits_buckets |= limits_buckets && location_in_bucket(real);
+    list->limits |= location_in_bucket(real) ? limits : 0;
     json_array_append_new(list->prefixes, json_text(real));
     if (resolved)
         *resolved = TAKE(real);
     return 0;
 }
 
-bool allow_list_covers(const struct allow_list *list, const char *location)
+const char *allow_list_prefix_of(const struct allow_list *list, const char *location)
 {
     size_t index;
     json_t *prefix;
 
     json_array_foreach(list->prefixes, index, prefix) {
         if (location_within(location, json_string_value(prefix)))
-            return true;
+            return json_string_value(prefix);
     }
-    return location_in_bucket(location) && !list->limits_buckets;
+    return NULL;
 }
 
-int allow_list_check(const struct allow_list *list, const char *location, char **resolved,
+int allow_list_check(const struct allow_list *list, enum use use, const char *location, char **resolved,
                      struct error *error)
 {
     AUTO_FREE char *clean = NULL;
@@ -92,7 +92,7 @@ int allow_list_check(const struct allow_list *list, const char *location, char *
 
     if (location_clean(location, &clean, error) < 0 || location_resolve(clean, &real, error) < 0)
         return -1;
-    if (!allow_list_covers(list, real)) {
+    if (!allow_list_prefix_of(list, real) && (!location_in_bucket(real) || list->limits & use)) {
         AUTO_FREE char *allowed = json_print(list->prefixes);
 
         return FAIL_HINT(
@@ -103,4 +103,14 @@ int allow_list_check(const struct allow_list *list, const char *location, char *
     if (resolved)
         *resolved = TAKE(real);
     return 0;
+}
+
+int allow_list_make_folder(const struct allow_list *list, const char *folder, bool must_be_new,
+                           struct error *error)
+{
+    const char *prefix = allow_list_prefix_of(list, folder);
+
+    if (prefix && local_make_private_folder(prefix, error) < 0)
+        return -1;
+    return local_make_folder(folder, must_be_new, error);
 }

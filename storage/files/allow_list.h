@@ -1,4 +1,4 @@
-/* Where traces may go. Once built it is only read, so any thread may use it. */
+/* Where traces may go, and be read from. Once built it is only read, so any thread may use it. */
 #pragma once
 
 #include "core/base/json.h"
@@ -11,14 +11,25 @@ struct allow_list;
 struct allow_list *allow_list_new(void);
 void allow_list_free(struct allow_list *list);
 
+enum use {
+    TO_READ = 1, /* what is there already, which others put there */
+    TO_WRITE = 2,
+};
+
 /* Adds a prefix that the operator gave, perhaps as a relative path. resolved, which may be NULL, gets
- * its real form. Any bucket passes until one is added with limits_buckets. */
-int allow_list_add(struct allow_list *list, const char *prefix, bool limits_buckets, char **resolved,
+ * its real form. Any bucket passes for a use until one is added that has that use among its limits. */
+int allow_list_add(struct allow_list *list, const char *prefix, unsigned limits, char **resolved,
                    struct error *error);
 
-/* Whether a clean location is allowed as it is written. It looks at no disk, so it knows nothing of links. */
-bool allow_list_covers(const struct allow_list *list, const char *location);
+/* The prefix under which a clean location lies as it is written, or NULL. It looks at no disk, so it knows
+ * nothing of links. */
+const char *allow_list_prefix_of(const struct allow_list *list, const char *location);
 
 /* Gives the real form of a location that is allowed, with every link resolved. */
-int allow_list_check(const struct allow_list *list, const char *location, char **resolved,
+int allow_list_check(const struct allow_list *list, enum use use, const char *location, char **resolved,
                      struct error *error);
+
+/* As local_make_folder(), for a trace. A prefix that has to be made is private; one that exists is as
+ * shared as the operator has made it. */
+int allow_list_make_folder(const struct allow_list *list, const char *folder, bool must_be_new,
+                           struct error *error);

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "core/base/text.h"
+#include "storage/files/room.h"
 
 #define PART_PREFIX ".pathprof-part-"
 
@@ -39,8 +40,17 @@ static int sync_folder(int folder)
     return readable < 0 || (fsync(readable) < 0 && errno != EINVAL) ? -1 : 0;
 }
 
-/* A handle on the folder, or -1 with errno. */
-static int open_folder(const char *folder, bool make)
+/* What is new is as open to others as the folder that it is made in, and no more. */
+static mode_t mode_in(int folder, mode_t most)
+{
+    struct stat status = {0};
+
+    fstat(folder, &status);
+    return (status.st_mode | S_IRWXU) & most;
+}
+
+/* A handle on the folder, or -1 with errno. With a mode, what is missing is made, with no more than that. */
+static int open_folder(const char *folder, mode_t mode)
 {
     const int flags = O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
     AUTO_FREE char *path = text_copy(folder);
@@ -53,8 +63,8 @@ static int open_folder(const char *folder, bool make)
         AUTO_CLOSE const int parent = current;
 
         current = openat(parent, segment, flags);
-        if (current < 0 && errno == ENOENT && make &&
-            (mkdirat(parent, segment, 0777) == 0 || errno == EEXIST)) {
+        if (current < 0 && errno == ENOENT && mode &&
+            (mkdirat(parent, segment, mode_in(parent, mode)) == 0 || errno == EEXIST)) {
             sync_folder(parent);
             current = openat(parent, segment, flags);
         }
@@ -62,13 +72,13 @@ static int open_folder(const char *folder, bool make)
     return current;
 }
 
-static int open_parent(const char *folder, bool make, const char **name)
+static int open_parent(const char *folder, mode_t mode, const char **name)
 {
     *name = strrchr(folder, '/') + 1;
 
     AUTO_FREE char *parent = text_copy_n(folder, (size_t)(*name - folder));
 
-    return open_folder(parent, make);
+    return open_folder(parent, mode);
 }
 
 bool local_exists(const char *path)
@@ -78,14 +88,29 @@ bool local_exists(const char *path)
     return lstat(path, &status) == 0;
 }
 
+bool local_is_file(const char *path)
+{
+    struct stat status;
+
+    return lstat(path, &status) == 0 && !S_ISDIR(status.st_mode);
+}
+
 int local_make_folder(const char *folder, bool must_be_new, struct error *error)
 {
     const char *name = NULL;
-    AUTO_CLOSE const int handle = must_be_new ? open_parent(folder, true, &name) : open_folder(folder, true);
+    AUTO_CLOSE const int handle =
+        must_be_new ? open_parent(folder, ACCESSPERMS, &name) : open_folder(folder, ACCESSPERMS);
 
-    if (handle < 0 || (must_be_new && mkdirat(handle, name, 0777) < 0))
+    if (handle < 0 || (must_be_new && mkdirat(handle, name, mode_in(handle, ACCESSPERMS)) < 0))
         return fail("make the folder", folder, error);
     return 0;
+}
+
+int local_make_private_folder(const char *folder, struct error *error)
+{
+    AUTO_CLOSE const int handle = open_folder(folder, S_IRWXU);
+
+    return handle < 0 ? fail("make the folder", folder, error) : 0;
 }
 
 static void add_entry(int folder, char *name, struct listing *listing)
@@ -104,7 +129,7 @@ static void add_entry(int folder, char *name, struct listing *listing)
 
 int local_list(const char *folder, struct listing *listing, struct error *error)
 {
-    AUTO_CLOSE const int handle = open_folder(folder, false);
+    AUTO_CLOSE const int handle = open_folder(folder, 0);
     AUTO_FREE struct dirent **entries = NULL;
 
     if (handle < 0)
@@ -121,7 +146,7 @@ int local_list(const char *folder, struct listing *listing, struct error *error)
 
 int local_open(const char *folder, const char *name, struct input **out, struct error *error)
 {
-    AUTO_CLOSE const int handle = open_folder(folder, false);
+    AUTO_CLOSE const int handle = open_folder(folder, 0);
     const bool reachable = handle >= 0 && !strchr(name, '/');
     /* O_NONBLOCK, lest a FIFO under that name hold the thread. */
     const int file = reachable ? openat(handle, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC) : -1;
@@ -135,8 +160,8 @@ int local_open(const char *folder, const char *name, struct input **out, struct 
 
 int local_move_file(const char *from, const char *to, const char *name, struct error *error)
 {
-    AUTO_CLOSE const int old = open_folder(from, false);
-    AUTO_CLOSE const int new = open_folder(to, false);
+    AUTO_CLOSE const int old = open_folder(from, 0);
+    AUTO_CLOSE const int new = open_folder(to, 0);
 
     if (old < 0 || new < 0 || renameat(old, name, new, name) < 0 || sync_folder(new) < 0)
         return fail("move a file to", to, error);
@@ -157,7 +182,7 @@ static int pass_unless_there(const char *folder, struct error *error)
 
 int local_remove_file(const char *folder, const char *name, struct error *error)
 {
-    AUTO_CLOSE const int handle = open_folder(folder, false);
+    AUTO_CLOSE const int handle = open_folder(folder, 0);
 
     return handle < 0 ? pass_unless_there(folder, error) : remove_from(handle, folder, name, error);
 }
@@ -165,7 +190,7 @@ int local_remove_file(const char *folder, const char *name, struct error *error)
 /* Only regular files are listed, so nothing else that has taken a file's name is removed. */
 static int remove_files(const char *folder, const struct trace *trace, struct error *error)
 {
-    AUTO_CLOSE const int handle = open_folder(folder, false);
+    AUTO_CLOSE const int handle = open_folder(folder, 0);
     AUTO_LISTING struct listing listing = {0};
 
     if (handle < 0)
@@ -191,7 +216,7 @@ int local_remove_parts(const char *folder, struct error *error)
 void local_remove_if_empty(const char *folder)
 {
     const char *name;
-    AUTO_CLOSE const int parent = open_parent(folder, false, &name);
+    AUTO_CLOSE const int parent = open_parent(folder, 0, &name);
 
     unlinkat(parent, name, AT_REMOVEDIR);
 }
@@ -216,10 +241,11 @@ int writer_new(const char *folder, const char *name, struct writer **out, struct
     writer->path = text_format("%s/%s", folder, name);
     writer->name = writer->path + strlen(folder) + 1;
     TEXT_PRINT(writer->part, PART_PREFIX "%d-%u", getpid(), serial++);
-    writer->file = writer->folder = open_folder(folder, false);
+    writer->file = writer->folder = open_folder(folder, 0);
     if (writer->folder >= 0)
         writer->file =
-            openat(writer->folder, writer->part, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0666);
+            openat(writer->folder, writer->part, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC,
+                   mode_in(writer->folder, DEFFILEMODE));
     if (writer->file < 0)
         return fail("write", writer->path, error);
     *out = TAKE(writer);
@@ -228,6 +254,8 @@ int writer_new(const char *folder, const char *name, struct writer **out, struct
 
 int writer_add(struct writer *writer, const void *data, size_t size, struct error *error)
 {
+    if (room_check_file(writer->file, writer->path, size, error) < 0)
+        return -1;
     for (size_t done = 0; done < size;) {
         const ssize_t wrote = write(writer->file, (const char *)data + done, size - done);
 

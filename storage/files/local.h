@@ -1,16 +1,22 @@
 /* The local disk. Folders are given by their real paths, and no link is followed on the way to them,
- * so one that is planted after a location was allowed leads nowhere. Any thread may call these. */
+ * so one that is planted after a location was allowed leads nowhere. Any thread may call these.
+ *
+ * A new file or folder is as open to other users as the folder that it is made in, and no more. */
 #pragma once
 
 #include "core/model/trace.h"
 #include "storage/files/files.h"
 
 bool local_exists(const char *path);
+bool local_is_file(const char *path); /* or anything else but a folder */
 int local_list(const char *folder, struct listing *listing, struct error *error);
 int local_open(const char *folder, const char *name, struct input **out, struct error *error);
 
 /* Makes a folder and those above it. With must_be_new, one that exists already is an error. */
 int local_make_folder(const char *folder, bool must_be_new, struct error *error);
+
+/* The same, but what it makes is closed to other users. A folder that exists is left as it is. */
+int local_make_private_folder(const char *folder, struct error *error);
 
 /* Moves a file to another folder of the same disk, durably. */
 int local_move_file(const char *from, const char *to, const char *name, struct error *error);
@@ -26,7 +32,7 @@ int local_remove_parts(const char *folder, struct error *error);
  * folder if that empties it. */
 int local_remove_trace(const struct trace *trace, struct error *error);
 
-/* Writes a file that appears whole and durable, or not at all. */
+/* Writes a file that appears whole and durable, or not at all. It keeps to the floor of room.h. */
 struct writer;
 
 #define AUTO_WRITER AUTO(writer_release)

@@ -133,7 +133,7 @@ bool job_record_wants_copy(struct live_trace *live, const struct host *host,
     struct trace *trace = live_record(live);
 
     if (!config->data_dir || location_in_bucket(trace->location) ||
-        allow_list_covers(config->allow_list, trace->location) || copy_of(trace, host))
+        allow_list_prefix_of(config->allow_list, trace->location) || copy_of(trace, host))
         return false;
     if (!trace->copy_folder) {
         AUTO_FREE char *traces = text_format("%s/" TRACES_FOLDER, config->data_dir);

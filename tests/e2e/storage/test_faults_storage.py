@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from faults import OBEYING_PERMISSIONS, Saboteur, ScriptedAgent, check_database
+from faults import OBEYING_PERMISSIONS, Saboteur, ScriptedAgent, SmallDisk, check_database
 from harness import (
     BINARY,
     failed,
@@ -24,35 +24,6 @@ from harness import (
 from standins import make_xspace
 
 DAY = 86400
-
-
-class SmallDisk:
-    """A real file system of 16 MB for the data folder, in a mount namespace of the service's."""
-
-    def __init__(self, service, spawn):
-        service.data_dir.mkdir(parents=True)
-        mount = ["unshare", "-Urm", "sh", "-c", 'mount -t tmpfs -o size=16m x "$0" && eval "$1"']
-        if run(*mount, service.data_dir, "true").returncode != 0:
-            pytest.skip("this user may not mount a tmpfs in a namespace")
-        holder = spawn(*mount, service.data_dir, "echo mounted; cat")
-        holder.wait_for_output("mounted")
-        service.wrapper = [
-            "nsenter",
-            f"--target={holder.pid}",
-            "-U",
-            "-m",
-            "--preserve-credentials",
-        ]
-        self.filler = Path(f"/proc/{holder.pid}/root{service.data_dir}/filler")
-
-    def fail(self, spare=0):
-        with pytest.raises(OSError, match="No space"), self.filler.open("wb", buffering=0) as file:
-            while True:
-                file.write(bytes(65536))
-        os.truncate(self.filler, self.filler.stat().st_size - spare)
-
-    def mend(self):
-        self.filler.unlink()
 
 
 class FailingDisk:

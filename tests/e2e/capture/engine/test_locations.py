@@ -5,7 +5,8 @@ from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
-from harness import nowhere, trace_files
+from harness import PATIENCE, failed, nowhere, succeeded, trace_files, wait_until
+from standins import make_xspace
 
 
 def refusal(service, **fields):
@@ -94,11 +95,62 @@ def test_buckets_match_by_whole_segments(strict):
 
 
 def test_any_bucket_passes_until_one_is_named(serve, host):
-    assert serve("--target", host.url, "--log-dir", "gs://team").dry_run(log_dir="gs://any")
+    assert serve("--target", host.url).dry_run(log_dir="gs://any")
     env = {"PATHWAYS_PROFILING_ALLOWED_GCS_BUCKETS": "gs://one, gs://two/logs"}
     service = serve("--target", host.url, env=env)
     assert service.dry_run(log_dir="gs://two/logs/a")
     refusal(service, log_dir="gs://one-more")
+
+
+def test_once_the_default_is_a_bucket_no_request_leads_to_another(serve, host):
+    flags = ["--target", host.url, "--target", f"pw=ifrt://{nowhere()}", "--allow-proxy-session"]
+    service, other = serve(*flags, "--log-dir", "gs://team/logs"), "gs://other"
+    raw = {"traceLocation": "gs://team/logs", "xprofTraceOptions": {"traceDirectory": other}}
+    for fields in [
+        {"log_dir": other},
+        {"repository_path": "gs://team/public"},
+        {"target": "pw", "profile_request": raw},
+        {"advanced_configuration": {"pathways_profile_request": json.dumps(raw)}},
+        {"advanced_configuration": {"a_key_of_next_year": other}},
+    ]:
+        assert "--allow-log-dir" in refusal(service, **fields)
+        service.post("/profiling", fields).problem(403, "log_dir_not_allowed")
+        rule = {"name": "r", "every_ms": 60_000, "trace": fields}
+        service.post("/rules", rule).problem(403, "log_dir_not_allowed")
+    alerts = {"alerts": [{"labels": {"alertname": "Slow"}}]}
+    service.post(f"/hooks/alertmanager?log_dir={other}", alerts).problem(403, "log_dir_not_allowed")
+    assert service.traces() == [] and service.dry_run(log_dir="gs://team/logs/run")
+    service.flags += ["--allow-log-dir", other]
+    service.restart()
+    assert service.dry_run(log_dir=other)
+
+
+def test_what_was_accepted_before_a_restart_faces_the_new_list(serve, host):
+    service = serve("--target", host.url, "--max-auto-percent=100")
+    fields = {"log_dir": "gs://bucket", "duration_ms": 1}
+    waiting = service.start_trace(delay_ms=3000, **fields)
+    service.post("/rules", {"name": "r", "every_ms": 3000, "trace": fields}).expect(201)
+    service.flags += ["--log-dir", "gs://team"]
+    service.restart()
+    assert "outside the allowed" in failed(service.wait(waiting), "storage_error")["message"]
+    wait_until(lambda: "outside the allowed" in service.get("/rules").text)
+    assert host.captures == []
+
+
+def test_what_others_put_in_another_bucket_is_still_read(serve, storage):
+    storage.write("gs://bucket/plugins/profile/s/w0.xplane.pb", make_xspace())
+    service = serve("--log-dir", "gs://team", "--gcs=anonymous", env=storage.env)
+    report = {"agent": "a", "target": "job", "run": "r", "host": "w0", "backend": "jax"}
+    report |= {
+        "trace": "0" * 26,
+        "state": "succeeded",
+        "job": {"log_dir": "gs://bucket", "session_id": "s"},
+    }
+    service.post("/agent/v1/report", report).expect(204)
+    imported = service.post(f"/imports?wait={PATIENCE}", {"location": "gs://bucket"}).expect(201)
+    for trace in service.wait(report["trace"]), imported:
+        assert succeeded(trace)["output"]["verified"]
+        assert service.get(f"/traces/{trace['id']}/files/w0.xplane.pb").body == make_xspace()
 
 
 @pytest.mark.parametrize(

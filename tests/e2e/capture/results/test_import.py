@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 import pytest
 from archives import as_tar, as_zip
-from harness import PATIENCE, failed, file_names, host_states, run, succeeded, trace_files
+from harness import PATIENCE, file_names, host_states, run, succeeded, trace_files
 from standins import make_xspace
 
 DATA = make_xspace(megabytes=1)
@@ -70,13 +70,43 @@ def test_what_holds_no_trace_is_refused_and_leaves_nothing(serve):
         ("out.tar.gz", as_tar({"../../w0.xplane.pb": DATA}), 400, "invalid_request", ".."),
         ("two.zip", as_zip(runs), 400, "invalid_request", "prefill"),
         ("..%2Fw0.xplane.pb", DATA, 400, "invalid_request", "slash"),
+        ("cut.xplane.pb", DATA[:-9], 422, "corrupt_trace", "cut.xplane.pb"),
+        ("notes.txt", b"not a trace", 422, "corrupt_trace", "notes"),
+        ("notes.gz", gzip.compress(b"not a trace"), 422, "corrupt_trace", "notes"),
+        ("idle.xplane.pb", make_xspace(steps=0), 422, "empty_trace", "event"),
+        (
+            "bad.zip",
+            as_zip({"a.xplane.pb": b"", "b.xplane.pb": b"junk"}),
+            422,
+            "corrupt_trace",
+            "b.xplane.pb",
+        ),
     ]:
         detail = upload(service, name, data).problem(status, code)
         assert part in detail and str(service.data_dir) not in detail
-    failed(upload(service, "cut.xplane.pb", DATA[:-9]).expect(201), "corrupt_trace")
-    assert len(service.traces()) == 1
-    service.restart()
-    assert [path.name for path in leftovers(service)] == ["cut.xplane.pb"]
+    assert service.traces() == leftovers(service) == []
+
+
+def test_a_location_that_holds_no_trace_is_refused_and_leaves_no_record(serve, storage, tmp_path):
+    (tmp_path / "logs").mkdir()
+    for name in "w0.xplane.pb", "notes.txt":
+        (tmp_path / "logs" / name).write_text("not a trace")
+    storage.write("gs://bucket/logs/w0.xplane.pb", b"not a trace")
+    service = serve("--allow-log-dir", tmp_path / "logs", "--gcs=anonymous", env=storage.env)
+    for location, code in {
+        f"{tmp_path}/logs": "corrupt_trace",
+        f"{tmp_path}/logs/w0.xplane.pb": "corrupt_trace",
+        f"{tmp_path}/logs/notes.txt": "unsupported_format",
+        "gs://bucket/logs": "corrupt_trace",
+    }.items():
+        service.post("/imports", {"location": location}).problem(422, code)
+    assert service.traces() == []
+
+
+def test_one_good_host_makes_a_trace_and_the_others_are_named(serve):
+    files = {"a.xplane.pb": DATA[:-9], "b.xplane.pb": DATA}
+    trace = succeeded(upload(serve(), "logs.zip", as_zip(files)).expect(201))
+    assert host_states(trace) == {"a": "corrupt_trace", "b": "succeeded"}
 
 
 def test_a_repeat_with_the_same_key_gives_the_first_trace(serve):

@@ -6,6 +6,7 @@ from .inspect import Usage, bytes_written, check_database, record, usage
 from .permissions import OBEYING_PERMISSIONS
 from .relay import Relay
 from .saboteur import Saboteur
+from .small_disk import SmallDisk
 
 __all__ = [
     "OBEYING_PERMISSIONS",
@@ -13,6 +14,7 @@ __all__ = [
     "Relay",
     "Saboteur",
     "ScriptedAgent",
+    "SmallDisk",
     "Usage",
     "bytes_written",
     "check_database",
