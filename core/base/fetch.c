@@ -11,7 +11,9 @@ enum {
 struct fetcher {
     CURLM *multi; /* holds the connection, and lets us look up from the transfer */
     const struct fetch *fetch;
+    CURL *easy;
     struct buffer *reply;
+    uint64_t received;
 };
 
 static void initialise(void)
@@ -39,11 +41,19 @@ void fetcher_release(struct fetcher **fetcher)
 static size_t receive(char *data, size_t size, size_t count, void *context)
 {
     struct fetcher *fetcher = context;
+    const struct fetch *fetch = fetcher->fetch;
+    const size_t bytes = size * count;
+    long status = 0;
 
-    if (fetcher->reply->size + size * count > fetcher->fetch->most_bytes)
+    curl_easy_getinfo(fetcher->easy, CURLINFO_RESPONSE_CODE, &status);
+    if (fetch->take && status == 200)
+        fetch->take(fetch->context, fetcher->received, data, bytes);
+    else if (fetcher->received + bytes <= fetch->most_bytes)
+        buffer_add(fetcher->reply, data, bytes);
+    else
         return 0;
-    buffer_add(fetcher->reply, data, size * count);
-    return size * count;
+    fetcher->received += bytes;
+    return bytes;
 }
 
 static struct curl_slist *make_headers(const struct fetch *fetch)
@@ -123,7 +133,9 @@ int fetcher_run(struct fetcher *fetcher, const struct fetch *fetch, struct buffe
     long status = 0;
 
     fetcher->fetch = fetch;
+    fetcher->easy = easy;
     fetcher->reply = reply;
+    fetcher->received = 0;
     reply->size = 0;
     buffer_add(reply, "", 0);
     configure(easy, fetcher, headers);

@@ -16,6 +16,8 @@ struct fetch {
     int64_t stall_seconds; /* give up when nothing arrives for this long; 0 waits for ever */
     /* Asked at least every 100 ms, with whether the request has gone out; true gives up. May be NULL. */
     bool (*abandon)(void *context, bool sent);
+    /* Takes the body of a 200 piece by piece, in place of the reply and without a limit. May be NULL. */
+    void (*take)(void *context, uint64_t offset, const void *data, size_t size);
     void *context;
 };
 

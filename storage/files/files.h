@@ -34,6 +34,7 @@ int files_list(struct files *files, const char *folder, struct listing *out, str
 /* Whether a local folder exists, or a bucket holds anything under that name: 1, 0 or -1. */
 int files_exist(struct files *files, const char *folder, struct error *error);
 
-/* A file that is gone is ERROR_NOT_FOUND. */
+/* A file that is gone is ERROR_NOT_FOUND. An object that a bucket keeps gzipped is given plain, so it is
+ * larger than its listing says, and can be ERROR_CORRUPT_TRACE. */
 int files_open(struct files *files, const char *folder, const char *name, struct input **out,
                struct error *error);

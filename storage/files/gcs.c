@@ -9,6 +9,7 @@
 #include "core/base/fetch.h"
 #include "core/model/location.h"
 #include "storage/files/gcs_token.h"
+#include "storage/files/spool.h"
 
 enum {
     ATTEMPTS = 6,
@@ -110,21 +111,20 @@ static bool may_pass(int status, const struct error *error)
     return status < 0 ? error->code != ERROR_UNAUTHORIZED : status == 408 || status == 429 || status >= 500;
 }
 
-/* The URL must have a query. */
-static int get(struct gcs *gcs, struct fetcher *fetcher, const char *url, const char *range,
-               struct buffer *reply, struct error *error)
+/* Completes the request, whose URL must have a query. */
+static int get(struct gcs *gcs, struct fetcher *fetcher, struct fetch fetch, struct buffer *reply,
+               struct error *error)
 {
-    AUTO_FREE char *billed_url = text_format("%s%s", url, gcs->billing);
+    AUTO_FREE char *billed_url = text_format("%s%s", fetch.url, gcs->billing);
     AUTO_FREE char *token = NULL;
-    const struct fetch fetch = {.url = billed_url,
-                                .header = range,
-                                .direct = gcs->emulated,
-                                .most_bytes = 2 * WINDOW_BYTES,
-                                .connect_ms = 5000,
-                                .stall_seconds = 15};
     const int64_t give_up_ms = clock_now_ms() + PATIENCE_MS;
     int status = 0;
 
+    fetch.url = billed_url;
+    fetch.direct = gcs->emulated;
+    fetch.most_bytes = 2 * (size_t)WINDOW_BYTES;
+    fetch.connect_ms = 5000;
+    fetch.stall_seconds = 15;
     for (int64_t tries = 1, backoff_ms = FIRST_BACKOFF_MS;; tries++, backoff_ms *= 2) {
         const bool was_refused = status == 401;
 
@@ -146,7 +146,7 @@ static int get_json(struct gcs *gcs, struct fetcher *fetcher, const char *url, j
 {
     AUTO_BUFFER struct buffer reply = {0};
 
-    if (get(gcs, fetcher, url, NULL, &reply, error) < 0)
+    if (get(gcs, fetcher, (struct fetch){url}, &reply, error) < 0)
         return -1;
     if (!(*out = json_loads(reply.data, 0, NULL)))
         return FAIL(error, ERROR_STORAGE, "Cloud Storage's answer is not JSON");
@@ -222,7 +222,8 @@ static int move_window(struct object *object, uint64_t offset, struct error *err
 {
     const uint64_t size = MIN(object->input.size - offset, WINDOW_BYTES);
     AUTO_FREE char *range = text_format("Range: bytes=%" PRIu64 "-%" PRIu64, offset, offset + size - 1);
-    const int status = get(object->gcs, object->fetcher, object->url, range, &object->window, error);
+    const int status = get(object->gcs, object->fetcher, (struct fetch){object->url, .header = range},
+                           &object->window, error);
 
     object->window_offset = status == 200 ? 0 : offset;
     if (status >= 0 && object->window.size == (status == 200 ? object->input.size : size))
@@ -264,6 +265,24 @@ static void object_free(struct input *input)
     free(object);
 }
 
+static void spool_piece(void *spool, uint64_t offset, const void *data, size_t size)
+{
+    spool_write(spool, offset, data, size);
+}
+
+/* For an object with Content-Encoding: gzip, Cloud Storage ignores ranges and does not know the plain size.
+ * It is asked for as it is stored, so that its checksum comes along. */
+static int open_gzipped(struct gcs *gcs, struct fetcher *fetcher, const char *url, struct input **out,
+                        struct error *error)
+{
+    AUTO_SPOOL struct spool *spool = spool_new();
+    AUTO_BUFFER struct buffer refusal = {0};
+    const struct fetch fetch = {url, .header = "Accept-Encoding: gzip", .take = spool_piece,
+                                .context = spool};
+
+    return get(gcs, fetcher, fetch, &refusal, error) < 0 ? -1 : spool_finish(spool, out, error);
+}
+
 int gcs_open(struct gcs *gcs, const char *folder, const char *name, struct input **out, struct error *error)
 {
     AUTO_FETCHER struct fetcher *fetcher = fetcher_new();
@@ -280,12 +299,18 @@ int gcs_open(struct gcs *gcs, const char *folder, const char *name, struct input
 
     /* Naming the generation keeps all windows to one version of the object. */
     AUTO_FREE char *generation = text_url_escape(json_get_text(metadata, "generation"));
+    AUTO_FREE char *media_url =
+        text_format("%s?alt=media%s%s", url, *generation ? "&generation=" : "", generation);
+
+    if (strcasecmp(json_get_text(metadata, "contentEncoding"), "gzip") == 0)
+        return open_gzipped(gcs, fetcher, media_url, out, error);
+
     struct object *object = NEW(struct object);
 
     object->input = (struct input){(uint64_t)object_size(metadata), object_read, object_free};
     object->gcs = gcs;
     object->fetcher = TAKE(fetcher);
-    object->url = text_format("%s?alt=media%s%s", url, *generation ? "&generation=" : "", generation);
+    object->url = TAKE(media_url);
     *out = &object->input;
     return 0;
 }

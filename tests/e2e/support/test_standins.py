@@ -1,5 +1,6 @@
 """A stand-in proves something only if real clients take it for the real thing."""
 
+import gzip
 import importlib.util
 import json
 import time
@@ -200,6 +201,16 @@ def test_googles_client_lists_and_reads(storage):
         list(client.list_blobs("absent"))
     with pytest.raises(exceptions.NotFound):
         client.bucket("bucket").blob("absent").download_as_bytes()
+
+
+def test_googles_client_reads_a_gzipped_object(storage):
+    data = b"plain " * 100
+    stored = gzip.compress(data)
+    storage.write("gs://bucket/file", stored, encoding="gzip")
+    blob = google_client(storage).bucket("bucket").get_blob("file")
+    assert (blob.content_encoding, blob.size) == ("gzip", len(stored))
+    assert blob.download_as_bytes() == data
+    assert blob.download_as_bytes(raw_download=True) == stored
 
 
 def test_googles_client_names_the_project_that_pays(storage):

@@ -2,6 +2,7 @@
 
 import base64
 import collections
+import gzip
 import re
 import secrets
 import time
@@ -54,6 +55,7 @@ class CloudStorage(HttpServer):
         self.requests = []
         self.tokens_served = 0
         self._expiry = {}
+        self._encodings = {}
         self.start()
 
     @property
@@ -68,9 +70,11 @@ class CloudStorage(HttpServer):
     def has_bucket(self, location):
         return _split(location)[0] in self.buckets
 
-    def write(self, location, data):
+    def write(self, location, data, encoding=None):
+        """`data` is stored as it is, so with the encoding "gzip" it should be gzipped."""
         bucket, name = _split(location)
         self.buckets[bucket][name] = data
+        self._encodings[bucket, name] = encoding
 
     def read(self, location):
         bucket, name = _split(location)
@@ -125,7 +129,8 @@ class CloudStorage(HttpServer):
         if (name := unquote(name)) not in self.buckets[bucket]:
             raise _Refusal(404, f"No such object: {bucket}/{name}")
         if request.query.get("alt") == "media":
-            return _media(self.buckets[bucket][name], request.headers["Range"])
+            serve = _gzipped_media if self._encodings.get((bucket, name)) else _media
+            return serve(self.buckets[bucket][name], request.headers)
         return 200, self._describe(bucket, name), None
 
     def _upload(self, bucket, query, body):
@@ -135,7 +140,7 @@ class CloudStorage(HttpServer):
             raise _Refusal(404, "The specified bucket does not exist.")
         if bucket in self.denied:
             raise _Refusal(403, "The caller does not have storage.objects.create access.")
-        self.buckets[bucket][query["name"]] = body
+        self.write(f"gs://{bucket}/{query['name']}", body)
         return self._describe(bucket, query["name"])
 
     def _bill(self, bucket, project):
@@ -170,7 +175,9 @@ class CloudStorage(HttpServer):
 
     def _describe(self, bucket, name):
         size = str(len(self.buckets[bucket][name]))  # The API quotes 64-bit numbers.
-        return {"kind": "storage#object", "bucket": bucket, "name": name, "size": size}
+        described = {"kind": "storage#object", "bucket": bucket, "name": name, "size": size}
+        encoding = self._encodings.get((bucket, name))
+        return described | ({"contentEncoding": encoding} if encoding else {})
 
 
 def _split(location):
@@ -183,8 +190,16 @@ def _error(status, message):
     return {"error": {"code": status, "message": message, "errors": [detail]}}
 
 
-def _media(data, wanted):
-    if not (match := re.fullmatch(r"bytes=(\d+)-(\d*)", wanted or "")):
+def _gzipped_media(data, headers):
+    """A range is ignored, and a client that does not take gzip gets the plain bytes."""
+    stored = {"x-goog-stored-content-encoding": "gzip"}
+    if "gzip" in headers.get("Accept-Encoding", ""):
+        return 200, data, stored | {"Content-Encoding": "gzip"}
+    return 200, gzip.decompress(data), stored
+
+
+def _media(data, headers):
+    if not (match := re.fullmatch(r"bytes=(\d+)-(\d*)", headers.get("Range", ""))):
         return 200, data, None
     first, last = int(match[1]), min(int(match[2] or len(data)), len(data) - 1)
     if first > last:
