@@ -53,12 +53,6 @@ static struct trace *record_run(const struct run *run, json_t *request)
     return trace;
 }
 
-static bool never_skip(void *context, size_t index, const struct error *error)
-{
-    (void)context, (void)index, (void)error;
-    return false;
-}
-
 static int check_file(const struct verifier *verifier, const struct trace *trace, const struct file *file,
                       struct error *error)
 {
@@ -70,7 +64,7 @@ static int check_file(const struct verifier *verifier, const struct trace *trace
     file_list_put_copy(&one, file);
     xplanes_select(&xplanes, verifier->files, trace, &one);
 
-    const struct reading reading = {&xplanes.files, xplanes.sizes, .skip = never_skip};
+    const struct reading reading = {&xplanes.files, xplanes.sizes};
 
     if (reading_queue_read(verifier->queue, &reading, &survey, error) < 0)
         return -1;

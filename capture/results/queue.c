@@ -122,7 +122,7 @@ static void read_file(struct file_read *read)
     const bool failed = survey_file(read, &survey, &error) < 0;
 
     pthread_mutex_lock(&entry->result_lock);
-    if (failed && !entry->stopped && !reading->skip(reading->context, read->index, &error))
+    if (failed && !entry->stopped && !(reading->skip && reading->skip(reading->context, read->index, &error)))
         stop(entry, &error);
     if (survey && entry->survey)
         survey_merge(entry->survey, survey);

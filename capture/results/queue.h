@@ -14,7 +14,8 @@ struct reading {
     int64_t deadline_ms;  /* on the monotonic clock, or 0 for none */
     const atomic_bool *cancelled; /* or NULL */
 
-    /* Is told of each file that cannot be read, one at a time, and says whether to go on without it. */
+    /* Is told of each file that cannot be read, one at a time, and says whether to go on without it. May be
+     * NULL. */
     bool (*skip)(void *context, size_t index, const struct error *error);
     void *context;
 };

@@ -74,6 +74,16 @@ struct input *input_from_memory(const void *data, size_t size)
     return &memory->input;
 }
 
+bool input_begins_with(struct input *input, const char *magic)
+{
+    const size_t size = strlen(magic);
+    AUTO_FREE char *start = memory_new(size, 1);
+    struct error ignored;
+
+    return input->size >= size && input->read(input, 0, start, size, &ignored) == 0 &&
+           memcmp(start, magic, size) == 0;
+}
+
 void input_free(struct input *input)
 {
     if (input)

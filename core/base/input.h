@@ -2,6 +2,7 @@
  * uses an input at a time. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -22,6 +23,9 @@ int input_from_descriptor(int descriptor, struct input **out, struct error *erro
 
 /* The bytes must outlive the input. */
 struct input *input_from_memory(const void *data, size_t size);
+
+/* For a short magic number. False also if the input cannot be read, which its next reader finds too. */
+bool input_begins_with(struct input *input, const char *magic);
 
 void input_free(struct input *input);
 void input_release(struct input **input);

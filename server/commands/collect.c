@@ -185,7 +185,7 @@ static int collect(struct collection *collection, struct allow_list *allow_list,
 
     if (!given && !mkdtemp(made))
         return FAIL(&collection->error, ERROR_STORAGE, "cannot make %s: %s", made, strerror(errno));
-    if (allow_list_add(allow_list, given ? given : made, 0, &log_dir, &collection->error) < 0 ||
+    if (allow_list_add(allow_list, given ? given : made, false, &log_dir, &collection->error) < 0 ||
         take_trace(collection, log_dir, allow_list, files) < 0) {
         if (!given)
             rmdir(made);

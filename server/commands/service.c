@@ -90,7 +90,7 @@ static int allow_pathways_buckets(struct allow_list *list, struct error *error)
     for (char *rest = buckets, *bucket; (bucket = strsep(&rest, ","));) {
         if (*text_trim(bucket) && !location_in_bucket(bucket))
             return FAIL(error, ERROR_INVALID_REQUEST, "%s: \"%s\" must begin with gs://", name, bucket);
-        if (*bucket && allow_list_add(list, bucket, TO_READ | TO_WRITE, NULL, error) < 0)
+        if (*bucket && allow_list_add(list, bucket, true, NULL, error) < 0)
             return FAIL_IN(error, "%s", name);
     }
     return 0;
@@ -103,14 +103,14 @@ static int allow_locations(struct service *service, struct error *error)
     size_t index;
     json_t *prefix;
 
-    if (allow_list_add(service->allow_list, traces, 0, settings->log_dir ? NULL : &service->log_dir, error) <
-            0 ||
+    if (allow_list_add(service->allow_list, traces, false, settings->log_dir ? NULL : &service->log_dir,
+                       error) < 0 ||
         (settings->log_dir &&
-         allow_list_add(service->allow_list, settings->log_dir, TO_WRITE, &service->log_dir, error) < 0))
+         allow_list_add(service->allow_list, settings->log_dir, false, &service->log_dir, error) < 0))
         return FAIL_IN(error, "--log-dir");
+    allow_list_keep_to_bucket(service->allow_list, service->log_dir);
     json_array_foreach(settings->allowed_log_dirs, index, prefix) {
-        if (allow_list_add(service->allow_list, json_string_value(prefix), TO_READ | TO_WRITE, NULL, error) <
-            0)
+        if (allow_list_add(service->allow_list, json_string_value(prefix), true, NULL, error) < 0)
             return FAIL_IN(error, "--allow-log-dir");
     }
     return allow_pathways_buckets(service->allow_list, error);

@@ -10,7 +10,8 @@
 
 struct allow_list {
     json_t *prefixes;
-    unsigned limits; /* the uses for which a bucket must be among them */
+    bool limits_buckets;
+    char *own_bucket; /* as gs://NAME, or NULL */
 };
 
 struct allow_list *allow_list_new(void)
@@ -23,8 +24,10 @@ struct allow_list *allow_list_new(void)
 
 void allow_list_free(struct allow_list *list)
 {
-    if (list)
-        json_decref(list->prefixes);
+    if (!list)
+        return;
+    json_decref(list->prefixes);
+    free(list->own_bucket);
     free(list);
 }
 
@@ -58,18 +61,25 @@ int location_resolve(const char *location, char **out, struct error *error)
     return location_clean(real, out, error);
 }
 
-int allow_list_add(struct allow_list *list, const char *prefix, unsigned limits, char **resolved,
+int allow_list_add(struct allow_list *list, const char *prefix, bool limits_buckets, char **resolved,
                    struct error *error)
 {
     AUTO_FREE char *real = NULL;
 
     if (location_resolve(prefix, &real, error) < 0)
         return -1;
-    list->limits |= location_in_bucket(real) ? limits : 0;
+    list->limits_buckets |= limits_buckets && location_in_bucket(real);
     json_array_append_new(list->prefixes, json_text(real));
     if (resolved)
         *resolved = TAKE(real);
     return 0;
+}
+
+void allow_list_keep_to_bucket(struct allow_list *list, const char *location)
+{
+    if (location_in_bucket(location))
+        list->own_bucket =
+            text_copy_n(location, (size_t)(strchrnul(location + strlen(BUCKET_SCHEME), '/') - location));
 }
 
 const char *allow_list_prefix_of(const struct allow_list *list, const char *location)
@@ -84,6 +94,14 @@ const char *allow_list_prefix_of(const struct allow_list *list, const char *loca
     return NULL;
 }
 
+static bool allows(const struct allow_list *list, enum use use, const char *location)
+{
+    if (allow_list_prefix_of(list, location))
+        return true;
+    return location_in_bucket(location) && !list->limits_buckets &&
+           (use == TO_READ || !list->own_bucket || location_within(location, list->own_bucket));
+}
+
 int allow_list_check(const struct allow_list *list, enum use use, const char *location, char **resolved,
                      struct error *error)
 {
@@ -92,7 +110,7 @@ int allow_list_check(const struct allow_list *list, enum use use, const char *lo
 
     if (location_clean(location, &clean, error) < 0 || location_resolve(clean, &real, error) < 0)
         return -1;
-    if (!allow_list_prefix_of(list, real) && (!location_in_bucket(real) || list->limits & use)) {
+    if (!allows(list, use, real)) {
         AUTO_FREE char *allowed = json_print(list->prefixes);
 
         return FAIL_HINT(

@@ -11,19 +11,22 @@ struct allow_list;
 struct allow_list *allow_list_new(void);
 void allow_list_free(struct allow_list *list);
 
-enum use {
-    TO_READ = 1, /* what is there already, which others put there */
-    TO_WRITE = 2,
-};
-
 /* Adds a prefix that the operator gave, perhaps as a relative path. resolved, which may be NULL, gets
- * its real form. Any bucket passes for a use until one is added that has that use among its limits. */
-int allow_list_add(struct allow_list *list, const char *prefix, unsigned limits, char **resolved,
+ * its real form. Any bucket passes until one is added with limits_buckets. */
+int allow_list_add(struct allow_list *list, const char *prefix, bool limits_buckets, char **resolved,
                    struct error *error);
+
+/* Until then, if this clean location is in a bucket, no other bucket may be written to. */
+void allow_list_keep_to_bucket(struct allow_list *list, const char *location);
 
 /* The prefix under which a clean location lies as it is written, or NULL. It looks at no disk, so it knows
  * nothing of links. */
 const char *allow_list_prefix_of(const struct allow_list *list, const char *location);
+
+enum use {
+    TO_READ,
+    TO_WRITE
+};
 
 /* Gives the real form of a location that is allowed, with every link resolved. */
 int allow_list_check(const struct allow_list *list, enum use use, const char *location, char **resolved,

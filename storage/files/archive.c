@@ -83,7 +83,7 @@ static struct reader *reader_new(struct input *input)
     archive_read_support_format_empty(archive);
     archive_read_support_format_tar(archive);
     archive_read_set_format_option(archive, "tar", "read_concatenated_archives", "1");
-    if (gunzip_is_needed(input)) {
+    if (input_begins_with(input, GZIP_MAGIC)) {
         reader->gunzip = gunzip_new(reader->source);
         reader->source = gunzip_stream(reader->gunzip);
     } else {
@@ -128,26 +128,16 @@ static bool is_a(const struct reader *reader, int format)
     return (archive_format(reader->archive) & ARCHIVE_FORMAT_BASE_MASK) == format;
 }
 
-/* A zip that has lost its directory is still no trace file. */
-static bool begins_as_zip(struct input *input)
-{
-    char start[4];
-    struct error ignored;
-
-    return input->size >= sizeof start && input->read(input, 0, start, sizeof start, &ignored) == 0 &&
-           memcmp(start, "PK\3\4", sizeof start) == 0;
-}
-
 bool archive_is_packed(struct input *input)
 {
     AUTO_READER struct reader *reader = reader_new(input);
     struct archive_entry *entry;
 
-    return input->size > 0 &&
-           (reader->gunzip || begins_as_zip(input) || archive_read_open1(reader->archive) != ARCHIVE_OK ||
-            archive_read_next_header(reader->archive, &entry) != ARCHIVE_OK ||
-            !is_a(reader, ARCHIVE_FORMAT_RAW) ||
-            archive_filter_code(reader->archive, 0) != ARCHIVE_FILTER_NONE);
+    return input->size > 0 && (reader->gunzip || input_begins_with(input, ZIP_MAGIC) ||
+                               archive_read_open1(reader->archive) != ARCHIVE_OK ||
+                               archive_read_next_header(reader->archive, &entry) != ARCHIVE_OK ||
+                               !is_a(reader, ARCHIVE_FORMAT_RAW) ||
+                               archive_filter_code(reader->archive, 0) != ARCHIVE_FILTER_NONE);
 }
 
 int64_t archive_most_bytes(const struct input *input)
@@ -281,8 +271,17 @@ static int take_entry(struct unpacking *unpacking, struct reader *reader, struct
     return (format == FORMAT_XPLANE ? write_entry : write_gzipped_entry)(unpacking, data, path, error);
 }
 
+/* libarchive only warns of some damage, as it does of a name in another character set, which is harmless. */
+static bool is_about_a_name(const struct reader *reader, int status)
+{
+    const char *why = archive_error_string(reader->archive);
+
+    return status == ARCHIVE_WARN && why && strstr(why, "be converted");
+}
+
 /* libarchive is content with a tar that stops between two entries. entries_end is where the last one did. */
-static int check_end(const struct reader *reader, int64_t entries_end, struct error *error)
+static int check_end(const struct unpacking *unpacking, const struct reader *reader, int64_t entries_end,
+                     struct error *error)
 {
     if (reader->failure.code)
         return reader_fail(reader, error);
@@ -290,7 +289,7 @@ static int check_end(const struct reader *reader, int64_t entries_end, struct er
         archive_filter_bytes(reader->archive, 0) < roundup(entries_end, TAR_BLOCK_BYTES) + TAR_BLOCK_BYTES)
         return FAIL_HINT(error, ERROR_CORRUPT_TRACE, PACK_AGAIN,
                          "it is cut short: the end of the tar is missing");
-    return 0;
+    return unpacking->seen < FORMAT_XPLANE_GZIP ? format_refuse(unpacking->seen, unpacking->name, error) : 0;
 }
 
 static int take_entries(struct unpacking *unpacking, struct input *input, struct error *error)
@@ -300,7 +299,7 @@ static int take_entries(struct unpacking *unpacking, struct input *input, struct
 
     if (input->size == 0)
         return FAIL(error, ERROR_EMPTY_TRACE, "%s has 0 bytes", unpacking->name);
-    if (begins_as_zip(input) && zip_directory_check(input, error) < 0)
+    if (input_begins_with(input, ZIP_MAGIC) && zip_directory_check(input, error) < 0)
         return -1;
     if (archive_read_open1(reader->archive) != ARCHIVE_OK)
         return reader_fail(reader, error);
@@ -309,8 +308,8 @@ static int take_entries(struct unpacking *unpacking, struct input *input, struct
         const int status = archive_read_next_header(reader->archive, &entry);
 
         if (status == ARCHIVE_EOF)
-            return check_end(reader, entries_end, error);
-        if (status != ARCHIVE_OK && status != ARCHIVE_WARN)
+            return check_end(unpacking, reader, entries_end, error);
+        if (status != ARCHIVE_OK && !is_about_a_name(reader, status))
             return reader_fail(reader, error);
         if (count < ARCHIVE_MOST_ENTRIES && take_entry(unpacking, reader, entry, error) < 0)
             return -1;
@@ -337,8 +336,7 @@ int archive_unpack(struct input *input, const char *name, const char *folder, st
     file_list_clear(&unpacking->written);
     if (result < 0 && (error->code == ERROR_CORRUPT_TRACE || error->code == ERROR_STORAGE))
         return FAIL_IN(error, "%s cannot be unpacked", name);
-    return result == 0 && unpacking->seen < FORMAT_XPLANE_GZIP ? format_refuse(unpacking->seen, name, error)
-                                                               : result;
+    return result;
 }
 
 static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)

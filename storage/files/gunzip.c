@@ -1,14 +1,13 @@
 #include "storage/files/gunzip.h"
 
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 #include <zlib.h>
 
-#define MAGIC "\x1f\x8b"
-
 enum {
-    MAGIC_BYTES = sizeof MAGIC - 1,
+    MAGIC_BYTES = sizeof GZIP_MAGIC - 1,
     BLOCK_BYTES = 64 << 10,
     GZIP_ONLY = 16 + MAX_WBITS,
 };
@@ -77,7 +76,7 @@ static int fill(struct gunzip *gunzip, struct error *error)
                                         BLOCK_BYTES - zlib->avail_in, error)) < 0)
             return -1;
     if (gunzip->state == UNREAD)
-        gunzip->state = zlib->avail_in >= MAGIC_BYTES && memcmp(zlib->next_in, MAGIC, MAGIC_BYTES) == 0
+        gunzip->state = zlib->avail_in >= MAGIC_BYTES && memcmp(zlib->next_in, GZIP_MAGIC, MAGIC_BYTES) == 0
                             ? IN_MEMBER
                             : PLAIN;
     return 0;
@@ -139,13 +138,4 @@ static ssize_t read_plain(void *context, void *out, size_t size, struct error *e
 struct stream gunzip_stream(struct gunzip *gunzip)
 {
     return (struct stream){read_plain, gunzip};
-}
-
-bool gunzip_is_needed(struct input *input)
-{
-    char start[MAGIC_BYTES];
-    struct error ignored; /* the next read reports it */
-
-    return input->size >= MAGIC_BYTES && input->read(input, 0, start, MAGIC_BYTES, &ignored) == 0 &&
-           memcmp(start, MAGIC, MAGIC_BYTES) == 0;
 }

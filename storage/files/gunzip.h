@@ -2,10 +2,11 @@
  * all that gzip offers: each member's checksum and length, and that the last one is whole. */
 #pragma once
 
-#include <stdbool.h>
 #include <sys/types.h>
 
 #include "core/base/input.h"
+
+#define GZIP_MAGIC "\x1f\x8b"
 
 /* Bytes that can be read only in order. */
 struct stream {
@@ -31,5 +32,3 @@ void gunzip_release(struct gunzip **gunzip);
 
 /* The plain bytes. Damage is ERROR_CORRUPT_TRACE, and may show only at their end. */
 struct stream gunzip_stream(struct gunzip *gunzip);
-
-bool gunzip_is_needed(struct input *input);

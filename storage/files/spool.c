@@ -100,7 +100,7 @@ int spool_finish(struct spool *spool, struct input **out, struct error *error)
 
     if (into_input(spool, &written, error) < 0)
         return -1;
-    if (gunzip_is_needed(written))
+    if (input_begins_with(written, GZIP_MAGIC))
         return unzip(written, out, error);
     *out = TAKE(written);
     return 0;

@@ -4,5 +4,7 @@
 
 #include "core/base/input.h"
 
+#define ZIP_MAGIC "PK\3\4"
+
 /* Fails with ERROR_CORRUPT_TRACE unless the two agree for every entry. */
 int zip_directory_check(struct input *input, struct error *error);

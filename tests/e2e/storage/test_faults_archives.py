@@ -146,6 +146,16 @@ def test_a_zip_must_agree_with_its_directory(refusal):
     assert "directory" in refusal(whole.replace(b"b.xplane.pb", b"b.xplane.pc", 1))
 
 
+def test_a_long_name_that_is_damaged_loses_no_host(refusal):
+    tar = as_tar({"a.xplane.pb": A, f"{'long' * 30}.xplane.pb": B}, "w")
+    assert "cannot be unpacked" in refusal(tar.replace(b"140 path=", b"150 path="))
+
+
+def test_a_name_in_another_character_set_is_no_damage(imported):
+    tar = as_tar(BOTH | {"ö.txt": b""}, "w")
+    assert imported(tar.replace("ö".encode(), b"\xf6\xf6")) == BOTH
+
+
 def test_what_is_joined_or_padded_is_read_whole(imported):
     first, second = (as_tar({name: data}, "w") for name, data in FILES.items())
     assert imported(first + second) == imported(gzipped(first) + gzipped(second)) == BOTH

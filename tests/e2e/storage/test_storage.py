@@ -40,6 +40,8 @@ def test_with_gcs_off_a_trace_is_not_verified_and_says_so(cloud, storage):
 
 def test_a_missing_bucket_is_caught_before_the_job_is_touched(cloud, proxy):
     service = cloud()
+    service.flags += ["--allow-log-dir", "gs://absent"]
+    service.restart()
     error = failed(service.trace(log_dir="gs://absent"), "storage_error")
     assert "absent" in error["message"]
     assert proxy.calls == 0

@@ -67,7 +67,7 @@ static inline void rig_open(struct rig *rig, const char *folder)
                                          .collect_timeout_ms = COLLECT_TIMEOUT_MS,
                                          .read_timeout_ms = MINUTE_MS};
     clock_inject(rig->now_ms);
-    assert_done(allow_list_add(rig->allow_list, folder, 0, NULL, &error));
+    assert_done(allow_list_add(rig->allow_list, folder, false, NULL, &error));
     assert_done(files_new(&(struct gcs_access){0}, &rig->config.files, &error));
     rig_start(rig);
 }

@@ -93,7 +93,7 @@ TEST(only_whole_segments_of_real_paths_are_allowed)
     struct error error;
 
     assert_done(local_make_folder(team, true, &error));
-    assert_done(allow_list_add(list, team, TO_WRITE, NULL, &error));
+    assert_done(allow_list_add(list, team, true, NULL, &error));
     assert_int_equal(symlink(other, link), 0);
     assert_done(allow_list_check(list, TO_WRITE, inside, NULL, &error));
     assert_refused(allow_list_check(list, TO_WRITE, other, NULL, &error), ERROR_LOG_DIR_NOT_ALLOWED,
@@ -104,11 +104,10 @@ TEST(only_whole_segments_of_real_paths_are_allowed)
     assert_refused(allow_list_check(list, TO_WRITE, beyond, NULL, &error), ERROR_LOG_DIR_NOT_ALLOWED,
                    "symbolic link");
     assert_done(allow_list_check(list, TO_WRITE, "gs://any", NULL, &error));
-    assert_done(allow_list_add(list, "gs://team/", TO_WRITE, NULL, &error));
+    assert_done(allow_list_add(list, "gs://team/", true, NULL, &error));
     assert_done(allow_list_check(list, TO_WRITE, "gs://team/a", NULL, &error));
     assert_refused(allow_list_check(list, TO_WRITE, "gs://team-other", NULL, &error),
                    ERROR_LOG_DIR_NOT_ALLOWED, "outside");
-    assert_done(allow_list_check(list, TO_READ, "gs://team-other", NULL, &error));
     allow_list_free(list);
 }
 

@@ -108,7 +108,7 @@ def test_once_the_default_is_a_bucket_no_request_leads_to_another(serve, host):
     raw = {"traceLocation": "gs://team/logs", "xprofTraceOptions": {"traceDirectory": other}}
     for fields in [
         {"log_dir": other},
-        {"repository_path": "gs://team/public"},
+        {"repository_path": "gs://team-other"},
         {"target": "pw", "profile_request": raw},
         {"advanced_configuration": {"pathways_profile_request": json.dumps(raw)}},
         {"advanced_configuration": {"a_key_of_next_year": other}},
@@ -119,7 +119,7 @@ def test_once_the_default_is_a_bucket_no_request_leads_to_another(serve, host):
         service.post("/rules", rule).problem(403, "log_dir_not_allowed")
     alerts = {"alerts": [{"labels": {"alertname": "Slow"}}]}
     service.post(f"/hooks/alertmanager?log_dir={other}", alerts).problem(403, "log_dir_not_allowed")
-    assert service.traces() == [] and service.dry_run(log_dir="gs://team/logs/run")
+    assert service.traces() == [] and service.dry_run(log_dir="gs://team/mine")
     service.flags += ["--allow-log-dir", other]
     service.restart()
     assert service.dry_run(log_dir=other)

@@ -31,6 +31,8 @@ def begin(service, proxy, **fields):
 def test_the_translation_is_that_of_pathwaysutils(service, samples):
     lines = (samples / "pathways-options.jsonl").read_text().splitlines()
     assert lines
+    service.flags += ["--allow-log-dir", "gs://example"]
+    service.restart()
     for case in map(json.loads, lines):
         assert exactly(service.dry_run(**case["body"])["profile_request"]) == exactly(
             case["profile_request"]
