@@ -38,5 +38,21 @@ json_t *digest_summary(const json_t *digest);
 /* Adds the findings that make a trace misleading to an array of warnings. */
 void digest_add_warnings(const json_t *digest, json_t *warnings);
 
-/* How a trace differs from a base: in step time, and in the scopes and ops that account for it. */
+/* How a trace differs from a base: in its mean step, and in the host's work, scopes and ops that account for
+ * it. */
 json_t *digest_compare(const json_t *digest, const json_t *base);
+
+/* The same for two arrays of digests, each the runs of one job. Neither may be empty. */
+json_t *digests_compare(const json_t *digests, const json_t *bases);
+
+enum gate {
+    GATE_PASSED,
+    GATE_SLOWER,
+    GATE_UNDECIDED,
+};
+
+/* Whether a comparison of those digests, with the warnings of their reading added, shows a step that is
+ * slower by more than so much. Unless it passes, the error says why, and if it is undecided, what would
+ * settle it. */
+enum gate gate_judge(const json_t *comparison, const json_t *digests, const json_t *bases,
+                     double most_percent, struct error *why);

@@ -50,6 +50,11 @@ bool same_scope(const struct stored_op *a, const struct stored_op *b, bool loose
     return same_text(a->scope, b->scope);
 }
 
+bool same_task(const struct stored_op *a, const struct stored_op *b, bool loosely)
+{
+    return same_text(a->name, b->name) && (loosely || same_source(a->source, b->source));
+}
+
 static double ms_of(const struct stored_op *op, bool per_step)
 {
     return per_step ? op->step_ms : op->call_ms;

@@ -1,4 +1,4 @@
-/* Pairs the ops, lines or scopes of two traces, and ranks the changes in their time. */
+/* Pairs the ops, lines, scopes or host's tasks of two traces, and ranks the changes in their time. */
 #pragma once
 
 #include "analysis/passes/stored_ops.h"
@@ -17,7 +17,7 @@ struct changes {
 /* Whether two rows are the same thing. Those left over are tried again with loosely set. */
 typedef bool op_matcher(const struct stored_op *a, const struct stored_op *b, bool loosely);
 
-op_matcher same_name, same_work, same_line, same_scope;
+op_matcher same_name, same_work, same_line, same_scope, same_task;
 
 struct changes changes_find(const struct stored_ops *now, const struct stored_ops *base, op_matcher *same,
                             bool per_step);

@@ -1,87 +1,25 @@
-/* Whether a trace's steps differ from a base's by more than noise, and where the difference is. */
+/* Whether a job's mean step differs from a base's by more than noise, and where the difference is. */
 #include <ctype.h>
 #include <inttypes.h>
 
 #include "analysis/analysis.h"
-#include "analysis/changes.h"
 #include "analysis/digest.h"
-#include "analysis/passes/figures.h"
+#include "analysis/passes/pass.h"
+#include "analysis/side.h"
 
 #define SHOWN_ROWS 20
-
-/* The least change that is significant, however even the steps. A CPU's pace follows its machine's load. */
-#define LEAST_PERCENT 2
-#define LEAST_PERCENT_ON_CPU 5
 
 /* A scope's share of the ops' time must grow by both of these to be worth a word. */
 #define LEAST_SHARE_POINTS 10
 #define LEAST_SHARE_FACTOR 1.5
 
-static const char *const parts[] = {"compute", "collective", "copy", "idle"};
-
-/* One of the two traces. */
-struct side {
-    const json_t *digest, *summary;
-    const json_t *steps, *breakdown; /* NULL without steps */
-    double step_ms;
-    struct stored_ops work, lines, scopes;
-};
-
 struct comparison {
     struct side now, base;
-    bool is_old; /* release 1.0 stored one of them */
+    bool is_old; /* release 1.0 stored one of the traces */
     bool per_step;
-    double change_ms, noise_ms; /* the latter is NAN if it is not known */
-    struct changes work, lines, scopes;
+    struct difference step;
+    struct changes work, lines, scopes, host_work;
 };
-
-static struct stored_op old_op(const char *name, double self_ms, double count, double device_steps)
-{
-    return (struct stored_op){name ? name : "", .step_ms = device_steps > 0 ? self_ms / device_steps : 0,
-                              .call_ms = count > 0 ? self_ms / count : 0};
-}
-
-/* Release 1.0 knew ops only by name, and took their time per step from the whole trace. */
-static struct stored_ops ops_by_name(const struct side *side)
-{
-    const double steps =
-        json_get_number(side->steps, "count") * json_get_number(side->summary, "device_count");
-    struct stored_ops ops = {0};
-    const json_t *op;
-    size_t index;
-
-    json_array_foreach(json_object_get(side->digest, "ops"), index, op)
-        APPEND(ops.all, ops.count) = old_op(json_string_value(json_array_get(op, OLD_OP_NAME)),
-                                            json_number_value(json_array_get(op, OLD_OP_SELF_MS)),
-                                            json_number_value(json_array_get(op, OLD_OP_COUNT)),
-                                            json_get_number(side->digest, "device_steps"));
-    json_array_foreach(json_object_get(side->summary, "top_ops"), index, op)
-        APPEND(ops.all, ops.count) = old_op(json_get_text(op, "name"), json_get_number(op, "self_ms"),
-                                            json_get_number(op, "count"), steps);
-    ops.is_whole = (int64_t)ops.count == json_get_integer(side->digest, "op_count");
-    return ops;
-}
-
-static struct side side_of(const json_t *digest, bool by_name)
-{
-    const json_t *summary = json_object_get(digest, "summary"), *steps = json_object_get(summary, "steps");
-    const json_t *breakdown = json_object_get(summary, "breakdown");
-    struct side side = {digest, summary, json_is_object(steps) ? steps : NULL,
-                        text_equal(json_get_text(breakdown, "per"), "step") ? breakdown : NULL,
-                        json_get_number(steps, "median_ms")};
-
-    side.work = by_name ? ops_by_name(&side) : stored_ops_from_json(json_object_get(digest, "work"));
-    side.lines = stored_ops_from_json(json_object_get(digest, "lines"));
-    side.scopes = stored_ops_from_json(json_object_get(digest, "scopes"));
-    return side;
-}
-
-static void side_clear(struct side *side)
-{
-    stored_ops_clear(&side->work);
-    stored_ops_clear(&side->lines);
-    stored_ops_clear(&side->scopes);
-}
 
 static void comparison_clear(struct comparison *comparison)
 {
@@ -90,31 +28,12 @@ static void comparison_clear(struct comparison *comparison)
     changes_clear(&comparison->work);
     changes_clear(&comparison->lines);
     changes_clear(&comparison->scopes);
-}
-
-static double noise_between(const struct side *now, const struct side *base)
-{
-    const json_t *own = json_object_get(now->digest, "noise_ms"),
-                 *bases = json_object_get(base->digest, "noise_ms");
-    const bool on_cpu = json_get_boolean(now->digest, "on_cpu") || json_get_boolean(base->digest, "on_cpu");
-
-    if (!own || !bases)
-        return NAN;
-    return fmax(hypot(json_number_value(own), json_number_value(bases)),
-                base->step_ms * (on_cpu ? LEAST_PERCENT_ON_CPU : LEAST_PERCENT) / 100);
+    changes_clear(&comparison->host_work);
 }
 
 static bool is_significant(const struct comparison *comparison)
 {
-    return fabs(comparison->change_ms) > comparison->noise_ms;
-}
-
-static double part_ms(const struct side *side, const char *part)
-{
-    char key[32];
-
-    TEXT_PRINT(key, "%s_ms", part);
-    return json_get_number(side->breakdown, key);
+    return fabs(comparison->step.ms) > comparison->step.noise_ms;
 }
 
 /* The change that goes furthest in a direction, among those of one scope if it is given. */
@@ -133,6 +52,15 @@ static const char *source_of_scope(const struct comparison *comparison, const st
     const struct change *line = furthest(&comparison->lines, scope->change_ms, scope->op->scope);
 
     return line && line->op->source ? line->op->source : scope->op->source;
+}
+
+/* Release 1.1 stored the noise of the median, and not enough of a long trace's steps to find that of the
+ * mean. */
+static bool lacks_noise(const struct side *side)
+{
+    return json_object_get(side->digest, "noise_ms") &&
+           json_get_integer(json_object_get(json_object_get(side->summary, "steps"), "series"),
+                            "steps_per_point") > 1;
 }
 
 /* The verdict */
@@ -183,29 +111,46 @@ static void print_ops_to_blame(const struct comparison *comparison, double ops_m
             out, " The change is spread over many ops, so compare the shapes, the sharding and the devices.");
 }
 
-static void print_cause(const struct comparison *comparison, struct buffer *out)
+/* The part of the step that changed most in the direction of the whole, or BREAKDOWN_PARTS. */
+static size_t find_part(const struct comparison *comparison, double *most_ms)
 {
-    const json_t *finding = comparison->change_ms > 0 ? new_finding(comparison) : NULL;
-    const char *part = NULL;
-    double most_ms = 0;
+    size_t part = BREAKDOWN_PARTS;
 
-    for (size_t i = 0; i < COUNT(parts) && comparison->now.breakdown && comparison->base.breakdown; i++) {
-        const double ms = part_ms(&comparison->now, parts[i]) - part_ms(&comparison->base, parts[i]);
+    *most_ms = 0;
+    for (size_t i = 0; i < BREAKDOWN_PARTS && comparison->now.has_breakdown && comparison->base.has_breakdown;
+         i++) {
+        const double ms = comparison->now.parts_ms[i] - comparison->base.parts_ms[i];
 
-        if (ms * comparison->change_ms > most_ms * comparison->change_ms) {
-            part = parts[i];
-            most_ms = ms;
+        if (ms * comparison->step.ms > *most_ms * comparison->step.ms) {
+            part = i;
+            *most_ms = ms;
         }
     }
-    if (finding && !text_equal(part, "compute"))
-        print_claim(finding, out);
-    else if (text_equal(part, "idle"))
+    return part;
+}
+
+/* One host's work shows on the others as a wait in collectives. */
+static void print_cause(const struct comparison *comparison, struct buffer *out)
+{
+    const json_t *finding = comparison->step.ms > 0 ? new_finding(comparison) : NULL;
+    const struct change *task = furthest(&comparison->host_work, comparison->step.ms, NULL);
+    const char *direction = comparison->step.ms > 0 ? "more" : "less";
+    double ms;
+    const size_t part = find_part(comparison, &ms);
+    const bool is_hosts = task && (part == BREAKDOWN_IDLE || part == BREAKDOWN_COLLECTIVE) &&
+                          fabs(task->change_ms) >= fabs(ms) / (part == BREAKDOWN_IDLE ? 4 : 2);
+
+    if (is_hosts && !text_equal(json_get_text(finding, "code"), "slow_host"))
         buffer_print(
-            out,
-            " The devices idle %s %s a step, so the change is on the host: see the summary of each trace.",
-            DURATION(fabs(most_ms) * PS_PER_MS), most_ms > 0 ? "more" : "less");
-    else if (part)
-        print_ops_to_blame(comparison, most_ms, out);
+            out, " The largest change is on the host, where %s keeps the devices waiting %s %s a step.",
+            PLACE(task->op->name, task->op->source), DURATION(fabs(task->change_ms) * PS_PER_MS), direction);
+    else if (finding && part != BREAKDOWN_COMPUTE)
+        print_claim(finding, out);
+    else if (part == BREAKDOWN_IDLE)
+        buffer_print(out, " The devices idle %s %s a step, so the change is on the host. " ADVICE_SHOW_HOST,
+                     DURATION(fabs(ms) * PS_PER_MS), direction);
+    else if (part != BREAKDOWN_PARTS)
+        print_ops_to_blame(comparison, ms, out);
 }
 
 /* In percent of the ops' time. It is NAN for a scope that is too small to be in the summary. */
@@ -236,38 +181,49 @@ static void print_grown_share(const struct comparison *comparison, struct buffer
                      PLACE(scope->op->scope, source_of_scope(comparison, scope)), now, base);
 }
 
+/* A step may be far slower, and the traces still too uneven to prove it. */
+static void print_doubtful_change(const struct comparison *comparison, const char *times, struct buffer *out)
+{
+    if (comparison->step.is_large)
+        buffer_print(out, "The traces cannot tell whether a change of %+.0f%% is real",
+                     percent_of(comparison->step.ms, comparison->base.step_ms));
+    else
+        buffer_print(out, "No significant change");
+    buffer_print(out, ": a step %s, with noise of up to %s.", times,
+                 DURATION(comparison->step.noise_ms * PS_PER_MS));
+    if (new_finding(comparison))
+        print_claim(new_finding(comparison), out);
+    else
+        print_grown_share(comparison, out);
+}
+
 static json_t *verdict_to_json(const struct comparison *comparison)
 {
-    const struct phrase now = phrase_duration(comparison->now.step_ms * PS_PER_MS),
-                        base = phrase_duration(comparison->base.step_ms * PS_PER_MS);
+    const struct side *now = &comparison->now, *base = &comparison->base;
+    AUTO_FREE char *times =
+        text_format("takes %s on average, and took %s in the base", DURATION(now->step_ms * PS_PER_MS),
+                    DURATION(base->step_ms * PS_PER_MS));
     AUTO_BUFFER struct buffer verdict = {0};
 
-    if (!comparison->now.steps || !comparison->base.steps) {
+    if (!now->has_steps || !base->has_steps) {
         buffer_print(&verdict, "The step times cannot be compared, as %s no whole step. Trace for longer.",
-                     comparison->now.steps    ? "the base shows"
-                     : comparison->base.steps ? "this trace shows"
-                                              : "both traces show");
-    } else if (isnan(comparison->noise_ms)) {
+                     now->has_steps    ? "the base shows"
+                     : base->has_steps ? "this trace shows"
+                                       : "both traces show");
+    } else if (isnan(comparison->step.noise_ms) && (lacks_noise(now) || lacks_noise(base))) {
+        buffer_print(&verdict, "A step %s, but the noise of a stored summary is not known.", times);
+    } else if (isnan(comparison->step.noise_ms)) {
         buffer_print(&verdict,
-                     "A step takes %s, and took %s in the base, but there are too few steps to tell a change "
-                     "from noise. "
+                     "A step %s, but there are too few steps to tell a change from noise. "
                      "Trace ten steps or more of each.",
-                     now.text, base.text);
+                     times);
     } else if (is_significant(comparison)) {
-        buffer_print(&verdict, "A step is %.0f%% %s: it takes %s, and took %s in the base.",
-                     percent_of(fabs(comparison->change_ms), comparison->base.step_ms),
-                     comparison->change_ms > 0 ? "slower" : "faster", now.text, base.text);
+        buffer_print(&verdict, "A step is %.0f%% %s: it %s.",
+                     percent_of(fabs(comparison->step.ms), base->step_ms),
+                     comparison->step.ms > 0 ? "slower" : "faster", times);
         print_cause(comparison, &verdict);
     } else {
-        buffer_print(
-            &verdict,
-            "No significant change%s: a step takes %s, and took %s in the base, with noise of up to %s.",
-            new_finding(comparison) ? " in the usual step" : "", now.text, base.text,
-            DURATION(comparison->noise_ms * PS_PER_MS));
-        if (new_finding(comparison))
-            print_claim(new_finding(comparison), &verdict);
-        else
-            print_grown_share(comparison, &verdict);
+        print_doubtful_change(comparison, times, &verdict);
     }
     return json_text(verdict.data);
 }
@@ -314,6 +270,16 @@ static json_t *scopes_to_json(const struct comparison *comparison)
     return rows;
 }
 
+static json_t *host_work_to_json(const struct changes *changes)
+{
+    json_t *rows = json_array();
+
+    for (size_t i = 0; i < MIN(changes->count, SHOWN_ROWS); i++)
+        json_array_append_new(
+            rows, change_to_json(changes->all[i].op->name, changes->all[i].op->source, &changes->all[i]));
+    return rows;
+}
+
 static json_t *times_to_json(double ms, double base_ms)
 {
     return json_pack("{so so so}", "base_ms", json_ms(base_ms), "ms", json_ms(ms), "change_ms",
@@ -324,27 +290,31 @@ static json_t *step_to_json(const struct comparison *comparison)
 {
     const double base_ms = comparison->base.step_ms;
 
-    if (!comparison->now.steps || !comparison->base.steps)
+    if (!comparison->now.has_steps || !comparison->base.has_steps)
         return json_null();
 
     json_t *step = times_to_json(comparison->now.step_ms, base_ms);
 
     json_object_set_new(step, "change_percent",
-                        base_ms > 0 ? json_percent(percent_of(comparison->change_ms, base_ms)) : json_null());
-    json_object_set_new(step, "noise_ms", ms_or_null(comparison->noise_ms));
+                        base_ms > 0 ? json_percent(percent_of(comparison->step.ms, base_ms)) : json_null());
+    json_object_set_new(step, "noise_ms", ms_or_null(comparison->step.noise_ms));
+    json_object_set_new(step, "worst_percent",
+                        isnan(comparison->step.worst_ms)
+                            ? json_null()
+                            : json_percent(percent_of(comparison->step.worst_ms, base_ms)));
     return step;
 }
 
 static json_t *breakdown_to_json(const struct side *now, const struct side *base)
 {
-    if (!now->breakdown || !base->breakdown)
+    if (!now->has_breakdown || !base->has_breakdown)
         return json_null();
 
     json_t *breakdown = json_object();
 
-    for (size_t i = 0; i < COUNT(parts); i++)
-        json_object_set_new(breakdown, parts[i],
-                            times_to_json(part_ms(now, parts[i]), part_ms(base, parts[i])));
+    for (size_t i = 0; i < BREAKDOWN_PARTS; i++)
+        json_object_set_new(breakdown, breakdown_parts[i],
+                            times_to_json(now->parts_ms[i], base->parts_ms[i]));
     return breakdown;
 }
 
@@ -353,8 +323,8 @@ static json_t *breakdown_to_json(const struct side *now, const struct side *base
 static void warn_of_unlike_steps(const struct comparison *comparison, json_t *warnings)
 {
     const struct side *now = &comparison->now, *base = &comparison->base;
-    const char *source = json_get_text(now->steps, "source"),
-               *base_source = json_get_text(base->steps, "source");
+    const char *source = json_get_text(json_object_get(now->summary, "steps"), "source"),
+               *base_source = json_get_text(json_object_get(base->summary, "steps"), "source");
     const int64_t runs = json_get_integer(now->digest, "runs_per_step"),
                   base_runs = json_get_integer(base->digest, "runs_per_step");
 
@@ -377,13 +347,13 @@ static json_t *caveats(const struct comparison *comparison)
     const struct side *now = &comparison->now, *base = &comparison->base;
     json_t *warnings = json_array();
 
-    if (!now->steps || !base->steps)
+    if (!now->has_steps || !base->has_steps)
         warning_add(warnings, "no_full_step",
                     "%s whole step, so ops are compared by their mean time per call. Trace for longer, or "
                     "mark steps with jax.profiler.StepTraceAnnotation.",
-                    now->steps    ? "The base shows no"
-                    : base->steps ? "This trace shows no"
-                                  : "Neither trace shows a");
+                    now->has_steps    ? "The base shows no"
+                    : base->has_steps ? "This trace shows no"
+                                      : "Neither trace shows a");
     else
         warn_of_unlike_steps(comparison, warnings);
     if (digest_is_old(now->digest) != digest_is_old(base->digest))
@@ -391,29 +361,53 @@ static json_t *caveats(const struct comparison *comparison)
                     "Release 1.0 summarised %s, and timed steps differently. POST /traces/{id}/summary reads "
                     "its files again.",
                     digest_is_old(now->digest) ? "this trace" : "the base");
+    else if (!comparison->is_old && (lacks_noise(now) || lacks_noise(base)))
+        warning_add(warnings, "summary_outdated",
+                    "Release 1.1 summarised %s, and did not keep the noise of its mean step. POST "
+                    "/traces/{id}/summary "
+                    "reads its files again.",
+                    lacks_noise(now) ? "this trace" : "the base");
     return warnings;
 }
 
-json_t *digest_compare(const json_t *digest, const json_t *base)
+static bool has_op_steps(const struct side *side)
 {
-    const bool is_old = digest_is_old(digest) || digest_is_old(base);
-    AUTO(comparison_clear) struct comparison all = {side_of(digest, is_old), side_of(base, is_old), is_old};
+    return side->has_breakdown || side->work.count == 0;
+}
+
+static bool knows_host_work(const struct side *side)
+{
+    return json_object_get(side->digest, "host_work") != NULL;
+}
+
+json_t *digests_compare(const json_t *digests, const json_t *bases)
+{
+    const bool is_old = digest_is_old(json_array_get(digests, 0)) || digest_is_old(json_array_get(bases, 0));
+    AUTO(comparison_clear) struct comparison all = {side_of(digests, is_old), side_of(bases, is_old), is_old};
 
     /* A trace whose steps are on a host without devices has no time per step for its ops. */
-    all.per_step = all.now.steps && all.base.steps &&
-                   (is_old || ((all.now.breakdown || all.now.work.count == 0) &&
-                               (all.base.breakdown || all.base.work.count == 0)));
-    all.change_ms = all.now.step_ms - all.base.step_ms;
-    all.noise_ms = noise_between(&all.now, &all.base);
+    all.per_step = all.now.has_steps && all.base.has_steps &&
+                   (is_old || (has_op_steps(&all.now) && has_op_steps(&all.base)));
+    all.step = sides_difference(&all.now, &all.base);
     all.work = changes_find(&all.now.work, &all.base.work, is_old ? same_name : same_work, all.per_step);
     if (all.per_step && !is_old) {
         all.lines = changes_find(&all.now.lines, &all.base.lines, same_line, true);
         all.scopes = changes_find(&all.now.scopes, &all.base.scopes, same_scope, true);
     }
-    return json_pack("{so so so ss so so so so}", "verdict", is_old ? json_null() : verdict_to_json(&all),
-                     "significant", is_old ? json_null() : json_boolean(is_significant(&all)), "step",
-                     step_to_json(&all), "per", all.per_step ? "step" : "call", "breakdown",
-                     breakdown_to_json(&all.now, &all.base), "scopes",
-                     is_old ? json_null() : scopes_to_json(&all), "ops", ops_to_json(&all.work), "warnings",
-                     caveats(&all));
+    if (knows_host_work(&all.now) && knows_host_work(&all.base))
+        all.host_work = changes_find(&all.now.host_work, &all.base.host_work, same_task, true);
+    return json_pack(
+        "{so so so s{sI sI} ss so so so so so}", "verdict", is_old ? json_null() : verdict_to_json(&all),
+        "significant", is_old ? json_null() : json_boolean(is_significant(&all)), "step", step_to_json(&all),
+        "runs", "base", (json_int_t)all.base.count, "new", (json_int_t)all.now.count, "per",
+        all.per_step ? "step" : "call", "breakdown", breakdown_to_json(&all.now, &all.base), "idle",
+        host_work_to_json(&all.host_work), "scopes", is_old ? json_null() : scopes_to_json(&all), "ops",
+        ops_to_json(&all.work), "warnings", caveats(&all));
+}
+
+json_t *digest_compare(const json_t *digest, const json_t *base)
+{
+    json_auto_t *digests = json_pack("[O]", digest), *bases = json_pack("[O]", base);
+
+    return digests_compare(digests, bases);
 }

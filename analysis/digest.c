@@ -26,6 +26,9 @@ static int fail_empty(const struct survey *survey, struct error *error)
 {
     const char *reason = "";
 
+    if (survey->hosts[0]->host_tracer_off)
+        return FAIL_HINT(error, ERROR_EMPTY_TRACE, ADVICE_HOST_TRACER_OFF,
+                         "the trace holds no events, since " CLAIM_HOST_TRACER_OFF);
     for (size_t i = survey->rank_count; i-- > 0;)
         reason = survey->ranks[i]->host->error ? survey->ranks[i]->host->error : reason;
 

@@ -1,15 +1,18 @@
 /* The stored form of a trace's analysis. Databases keep digests for ever: add members freely, and raise the
  * version to change the meaning of one.
  *
- *   version       DIGEST_VERSION
- *   summary       the public summary
- *   on_cpu        whether the devices are CPUs
- *   runs_per_step of the main program; absent without steps
- *   noise_ms      how far another trace's median step may lie from this one's; absent for too few steps
- *   op_count      how many different ops ran
- *   work          ops, grouped by what they are; this and the next two are in the form of stored_ops.h
- *   lines         ops, grouped by scope and source
- *   scopes        ops, grouped by scope
+ *   version         DIGEST_VERSION
+ *   summary         the public summary
+ *   on_cpu          whether the devices are CPUs
+ *   runs_per_step   of the main program; absent without steps
+ *   noise           {margin_ms, phase_ms}, of passes/noise.h; absent for too few steps. Release 1.1 wrote
+ * noise_ms step_breakdown  of the mean step, whatever the summary's is of; absent without steps, as is the
+ * next host_work       [{name, source, ms}]: how long the devices wait for each of the host's tasks in a step
+ *   beyond_steps    whether time is lost outside the whole steps, in a way that they do not show
+ *   op_count        how many different ops ran
+ *   work            ops, grouped by what they are; this and the next two are in the form of stored_ops.h
+ *   lines           ops, grouped by scope and source
+ *   scopes          ops, grouped by scope
  *
  * Release 1.0 wrote version 1. Its steps lasted as long as their markers, and it had:
  *

@@ -24,15 +24,13 @@ static void merge_note(struct survey *survey, size_t index, void *note)
 
 static void add_rank(struct survey *survey, struct process *process)
 {
-    AUTO_BLAME struct blame blame = {process};
     struct rank *rank = NEW(struct rank);
 
-    blame_add(&blame, process_window(process));
-    *rank = (struct rank){survey->hosts[0],         survey->rank_count,
-                          process->platform,        process->core_count,
-                          process->lost_events,     process->steps.pace,
-                          blame.starved_ps,         blame_take_worst(&blame),
-                          process->main.has_frames, memory_new(pass_count, sizeof(void *))};
+    *rank = (struct rank){
+        survey->hosts[0],         survey->rank_count,   process->platform,
+        process->core_count,      process->lost_events, process->compiles_at_end,
+        process->main.has_frames, process->steps.pace,  .notes = memory_new(pass_count, sizeof(void *))};
+    books_keep(&rank->books, process);
     APPEND(survey->ranks, survey->rank_count) = rank;
     for (size_t i = 0; i < pass_count; i++) {
         if (!passes[i]->study)
@@ -52,6 +50,8 @@ static int read_processes(struct survey *survey, struct xspace *space, struct er
         if (process_read(space, &process, error) < 0)
             return -1;
         survey->hosts[0]->has_host_plane |= process->has_host_plane;
+        survey->hosts[0]->host_tracer_off |= process->host_tracer_off && process->platform == PLATFORM_CPU;
+        process->lost_events |= space->first_warning[0] != '\0';
         survey->hosts[0]->sample_count += process->sample_count;
         if (survey->rank_count < MAX_RANKS_PER_HOST)
             add_rank(survey, process);
@@ -80,8 +80,6 @@ int survey_read(const char *file_name, struct input *input, struct survey **out,
     host->event_count = space->event_count;
     host->error = space->first_error[0] ? text_copy(space->first_error) : NULL;
     host->warning = space->first_warning[0] ? text_copy(space->first_warning) : NULL;
-    for (size_t i = 0; i < survey->rank_count; i++)
-        survey->ranks[i]->lost_events |= host->warning != NULL;
     *out = TAKE(survey);
     return 0;
 }
@@ -132,7 +130,7 @@ void survey_free(struct survey *survey)
         return;
     for (size_t i = 0; i < survey->rank_count; i++) {
         free_notes(survey->ranks[i]->notes);
-        cause_clear(&survey->ranks[i]->cause);
+        books_clear(&survey->ranks[i]->books);
         free(survey->ranks[i]);
     }
     for (size_t i = 0; i < survey->host_count; i++) {

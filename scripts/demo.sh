@@ -79,7 +79,7 @@ start_demo_service() {
 
 start_demo_job() {
     local log=$folder/job.log
-    local arguments=(demo/train.py --fault "$fault" --pause-ms 0)
+    local arguments=(demo/train.py --fault "$fault")
     say "Starting the job: python -m pathprof ${arguments[*]}"
     : >"$log"
     in_background "$log" env JAX_PLATFORMS=cpu PYTHONPATH="$PWD/python" PATHPROF_URL="$url" \

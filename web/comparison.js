@@ -28,25 +28,27 @@ function changesTable(heading, changes) {
 }
 
 // A change within the noise gets no colour.
-function bothSteps({ step, significant }, base, trace) {
+function bothSteps(comparison, base, trace) {
+  const { step, significant } = comparison;
   const longestMs = Math.max(base.max_ms, trace.max_ms);
   const change = facts(signed(step.change_ms, duration), step.change_percent !== null && signed(step.change_percent, percent),
     typeof step.noise_ms === "number" && `noise ${duration(step.noise_ms)}`);
 
   return h("div.sides",
-    h("div", h("dl", tile("Base", duration(step.base_ms), "the median step")), stepChart(base, longestMs)),
+    h("div", h("dl", tile("Base", duration(step.base_ms), comparison.verdict ? "the mean step" : "the median step")), stepChart(base, longestMs)),
     h("div", h("dl", tile("This trace", duration(step.ms), change, toneOf(significant ? step.change_ms : 0))),
       stepChart(trace, longestMs)));
 }
 
 // baseName may be text or an element.
 export function comparisonView(comparison, baseName, baseSummary, summary) {
-  const { verdict, breakdown, scopes, ops, per } = comparison;
+  const { verdict, breakdown, idle, scopes, ops, per } = comparison;
 
   return card("comparison", ["Against ", baseName], null,
     verdict && h("p.verdict", verdict),
     comparison.warnings.map((warning) => note("warn", warning)),
     breakdown && bothBreakdowns(breakdown),
+    idle.length > 0 && h("div.changes.idle", changesTable("Host's work while devices idle, per step", idle)),
     scopes?.length > 0 && h("div.changes.scopes", changesTable(`Scope, per ${per}`, scopes)),
     ops.length > 0 && h("div.changes.ops", changesTable(`Op, per ${per}`, ops)),
     comparison.step && baseSummary.steps && summary.steps && bothSteps(comparison, baseSummary.steps, summary.steps));

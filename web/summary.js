@@ -49,7 +49,7 @@ const findingsCard = (title, findings) =>
         h("p", finding.message)))));
 
 const idleCard = ({ idle, host_count }) =>
-  card("idle", "While the devices were idle", "what the host did, over the whole trace",
+  card("idle", "While the devices were idle", "what the host did",
     nameTable(["Host's work", "", "Time"], idle.map(({ name, source, host, ms }) =>
       ({ name, source, about: host_count > 1 && host, cells: [bar(ms, idle[0].ms, "part-idle"), duration(ms)] }))));
 

@@ -1,7 +1,9 @@
-/* Where the devices' time goes: to compute, to collectives, to copies, or nowhere. */
+/* Which part of the trace is judged, and where the devices' time in it goes: to compute, to collectives, to
+ * copies, or nowhere. */
 #include "analysis/passes/pass.h"
 
 #define MAX_DEVICE_ROWS 1024
+#define MAX_HOST_WORK_ROWS 64
 #define IDLE_BELOW_PERCENT 50
 
 struct device_row {
@@ -16,17 +18,12 @@ struct device_row {
 struct note {
     struct device_row *devices;
     size_t device_count;
-    struct usage in_steps, in_trace; /* of the average device */
-    double trace_ps;
 };
 
 static void study(void *context, struct process *process)
 {
     struct note *note = context;
 
-    note->in_steps = process_usage(process, process_window(process));
-    note->in_trace = process_usage(process, (struct interval){INT64_MIN, INT64_MAX});
-    note->trace_ps = (double)interval_length(process->busy);
     note->devices = memory_new(process->device_count, sizeof *note->devices);
     note->device_count = process->device_count;
     for (size_t i = 0; i < process->device_count; i++) {
@@ -36,63 +33,112 @@ static void study(void *context, struct process *process)
         TEXT_PRINT(row->name, "%s", device->name);
         row->is_sparse_core = device->is_sparse_core;
         row->usage = activity_during(&device->activity, (struct interval){INT64_MIN, INT64_MAX});
-        row->busy_percent =
-            fmin(100, percent_of(usage_busy(row->usage), (double)interval_length(device->activity.ops)));
+        row->busy_percent = fmin(100, percent_of(usage_busy(row->usage) - row->usage.barrier,
+                                                 (double)interval_length(device->activity.ops)));
     }
 }
 
-static void add_scaled(struct usage *sum, struct usage usage, double factor)
+/* The findings are of the whole steps. An end of the trace is judged with them if a host is seen to lose
+ * enough time there for a finding, as to a compilation that the trace cuts. */
+static bool holds_loss(const struct report *report, enum part edge)
 {
-    sum->compute += factor * usage.compute;
-    sum->collective += factor * usage.collective;
-    sum->copy += factor * usage.copy;
+    for (size_t i = 0; i < report->rank_count; i++) {
+        const struct page *parts = report->ranks[i]->books.parts;
+        const double *uses = parts[edge].ledger.uses;
+
+        if (percent_of(uses[USE_COMPILE] + uses[USE_PAUSE] + uses[USE_STALL],
+                       parts[PART_STEPS].ledger.wall + parts[edge].ledger.wall) >= LEAST_PERCENT)
+            return true;
+    }
+    return false;
 }
 
-/* Hosts are averaged by their time for one run of the main program, since a host whose markers are not in
- * the trace counts each run as a step. A device that is faster than the job idles for the rest of the step.
- */
-static bool average(struct report *report, void *const *notes, bool per_step)
+static void judge_part(struct report *report, enum part part)
 {
-    struct usage sum = {0};
-    double cores = 0, trace_ps = 0;
+    report->is_judged[part] = true;
+    for (size_t i = 0; i < report->rank_count; i++)
+        books_judge(&report->ranks[i]->books, part);
+    report->time = report->unclaimed = report_average(report, NULL);
+}
+
+static json_t *time_to_json(const struct report *report, const char *per, double total_ps)
+{
+    const struct usage ps = usage_plus((struct usage){0}, total_ps / 100, report->time.usage);
+
+    return json_pack("{ss so so so so so}", "per", per, "total_ms", json_ps_as_ms(total_ps), "compute_ms",
+                     json_ps_as_ms(ps.compute), "collective_ms", json_ps_as_ms(ps.collective), "copy_ms",
+                     json_ps_as_ms(ps.copy), "idle_ms", json_ps_as_ms(fmax(0, total_ps - usage_busy(ps))));
+}
+
+static json_t *trace_to_json(const struct report *report)
+{
+    double wall_ps = 0, cores = 0;
 
     for (size_t i = 0; i < report->rank_count; i++) {
         const struct rank *rank = report->ranks[i];
-        const struct note *note = notes[i];
-        const double weight = (double)rank->core_count;
 
-        if (!rank_has_devices(report, rank) || (per_step && rank->pace.count == 0))
-            continue;
-        if (per_step)
-            add_scaled(&sum, note->in_steps,
-                       weight * (double)report->slowest->pace.runs_per_step /
-                           (double)(rank->pace.count * rank->pace.runs_per_step));
-        else
-            add_scaled(&sum, note->in_trace, weight);
-        trace_ps += weight * note->trace_ps;
-        cores += weight;
+        if (rank_has_devices(report, rank)) {
+            wall_ps += (double)rank->core_count * rank->books.judged.ledger.wall;
+            cores += (double)rank->core_count;
+        }
     }
-    if (cores == 0)
-        return false;
-    report->step_ps = per_step ? report->slowest->pace.mean_ps : trace_ps / cores;
-    add_scaled(&report->step, sum,
-               usage_busy(sum) > cores * report->step_ps ? report->step_ps / usage_busy(sum) : 1 / cores);
-    return true;
+    return cores > 0 ? time_to_json(report, "trace", wall_ps / cores) : json_null();
 }
 
-static json_t *breakdown_to_json(struct report *report, void *const *notes)
+/* What a comparison sets against another trace's: each task's time a step, on the host where it is longest.
+ */
+static json_t *host_work_to_json(const struct report *report)
 {
-    const bool per_step = report->slowest && average(report, notes, true);
+    json_t *rows = json_array();
+    json_auto_t *by_place = json_object();
 
-    if (!per_step && !average(report, notes, false))
-        return json_null();
+    for (size_t i = 0; i < report->rank_count; i++) {
+        const struct rank *rank = report->ranks[i];
+        const struct causes *idle = &rank->books.judged.idle;
 
-    const struct usage *step = &report->step;
+        for (size_t j = 0; j < idle->count && rank_has_devices(report, rank) && rank->pace.count > 0; j++) {
+            const struct cause *cause = &idle->all[j];
+            AUTO_FREE char *place = text_format("%s %s", cause->name, cause->source ? cause->source : "");
+            const double ms = cause->ps / PS_PER_MS / (double)rank->pace.count;
+            json_t *row = json_object_get(by_place, place);
 
-    return json_pack("{ss so so so so so}", "per", per_step ? "step" : "trace", "total_ms",
-                     json_ps_as_ms(report->step_ps), "compute_ms", json_ps_as_ms(step->compute),
-                     "collective_ms", json_ps_as_ms(step->collective), "copy_ms", json_ps_as_ms(step->copy),
-                     "idle_ms", json_ps_as_ms(fmax(0, report->step_ps - usage_busy(*step))));
+            if (!row && json_array_size(rows) < MAX_HOST_WORK_ROWS) {
+                row = json_pack("{ss ss?}", "name", cause->name, "source", cause->source);
+                json_array_append_new(rows, row);
+                json_object_set(by_place, place, row);
+            }
+            if (row && ms >= json_get_number(row, "ms"))
+                json_object_set_new(row, "ms", json_ms(ms));
+        }
+    }
+    return rows;
+}
+
+/* An end of the trace may just hold one more of the pauses that the steps show. */
+static bool loses_beyond_steps(const struct report *report)
+{
+    for (enum part edge = PART_HEAD; edge <= PART_TAIL && report->slowest; edge++)
+        if (report->is_judged[edge] &&
+            report->slowest->books.parts[edge].ledger.wall > 1.5 * report->slowest->pace.max_ps)
+            return true;
+    return false;
+}
+
+static json_t *judge_time(struct report *report)
+{
+    json_t *step = NULL;
+
+    judge_part(report, PART_STEPS);
+    if (report->slowest && rank_has_devices(report, report->slowest)) {
+        step = time_to_json(report, "step", report->slowest->pace.mean_ps);
+        json_object_set_new(report->digest, "step_breakdown", step);
+        json_object_set_new(report->digest, "host_work", host_work_to_json(report));
+    }
+    for (enum part edge = PART_HEAD; edge <= PART_TAIL; edge++)
+        if (holds_loss(report, edge))
+            judge_part(report, edge);
+    json_object_set_new(report->digest, "beyond_steps", json_boolean(loses_beyond_steps(report)));
+    return step && !report_judges_edges(report) ? json_incref(step) : trace_to_json(report);
 }
 
 static int idlest_first(const void *a, const void *b)
@@ -156,7 +202,7 @@ static void report_breakdown(struct report *report, void *const *notes)
     for (size_t i = 0; i < MIN(count, MAX_DEVICE_ROWS); i++)
         json_array_append_new(devices, device_to_json(rows[i]));
     free((void *)rows);
-    report_set(report, "breakdown", breakdown_to_json(report, notes));
+    report_set(report, "breakdown", judge_time(report));
     report_set(report, "device_count", json_integer((json_int_t)count));
     report_set(report, "devices", devices);
 }

@@ -1,23 +1,36 @@
 /* Whether communication that no compute hides holds the job up. */
 #include "analysis/passes/pass.h"
 
-#define LEAST_PERCENT 30
+/* CPU devices take turns on the cores, and spend the wait for their turn in collectives. */
+#define LEAST_PERCENT_ON_CPUS 30
+#define LEAST_PERCENT_ON_ONE_HOSTS_CPUS 70
 
-/* The CPU devices of one host take turns on its cores, and spend the wait for their turn in collectives. */
-#define LEAST_PERCENT_ON_SHARED_CORES 70
+static double least_percent(const struct report *report)
+{
+    if (report->platform != PLATFORM_CPU)
+        return LEAST_PERCENT;
+    return report_has_hosts(report) ? LEAST_PERCENT_ON_CPUS : LEAST_PERCENT_ON_ONE_HOSTS_CPUS;
+}
 
 static void report_collectives(struct report *report, void *const *notes)
 {
     const struct op_total *op = report->largest_ops[CATEGORY_COLLECTIVE];
-    const double percent = report->straggler ? fmin(100, report->straggler_collective_percent)
-                                             : percent_of(report->step.collective, report->step_ps);
-    struct finding finding = {"collective_bound", false, percent, .source = op ? op->source : NULL};
+    const double percent = ledger_take(&report->unclaimed, 100, USES(USE_COLLECTIVE));
+    struct finding finding = {"collective_bound", false, percent};
 
     (void)notes;
-    if (percent < (report->platform == PLATFORM_CPU && !report_has_hosts(report)
-                       ? LEAST_PERCENT_ON_SHARED_CORES
-                       : LEAST_PERCENT))
+    if (percent < least_percent(report))
         return;
+    if (report->time.usage.barrier > report->time.usage.collective / 2) {
+        finding.advice =
+            "Some chips start late: trace all hosts, and look for one whose input or work takes longer.";
+        report_finding(
+            report, finding,
+            "The devices spend %.0f%% of the time waiting for other chips, most of it in barrier-cores.",
+            percent);
+        return;
+    }
+    finding.source = op ? op->source : NULL;
     finding.advice =
         report->platform == PLATFORM_CPU
             ? "On CPUs that is often a wait for a free core; else give each device a larger batch, or "

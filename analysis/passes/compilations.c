@@ -13,10 +13,11 @@ struct function {
 
 struct note {
     uint64_t count;
-    double ps, percent;
+    double ps;
     struct function *functions; /* the costliest */
     size_t function_count;
-    char *change; /* how the arguments of the first of them differ between compilations, or NULL */
+    char *unnamed_source; /* the line that compiled a function whose name is not known, or NULL */
+    char *change;         /* how the arguments of the first of them differ between compilations, or NULL */
 };
 
 static int costliest_first(const void *a, const void *b)
@@ -53,6 +54,19 @@ static void find_programs(struct process *process, const char *function, struct 
     }
 }
 
+/* The function may be NULL, for one whose name is not known. */
+static const char *line_that_compiled(const struct process *process, const char *function)
+{
+    for (size_t i = 0; i < process->main.task_count; i++) {
+        const struct task_key *task = &process->main.tasks[i]->key;
+
+        if (task->kind == TASK_COMPILE && task->source &&
+            (function ? text_equal(task->name, function) : !task->name))
+            return task->source;
+    }
+    return NULL;
+}
+
 /* The HLO has the line of the call. The Python tracer has only that of the function which makes it. */
 static const char *call_site(struct process *process, const char *function)
 {
@@ -62,13 +76,7 @@ static const char *call_site(struct process *process, const char *function)
 
     const char *site = latest[0] ? programs_hlo(&process->programs, latest[0])->call_site : NULL;
 
-    for (size_t i = 0; !site && i < process->main.task_count; i++) {
-        const struct task_key *task = &process->main.tasks[i]->key;
-
-        if (task->kind == TASK_COMPILE && text_equal(task->name, function))
-            site = task->source;
-    }
-    return site;
+    return site ? site : line_that_compiled(process, function);
 }
 
 static char *first_difference(const char *older, const char *newer)
@@ -85,7 +93,16 @@ static char *first_difference(const char *older, const char *newer)
     return NULL;
 }
 
-/* Different lambdas share a name, so their arguments are bound to differ. */
+static size_t count_lines(const struct buffer *text)
+{
+    size_t count = 0;
+
+    for (size_t i = 0; i < text->size; i++)
+        count += text->data[i] == '\n';
+    return count;
+}
+
+/* Different lambdas share a name, as do a scan and its gradient, so their arguments are bound to differ. */
 static char *changed_argument(struct process *process, const char *function)
 {
     AUTO_BUFFER struct buffer newer = {0}, older = {0};
@@ -97,7 +114,9 @@ static char *changed_argument(struct process *process, const char *function)
         return NULL;
     programs_arguments(programs, latest[0], &newer);
     programs_arguments(programs, latest[1], &older);
-    return older.size > 0 && newer.size > 0 ? first_difference(older.data, newer.data) : NULL;
+    return older.size > 0 && count_lines(&older) == count_lines(&newer)
+               ? first_difference(older.data, newer.data)
+               : NULL;
 }
 
 static void study(void *context, struct process *process)
@@ -105,9 +124,7 @@ static void study(void *context, struct process *process)
     AUTO_FREE struct function *by_label = memory_new(process->label_count + 1, sizeof *by_label);
     struct note *note = context;
 
-    *note =
-        (struct note){process->compile_count, process->compile_ps,
-                      fmin(100, percent_of(process->cache_miss_ps, (double)interval_length(process->trace)))};
+    *note = (struct note){process->compile_count, process->compile_ps};
     for (size_t i = 0; i < process->compiles.count; i++) {
         by_label[process->compiles.all[i].what].count++;
         by_label[process->compiles.all[i].what].ps += (double)interval_length(process->compiles.all[i].time);
@@ -117,6 +134,7 @@ static void study(void *context, struct process *process)
             APPEND(note->functions, note->function_count) =
                 (struct function){text_copy(process->labels[i]), NULL, by_label[i].count, by_label[i].ps};
     keep_costliest(note);
+    note->unnamed_source = text_copy(line_that_compiled(process, NULL));
     for (size_t i = 0; i < note->function_count; i++)
         note->functions[i].source = text_copy(call_site(process, note->functions[i].name));
     if (note->function_count > 0)
@@ -132,6 +150,7 @@ static void clear(void *context)
         free(note->functions[i].source);
     }
     free(note->functions);
+    free(note->unnamed_source);
     free(note->change);
 }
 
@@ -150,38 +169,96 @@ static void add_function(struct note *all, const struct function *function)
     all->functions[at].ps += function->ps;
 }
 
+static const struct cause *find_tracing(const struct rank *rank)
+{
+    const struct causes *idle = &rank->books.judged.idle;
+
+    for (size_t i = 0; i < idle->count; i++)
+        if (idle->all[i].kind == TASK_TRACE)
+            return &idle->all[i];
+    return NULL;
+}
+
+/* What JAX has compiled before, it may still trace again, or load from the persistent cache. */
+static void point_out_tracing(struct report *report, const struct rank *rank, struct finding finding)
+{
+    const struct cause *cause = find_tracing(rank);
+
+    finding.source = cause ? cause->source : NULL;
+    finding.advice =
+        "If the job was warming up, trace it later; if not, jit the whole step, once, outside the loop.";
+    report_finding(report, finding,
+                   "The devices wait for %.0f%% of the time while JAX traces functions or loads them from "
+                   "its cache%s%s.",
+                   finding.percent, cause ? ", longest " : "",
+                   cause ? PLACE(cause->name, cause->source) : "");
+}
+
 /* Hosts compile the same functions, so the finding tells of one host and not of their sum. */
-static void point_out(struct report *report, const struct rank *rank, const struct note *note)
+static void point_out(struct report *report, const struct rank *rank, const struct note *note,
+                      struct finding finding)
 {
     const struct function *function = note->function_count > 0 ? note->functions : NULL;
-    const bool is_again = function && (function->count > 1 || note->change);
-    const struct finding finding = {
-        "compiled_in_window",
-        false,
-        note->percent,
-        rank->host->name,
-        function ? function->source : NULL,
-        note->change ? "Pad that argument to one shape, or to a few."
-        : is_again
-            ? "A static argument or a shape keeps changing, or the function is made anew for each call: "
-              "JAX_EXPLAIN_CACHE_MISSES=1 tells which."
-            : "If the job was warming up, trace it later; if not, JAX_EXPLAIN_CACHE_MISSES=1 tells what "
-              "changed."};
+    struct phrase cost = {""}, what = {""};
 
-    report_finding(report, finding,
-                   "JAX compiled %" PRIu64 " time%s during the trace, which took %.0f%% of it%s%s%s.",
-                   note->count, PLURAL(note->count), note->percent,
-                   !function                        ? ""
-                   : function->count == note->count ? ", for "
-                                                    : ", longest for ",
-                   function ? PLACE(function->name, function->source) : "", note->change ? note->change : "");
+    finding.source = function ? function->source : note->unnamed_source;
+    if (note->change)
+        finding.advice = "Unless the job was warming up, pad that argument to one shape, or to a few.";
+    else if (function && function->count > 1)
+        finding.advice =
+            "A static argument or a shape keeps changing, or the function is made anew for each call: "
+            "JAX_EXPLAIN_CACHE_MISSES=1 tells which.";
+    else
+        finding.advice = "If the job was warming up, trace it later; if not, JAX_EXPLAIN_CACHE_MISSES=1 "
+                         "tells what changed.";
+    if (finding.percent > 0)
+        TEXT_PRINT(cost.text, "Tracing and compiling take %.0f%% of the time: ", finding.percent);
+    if (function || finding.source)
+        TEXT_PRINT(what.text, ", %sfor %s%s", function && function->count < note->count ? "longest " : "",
+                   PLACE(function ? function->name : "a function", finding.source),
+                   note->change ? note->change : "");
+    report_finding(report, finding, "%sJAX compiled %" PRIu64 " time%s during the trace%s%s.", cost.text,
+                   note->count, PLURAL(note->count), what.text,
+                   rank->compiles_at_end ? ", and was not done at its end"
+                   : finding.percent > 0 ? ""
+                                         : ", which took no time from the steps");
+}
+
+static double percent_compiling(const struct rank *rank)
+{
+    return ledger_percent(&rank->books.judged.ledger, USE_COMPILE);
+}
+
+/* The other hosts wait for one that compiles, and a Pathways job's workers for its client. */
+static void check_cost(struct report *report, void *const *notes)
+{
+    size_t worst = 0;
+
+    for (size_t i = 1; i < report->rank_count; i++) {
+        const int order = ORDER(percent_compiling(report->ranks[i]), percent_compiling(report->ranks[worst]));
+
+        if (order > 0 ||
+            (order == 0 && ((const struct note *)notes[i])->ps > ((const struct note *)notes[worst])->ps))
+            worst = i;
+    }
+
+    const struct rank *rank = report->ranks[worst];
+    const struct note *note = notes[worst];
+    const struct finding finding = {"compiled_in_window", false,
+                                    ledger_take(&report->unclaimed, percent_compiling(rank),
+                                                USES(USE_COMPILE, USE_STALL, USE_UNKNOWN, USE_PAUSE,
+                                                     USE_SLACK, USE_COLLECTIVE, USE_HOST)),
+                                    rank->host->name};
+
+    if (note->count > 0)
+        point_out(report, rank, note, finding);
+    else if (finding.percent >= LEAST_PERCENT)
+        point_out_tracing(report, rank, finding);
 }
 
 static void report_compilations(struct report *report, void *const *notes)
 {
     AUTO(clear) struct note all = {0};
-    const struct note *worst = NULL;
-    const struct rank *worst_rank = NULL;
     json_t *rows = json_array();
 
     for (size_t i = 0; i < report->rank_count; i++) {
@@ -191,10 +268,6 @@ static void report_compilations(struct report *report, void *const *notes)
         all.ps += note->ps;
         for (size_t j = 0; j < note->function_count; j++)
             add_function(&all, &note->functions[j]);
-        if (note->count > 0 && (!worst || note->percent > worst->percent)) {
-            worst = note;
-            worst_rank = report->ranks[i];
-        }
     }
     keep_costliest(&all);
     for (size_t i = 0; i < all.function_count; i++)
@@ -205,8 +278,7 @@ static void report_compilations(struct report *report, void *const *notes)
     report_set(report, "compilations",
                json_pack("{sI so so}", "count", (json_int_t)all.count, "total_ms", json_ps_as_ms(all.ps),
                          "functions", rows));
-    if (worst)
-        point_out(report, worst_rank, worst);
+    check_cost(report, notes);
 }
 
 const struct pass compilations_pass = {sizeof(struct note), study, .report = report_compilations,

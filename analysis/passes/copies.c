@@ -1,7 +1,17 @@
 /* Whether moving data, within a device or between it and its host, holds the job up. */
 #include "analysis/passes/pass.h"
 
-#define LEAST_PERCENT 15
+static void advise_donation(struct report *report, struct finding finding, const struct op_total *copy)
+{
+    const char *prefix_end = strchr(copy->program, '_');
+
+    finding.advice =
+        "Donate it with donate_argnames or donate_argnums of jax.jit, so that it is updated in place.";
+    report_finding(
+        report, finding,
+        "The devices spend %.0f%% of the time on copies, most because %s copies its argument %.80s.",
+        finding.percent, PLACE(prefix_end ? prefix_end + 1 : copy->program, copy->source), copy->argument);
+}
 
 static void report_copies(struct report *report, void *const *notes)
 {
@@ -9,12 +19,16 @@ static void report_copies(struct report *report, void *const *notes)
                           *callback = report->largest_ops[CATEGORY_CALLBACK];
     const bool is_callback = callback && (!copy || callback->self > copy->self);
     const struct op_total *op = is_callback ? callback : copy;
-    const double percent = percent_of(report->step.copy, report->step_ps);
+    const double percent = ledger_take(&report->unclaimed, 100, USES(USE_COPY));
     struct finding finding = {"copy_bound", false, percent, .source = op ? op->source : NULL};
 
     (void)notes;
     if (percent < LEAST_PERCENT)
         return;
+    if (op && op->argument && op->program) {
+        advise_donation(report, finding, op);
+        return;
+    }
     finding.advice =
         is_callback ? "Take jax.debug.print and other callbacks out of the step, or run them less often."
                     : "Keep arrays in the device's memory, offload less to the host's or give such copies "

@@ -27,11 +27,14 @@ static inline double percent_of(double part, double whole)
 
 /* A few words, which last until the end of the statement that makes them. */
 struct phrase {
-    char text[400];
+    char text[640];
 };
 
 /* "87.2 ms", "12.5 s" */
 struct phrase phrase_duration(double ps);
+
+/* A name of at most 64 bytes: a longer one loses its middle. */
+struct phrase phrase_name(const char *name);
 
 /* "load_batch (train.py:40)", or the name alone without a source. */
 struct phrase phrase_place(const char *name, const char *source);

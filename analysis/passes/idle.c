@@ -1,75 +1,10 @@
-/* What the host did while its devices had nothing to run, and whether that holds the job up.
- *
- * A host that waits for a step's result cannot prepare the next step meanwhile. As much of the devices' wait
- * as that would have hidden is the cost of the sync. The rest is the host's own slowness. */
+/* What the host did while its devices had nothing to run, and whether that holds up the usual step. */
 #include "analysis/passes/pass.h"
-
-#define LEAST_PERCENT 15
 
 /* Of the devices' wait. A smaller row would pass for the cause when the trace does not show the real one. */
 #define LEAST_ROW_PERCENT 3
 
-enum {
-    ROWS_PER_RANK = 8,
-    MAX_ROWS = 20,
-};
-
-struct note {
-    struct cause rows[ROWS_PER_RANK]; /* over the whole trace */
-
-    /* Within the steps that are no spikes, which are another pass's question, as compiling is. */
-    double steps_ps, step_count, starved_ps, host_ps, sync_ps;
-    struct cause cause, wait;
-};
-
-static void study_step(struct note *note, struct blame *blame, struct interval step)
-{
-    const struct blame before = *blame;
-
-    blame_add(blame, step);
-
-    const struct cost *wait = &blame->kinds[TASK_WAIT];
-    const double compiling_ps = blame->kinds[TASK_COMPILE].starved_ps - before.kinds[TASK_COMPILE].starved_ps;
-    const double fetching_ps = wait->starved_ps - before.kinds[TASK_WAIT].starved_ps;
-    const double waiting_ps = wait->spent_ps - before.kinds[TASK_WAIT].spent_ps - fetching_ps;
-    const double host_ps = fmax(0, blame->starved_ps - before.starved_ps - compiling_ps - fetching_ps);
-
-    note->steps_ps += (double)interval_length(step);
-    note->step_count++;
-    note->sync_ps += fmin(host_ps, waiting_ps);
-    note->host_ps += host_ps - fmin(host_ps, waiting_ps);
-
-    /* On a CPU a result needs no fetching, and such gaps only show that a thread was waiting for a core. */
-    if (blame->process->platform != PLATFORM_CPU)
-        note->sync_ps += fetching_ps;
-}
-
-static void study(void *context, struct process *process)
-{
-    AUTO_BLAME struct blame in_trace = {process}, in_steps = {process};
-    const struct steps *steps = &process->steps;
-    struct note *note = context;
-
-    if (process->core_count == 0)
-        return;
-    blame_add(&in_trace, interval_hull(process->busy, process_window(process)));
-    for (size_t i = 0; i < ROWS_PER_RANK; i++) {
-        note->rows[i] = blame_take_worst(&in_trace);
-        if (percent_of(note->rows[i].ps, in_trace.starved_ps) < LEAST_ROW_PERCENT)
-            cause_clear(&note->rows[i]);
-    }
-    for (size_t i = 0; i < steps->pace.count; i++)
-        if ((double)interval_length(step_at(steps, i)) <= steps->pace.spike_ps)
-            study_step(note, &in_steps, step_at(steps, i));
-    if (steps->pace.count == 0)
-        study_step(note, &in_steps, process->busy);
-    note->starved_ps = in_steps.starved_ps - in_steps.kinds[TASK_COMPILE].starved_ps;
-    note->wait = blame_longest_wait(&in_steps);
-    do {
-        cause_clear(&note->cause);
-        note->cause = blame_take_worst(&in_steps);
-    } while (note->cause.name && (note->cause.kind == TASK_COMPILE || note->cause.kind == TASK_WAIT));
-}
+#define MAX_ROWS 20
 
 struct row {
     const struct cause *cause;
@@ -85,18 +20,18 @@ static int longest_first(const void *a, const void *b)
     return x->rank != y->rank ? ORDER(x->rank, y->rank) : ORDER(x->cause, y->cause);
 }
 
-static json_t *rows_to_json(const struct report *report, void *const *notes)
+static json_t *rows_to_json(const struct report *report)
 {
     AUTO_FREE struct row *rows = NULL;
     json_t *array = json_array();
     size_t count = 0;
 
     for (size_t i = 0; i < report->rank_count; i++) {
-        const struct note *note = notes[i];
+        const struct page *page = &report->ranks[i]->books.judged;
 
-        for (size_t j = 0;
-             j < ROWS_PER_RANK && note->rows[j].name && rank_has_devices(report, report->ranks[i]); j++)
-            APPEND(rows, count) = (struct row){&note->rows[j], i};
+        for (size_t j = 0; j < page->idle.count && rank_has_devices(report, report->ranks[i]); j++)
+            if (percent_of(page->idle.all[j].ps, ledger_starved(&page->ledger)) >= LEAST_ROW_PERCENT)
+                APPEND(rows, count) = (struct row){&page->idle.all[j], i};
     }
     SORT(rows, count, longest_first);
     for (size_t i = 0; i < MIN(count, MAX_ROWS); i++)
@@ -109,117 +44,80 @@ static json_t *rows_to_json(const struct report *report, void *const *notes)
 
 /* A cost on the average host, and the host on which it is highest. */
 struct toll {
-    double sum, ranks, most;
-    const struct rank *rank;
-    const struct note *note;
+    double percent;
+    const struct rank *rank; /* NULL if it is no finding */
+    struct phrase phrase;    /* "78.2 ms of each step (90%)", or "90% of the time" */
 };
 
-static void add_toll(struct toll *toll, const struct rank *rank, const struct note *note, double ps)
+static struct toll claim_toll(struct report *report, enum use use)
 {
-    const double percent = percent_of(ps, note->steps_ps);
+    struct toll toll = {ledger_take(&report->unclaimed, 100, USES(use)), report_worst(report, use)};
 
-    toll->sum += percent;
-    toll->ranks++;
-    if (percent > toll->most)
-        *toll = (struct toll){toll->sum, toll->ranks, percent, rank, note};
-}
-
-/* "78.2 ms of each step", or without steps "90% of the time". */
-static struct phrase phrase_toll(const struct toll *toll, double ps)
-{
-    struct phrase phrase;
-
-    if (toll->rank->pace.count > 0)
-        TEXT_PRINT(phrase.text, "%s of each step (%.0f%%)", DURATION(ps / toll->note->step_count),
-                   toll->most);
+    if (toll.percent < LEAST_PERCENT)
+        toll.rank = NULL;
+    else if (report->slowest && rank_has_devices(report, report->slowest) && !report_judges_edges(report))
+        TEXT_PRINT(toll.phrase.text, "%s of each step (%.0f%%)",
+                   DURATION(toll.percent / 100 * report->slowest->pace.mean_ps), toll.percent);
     else
-        TEXT_PRINT(phrase.text, "%.0f%% of the time", toll->most);
-    return phrase;
+        TEXT_PRINT(toll.phrase.text, "%.0f%% of the time", toll.percent);
+    return toll;
 }
 
-static const char *advice_for(const struct toll *toll, bool is_named)
+static void check_host(struct report *report)
 {
-    if (!is_named)
-        return toll->rank->has_frames ? "The time is spread over many functions, or spent in the loop's own "
-                                        "lines: open the timeline."
-                                      : ADVICE_SHOW_HOST;
-    if (toll->note->cause.kind == TASK_DISPATCH)
-        return "Do more work in each call: jit the whole step, use a larger batch, or run several steps in "
-               "one lax.scan.";
-    if (toll->note->cause.kind == TASK_UPLOAD)
-        return "Put the next batch on the device while this one runs, and keep there what does not change.";
-    return "Make that faster, or do it ahead of time on another thread, as a prefetching loader does.";
+    const struct toll toll = claim_toll(report, USE_HOST);
+    const struct rank *rank = toll.rank;
+
+    if (!rank)
+        return;
+
+    const struct blamed blamed = blame_causes(&rank->books.host, rank->books.host_ps, toll.percent);
+    const bool names_host = report_has_hosts(report);
+    struct finding finding = {"host_bound",     false,         toll.percent,
+                              rank->host->name, blamed.source, ADVICE_SHOW_HOST};
+
+    if (blamed.cause)
+        finding.advice =
+            advice_for(blamed.cause, "Make that faster, or do it on another thread while the devices work.");
+    else if (rank->has_frames)
+        finding.advice =
+            "The time is spread over many functions, or spent in the loop's own lines: open the timeline.";
+    report_finding(report, finding, "The devices wait for %s for %s%s%s%.128s.",
+                   names_host ? "their hosts" : "the host", toll.phrase.text, blamed.phrase.text,
+                   names_host ? ", longest on " : "", names_host ? rank->host->name : "");
 }
 
-static void check_host(struct report *report, const struct toll *toll)
+static void check_sync(struct report *report)
 {
-    const struct note *note = toll->note;
-    const struct phrase cause = phrase_cause(&note->cause, note->starved_ps);
-    const struct finding finding = {"host_bound",
-                                    false,
-                                    toll->sum / toll->ranks,
-                                    toll->rank->host->name,
-                                    source_of_cause(&note->cause, note->starved_ps),
-                                    advice_for(toll, *cause.text)};
+    const struct toll toll = claim_toll(report, USE_SYNC);
 
-    report_finding(report, finding, "The devices wait for %s%.128s for %s%s.",
-                   report_has_hosts(report) ? "their host " : "the host",
-                   report_has_hosts(report) ? toll->rank->host->name : "",
-                   phrase_toll(toll, note->host_ps).text, cause.text);
-}
+    if (!toll.rank)
+        return;
 
-static void check_sync(struct report *report, const struct toll *toll)
-{
-    const struct cause *wait = &toll->note->wait;
+    const struct cause *wait = &toll.rank->books.wait;
     const struct finding finding = {
         "host_sync",
         false,
-        toll->sum / toll->ranks,
-        toll->rank->host->name,
+        toll.percent,
+        toll.rank->host->name,
         wait->source,
-        toll->rank->has_frames
+        toll.rank->has_frames
             ? "Read results a step later, or only every so many steps: float(), print(), np.asarray() and "
               "block_until_ready() all wait."
             : "Look for float(), print(), np.asarray() or block_until_ready() on a result and read it a step "
               "later; a trace with python_tracer_level 1 names the function."};
 
     report_finding(
-        report, finding,
-        "The host waits for a result%s%s before it prepares the next step, so the devices idle for %s.",
-        wait->name ? " in " : "", wait->name ? PLACE(wait->name, wait->source) : "",
-        phrase_toll(toll, toll->note->sync_ps).text);
+        report, finding, "The host waits for a result%s%s before it prepares the next step, which costs %s.",
+        wait->name ? " in " : "", wait->name ? PLACE(wait->name, wait->source) : "", toll.phrase.text);
 }
 
 static void report_idle(struct report *report, void *const *notes)
 {
-    struct toll host = {0}, sync = {0};
-
-    report_set(report, "idle", rows_to_json(report, notes));
-    for (size_t i = 0; i < report->rank_count; i++) {
-        const struct rank *rank = report->ranks[i];
-        const struct note *note = notes[i];
-
-        /* Lost events look like idle time, and without steps so does a job's start-up. */
-        if (!rank_has_devices(report, rank) || rank->lost_events ||
-            (rank->pace.count == 0 && (report->slowest || !note->cause.name)))
-            continue;
-        add_toll(&host, rank, note, note->host_ps);
-        add_toll(&sync, rank, note, note->sync_ps);
-    }
-    if (host.rank && host.sum >= LEAST_PERCENT * host.ranks)
-        check_host(report, &host);
-    if (sync.rank && sync.sum >= LEAST_PERCENT * sync.ranks)
-        check_sync(report, &sync);
+    (void)notes;
+    report_set(report, "idle", rows_to_json(report));
+    check_host(report);
+    check_sync(report);
 }
 
-static void clear(void *context)
-{
-    struct note *note = context;
-
-    for (size_t i = 0; i < ROWS_PER_RANK; i++)
-        cause_clear(&note->rows[i]);
-    cause_clear(&note->cause);
-    cause_clear(&note->wait);
-}
-
-const struct pass idle_pass = {sizeof(struct note), study, .report = report_idle, .clear = clear};
+const struct pass idle_pass = {.report = report_idle};

@@ -3,6 +3,7 @@
 
 #define NEAR_LIMIT_BYTES 1500000000
 #define NAMED_HOSTS 5
+#define LEAST_UNEXPLAINED_PS (100 * PS_PER_MS)
 
 struct note {
     char *crowded_plane;
@@ -154,10 +155,40 @@ static void check_losses(struct report *report, void *const *notes)
             (double)largest->bytes / 1e9);
 }
 
+/* Each end of a trace may hold a part of a step, and that is no mystery. */
+static void check_coverage(struct report *report)
+{
+    const struct rank *rank = report->slowest;
+
+    if (!rank || !rank_has_devices(report, rank) || rank->lost_events)
+        return;
+
+    const double judged_ps = rank->books.judged.ledger.wall;
+    double all_ps = judged_ps;
+    double unexplained_ps =
+        (report->unclaimed.uses[USE_UNKNOWN] + report->unclaimed.uses[USE_STALL]) / 100 * judged_ps;
+
+    for (enum part edge = PART_HEAD; edge <= PART_TAIL; edge++) {
+        const double ps = report->is_judged[edge] ? 0 : rank->books.parts[edge].ledger.wall;
+
+        all_ps += ps;
+        unexplained_ps += fmax(0, ps - rank->pace.max_ps);
+    }
+    if (unexplained_ps >= fmax(all_ps / 2, LEAST_UNEXPLAINED_PS))
+        report_finding(report,
+                       (struct finding){
+                           "mostly_unexplained", .host = rank->host->name,
+                           .advice = "Open the timeline, or trace the job again while it steps: for longer, "
+                                     "and through the agent or with python_tracer_level 1."},
+                       "The steps cover only %.0f%% of the trace, and it does not show where the rest goes.",
+                       percent_of(rank->books.parts[PART_STEPS].ledger.wall, all_ps));
+}
+
 static void report_integrity(struct report *report, void *const *notes)
 {
     check_data(report);
     check_ends(report);
+    check_coverage(report);
     check_losses(report, notes);
 }
 

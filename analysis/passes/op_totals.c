@@ -11,7 +11,8 @@ static struct op_total *add_row(struct op_totals *totals, const struct op_total 
                              texts_keep(texts, op->scope),
                              texts_keep(texts, op->source),
                              op->shape,
-                             op->category};
+                             op->category,
+                             .argument = texts_keep(texts, op->argument)};
     TABLE_ADD(totals->by_key, row);
     return row;
 }
@@ -37,6 +38,7 @@ void op_totals_add(struct op_totals *totals, const struct op_total *op)
 {
     struct op_total *row = row_for(totals, op);
 
+    row->lacks_hlo |= op->lacks_hlo;
     row->count += op->count;
     row->self += op->self;
     row->total += op->total;

@@ -14,7 +14,9 @@ struct op_total {
     enum category category;
     uint64_t count;
     sum_ps self, total;
-    sum_ps per_run; /* self time in one run of the main program, within the whole steps */
+    sum_ps per_run;       /* self time in one run of the main program, within the whole steps */
+    const char *argument; /* see struct origin */
+    bool lacks_hlo;
     UT_hash_handle hh;
 };
 

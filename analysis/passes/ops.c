@@ -72,7 +72,10 @@ static void study(void *context, struct process *process)
                                  op->count,
                                  (sum_ps)op->self_ps,
                                  (sum_ps)op->total_ps,
-                                 runs > 0 ? (sum_ps)round(op->self_ps * op->share_in_steps / runs) : 0};
+                                 runs > 0 ? (sum_ps)round(op->self_ps * op->share_in_steps / runs) : 0,
+                                 op->origin.argument,
+                                 program && programs_lack_hlo(&process->programs, program) &&
+                                     !op->origin.source};
 
         if (op->key.name_hash != UINT64_MAX)
             total.key = hash_origin(op->key.name_hash ^ (program ? keys[program->number] : 0), &total);
@@ -205,21 +208,34 @@ static struct ranking rank_scopes(const struct ranking *lines)
 static void point_out(struct report *report, const struct ranking *ops, const struct ranking *scopes)
 {
     const struct op_total *scope = scopes->count > 0 ? scopes->rows[0] : NULL;
-    double all_ps = 0;
+    const struct op_total *op = NULL, *unplaced = NULL;
+    double all_ps = 0, unplaced_ps = 0;
 
     for (size_t i = ops->count; i-- > 0;) {
-        all_ps += (double)ops->rows[i]->self;
-        report->largest_ops[ops->rows[i]->category] = ops->rows[i];
+        op = report->largest_ops[ops->rows[i]->category] = ops->rows[i];
+        all_ps += (double)op->self;
+        unplaced_ps += op->lacks_hlo ? (double)op->self : 0;
+        unplaced = op->lacks_hlo ? op : unplaced;
     }
-    if (all_ps <= 0)
+    if (!op || all_ps <= 0)
         return;
-    if (scope && scope->self >= ops->rows[0]->self)
-        TEXT_PRINT(report->hotspot.text, "The costliest scope is %s, with %.0f%% of the ops' time.",
-                   PLACE(scope->scope, scope->source), percent_of((double)scope->self, all_ps));
+    if (scope && scope->self >= op->self)
+        report->hotspot = (struct hotspot){"scope", phrase_place(scope->scope, scope->source),
+                                           percent_of((double)scope->self, all_ps)};
     else
-        TEXT_PRINT(report->hotspot.text, "The costliest op is %s, with %.0f%% of the ops' time.",
-                   PLACE(ops->rows[0]->name, ops->rows[0]->source),
-                   percent_of((double)ops->rows[0]->self, all_ps));
+        report->hotspot =
+            (struct hotspot){"op", phrase_place(op->name, op->source), percent_of((double)op->self, all_ps)};
+    if (unplaced && percent_of(unplaced_ps, all_ps) >= LEAST_PERCENT)
+        report_finding(
+            report,
+            (struct finding){
+                "hlo_missing",
+                .advice = "Scopes and lines come from the HLO: leave enable_hlo_proto on, and if the program "
+                          "came from the persistent cache, trace a run that compiles it."},
+            "The trace lacks the HLO of %.128s, so %.0f%% of the ops' time has no line, and its kinds of op "
+            "are "
+            "guessed from their names.",
+            unplaced->program ? unplaced->program : "a program", percent_of(unplaced_ps, all_ps));
 }
 
 static void report_ops(struct report *report, void *const *notes)

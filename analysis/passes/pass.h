@@ -5,8 +5,8 @@
 #pragma once
 
 #include "analysis/passes/figures.h"
+#include "analysis/passes/ledger.h"
 #include "analysis/passes/op_totals.h"
-#include "analysis/timeline/blame.h"
 #include "core/base/json.h"
 
 /* One file. */
@@ -15,7 +15,7 @@ struct host_file {
     uint64_t bytes, event_count;
     uint64_t sample_count; /* the events that are the recorder's, which goes on in a hang */
     char *error, *warning; /* the first of each that the profiler wrote, or NULL */
-    bool has_host_plane;
+    bool has_host_plane, host_tracer_off;
 };
 
 /* What every pass may know of a process once its events are gone. */
@@ -24,22 +24,20 @@ struct rank {
     size_t number; /* within its file */
     enum platform platform;
     size_t core_count;
-    bool lost_events;
+    bool lost_events, compiles_at_end;
+    bool has_frames; /* without the Python tracer or the recorder's samples, only annotations name a cause */
     struct pace pace;
-
-    /* Within process_window(): how long its devices had no program, and the task most to blame. Without
-     * the Python tracer, the recorder's samples or an annotation, the file shows none. */
-    double starved_ps;
-    struct cause cause;
-    bool has_frames;
-
+    struct books books;
     void **notes; /* by pass */
 };
+
+/* A loss is a finding from this share of the time on. */
+#define LEAST_PERCENT 5
 
 struct finding {
     const char *code;
     bool misleading;  /* the trace may give a wrong idea, so it also gets a warning */
-    double percent;   /* of the time; 0 if it has no such cost */
+    double percent;   /* taken from the report's unclaimed time; 0 if it has no such cost */
     const char *host; /* this and the next may be NULL */
     const char *source;
     const char *advice;
@@ -59,11 +57,17 @@ struct report {
     /* What passes leave for later ones. Each may be NULL or empty. */
     const struct rank *slowest; /* its steps are the job's */
     const struct rank *straggler;
-    double straggler_collective_percent; /* what collectives cost the job without the wait for it */
-    struct usage step;                   /* the average device's, in the mean step or else the trace */
-    double step_ps;
+
+    /* The judged time of the average device, in percent, and what no finding has taken of it yet. */
+    struct ledger time, unclaimed;
+    bool is_judged[PART_COUNT];
+
     const struct op_total *largest_ops[CATEGORY_COUNT];
-    struct phrase hotspot; /* where the ops spend the most time */
+    struct hotspot {
+        const char *kind; /* "scope" or "op" */
+        struct phrase place;
+        double percent; /* of the ops' time */
+    } hotspot;          /* where the ops spend the most time */
 };
 
 struct pass {
@@ -82,14 +86,25 @@ struct pass {
 extern const struct pass *const passes[];
 extern const size_t pass_count;
 
-extern const struct pass steps_pass, breakdown_pass, ops_pass, utilization_pass, straggler_pass,
-    collectives_pass, copies_pass, compilations_pass, idle_pass, spikes_pass, stall_pass, integrity_pass,
-    verdict_pass;
+extern const struct pass steps_pass, breakdown_pass, ops_pass, utilization_pass, straggler_pass, stall_pass,
+    compilations_pass, spikes_pass, collectives_pass, copies_pass, idle_pass, integrity_pass, verdict_pass;
 
 /* Whether the rank ran ops on the job's kind of device. */
 static inline bool rank_has_devices(const struct report *report, const struct rank *rank)
 {
     return rank->platform == report->platform && rank->core_count > 0;
+}
+
+/* Hosts are set against each other by this, as one whose markers are not in the trace counts each run as a
+ * step. */
+static inline double rank_ps_per_run(const struct rank *rank)
+{
+    return rank->pace.mean_ps / (double)rank->pace.runs_per_step;
+}
+
+static inline bool report_judges_edges(const struct report *report)
+{
+    return report->is_judged[PART_HEAD] || report->is_judged[PART_TAIL];
 }
 
 /* Whether the trace has more than one host. */
@@ -101,11 +116,29 @@ void report_set(struct report *report, const char *key, json_t *value);
 /* The format makes the claim. The finding's other strings must last as long as the notes. */
 void report_finding(struct report *report, struct finding finding, const char *format, ...) PRINTF(3);
 
-/* ", most of it in load_batch (train.py:40)", or "" if the cause accounts for too little of the time. */
-struct phrase phrase_cause(const struct cause *cause, double starved_ps);
+/* The judged time of the average device, in percent. The host of one rank may be left out. */
+struct ledger report_average(const struct report *report, const struct rank *left_out);
 
-/* The cause's source, if it accounts for enough of the time to be named. */
-const char *source_of_cause(const struct cause *cause, double starved_ps);
+/* The rank that spends the largest share of its judged time so, if any does. A straggler has a finding of its
+ * own. */
+const struct rank *report_worst(const struct report *report, enum use use);
+
+/* What some of a rank's time went to, for a finding about that time. */
+struct blamed {
+    const struct cause *cause; /* NULL if none accounts for enough of it to be named */
+    const char *source;
+    struct phrase phrase; /* ", most of it in load_batch (train.py:40)", or "" */
+};
+
+/* The causes are parts of whole_ps, which is this percentage of the judged time. */
+struct blamed blame_causes(const struct causes *causes, double whole_ps, double percent);
+
+/* What would help, where that is particular to the cause; else the general advice. */
+const char *advice_for(const struct cause *cause, const char *general);
+
+/* Why a trace of CPUs holds no op, if host_tracer_off. */
+#define CLAIM_HOST_TRACER_OFF "host_tracer_level is 0, and a CPU's ops are recorded by the host tracer"
+#define ADVICE_HOST_TRACER_OFF "Trace again with host_tracer_level 1 or more, or leave that option out."
 
 /* What would let a trace tell what a host does. */
 #define ADVICE_SHOW_HOST                                                                                     \

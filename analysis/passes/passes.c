@@ -1,9 +1,9 @@
 #include "analysis/passes/pass.h"
 
 const struct pass *const passes[] = {
-    &steps_pass,       &breakdown_pass, &ops_pass,          &utilization_pass, &straggler_pass,
-    &collectives_pass, &copies_pass,    &compilations_pass, &idle_pass,        &spikes_pass,
-    &stall_pass,       &integrity_pass, &verdict_pass,
+    &steps_pass, &breakdown_pass,    &ops_pass,     &utilization_pass, &straggler_pass,
+    &stall_pass, &compilations_pass, &spikes_pass,  &collectives_pass, &copies_pass,
+    &idle_pass,  &integrity_pass,    &verdict_pass,
 };
 const size_t pass_count = COUNT(passes);
 
@@ -29,25 +29,54 @@ void report_finding(struct report *report, struct finding finding, const char *f
     APPEND(report->findings, report->finding_count) = finding;
 }
 
-static bool is_telling(const struct cause *cause, double starved_ps)
+/* The ranks that have devices and steps stand for the job. Failing those, the ones with devices, or with
+ * steps. */
+static int standing_of(const struct report *report, const struct rank *rank)
 {
-    return cause->name && cause->ps >= starved_ps / 4;
+    return 2 * rank_has_devices(report, rank) + (rank->pace.count > 0);
 }
 
-struct phrase phrase_cause(const struct cause *cause, double starved_ps)
+struct ledger report_average(const struct report *report, const struct rank *left_out)
 {
-    const double percent = percent_of(cause->ps, starved_ps);
-    const char *in = cause->kind == TASK_CODE ? "in " : "";
-    struct phrase phrase = {""};
+    struct ledger sum = {0}, average = {0};
+    int best = 0;
 
-    if (is_telling(cause, starved_ps) && percent > 60)
-        TEXT_PRINT(phrase.text, ", most of it %s%s", in, PLACE(cause->name, cause->source));
-    else if (is_telling(cause, starved_ps))
-        TEXT_PRINT(phrase.text, ", %.0f%% of it %s%s", percent, in, PLACE(cause->name, cause->source));
-    return phrase;
+    for (size_t i = 0; i < report->rank_count; i++)
+        best = MAX(best, standing_of(report, report->ranks[i]));
+    for (size_t i = 0; i < report->rank_count; i++) {
+        const struct rank *rank = report->ranks[i];
+        const struct ledger *own = &rank->books.judged.ledger;
+        const double weight = (double)MAX(1, rank->core_count);
+
+        if (standing_of(report, rank) < best || own->wall <= 0 || (left_out && rank->host == left_out->host))
+            continue;
+
+        const double pace =
+            rank->pace.count > 0 ? fmin(1, rank_ps_per_run(rank) / rank_ps_per_run(report->slowest)) : 1;
+
+        ledger_mix(&sum, weight * pace / own->wall, own);
+        sum.uses[USE_SLACK] += weight * (1 - pace);
+        sum.wall += weight * (1 - pace);
+    }
+    if (sum.wall > 0)
+        ledger_mix(&average, 100 / sum.wall, &sum);
+    return average;
 }
 
-const char *source_of_cause(const struct cause *cause, double starved_ps)
+const struct rank *report_worst(const struct report *report, enum use use)
 {
-    return is_telling(cause, starved_ps) ? cause->source : NULL;
+    const struct rank *worst = NULL;
+    double most = 0;
+
+    for (size_t i = 0; i < report->rank_count; i++) {
+        const struct rank *rank = report->ranks[i];
+        const double percent = ledger_percent(&rank->books.judged.ledger, use);
+
+        if (percent > most && rank_has_devices(report, rank) &&
+            !(report->straggler && rank->host == report->straggler->host)) {
+            worst = rank;
+            most = percent;
+        }
+    }
+    return worst;
 }

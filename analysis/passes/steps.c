@@ -1,15 +1,15 @@
 /* How long a step takes. A job goes at the pace of its slowest host, so that host's steps are the job's. */
+#include "analysis/passes/noise.h"
 #include "analysis/passes/pass.h"
 
 enum {
     MAX_POINTS = 120,
     MAX_HOST_ROWS = 1024,
-    BATCHES = 5,
-    LEAST_FOR_NOISE = 3,
 };
 
 struct note {
-    double p95_ps, max_ps, noise_ps;
+    double p95_ps;
+    struct noise noise_ps;
     bool ops_repeat; /* so a longer trace would show no more */
 
     /* For a chart: the longest of each group of 2^shift steps, in order, so that no spike is lost. */
@@ -23,33 +23,6 @@ static const char *const source_names[] = {
     [STEPS_HOST_ANNOTATION] = "host_annotation",
     [STEPS_DOMINANT_MODULE] = "dominant_module",
 };
-
-/* Steps near each other are alike, so the medians of a few long batches tell more than single steps do. The
- * middle three of five values span about one standard deviation, and one burst of slow steps leaves them be.
- */
-static double error_of_batches(double *lengths, size_t count)
-{
-    double medians[BATCHES];
-
-    for (size_t i = 0; i < BATCHES; i++) {
-        const size_t first = i * count / BATCHES;
-
-        medians[i] = quantile(lengths + first, (i + 1) * count / BATCHES - first, 0.5);
-    }
-    return (quantile(medians, BATCHES, 0.75) - quantile(medians, BATCHES, 0.25)) / sqrt(BATCHES);
-}
-
-/* How far the median of another trace of the same job may lie from this one's. It is about three standard
- * errors, and more for few steps. A job whose steps vary also drifts between traces, which no trace shows,
- * so half their spread is added. */
-static double noise_of(const struct pace *pace, double *lengths)
-{
-    const double count = (double)pace->count;
-    const double error = fmax(1.25 * pace->spread_ps / sqrt(count),
-                              pace->count >= 3 * BATCHES ? error_of_batches(lengths, pace->count) : 0);
-
-    return hypot((2.5 + 6 / count) * error, pace->spread_ps / 2);
-}
 
 static void study(void *context, struct process *process)
 {
@@ -71,9 +44,8 @@ static void study(void *context, struct process *process)
     for (size_t i = 0; i < pace->count; i++) {
         lengths[i] = (double)interval_length(step_at(&process->steps, i));
         note->points_ps[i >> note->shift] = MAX(note->points_ps[i >> note->shift], lengths[i]);
-        note->max_ps = MAX(note->max_ps, lengths[i]);
     }
-    note->noise_ps = noise_of(pace, lengths);
+    note->noise_ps = noise_of_mean(lengths, pace->count);
     note->p95_ps = quantile(lengths, pace->count, 0.95);
 }
 
@@ -86,7 +58,7 @@ static json_t *steps_to_json(const struct rank *rank, const struct note *note)
     return json_pack("{ss sI so so so so s{ss sI so}}", "source", source_names[rank->pace.source], "count",
                      (json_int_t)rank->pace.count, "median_ms", json_ps_as_ms(rank->pace.median_ps),
                      "mean_ms", json_ps_as_ms(rank->pace.mean_ps), "p95_ms", json_ps_as_ms(note->p95_ps),
-                     "max_ms", json_ps_as_ms(note->max_ps), "series", "host", rank->host->name,
+                     "max_ms", json_ps_as_ms(rank->pace.max_ps), "series", "host", rank->host->name,
                      "steps_per_point", (json_int_t)1 << note->shift, "ms", points);
 }
 
@@ -129,7 +101,7 @@ static void report_hosts(struct report *report)
 /* Without steps, op times invite a reading as those of a step. Without ops there is nothing to misread. */
 static void explain_no_steps(struct report *report, void *const *notes)
 {
-    bool has_ops = false, ops_repeat = false;
+    bool has_ops = false, ops_repeat = false, compiles = false;
 
     for (size_t i = 0; i < report->rank_count; i++) {
         const struct rank *rank = report->ranks[i];
@@ -145,10 +117,14 @@ static void explain_no_steps(struct report *report, void *const *notes)
                 DURATION(rank->pace.dispatch_ps));
             return;
         }
+        compiles |= rank->compiles_at_end;
         has_ops |= rank_has_devices(report, rank);
         ops_repeat |= rank_has_devices(report, rank) && ((const struct note *)notes[i])->ops_repeat;
     }
-    if (ops_repeat)
+    if (!has_ops && report->platform == PLATFORM_CPU && report->ranks[0]->host->host_tracer_off)
+        report_finding(report, (struct finding){"no_full_step", true, .advice = ADVICE_HOST_TRACER_OFF},
+                       "The trace shows no step and no op, since " CLAIM_HOST_TRACER_OFF ".");
+    else if (ops_repeat)
         report_finding(report,
                        (struct finding){"no_full_step", true,
                                         .advice = "Mark each step with jax.profiler.StepTraceAnnotation."},
@@ -160,7 +136,7 @@ static void explain_no_steps(struct report *report, void *const *notes)
                              .advice = "Trace for at least three times the step time, and mark steps with "
                                        "jax.profiler.StepTraceAnnotation if the job does not."},
             "The trace shows no whole step%s.",
-            has_ops ? "" : " and no op, so the job may also be idle or in a hang");
+            has_ops || compiles ? "" : " and no op, so the job may also be idle or in a hang");
 }
 
 /* A host without devices, such as a Pathways client, can only show how fast it dispatches. */
@@ -168,7 +144,7 @@ static bool sets_pace_before(const struct report *report, const struct rank *ran
 {
     const int order = ORDER(rank_has_devices(report, rank), rank_has_devices(report, other));
 
-    return order != 0 ? order > 0 : rank->pace.median_ps > other->pace.median_ps;
+    return order != 0 ? order > 0 : rank_ps_per_run(rank) > rank_ps_per_run(other);
 }
 
 static void report_steps(struct report *report, void *const *notes)
@@ -192,8 +168,10 @@ static void report_steps(struct report *report, void *const *notes)
     }
     json_object_set_new(report->digest, "runs_per_step",
                         json_integer((json_int_t)report->slowest->pace.runs_per_step));
-    if (report->slowest->pace.count >= LEAST_FOR_NOISE)
-        json_object_set_new(report->digest, "noise_ms", json_ps_as_ms(note->noise_ps));
+    if (!isnan(note->noise_ps.margin))
+        json_object_set_new(report->digest, "noise",
+                            json_pack("{so so}", "margin_ms", json_ps_as_ms(note->noise_ps.margin),
+                                      "phase_ms", json_ps_as_ms(note->noise_ps.phase)));
 }
 
 static void clear(void *note)

@@ -2,7 +2,7 @@
  * clocks need to agree. Hosts that share no collective are set against each other by their step times. */
 #include "analysis/passes/pass.h"
 
-#define LEAST_PERCENT 10
+#define LEAST_PERCENT_ON_CPUS 10 /* which wait for their turn on a core in collectives too */
 #define LEAST_PERCENT_OF_FEW_STEPS 30
 #define FEW_STEPS 5
 #define SLOW_FACTOR 1.25
@@ -145,28 +145,32 @@ static struct contrast contrast_of(const struct report *report, void *const *not
     return contrast;
 }
 
-/* Says why the host is slow, as far as its own trace shows. */
+/* Says why the host is slow, as far as its own trace shows. Its cost, here a percentage of the usual step, is
+ * what the other hosts lose. From then on they alone stand for the job, so that its own slowness is not
+ * counted again. */
 static struct finding finding_for(struct report *report, const struct contrast *contrast, double percent,
                                   struct phrase *why)
 {
     const struct rank *rank = contrast->rank;
     const double computing = contrast->own->compute - contrast->usual.compute;
     const double starving = contrast->own->starved - contrast->usual.starved;
-    const struct phrase cause = phrase_cause(&rank->cause, rank->starved_ps);
-    struct finding finding = {"slow_host", false, fmin(percent, 100), rank->host->name,
+    const struct books *books = &rank->books;
+    const struct blamed blamed = blame_causes(&books->host, books->host_ps, 0);
+    const double usual_share = (double)rank->pace.count * rank->pace.median_ps / books->judged.ledger.wall;
+    struct finding finding = {"slow_host", .host = rank->host->name,
                               .advice = "Check its input pipeline, its network, and what else runs on it."};
 
     report->straggler = rank;
-    report->straggler_collective_percent = contrast->own->wait;
-    if (computing > starving && computing >= LEAST_PERCENT / 2.0) {
+    report->unclaimed = report_average(report, rank);
+    finding.percent = ledger_take(&report->unclaimed, percent * usual_share, USES(USE_SLACK, USE_COLLECTIVE));
+    if (computing > starving && computing >= LEAST_PERCENT) {
         TEXT_PRINT(why->text, ": its device computes for longer");
         finding.advice =
             "Check whether it gets more work than the others, and whether its device is throttled or shared.";
-    } else if (starving >= LEAST_PERCENT / 2.0) {
-        TEXT_PRINT(why->text, ": its devices have no work for %.0f%% of the time%s", contrast->own->starved,
-                   cause.text);
-        finding.source = source_of_cause(&rank->cause, rank->starved_ps);
-        if (*cause.text)
+    } else if (starving >= LEAST_PERCENT) {
+        TEXT_PRINT(why->text, ": its devices have no work meanwhile%s", blamed.phrase.text);
+        finding.source = blamed.source;
+        if (blamed.cause)
             finding.advice = "Find out why that is slower there: check the host's data, its disk and what "
                              "else runs on it.";
         else if (!rank->has_frames)
@@ -181,12 +185,13 @@ static struct finding finding_for(struct report *report, const struct contrast *
 static bool check_waits(struct report *report, const struct contrast *contrast)
 {
     const double lead = contrast->usual.wait - contrast->own->wait;
+    const double least = report->platform == PLATFORM_CPU ? LEAST_PERCENT_ON_CPUS : LEAST_PERCENT;
     const size_t steps = contrast->rank->pace.count;
     const double ratio = contrast->usual_ps / contrast->rank->pace.median_ps;
     const bool is_in_step = ratio <= SLOW_FACTOR && ratio >= 1 / SLOW_FACTOR;
     struct phrase why = {""};
 
-    if (lead < (steps < FEW_STEPS ? LEAST_PERCENT_OF_FEW_STEPS : LEAST_PERCENT) ||
+    if (lead < (steps < FEW_STEPS ? LEAST_PERCENT_OF_FEW_STEPS : least) ||
         contrast->usual.wait_low - contrast->own->wait_high < lead / 2 ||
         2 * contrast->unhindered >= contrast->others || !is_in_step)
         return false;

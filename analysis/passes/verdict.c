@@ -2,17 +2,16 @@
  */
 #include "analysis/passes/pass.h"
 
-/* A cheaper finding is listed, but does not make a job unhealthy. */
-#define LEAST_PERCENT 5
-
 /* Those without a cost come last: first the reasons to doubt the trace, the gravest foremost. */
 static int weight_of(const struct finding *finding)
 {
     if (text_equal(finding->code, "no_device_data"))
         return 3;
+    if (is_any(finding->code, WORDS("mostly_unexplained", "dispatch_only")))
+        return 1;
     if (!finding->misleading)
         return 0;
-    return is_any(finding->code, WORDS("no_full_step", "dispatch_only")) ? 1 : 2;
+    return text_equal(finding->code, "no_full_step") ? 1 : 2;
 }
 
 static int costliest_first(const void *a, const void *b)
@@ -51,7 +50,7 @@ static const struct finding *find_code(const struct report *report, const char *
 static const struct finding *find_doubt(const struct report *report)
 {
     for (size_t i = 0; i < report->finding_count; i++)
-        if (report->findings[i].misleading)
+        if (weight_of(&report->findings[i]) > 0)
             return &report->findings[i];
     return NULL;
 }
@@ -76,34 +75,58 @@ static void print_pace(const struct report *report, struct buffer *out)
         buffer_print(out, "The trace does not show how long a step takes");
         return;
     }
-    if (rank_has_devices(report, slowest))
-        buffer_print(out, "A step takes %s", DURATION(slowest->pace.median_ps));
-    else
-        buffer_print(out, "The host starts a step every %s", DURATION(slowest->pace.median_ps));
+    buffer_print(out,
+                 rank_has_devices(report, slowest) ? "A step takes %s" : "The host starts a step every %s",
+                 DURATION(slowest->pace.mean_ps));
     if (slowest->pace.mean_ps > 1.2 * slowest->pace.median_ps)
-        buffer_print(out, " as a rule, but %s on average", DURATION(slowest->pace.mean_ps));
+        buffer_print(out, " on average, though most take %s", DURATION(slowest->pace.median_ps));
     if (slowest->pace.count < 3)
         buffer_print(out, ", going by only %zu step%s", slowest->pace.count, PLURAL(slowest->pace.count));
 }
 
+static void print_hotspot(const struct hotspot *hotspot, struct buffer *out)
+{
+    if (hotspot->kind)
+        buffer_print(out, " The costliest %s is %s, with %.0f%% of the ops' time.", hotspot->kind,
+                     hotspot->place.text, hotspot->percent);
+}
+
 static void print_no_cause(const struct report *report, const struct finding *doubt, struct buffer *out)
 {
-    const double computing = percent_of(report->step.compute, report->step_ps);
-    const double idling = 100 - percent_of(usage_busy(report->step), report->step_ps);
+    const double computing = report->time.usage.compute, idling = 100 - usage_busy(report->time.usage);
 
-    if (doubt)
+    if (doubt) {
         buffer_print(out, ". %s %s", doubt->claim, doubt->advice);
-    else if (report->step_ps <= 0)
+    } else if (!report->hotspot.kind) {
         buffer_print(out, ". The trace holds no op, so it cannot tell where the time goes. Trace the job "
                           "while it computes.");
-    else if (idling >= 50)
+    } else if (idling >= 50) {
         buffer_print(out,
                      ", and the devices are idle for %.0f%% of it, with no one cause on the host. "
                      "The ops may be too small to keep a device busy: try a larger batch.",
                      idling);
-    else
-        buffer_print(out, ", and the job looks healthy: its devices compute for %.0f%% of that. %s",
-                     computing, report->hotspot.text);
+    } else {
+        buffer_print(out, ", and %s devices compute for %s%.0f%% of that.",
+                     computing >= 50 ? "the job looks healthy: its" : "its", computing >= 50 ? "" : "only ",
+                     computing);
+        print_hotspot(&report->hotspot, out);
+    }
+}
+
+/* The lead is the largest loss. One scope's work may take longer still, and the devices may idle for more
+ * reasons. */
+static void print_context(const struct report *report, const struct finding *lead, struct buffer *out)
+{
+    const double computing = report->time.usage.compute, idling = 100 - usage_busy(report->time.usage);
+    const struct hotspot *hotspot = &report->hotspot;
+
+    if (text_equal(lead->code, "stalled") || !report->slowest || !hotspot->kind)
+        return;
+    if (hotspot->percent / 100 * usage_busy(report->time.usage) > lead->percent && computing > lead->percent)
+        buffer_print(out, ", and the devices compute for %.0f%% of the time, longest in %s", computing,
+                     hotspot->place.text);
+    else if (is_any(lead->code, WORDS("host_bound", "host_sync")) && idling - lead->percent >= LEAST_PERCENT)
+        buffer_print(out, ", and the devices idle for %.0f%% of the time in all", idling);
 }
 
 static void report_verdict(struct report *report, void *const *notes)
@@ -119,7 +142,9 @@ static void report_verdict(struct report *report, void *const *notes)
         buffer_print(&verdict, "%s %s", doubt->claim, doubt->advice);
     } else {
         print_pace(report, &verdict);
-        if (lead && doubt && weight_of(doubt) > 1)
+        if (lead)
+            print_context(report, lead, &verdict);
+        if (lead && doubt && weight_of(doubt) > 1 && report->slowest)
             buffer_print(&verdict, ", though the trace may be incomplete (%s)", doubt->code);
         if (lead)
             buffer_print(&verdict, ". %s %s", lead->claim, lead->advice);

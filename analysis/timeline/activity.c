@@ -10,10 +10,11 @@ enum {
 
 static void credit(struct usage *usage, enum layer layer, double ps)
 {
-    double *const parts[LAYER_COUNT] = {&usage->compute, &usage->collective, &usage->copy, &usage->compute,
-                                        &usage->running};
+    double *const parts[LAYER_COUNT] = {&usage->compute, &usage->collective, &usage->copy,
+                                        &usage->compute, &usage->collective, &usage->running};
 
     *parts[layer] += ps;
+    usage->barrier += layer == LAYER_BARRIER ? ps : 0;
 }
 
 /* Sampling */
@@ -106,7 +107,7 @@ static void add_exact(struct activity *activity, struct interval time, enum laye
 
 void activity_add(struct activity *activity, struct interval time, enum layer layer)
 {
-    if (layer != LAYER_RUNNING) {
+    if (layer < LAYER_BARRIER) {
         activity->ops = activity->has_ops ? interval_hull(activity->ops, time) : time;
         activity->has_ops = true;
     }
@@ -238,17 +239,14 @@ static struct usage usage_until(struct activity *activity, int64_t time)
     const struct usage a = before[0].so_far, b = before[1].so_far;
     const double share = (double)(time - before[0].time) / (double)(before[1].time - before[0].time);
 
-    return (struct usage){a.compute + share * (b.compute - a.compute),
-                          a.collective + share * (b.collective - a.collective),
-                          a.copy + share * (b.copy - a.copy), a.running + share * (b.running - a.running)};
+    return usage_plus(a, share, usage_plus(b, -1, a));
 }
 
 struct usage activity_during(struct activity *activity, struct interval time)
 {
     const struct usage a = usage_until(activity, time.start), b = usage_until(activity, time.end);
 
-    return (struct usage){b.compute - a.compute, b.collective - a.collective, b.copy - a.copy,
-                          b.running - a.running};
+    return usage_plus(b, -1, a);
 }
 
 void activity_clear(struct activity *activity)

@@ -12,6 +12,8 @@ enum layer {
     LAYER_COLLECTIVE,
     LAYER_COPY,
     LAYER_CONTROL, /* a loop between the ops of its body, which counts as compute */
+    LAYER_BARRIER, /* a wait for the other chips, which counts as a collective. It is no op, nor is the next
+                    */
     LAYER_RUNNING, /* a program between its ops: the device is idle, but not for want of work */
     LAYER_COUNT,
 };
@@ -19,7 +21,16 @@ enum layer {
 /* The picoseconds that each layer won. */
 struct usage {
     double compute, collective, copy, running;
+    double barrier; /* a part of collective */
 };
+
+/* a + times * b */
+static inline struct usage usage_plus(struct usage a, double times, struct usage b)
+{
+    return (struct usage){a.compute + times * b.compute, a.collective + times * b.collective,
+                          a.copy + times * b.copy, a.running + times * b.running,
+                          a.barrier + times * b.barrier};
+}
 
 static inline double usage_busy(struct usage usage)
 {

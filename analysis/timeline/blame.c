@@ -38,11 +38,14 @@ void blame_add(struct blame *blame, struct interval time)
     blame->next_doing = at;
 }
 
-void blame_subtract(struct blame *blame, const struct blame *usual, double times)
+void blame_mix(struct blame *blame, double times, const struct blame *other)
 {
-    blame->starved_ps -= times * usual->starved_ps;
-    for (size_t i = 0; blame->tasks && usual->tasks && i < blame->process->main.task_count; i++)
-        add_cost(&blame->tasks[i], -times * usual->tasks[i].spent_ps, -times * usual->tasks[i].starved_ps);
+    const size_t count = blame->process->main.task_count;
+
+    if (!blame->tasks)
+        blame->tasks = memory_new(count, sizeof *blame->tasks);
+    for (size_t i = 0; other->tasks && i < count; i++)
+        add_cost(&blame->tasks[i], times * other->tasks[i].spent_ps, times * other->tasks[i].starved_ps);
 }
 
 void blame_clear(struct blame *blame)
@@ -61,6 +64,8 @@ static char *describe(const struct task_key *task)
         return text_format("copying to the device%s%.200s", in, name);
     case TASK_DISPATCH:
         return text_format("dispatching %.200s", task->name ? name : "a function");
+    case TASK_TRACE:
+        return text_format("tracing %.200s", task->name ? name : "a function");
     case TASK_COMPILE:
         return text_format("compiling %.200s", task->name ? name : "a function");
     default:
@@ -68,24 +73,29 @@ static char *describe(const struct task_key *task)
     }
 }
 
-struct cause blame_take_worst(struct blame *blame)
+struct causes blame_worst(const struct blame *blame, unsigned kinds, size_t most)
 {
     const struct main_thread *main = &blame->process->main;
-    size_t worst = 0;
+    AUTO_FREE bool *is_taken = memory_new(main->task_count, sizeof *is_taken);
+    struct causes causes = {0};
 
-    if (!blame->tasks || main->task_count == 0)
-        return (struct cause){0};
-    for (size_t i = 1; i < main->task_count; i++)
-        if (blame->tasks[i].starved_ps > blame->tasks[worst].starved_ps)
-            worst = i;
+    while (blame->tasks && causes.count < most) {
+        const struct task *worst = NULL;
+        double ps = 1000; /* any less is an error of rounding */
 
-    const struct task_key *task = &main->tasks[worst]->key;
-    const double ps = blame->tasks[worst].starved_ps;
-
-    if (ps < 1000)
-        return (struct cause){0};
-    blame->tasks[worst].starved_ps = 0;
-    return (struct cause){describe(task), text_copy(task->source), (enum task_kind)task->kind, ps};
+        for (size_t i = 0; i < main->task_count; i++) {
+            if (!is_taken[i] && kinds >> main->tasks[i]->key.kind & 1 && blame->tasks[i].starved_ps > ps) {
+                worst = main->tasks[i];
+                ps = blame->tasks[i].starved_ps;
+            }
+        }
+        if (!worst)
+            break;
+        is_taken[worst->number] = true;
+        APPEND(causes.all, causes.count) = (struct cause){describe(&worst->key), text_copy(worst->key.source),
+                                                          (enum task_kind)worst->key.kind, worst->callee, ps};
+    }
+    return causes;
 }
 
 struct cause blame_longest_wait(const struct blame *blame)
@@ -100,7 +110,7 @@ struct cause blame_longest_wait(const struct blame *blame)
             ps = blame->tasks[i].spent_ps;
         }
     }
-    return wait ? (struct cause){text_copy(wait->name), text_copy(wait->source), TASK_WAIT, ps}
+    return wait ? (struct cause){text_copy(wait->name), text_copy(wait->source), TASK_WAIT, .ps = ps}
                 : (struct cause){0};
 }
 
@@ -109,4 +119,42 @@ void cause_clear(struct cause *cause)
     free(cause->name);
     free(cause->source);
     *cause = (struct cause){0};
+}
+
+static int costliest_first(const void *a, const void *b)
+{
+    const struct cause *x = a, *y = b;
+
+    return x->ps != y->ps ? ORDER(y->ps, x->ps) : strcmp(x->name, y->name);
+}
+
+static bool is_same(const struct cause *a, const struct cause *b)
+{
+    return text_equal(a->name, b->name) && (a->source == b->source || text_equal(a->source, b->source));
+}
+
+void causes_merge(struct causes *causes, struct causes *other)
+{
+    for (size_t i = 0; i < other->count; i++) {
+        size_t at = 0;
+
+        while (at < causes->count && !is_same(&causes->all[at], &other->all[i]))
+            at++;
+        if (at < causes->count) {
+            causes->all[at].ps += other->all[i].ps;
+        } else {
+            APPEND(causes->all, causes->count) = other->all[i];
+            other->all[i] = (struct cause){0};
+        }
+    }
+    causes_clear(other);
+    SORT(causes->all, causes->count, costliest_first);
+}
+
+void causes_clear(struct causes *causes)
+{
+    for (size_t i = 0; i < causes->count; i++)
+        cause_clear(&causes->all[i]);
+    free(causes->all);
+    *causes = (struct causes){0};
 }

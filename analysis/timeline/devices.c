@@ -2,6 +2,7 @@
 
 /* A host's CPU devices are all read at once, so each takes its memory at the same time. */
 #define MAX_CPU_DEVICES 64
+#define MAX_OPEN_COPIES 16384
 
 static struct device *add_device(struct process *process, const char *name)
 {
@@ -125,6 +126,45 @@ static struct device *cpu_device(struct process *process, uint64_t ordinal)
     return device;
 }
 
+/* A copy on a CPU, of which one of the two events has been read. */
+struct open_copy {
+    uint64_t key;
+    int64_t time; /* at which that event ended */
+    struct device *device;
+    struct op *op; /* NULL until its own event is read */
+    UT_hash_handle hh;
+};
+
+static void meet_copy(struct process *process, const struct xstat *id, struct open_copy event)
+{
+    struct open_copy *other = NULL;
+
+    if (id)
+        TABLE_FIND(process->open_copies, &id->bits, other);
+    if (!other && id && HASH_COUNT(process->open_copies) < MAX_OPEN_COPIES) {
+        other = NEW(struct open_copy);
+        *other = event;
+        other->key = id->bits;
+        TABLE_ADD(process->open_copies, other);
+    } else if (other) {
+        const struct open_copy *start = event.op ? &event : other, *end = event.op ? other : &event;
+        const struct interval rest = {start->time, end->time};
+
+        if (start->op && rest.end > rest.start) {
+            ops_prolong(&process->ops, start->op, rest);
+            activity_add(&start->device->activity, rest, LAYER_COPY);
+        }
+        HASH_DEL(process->open_copies, other);
+        free(other);
+    }
+}
+
+void devices_end_cpu_copy(struct scan *scan)
+{
+    meet_copy(scan->process, xevent_stat(&scan->space->event, ROLE_CONSUMER),
+              (struct open_copy){.time = scan->time.start});
+}
+
 void devices_add_cpu_op(struct scan *scan)
 {
     const struct xevent *event = &scan->space->event;
@@ -134,6 +174,9 @@ void devices_add_cpu_op(struct scan *scan)
     struct op *op = op_of_event(scan);
 
     add_run(scan, device, op, op->layer);
+    if (op->origin.category == CATEGORY_COPY)
+        meet_copy(scan->process, xevent_stat(event, ROLE_PRODUCER),
+                  (struct open_copy){.time = scan->time.end, device, op});
     if (op->key.program && run)
         runs_add_part(&device->runs, op->key.program, run->bits, scan->time);
     else if (op->key.program)
@@ -156,6 +199,12 @@ static void add_step(struct scan *scan, struct device *device)
               SPANS_MAX >> device->runs.thrift);
 }
 
+static void add_barrier(struct scan *scan, struct device *device)
+{
+    if (scan->space->event.name->role == ROLE_BARRIER)
+        activity_add(&device->activity, scan->time, LAYER_BARRIER);
+}
+
 typedef void event_reader(struct scan *scan, struct device *device);
 
 /* The line Async XLA Ops is left out: a device that waits for such an op shows that among its XLA Ops. */
@@ -165,6 +214,8 @@ static event_reader *reader_of_line(const char *plane, const char *line)
         return add_kernel;
     if (text_starts(plane, "/device:TPU:") && is_any(line, WORDS("XLA Ops", "Sparse Core Ops")))
         return add_tpu_op;
+    if (text_equal(line, "XLA TraceMe"))
+        return add_barrier;
     if (is_any(line, WORDS("XLA Modules", "Sparse Core Modules")))
         return add_program_run;
     return text_equal(line, "Steps") ? add_step : NULL;
@@ -262,4 +313,5 @@ void devices_clear(struct process *process)
         free_device(process->devices[i]);
     free((void *)TAKE(process->devices));
     process->device_count = 0;
+    TABLE_FREE(process->open_copies);
 }

@@ -105,14 +105,19 @@ static void settle_batch(struct ops *ops)
     ops->batch.count = 0;
 }
 
+void ops_prolong(struct ops *ops, struct op *op, struct interval time)
+{
+    op->total_ps += (double)interval_length(time);
+    op->self_ps += (double)interval_length(time);
+    spans_add_long(&ops->runs, (struct span){time, op->number});
+}
+
 void ops_add_run(struct ops *ops, struct op *op, struct interval time)
 {
     const struct span run = {time, op->number};
 
-    op->count++;
-    op->total_ps += (double)interval_length(time);
-    op->self_ps += (double)interval_length(time);
-    spans_add_long(&ops->runs, run);
+    op->seen = op->count++ == 0 ? time : interval_hull(op->seen, time);
+    ops_prolong(ops, op, time);
     if (ops->batch.count == BATCH_SIZE)
         settle_batch(ops);
     APPEND(ops->batch.all, ops->batch.count) = run;

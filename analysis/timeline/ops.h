@@ -23,6 +23,7 @@ struct op {
 
     uint64_t count;
     double total_ps, self_ps; /* self time leaves out the ops that ran inside it on the same line */
+    struct interval seen;     /* from its first run to its last */
     double share_in_steps;    /* of its time; see ops_find_shares() */
     UT_hash_handle hh;
 };
@@ -45,6 +46,9 @@ struct op *ops_find(struct ops *ops, struct programs *programs, struct program *
                     const struct name *name);
 
 void ops_add_run(struct ops *ops, struct op *op, struct interval time);
+
+/* A run went on for this long after its event. */
+void ops_prolong(struct ops *ops, struct op *op, struct interval time);
 void ops_end_line(struct ops *ops);
 
 /* Sets the share of each op's time that lies within the whole steps. An op whose runs were too many and too

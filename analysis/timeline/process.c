@@ -1,13 +1,16 @@
 /* Walks a process's planes, and hands each line to the reader of its kind. */
 #include "analysis/timeline/process.h"
 
+#include "analysis/timeline/compiles.h"
 #include "analysis/timeline/devices.h"
+#include "analysis/timeline/edges.h"
 #include "analysis/timeline/samples.h"
 #include "analysis/timeline/steps.h"
 #include "analysis/timeline/tasks.h"
 #include "analysis/timeline/threads.h"
 
 #define MAX_DISTINCT_PLANES 1024
+#define MAX_LABELS 4096
 
 static bool is_device_plane(const char *name)
 {
@@ -54,6 +57,7 @@ static int read_outline(struct process *process, struct xspace *space, struct ou
                 return -1;
             outline->start_ns = plane->start_time_ns;
             outline->stop_ns = plane->stop_time_ns;
+            process->host_tracer_off = plane->host_tracer_off;
         }
     }
     if (more == 0)
@@ -92,14 +96,19 @@ static int read_plane(struct scan *scan)
 static void finish(struct process *process, const struct scan *scan, const struct outline *outline)
 {
     process->trace = scan->has_events ? scan->events : (struct interval){0};
-    process->last_event = process->trace.end;
     if (outline->start_ns > 0 && outline->stop_ns > outline->start_ns)
         process->trace = interval_hull(process->trace,
                                        (struct interval){0, scan_ps(outline->stop_ns - outline->start_ns)});
+    if (scan->stopping_since > 0)
+        process->between_calls.end = MIN(process->between_calls.end, scan->stopping_since);
     spans_sort(&process->markers);
     spans_sort(&process->dispatches);
-    samples_apply(process);
+    spans_sort(&process->sampled.doings);
     devices_seal(process);
+    edges_find_recording(process);
+    compiles_complete(process);
+    samples_apply(process);
+    tasks_settle_callees(&process->main);
     steps_find(process);
     devices_drop_unused(process);
 
@@ -108,6 +117,7 @@ static void finish(struct process *process, const struct scan *scan, const struc
 
     ops_find_shares(&process->ops, window,
                     busy_ps > 0 ? usage_busy(process_usage(process, window)) / busy_ps : 0);
+    edges_study_end(process);
 }
 
 int process_read(struct xspace *space, struct process **out, struct error *error)
@@ -116,8 +126,9 @@ int process_read(struct xspace *space, struct process **out, struct error *error
     const uint64_t start = xspace_position(space), events_before = space->event_count;
     struct outline outline = {0};
 
-    process->last_run = process->last_call = process->last_compiling = INT64_MIN;
-    process->stop_call = INT64_MAX;
+    process->last_event = process->last_run = process->last_call = INT64_MIN;
+    process->between_calls = (struct interval){INT64_MIN, INT64_MAX};
+    APPEND(process->labels, process->label_count) = NULL;
     if (read_outline(process, space, &outline, error) < 0)
         return -1;
 
@@ -148,6 +159,7 @@ void process_release(struct process **variable)
     spans_clear(&process->markers);
     spans_clear(&process->dispatches);
     spans_clear(&process->compiles);
+    spans_clear(&process->compiler_signs);
     main_thread_clear(&process->main);
     main_thread_clear(&process->sampled);
     texts_clear(&process->texts);
@@ -156,17 +168,25 @@ void process_release(struct process **variable)
     free(process);
 }
 
+uint32_t process_label(struct process *process, const char *text)
+{
+    const char *kept = process->label_count < MAX_LABELS ? texts_keep(&process->texts, text) : NULL;
+    uint32_t label = 0;
+
+    while (label < process->label_count && process->labels[label] != kept)
+        label++;
+    if (label == process->label_count)
+        APPEND(process->labels, process->label_count) = kept;
+    return label;
+}
+
 struct usage process_usage(struct process *process, struct interval time)
 {
     const double share = process->core_count > 0 ? 1 / (double)process->core_count : 0;
     struct usage mean = {0};
 
-    for (size_t i = 0; i < process->core_count; i++) {
-        const struct usage own = activity_during(&process->devices[i]->activity, time);
-
-        mean = (struct usage){mean.compute + share * own.compute, mean.collective + share * own.collective,
-                              mean.copy + share * own.copy, mean.running + share * own.running};
-    }
+    for (size_t i = 0; i < process->core_count; i++)
+        mean = usage_plus(mean, share, activity_during(&process->devices[i]->activity, time));
     return mean;
 }
 

@@ -2,6 +2,7 @@
  * memory. A host's file holds one process, unless several files were joined into it. */
 #pragma once
 
+#include "analysis/timeline/callees.h"
 #include "analysis/timeline/runs.h"
 
 #define PROCESS_MAX_DEVICES 256
@@ -28,9 +29,15 @@ enum task_kind {
     TASK_WAIT,
     TASK_DISPATCH,
     TASK_UPLOAD,
+    TASK_TRACE, /* all of compiling that is not the compiler's: tracing, lowering, loading from the cache */
     TASK_COMPILE,
     TASK_KIND_COUNT,
 };
+
+static inline bool task_is_compiling(uint64_t kind)
+{
+    return kind == TASK_TRACE || kind == TASK_COMPILE;
+}
 
 struct task {
     struct task_key {
@@ -39,12 +46,14 @@ struct task {
         uint64_t kind;
     } key;
     uint32_t number;
+    enum callee callee; /* what it spent most of its time in */
     UT_hash_handle hh;
 };
 
 /* The main thread: the one that marks the most steps and calls the most jitted functions. */
 struct main_thread {
-    struct spans doings; /* in order, without overlaps; a span's `what` is a task's number */
+    struct spans doings; /* in order, without overlaps; a span's `what` is a task's number, its `number` an
+                            enum callee */
     struct task *by_key, **tasks;
     size_t task_count;
     bool has_frames; /* the Python tracer or the recorder was on */
@@ -62,7 +71,7 @@ struct pace {
     size_t count;
     enum step_source source;
     size_t runs_per_step; /* of the main program */
-    double median_ps, mean_ps;
+    double median_ps, mean_ps, max_ps;
     double spread_ps; /* a standard deviation that outliers do not sway */
     double spike_ps;  /* a longer step is a spike */
 
@@ -78,16 +87,18 @@ struct steps {
 struct process {
     enum platform platform;
     struct interval trace; /* as far as it is known */
-    uint64_t event_count, sample_count;
-    bool has_host_plane, lost_events;
+    uint64_t event_count;
+    uint64_t sample_count; /* the recorder's events, less those that show JAX compiling */
+    bool has_host_plane, lost_events, host_tracer_off;
     char crowded_plane[NAME_SIZE]; /* one that has more names than are held */
 
     struct programs programs;
     struct ops ops;
     struct device **devices; /* those that ran an op, unless the process is still being read */
     size_t device_count;
-    size_t core_count;    /* the devices that are not SparseCores, which come first */
-    struct interval busy; /* from their first op to their last */
+    size_t core_count;             /* the devices that are not SparseCores, which come first */
+    struct open_copy *open_copies; /* while the process is being read */
+    struct interval busy;          /* from their first op to their last */
 
     /* In these three lists, a span's `what` is an index into labels. */
     struct spans markers;    /* StepTraceAnnotations; number is the step_num */
@@ -98,13 +109,19 @@ struct process {
     struct texts texts;
 
     uint64_t compile_count;
-    double compile_ps;      /* in the compiler */
-    double cache_miss_ps;   /* in the calls that compiled, with their tracing and lowering */
-    int64_t last_event;     /* when the last event of any kind ended */
-    int64_t last_run;       /* when a device last started a program */
-    int64_t last_call;      /* when the host last marked a step or dispatched */
-    int64_t last_compiling; /* when it last lowered or compiled */
-    int64_t stop_call;      /* when it called stop_trace() */
+    double compile_ps;           /* in the compiler */
+    struct spans compiler_signs; /* see compiles.h */
+    bool compiles_at_end;
+
+    int64_t last_event; /* when the last one ended; the Python tracer's go on after the others have stopped */
+    int64_t last_run;   /* when a device last started a program */
+    int64_t last_call;  /* when the host last marked a step or dispatched */
+    struct interval between_calls; /* from the return of start_trace() to the call of stop_trace(), if seen */
+
+    /* See edges.h. */
+    struct interval recording;
+    bool has_stopped;
+    const struct op *looping;
 
     double peak_bytes, limit_bytes; /* of the fullest device; 0 if unknown */
     struct main_thread main;
@@ -117,6 +134,9 @@ struct process {
 /* Reads a file's next process, and leaves the reader before the one after it, or at the file's end. */
 int process_read(struct xspace *space, struct process **out, struct error *error);
 void process_release(struct process **variable);
+
+/* The number of a marker's or a function's name among the labels. Label 0 stands for none. */
+uint32_t process_label(struct process *process, const char *text);
 
 /* What the average device did. SparseCores are left out. */
 struct usage process_usage(struct process *process, struct interval time);

@@ -7,10 +7,11 @@ static const char *const *const library_files = WORDS(
     "core.py", "dispatch.py", "lax.py", "lax_numpy.py", "pjit.py", "pxla.py", "random.py", "prng.py",
     "reductions.py", "ufunc_api.py", "ufuncs.py", "indexing.py", "tree.py", "tree_util.py", "mesh.py",
     "stages.py", "sharding_impls.py", "named_sharding.py", "multihost_utils.py", "source_info_util.py",
-    "graph.py", "variablelib.py", "compilation.py",
+    "graph.py", "graphlib.py", "variablelib.py", "compilation.py",
     /* NumPy, and loaders and checkpointers */
     "fromnumeric.py", "numeric.py", "shape_base.py", "npyio.py", "iterator_ops.py", "dataset_ops.py",
-    "checkpoint_manager.py", "async_checkpointer.py", "grain_pool.py",
+    "checkpoint_manager.py", "checkpointer.py", "async_checkpointer.py", "standard_checkpointer.py",
+    "grain_pool.py", "prefetch.py",
     /* Python */
     "queue.py", "queues.py", "threading.py", "selectors.py", "connection.py", "socket.py", "ssl.py",
     "pool.py", "subprocess.py", "synchronize.py", "pathlib.py", "shutil.py", "pickle.py", "gzip.py",
@@ -67,6 +68,8 @@ struct python_frame python_frame_of(const char *event, const struct hlo_store *s
     const enum frame_kind kind = kind_of(file, function);
 
     TEXT_PRINT(text, "%s:%s", path ? path : file, line);
+    file[strcspn(file, ".")] = '\0';
     return (struct python_frame){path && kind == FRAME_UNKNOWN ? FRAME_USERS : kind,
-                                 texts_keep(texts, function), texts_keep(texts, text)};
+                                 texts_keep(texts, function), texts_keep(texts, text),
+                                 path ? CALLEE_OTHER : callee_of(file, function)};
 }

@@ -3,6 +3,7 @@
  */
 #pragma once
 
+#include "analysis/timeline/callees.h"
 #include "analysis/xspace/hlo.h"
 
 enum frame_kind {
@@ -19,6 +20,7 @@ enum frame_kind {
 struct python_frame {
     enum frame_kind kind;
     const char *function, *source;
+    enum callee callee;
 };
 
 /* The HLO names the user's files in full. The strings are kept in texts. */

@@ -7,8 +7,31 @@ static enum task_kind kind_named(const char *kind)
     if (text_equal(kind, "device"))
         return TASK_WAIT;
     if (text_equal(kind, "compile"))
-        return TASK_COMPILE;
+        return TASK_TRACE; /* unless an event says that the compiler was at work */
     return text_equal(kind, "dispatch") ? TASK_DISPATCH : TASK_CODE;
+}
+
+/* What the sampled line calls, from MODULE.FUNCTION. */
+static enum callee callee_named(char *inside, bool waits)
+{
+    const char *module = strsep(&inside, ".");
+    const enum callee callee = inside ? callee_of(module, inside) : CALLEE_OTHER;
+
+    if (callee == CALLEE_OTHER && waits)
+        return CALLEE_THREADS;
+    return *module ? callee : CALLEE_UNSEEN;
+}
+
+/* A job that traces itself is in the profiler's start in the first samples, and in its stop in the last. */
+static void note_profilers_calls(struct scan *scan, const char *inside)
+{
+    const bool is_stopping = is_any(inside, WORDS("jax.stop_trace", "contextlib.__exit__"));
+
+    scan->has_jobs_sample |= !is_any(inside, WORDS("jax.start_trace", "contextlib.__enter__"));
+    if (!scan->has_jobs_sample)
+        scan->process->between_calls.start = MAX(scan->process->between_calls.start, scan->time.end);
+    if (!is_stopping || scan->stopping_since == 0)
+        scan->stopping_since = is_stopping ? scan->time.start : 0;
 }
 
 /* A sample names the caller of a jitted function, and not that function. */
@@ -24,9 +47,13 @@ void samples_add(struct scan *scan)
         &process->sampled, kind,
         kind == TASK_CODE || kind == TASK_WAIT ? texts_keep(&process->texts, name) : NULL, source);
 
-    process->sample_count++;
+    note_profilers_calls(scan, xspace_text(scan->space, ROLE_CALLEE, text));
+    process->sample_count += kind != TASK_TRACE;
     if (task != NO_TASK)
-        spans_add(&process->sampled.doings, (struct span){scan->time, (uint32_t)task}, SPANS_MAX);
+        spans_add(
+            &process->sampled.doings,
+            (struct span){scan->time, (uint32_t)task, callee_named(text, text_equal(kind_name, "wait"))},
+            SPANS_MAX);
 }
 
 static const struct task_key *key_of(const struct main_thread *thread, const struct span *span)
@@ -42,7 +69,11 @@ static int combine(struct main_thread *out, const struct task_key *traced, const
         return sampled && sampled->kind != TASK_DISPATCH
                    ? task_number(out, sampled->kind, sampled->name, sampled->source)
                    : NO_TASK;
-    if (!sampled || sampled->kind != traced->kind || traced->source)
+    /* These calls launch nothing: they are made by a function that JAX traces, within a call that was cut. */
+    if (sampled && sampled->kind == TASK_TRACE && traced->kind == TASK_DISPATCH)
+        return task_number(out, TASK_TRACE, NULL, sampled->source);
+    if (!sampled || sampled->kind != (traced->kind == TASK_COMPILE ? TASK_TRACE : traced->kind) ||
+        traced->source)
         return task_number(out, traced->kind, traced->name, traced->source);
     return task_number(out, traced->kind, traced->kind == TASK_WAIT ? sampled->name : traced->name,
                        sampled->source);
@@ -110,7 +141,6 @@ void samples_apply(struct process *process)
 
     if (samples->count == 0 || process->main.has_frames)
         return;
-    spans_sort(samples);
     for (int64_t now = INT64_MIN, next; now < INT64_MAX; now = next) {
         next = INT64_MAX;
 
@@ -118,11 +148,12 @@ void samples_apply(struct process *process)
         const struct span *sampled = span_at(samples, &sampled_at, now, &next);
         /* A sample is taken at its end. If the event was over by then, the line is that of later code. */
         const bool is_late = traced && sampled && sampled->time.end > traced->time.end;
-        const int task = combine(&both, key_of(&process->main, traced),
-                                 key_of(&process->sampled, is_late ? NULL : sampled));
+        const struct span *telling = is_late ? NULL : sampled;
+        const int task = combine(&both, key_of(&process->main, traced), key_of(&process->sampled, telling));
 
         if (task != NO_TASK)
-            APPEND(both.doings.all, both.doings.count) = (struct span){{now, next}, (uint32_t)task};
+            APPEND(both.doings.all, both.doings.count) =
+                (struct span){{now, next}, (uint32_t)task, telling ? telling->number : CALLEE_UNSEEN};
     }
     extend_lines(&both);
     main_thread_clear(&process->main);

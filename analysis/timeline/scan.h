@@ -15,6 +15,8 @@ struct scan {
     bool has_events;
     struct interval events; /* from the first event's start to the last one's end */
     uint64_t main_thread_score;
+    bool has_jobs_sample;   /* one that is not of the profiler's own start */
+    int64_t stopping_since; /* the start of the latest samples, if they are of its stop; else 0 */
 };
 
 static inline int64_t scan_ps(int64_t ns)
@@ -53,6 +55,8 @@ static inline int scan_next_event(struct scan *scan)
 
     scan->events = scan->has_events ? interval_hull(scan->events, seen) : seen;
     scan->has_events = true;
+    if (event->name->role != ROLE_FRAME)
+        scan->process->last_event = MAX(scan->process->last_event, seen.end);
     if (event->name->role == ROLE_DROPPED || (dropped && dropped->bits != 0))
         scan->process->lost_events = true;
     return 1;

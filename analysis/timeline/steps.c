@@ -42,15 +42,22 @@ static bool last_is_whole(const struct steps *steps, const struct spans *series)
            last <= (1 + TOLERANCE) * quantile(lengths, count, 1);
 }
 
-/* Spans that leave gaps between them would make the last step look short. */
-static bool fills_its_steps(const struct spans *series)
+/* What follows the last span is not known. It is taken to be the usual gap, if that is small and the job has
+ * no habit of pausing. Gives that gap, or -1. */
+static double gap_after_last(const struct spans *series)
 {
-    size_t full = 0;
+    AUTO_FREE double *gaps = memory_new(series->count, sizeof *gaps);
+    size_t full = 0, pauses = 0;
 
-    for (const struct span *span = series->all; span + 1 < series->all + series->count; span++)
-        full += (double)interval_length(span->time) >=
-                (1 - TOLERANCE) * (double)(span[1].time.start - span->time.start);
-    return 2 * full >= series->count - 1;
+    for (size_t i = 0; i + 1 < series->count; i++) {
+        const struct span *span = &series->all[i];
+        const double step_ps = (double)(span[1].time.start - span->time.start);
+
+        gaps[i] = MAX(0, step_ps - (double)interval_length(span->time));
+        pauses += gaps[i] > step_ps / 3;
+        full += gaps[i] <= TOLERANCE * step_ps;
+    }
+    return 2 * full >= series->count - 1 && pauses < 2 ? quantile(gaps, series->count - 1, 0.5) : -1;
 }
 
 /* A series of one span gives a step only if the caller knows it for a whole one. */
@@ -65,12 +72,16 @@ static struct steps steps_of(const struct spans *series, enum step_source source
         steps.bounds[i] = series->all[i].time.start;
     steps.bounds[series->count] = series->all[series->count - 1].time.end;
     steps.pace.count = series->count - 1;
-    if (series->count == 1 || (fills_its_steps(series) && last_is_whole(&steps, series)))
-        steps.pace.count++;
+
+    const double gap_ps = gap_after_last(series);
+
+    if (series->count == 1 || (gap_ps >= 0 && last_is_whole(&steps, series)))
+        steps.bounds[++steps.pace.count] += (int64_t)gap_ps;
 
     AUTO_FREE double *lengths = lengths_of(&steps);
 
     steps.pace.median_ps = quantile(lengths, steps.pace.count, 0.5);
+    steps.pace.max_ps = quantile(lengths, steps.pace.count, 1);
     steps.pace.mean_ps =
         (double)(steps.bounds[steps.pace.count] - steps.bounds[0]) / (double)steps.pace.count;
     if (steps.pace.mean_ps <= 0)

@@ -12,8 +12,9 @@ struct open_event {
     int64_t end;
     int task;
     const char *function, *source; /* of the innermost frame or annotation of the user's */
+    enum callee callee;
     bool in_library;
-    bool is_closed; /* events inside it add nothing */
+    bool is_closed; /* events inside it add nothing, unless they are of compiling */
 };
 
 struct finder {
@@ -95,6 +96,7 @@ static void enter_frame(struct main_thread *main, struct open_event *event, cons
         /* A loop that was running before the trace began has no frame, so what it calls is all there is. */
         if (event->task == NO_TASK)
             event->task = task_number(main, TASK_CODE, frame->function, NULL);
+        event->callee = event->callee ? event->callee : frame->callee;
         event->in_library |= frame->kind == FRAME_LIBRARY;
     }
 }
@@ -112,9 +114,10 @@ static void enter(struct finder *finder, struct open_event *event, const struct 
         event->task = task_number(main, TASK_CODE, known->function, event->source);
     } else if (span->number == EVENT_WAIT || span->number == EVENT_UPLOAD) {
         close_with(main, event, span->number == EVENT_WAIT ? TASK_WAIT : TASK_UPLOAD, event->function);
+    } else if (span->number == EVENT_DISPATCH) {
+        close_with(main, event, TASK_DISPATCH, known->function);
     } else {
-        close_with(main, event, span->number == EVENT_COMPILE ? TASK_COMPILE : TASK_DISPATCH,
-                   known->function);
+        close_with(main, event, span->number == EVENT_COMPILE ? TASK_COMPILE : TASK_TRACE, known->function);
     }
 }
 
@@ -124,13 +127,14 @@ static void spend_until(struct finder *finder, int64_t time)
     struct spans *doings = &finder->process->main.doings;
     struct span *last = doings->count > 0 ? &doings->all[doings->count - 1] : NULL;
     const int task = finder->open[finder->depth].task;
+    const enum callee callee = finder->open[finder->depth].callee;
 
     if (time <= finder->now)
         return;
-    if (last && (int)last->what == task && last->time.end == finder->now)
+    if (last && (int)last->what == task && last->number == callee && last->time.end == finder->now)
         last->time.end = time;
     else if (task != NO_TASK)
-        APPEND(doings->all, doings->count) = (struct span){{finder->now, time}, (uint32_t)task};
+        APPEND(doings->all, doings->count) = (struct span){{finder->now, time}, (uint32_t)task, callee};
     finder->now = time;
 }
 
@@ -163,8 +167,10 @@ void tasks_find(struct process *process, struct spans *events, const struct name
         spend_until(&finder, span->time.start);
 
         const struct open_event *outer = &finder.open[finder.depth];
+        const bool is_compiling = span->number == EVENT_TRACE || span->number == EVENT_COMPILE;
 
-        if (outer->is_closed || finder.depth == MAX_DEPTH - 1 || span->what >= names->count)
+        if ((outer->is_closed && !is_compiling) || finder.depth == MAX_DEPTH - 1 ||
+            span->what >= names->count)
             continue;
 
         struct open_event *event = &finder.open[++finder.depth];
@@ -174,6 +180,43 @@ void tasks_find(struct process *process, struct spans *events, const struct name
         enter(&finder, event, span);
     }
     leave_before(&finder, (struct interval){INT64_MAX, INT64_MAX});
+}
+
+static void add_part(struct spans *doings, struct span doing, struct interval within)
+{
+    doing.time = interval_overlap(doing.time, within);
+    if (interval_length(doing.time) > 0)
+        APPEND(doings->all, doings->count) = doing;
+}
+
+void tasks_cover(struct main_thread *main, struct interval time, enum task_kind kind, const char *name)
+{
+    AUTO(spans_clear) struct spans old = main->doings;
+    const int task = task_number(main, kind, name, NULL);
+
+    main->doings = (struct spans){0};
+    for (size_t i = 0; i < old.count; i++)
+        add_part(&main->doings, old.all[i], (struct interval){INT64_MIN, time.start});
+    if (task != NO_TASK)
+        add_part(&main->doings, (struct span){time, (uint32_t)task}, time);
+    for (size_t i = 0; i < old.count; i++)
+        add_part(&main->doings, old.all[i], (struct interval){time.end, INT64_MAX});
+}
+
+void tasks_settle_callees(struct main_thread *main)
+{
+    AUTO_FREE struct {
+        double ps[CALLEE_COUNT];
+    } *tallies = memory_new(main->task_count, sizeof *tallies);
+
+    for (size_t i = 0; i < main->doings.count; i++) {
+        const struct span *doing = &main->doings.all[i];
+        struct task *task = main->tasks[doing->what];
+        double *ps = tallies[doing->what].ps;
+
+        ps[doing->number] += doing->number == CALLEE_UNSEEN ? 0 : (double)interval_length(doing->time);
+        task->callee = ps[doing->number] > ps[task->callee] ? doing->number : task->callee;
+    }
 }
 
 void main_thread_clear(struct main_thread *main)

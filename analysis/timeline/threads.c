@@ -1,24 +1,22 @@
 #include "analysis/timeline/threads.h"
 
+#include "analysis/timeline/compiles.h"
 #include "analysis/timeline/devices.h"
 #include "analysis/timeline/samples.h"
 #include "analysis/timeline/tasks.h"
-
-enum {
-    MAX_LABELS = 4096,
-    MAX_COMPILES = 1 << 14,
-};
 
 /* The line being read. */
 struct thread {
     struct scan *scan;
     struct spans events; /* those that tell what it did; see tasks_find() */
     uint64_t calls;      /* markers and dispatches */
+    bool is_compilers;
 
     /* The latest dispatch that is not within another. */
     struct span call;
     uint32_t call_label;
-    bool has_call, call_compiled;
+    bool has_call;
+    int64_t call_traced_until; /* INT64_MIN unless it traced or compiled */
 
     struct span marker; /* the latest */
 
@@ -28,25 +26,15 @@ struct thread {
     int64_t last_seen;
 };
 
-/* A marker's name, or the function of PjitFunction(NAME). Label 0 stands for none. */
+/* A marker's name, or the function of PjitFunction(NAME). */
 static uint32_t label_of(struct process *process, struct name *name)
 {
     char function[NAME_SIZE];
 
-    if (process->label_count == 0)
-        APPEND(process->labels, process->label_count) = NULL;
-    if (name->label > 0 || process->label_count == MAX_LABELS)
-        return name->label;
-
-    const char *text = texts_keep(
-        &process->texts, name->role == ROLE_DISPATCH ? dispatched_function(name, function) : name->text);
-    uint32_t label = 0;
-
-    while (label < process->label_count && process->labels[label] != text)
-        label++;
-    if (label == process->label_count)
-        APPEND(process->labels, process->label_count) = text;
-    return name->label = label;
+    if (name->label == 0)
+        name->label = process_label(process, name->role == ROLE_DISPATCH ? dispatched_function(name, function)
+                                                                         : name->text);
+    return name->label;
 }
 
 static struct span span_of_event(const struct scan *scan, enum event_kind kind)
@@ -79,40 +67,45 @@ static void count_call(struct thread *thread, struct spans *list, uint32_t label
     thread->calls++;
 }
 
+/* A call that compiles is busy with that until it runs the program. */
+static void end_call(struct thread *thread)
+{
+    const struct span *call = &thread->call;
+
+    if (thread->has_call && thread->call_traced_until > call->time.start)
+        spans_add_long(&thread->events,
+                       (struct span){{call->time.start, thread->call_traced_until}, call->what, EVENT_TRACE});
+}
+
 static void add_dispatch(struct thread *thread)
 {
     struct process *process = thread->scan->process;
 
+    end_call(thread);
     thread->call = span_of_event(thread->scan, EVENT_DISPATCH);
     thread->call_label = label_of(process, thread->scan->space->event.name);
     thread->has_call = true;
-    thread->call_compiled = false;
+    thread->call_traced_until = INT64_MIN;
     count_call(thread, &process->dispatches, thread->call_label, 0);
     spans_add_long(&thread->events, thread->call);
 }
 
-/* A call that compiles spends the rest of its time on tracing and lowering, which are part of the cost. */
-static void add_compiling(struct thread *thread, bool is_compiler)
+static void add_compiling(struct thread *thread, enum role role)
 {
-    struct process *process = thread->scan->process;
-    const struct interval time = thread->scan->time;
+    struct scan *scan = thread->scan;
+    struct span stage = span_of_event(scan, role == ROLE_COMPILE ? EVENT_COMPILE : EVENT_TRACE);
     const bool in_call = is_within_call(thread);
 
-    process->last_compiling = MAX(process->last_compiling, time.end);
-    if (is_compiler) {
-        process->compile_count++;
-        process->compile_ps += (double)interval_length(time);
-        spans_add(&process->compiles, (struct span){time, in_call ? thread->call_label : 0}, MAX_COMPILES);
+    if (in_call) {
+        thread->call_traced_until = thread->call.time.end;
+        stage.what = thread->call.what;
     }
-    if (in_call && thread->call_compiled)
-        return;
-
-    struct span miss = in_call ? thread->call : span_of_event(thread->scan, EVENT_COMPILE);
-
-    miss.number = EVENT_COMPILE;
-    spans_add_long(&thread->events, miss);
-    process->cache_miss_ps += (double)interval_length(miss.time);
-    thread->call_compiled |= in_call;
+    if (!in_call || role == ROLE_COMPILE)
+        spans_add_long(&thread->events, stage);
+    if (role == ROLE_COMPILE)
+        compiles_add(scan->process, scan->time, in_call ? thread->call_label : 0);
+    else if (role == ROLE_LOWER && !in_call)
+        compiles_add_sign(scan);
 }
 
 static void add_wait(struct thread *thread)
@@ -151,10 +144,13 @@ static void add_allocation(struct scan *scan)
 
 static void add_frame(struct thread *thread)
 {
-    struct process *process = thread->scan->process;
+    struct interval *between = &thread->scan->process->between_calls;
+    const char *name = thread->scan->space->event.name->text;
 
-    if (text_ends(thread->scan->space->event.name->text, " stop_trace"))
-        process->stop_call = MIN(process->stop_call, thread->scan->time.start);
+    if (text_ends(name, " start_trace"))
+        between->start = MAX(between->start, thread->scan->time.end);
+    else if (text_ends(name, " stop_trace"))
+        between->end = MIN(between->end, thread->scan->time.start);
     keep_event(thread, EVENT_FRAME);
 }
 
@@ -209,10 +205,17 @@ static void add_event(struct thread *thread)
             devices_add_cpu_op(scan);
     } else if (xevent_stat(event, ROLE_PEAK_BYTES)) {
         add_allocation(scan);
+    } else if (role == ROLE_COPY_END) {
+        devices_end_cpu_copy(scan);
     } else if (role == ROLE_SAMPLE) {
         samples_add(scan);
-    } else if (role == ROLE_COMPILE || role == ROLE_LOWER) {
-        add_compiling(thread, role == ROLE_COMPILE);
+    } else if (role == ROLE_TRACE || role == ROLE_LOWER || role == ROLE_COMPILE) {
+        add_compiling(thread, role);
+    } else if (role == ROLE_FIRST_RUN) {
+        if (is_within_call(thread) && thread->call_traced_until != INT64_MIN)
+            thread->call_traced_until = scan->time.start;
+    } else if (role == ROLE_COMPILER || thread->is_compilers) {
+        compiles_add_sign(scan);
     } else if (role != ROLE_LAUNCH && !is_within_call(thread)) {
         add_own_event(thread);
     }
@@ -230,12 +233,15 @@ static uint64_t score_of(const struct thread *thread, const char *name)
 
 static int read_thread(struct scan *scan, struct spans *main_events)
 {
-    struct thread thread = {scan, .last_seen = scan->line_ps};
+    struct thread thread = {
+        scan, .is_compilers = mentions_any(scan->space->line.name, WORDS("PjRtCompiler", "-codegen")),
+        .last_seen = scan->line_ps};
     int more;
 
     while ((more = scan_next_event(scan)) > 0)
         add_event(&thread);
     ops_end_line(&scan->process->ops);
+    end_call(&thread);
     if (thread.is_waiting) {
         thread.wait.time.end = TASKS_ENDLESS;
         spans_add_long(&thread.events, thread.wait);

@@ -10,22 +10,25 @@ static const struct {
     const char *const *kernel_words; /* anywhere in a name, in lower case */
 } categories[CATEGORY_COUNT] = {
     [CATEGORY_OTHER] = {"other"},
-    [CATEGORY_CONTROL] = {"control", WORDS("while", "call", "conditional")},
-    [CATEGORY_COPY] = {"copy", WORDS("copy", "async-copy", "infeed", "outfeed")},
+    [CATEGORY_CONTROL] = {"control", WORDS("while", "call", "conditional", "megacore fusion")},
+    [CATEGORY_COPY] = {"copy", WORDS("copy", "async-copy", "infeed", "outfeed", "sparsecorev0 infeed",
+                                     "sparsecorev0 infeed wait", "sparsecorev0 outfeed")},
     [CATEGORY_FORMATTING] = {"formatting",
                              WORDS("transpose", "reshape", "broadcast", "concatenate", "pad", "slice",
                                    "reverse", "data formatting"),
-                             WORDS("transpose")},
+                             WORDS("transpose", "nchwtonhwc", "nhwctonchw")},
     [CATEGORY_ELEMENTWISE] = {"elementwise",
                               WORDS("add", "subtract", "multiply", "divide", "maximum", "minimum", "negate",
                                     "abs", "exponential", "log", "logistic", "tanh", "erf", "sine", "cosine",
                                     "power", "sqrt", "rsqrt", "select", "compare", "clamp", "convert", "and",
-                                    "or", "xor", "not", "iota", "loop fusion", "non-fusion elementwise")},
+                                    "or", "xor", "not", "iota", "loop fusion", "non-fusion elementwise"),
+                              WORDS("elementwise", "gelu", "silu", "quantiz")},
     [CATEGORY_INDEXING] = {"indexing", WORDS("gather", "scatter", "dynamic-slice", "dynamic-update-slice")},
     [CATEGORY_REDUCTION] = {"reduction",
                             WORDS("reduce", "reduce-window", "select-and-scatter", "input fusion"),
-                            WORDS("softmax", "reduce", "layernorm", "rmsnorm")},
-    [CATEGORY_SORT] = {"sort", WORDS("sort", "topk"), WORDS("sort", "topk")},
+                            WORDS("softmax", "reduce", "layernorm", "layer_norm", "rmsnorm", "rms_norm",
+                                  "batchnorm", "batch_norm", "$norm", "ln_fwd", "ln_bwd")},
+    [CATEGORY_SORT] = {"sort", WORDS("sort", "topk"), WORDS("sort", "topk", "top_k")},
     [CATEGORY_CUSTOM] = {"custom", WORDS("custom-call", "custom fusion")},
     [CATEGORY_CALLBACK] = {"callback", NULL, WORDS("callback")},
     [CATEGORY_COLLECTIVE] = {"collective",
@@ -38,9 +41,12 @@ static const struct {
     [CATEGORY_CONVOLUTION] = {"convolution",
                               WORDS("convolution", "convolution base-dilated", "convolution window-dilated"),
                               WORDS("$conv", "cudnn-conv", "convolution", "conv2d", "conv3d", "fprop",
-                                    "dgrad", "wgrad", "winograd")},
+                                    "dgrad", "wgrad", "winograd", "conv1d", "conv1x1", "conv_fwd", "conv_bwd",
+                                    "naive_conv", "implicit_gemm", "igemm_", "scudnn",
+                                    "884cudnn", "1688cudnn", "im2col", "im2d2col", "im3d2col", "col2im")},
     [CATEGORY_MATMUL] = {"matmul", WORDS("dot", "dot_general", "ragged-dot", "scaled-dot", "output fusion"),
-                         WORDS("gemm", "gemv", "matmul", "cublas", "cijk_", "nvjet", "gmm", "ragged_dot")},
+                         WORDS("gemm", "gemv", "matmul", "cublas", "cijk_", "nvjet", "gmm", "ragged_dot",
+                               "splitk")},
     [CATEGORY_ATTENTION] = {"attention", NULL, WORDS("attention", "attn", "fmha", "flash", "splash", "sdpa")},
 };
 
@@ -93,12 +99,30 @@ enum category category_of_kernel(const char *name)
 
     for (size_t i = 0; i < sizeof lower - 1 && name[i]; i++)
         lower[i] = (char)tolower((unsigned char)name[i]);
-    if (mentions_any(lower, categories[CATEGORY_CONVOLUTION].kernel_words))
-        return CATEGORY_CONVOLUTION; /* many of these also say gemm */
+    /* Attention's kernels may say fprop, as a convolution's do, and many of those say gemm. */
+    if (mentions_any(lower, categories[CATEGORY_CONVOLUTION].kernel_words) &&
+        !mentions_any(lower, categories[CATEGORY_ATTENTION].kernel_words))
+        return CATEGORY_CONVOLUTION;
     for (enum category category = CATEGORY_COUNT - 1; category > CATEGORY_OTHER; category--)
         if (categories[category].kernel_words && mentions_any(lower, categories[category].kernel_words))
             return category;
     return CATEGORY_OTHER;
+}
+
+enum category category_of_fusion(const char *name)
+{
+    enum category most = CATEGORY_OTHER;
+    char words[NAME_SIZE];
+
+    if (!text_starts(name, "wrapped_") && !strstr(name, "_fusion"))
+        return CATEGORY_OTHER;
+    TEXT_PRINT(words, "%s", name);
+    for (char *rest = words, *word; (word = strsep(&rest, "_"));) {
+        const enum category category = category_of_opcode(word);
+
+        most = category > most ? category : most;
+    }
+    return most == CATEGORY_COPY ? CATEGORY_FORMATTING : most;
 }
 
 enum category category_refined(enum category category, const char *path)

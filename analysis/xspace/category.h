@@ -29,5 +29,8 @@ enum category category_of_opcode(const char *text);
 /* Of a library's kernel or a custom call, by the words in its name. */
 enum category category_of_kernel(const char *name);
 
+/* Of a fusion whose HLO is missing. XLA names it after its main opcodes: multiply_reduce_fusion.2. */
+enum category category_of_fusion(const char *name);
+
 /* Corrects a category by the op's path, which ends in the JAX primitive that the op came from. */
 enum category category_refined(enum category category, const char *path);

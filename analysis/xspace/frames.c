@@ -138,13 +138,13 @@ const char *frames_source(const struct frames *frames, uint32_t id, struct texts
 }
 
 /* A frame comes after its parent, so the first frame of the function is its outermost. */
-const char *frames_call_site(const struct frames *frames, const char *program, struct texts *texts)
+uint32_t frames_of_function(const struct frames *frames, const char *program)
 {
     for (uint32_t id = 1; id <= frames->count; id++) {
         const struct frame_place *place = place_of(frames, id);
 
         if (place && program_is_of(program, function_at(frames, place)))
-            return frames_source(frames, frames->all[id - 1].parent, texts);
+            return id;
     }
-    return NULL;
+    return 0;
 }

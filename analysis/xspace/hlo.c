@@ -6,6 +6,8 @@
 
 enum {
     MAX_COMPUTATIONS = 100000,
+    MAX_PARAMETERS = 16384,
+    MAX_COPIES = 1024,
     MAX_CALLED = 16,
     MAX_NESTING = 64,
     PATH_SIZE = 2048,
@@ -16,13 +18,15 @@ enum {
 /* Field numbers, from xla.HloProto and the messages in it. */
 /* clang-format off */
 enum { PROTO_MODULE = 1 };
-enum { MODULE_NAME = 1, MODULE_COMPUTATION = 3, MODULE_SIGNATURE, MODULE_FRAMES = 17 };
+enum { MODULE_NAME = 1, MODULE_COMPUTATION = 3, MODULE_SIGNATURE, MODULE_ENTRY_ID = 6, MODULE_ALIASES = 8,
+       MODULE_FRAMES = 17, MODULE_DONORS };
 enum { COMPUTATION_INSTRUCTION = 2, COMPUTATION_ID = 5, COMPUTATION_IS_FUSION = 7 };
 enum { INSTRUCTION_NAME = 1, INSTRUCTION_OPCODE, INSTRUCTION_SHAPE, INSTRUCTION_METADATA = 7,
-       INSTRUCTION_TARGET = 28, INSTRUCTION_ID = 35, INSTRUCTION_OPERANDS, INSTRUCTION_CALLED = 38 };
+       INSTRUCTION_PARAMETER = 9, INSTRUCTION_TARGET = 28, INSTRUCTION_ID = 35, INSTRUCTION_OPERANDS, INSTRUCTION_CALLED = 38 };
 enum { METADATA_PATH = 2, METADATA_FILE, METADATA_LINE, METADATA_FRAME = 15 };
 enum { SHAPE_TYPE = 2, SHAPE_DIMENSIONS, SHAPE_MEMBER };
-enum { SIGNATURE_ARGUMENT = 1 };
+enum { SIGNATURE_ARGUMENT = 1, SIGNATURE_RESULT };
+enum { ALIAS_PARAMETER = 2, DONOR_PARAMETER = 1 };
 /* clang-format on */
 
 /* Only a field's length matters to a reader that skips it, and a field of another type reads as empty. */
@@ -31,7 +35,10 @@ static const struct wire_shape any_shape = {0};
 struct hlo_instruction {
     uint64_t name; /* its hash */
     struct origin origin;
-    uint32_t frame, computation; /* needed until the whole program is read */
+
+    /* Needed until the whole program is read. */
+    uint32_t frame, computation;
+    uint32_t parameter; /* the number of the one that it copies, if origin.argument is set */
 };
 
 struct user_file {
@@ -53,11 +60,20 @@ struct referent {
     UT_hash_handle hh;
 };
 
+/* Of the computation being read. */
+struct parameter {
+    uint64_t key;
+    uint64_t shape; /* a hash, with its layout and its memory */
+    uint32_t number;
+    char name[68];
+    UT_hash_handle hh;
+};
+
 /* The fields of an instruction that matter, still in the file. */
 struct fields {
     struct extent name, shape, metadata, target;
     char opcode[48];
-    uint64_t id, operand, called[MAX_CALLED];
+    uint64_t id, parameter, operand, called[MAX_CALLED];
     size_t called_count;
 };
 
@@ -68,9 +84,15 @@ struct reading {
     struct error *error;
     struct frames frames;
     struct referent *computations, *starts;
+    struct parameter *parameters;
+    size_t copy_count; /* of parameters */
+    uint64_t entry_id;
+    struct extent aliases, donors;
     struct call {
+        bool is_loop, is_branch;
         uint32_t caller; /* 0 for none */
-        bool repeats;
+        uint32_t frame;  /* this and the next are of the instruction that calls */
+        const char *source;
     } * calls; /* by the callee's number, less 1 */
     size_t call_count;
 };
@@ -124,6 +146,8 @@ static int read_fields(struct reading *reading, struct extent instruction, struc
             out->metadata = content;
         else if (field.number == INSTRUCTION_TARGET)
             out->target = content;
+        else if (field.number == INSTRUCTION_PARAMETER)
+            out->parameter = field.value;
         else if (field.number == INSTRUCTION_ID)
             out->id = field.value;
         else if (field.number == INSTRUCTION_OPERANDS)
@@ -164,6 +188,11 @@ static void print_shape(struct wire shape, char *out, size_t size)
         text_print(out + strlen(out), size - strlen(out), "%" PRIu64 "%s", dimension,
                    dimensions.at < dimensions.end ? "," : "");
     text_print(out + strlen(out), size - strlen(out), "]");
+}
+
+static uint32_t hash_of_shape(const char *shape)
+{
+    return (uint32_t)hash_text(0, shape) | 1;
 }
 
 static int read_shape(struct window *window, struct extent shape, char out[NAME_SIZE], struct error *error)
@@ -282,15 +311,67 @@ static int read_work(struct reading *reading, const struct fields *fields, struc
     return 0;
 }
 
-static void note_calls(struct reading *reading, const struct fields *fields, uint32_t caller)
+static void note_calls(struct reading *reading, const struct fields *fields, const struct work *work)
 {
     for (size_t i = 0; i < fields->called_count; i++) {
         const struct referent *callee = find_referent(reading->computations, fields->called[i]);
 
         if (callee)
             reading->calls[callee->number - 1] =
-                (struct call){caller, is_any(fields->opcode, WORDS("while", "conditional"))};
+                (struct call){text_equal(fields->opcode, "while"), text_equal(fields->opcode, "conditional"),
+                              (uint32_t)reading->call_count, work->frame, work->origin.source};
     }
+}
+
+static int hash_extent(struct reading *reading, struct extent extent, uint64_t *out)
+{
+    struct wire bytes = {0};
+
+    if (extent.at < extent.end &&
+        window_view(reading->window, extent, SHAPE_SIZE, &bytes, reading->error) < 0)
+        return -1;
+    *out = wire_size(bytes) > 0 ? hash_bytes(0, bytes.at, wire_size(bytes)) : 0;
+    return 0;
+}
+
+/* JAX gives a parameter the name of its argument as its path. */
+static int add_parameter(struct reading *reading, const struct fields *fields)
+{
+    struct parameter parameter = {fields->id, .number = (uint32_t)fields->parameter}, *added;
+    struct extent path = {0};
+
+    TABLE_FIND(reading->parameters, &parameter.key, added);
+    if (added || HASH_COUNT(reading->parameters) == MAX_PARAMETERS)
+        return 0;
+    if (hash_extent(reading, fields->shape, &parameter.shape) < 0 ||
+        window_find(reading->window, fields->metadata, METADATA_PATH, &path, reading->error) < 0 ||
+        read_text(reading, path, parameter.name, sizeof parameter.name) < 0)
+        return -1;
+    if (!*parameter.name)
+        TEXT_PRINT(parameter.name, "%" PRIu32, parameter.number);
+    added = NEW(struct parameter);
+    *added = parameter;
+    TABLE_ADD(reading->parameters, added);
+    return 0;
+}
+
+/* XLA copies an argument that it may not overwrite. A copy to another layout or memory has other reasons. */
+static int note_copied_parameter(struct reading *reading, const struct fields *fields, const char *name,
+                                 struct hlo_instruction *copy)
+{
+    const struct parameter *parameter = NULL;
+    uint64_t shape;
+
+    if (text_equal(fields->opcode, "copy") || text_starts(name, "wrapped_copy"))
+        TABLE_FIND(reading->parameters, &fields->operand, parameter);
+    if (!parameter || reading->copy_count++ >= MAX_COPIES)
+        return 0;
+    if (hash_extent(reading, fields->shape, &shape) < 0)
+        return -1;
+    copy->origin.argument =
+        shape == parameter->shape ? texts_keep(&reading->store->texts, parameter->name) : NULL;
+    copy->parameter = parameter->number;
+    return 0;
 }
 
 static int keep_instruction(struct reading *reading, const struct fields *fields, const struct work *work)
@@ -299,7 +380,7 @@ static int keep_instruction(struct reading *reading, const struct fields *fields
 
     if (text_ends(fields->opcode, "-start") || is_any(fields->opcode, WORDS("send", "recv", "async-update")))
         add_referent(&reading->starts, (struct referent){fields->id, *work});
-    note_calls(reading, fields, (uint32_t)reading->call_count);
+    note_calls(reading, fields, work);
     if (reading->store->instruction_count == HLO_MAX_INSTRUCTIONS)
         return 0;
     if (read_text(reading, fields->name, name, sizeof name) < 0 ||
@@ -309,7 +390,9 @@ static int keep_instruction(struct reading *reading, const struct fields *fields
     struct hlo_instruction instruction = {hash_text(0, name), work->origin, work->frame,
                                           (uint32_t)reading->call_count};
 
-    instruction.origin.shape = (uint32_t)hash_text(0, shape) | 1;
+    instruction.origin.shape = hash_of_shape(shape);
+    if (note_copied_parameter(reading, fields, name, &instruction) < 0)
+        return -1;
     APPEND(reading->hlo->instructions, reading->hlo->count) = instruction;
     reading->store->instruction_count++;
     return 0;
@@ -325,6 +408,8 @@ static int read_instruction(struct reading *reading, struct extent instruction, 
 
     if (read_fields(reading, instruction, &fields) < 0)
         return -1;
+    if (!is_fused && text_equal(fields.opcode, "parameter"))
+        return add_parameter(reading, &fields);
     if (is_any(fields.opcode, WORDS("parameter", "constant", "get-tuple-element", "tuple", "bitcast")))
         return 0;
     /* Most of a program is fused instructions that cannot outweigh an earlier one. */
@@ -367,20 +452,89 @@ static int read_computation(struct reading *reading, struct extent computation)
             read_instruction(reading, content, is_fused, &referent.work) < 0)
             return -1;
     add_referent(&reading->computations, referent);
+    TABLE_FREE(reading->parameters);
     return more;
 }
 
 /* Programs */
 
-static bool repeats(const struct reading *reading, uint32_t computation)
+static const char *source_of(struct reading *reading, uint32_t frame, const char *stated)
+{
+    const char *source = frames_source(&reading->frames, frame, &reading->store->texts);
+
+    return source ? source : stated;
+}
+
+static void find_loops(struct reading *reading, uint32_t computation, struct origin *origin)
 {
     for (int depth = 0; computation > 0 && computation <= reading->call_count && depth < MAX_NESTING;
          depth++) {
-        if (reading->calls[computation - 1].repeats)
-            return true;
-        computation = reading->calls[computation - 1].caller;
+        const struct call *call = &reading->calls[computation - 1];
+
+        if (call->is_loop && origin->loop_depth++ == 0)
+            origin->loop = source_of(reading, call->frame, call->source);
+        origin->repeats |= call->is_loop || call->is_branch;
+        computation = call->caller;
     }
-    return false;
+}
+
+/* 1 if an entry of the list has this number in that field, else 0 or -1. */
+static int lists_parameter(struct reading *reading, struct extent list, uint64_t number_field,
+                           uint32_t number)
+{
+    struct extent entry, unused;
+    struct wire_field field;
+    int more;
+
+    while ((more = next_field(reading, &list, &field, &entry)) > 0) {
+        uint64_t listed = 0;
+
+        while ((more = next_field(reading, &entry, &field, &unused)) > 0)
+            listed = field.number == number_field ? field.value : listed;
+        if (more < 0 || listed == number)
+            return more < 0 ? -1 : 1;
+    }
+    return more;
+}
+
+/* 1 if the shape is this one, or a tuple that holds it, else 0 or -1. */
+static int holds_shape(struct reading *reading, struct extent shape, uint32_t wanted)
+{
+    struct extent member = shape;
+    struct wire_field field = {SHAPE_MEMBER};
+    char text[NAME_SIZE];
+    int more;
+
+    do {
+        if (field.number != SHAPE_MEMBER)
+            continue;
+        if (read_shape(reading->window, member, text, reading->error) < 0)
+            return -1;
+        if (hash_of_shape(text) == wanted)
+            return 1;
+    } while ((more = next_field(reading, &shape, &field, &member)) > 0);
+    return more;
+}
+
+/* Donating helps only if the argument is not donated yet, and a result can take its place. */
+static int check_donation(struct reading *reading, struct hlo_instruction *copy)
+{
+    const struct referent *entry = find_referent(reading->computations, reading->entry_id);
+    struct extent result = {0};
+    int is_donated, is_returned;
+
+    if (window_find(reading->window, reading->hlo->signature, SIGNATURE_RESULT, &result, reading->error) <
+            0 ||
+        (is_returned = holds_shape(reading, result, copy->origin.shape)) < 0 ||
+        (is_donated = lists_parameter(reading, reading->aliases, ALIAS_PARAMETER, copy->parameter)) < 0 ||
+        (!is_donated &&
+         (is_donated = lists_parameter(reading, reading->donors, DONOR_PARAMETER, copy->parameter)) < 0))
+        return -1;
+    if (!entry || entry->number != copy->computation || is_donated || !is_returned)
+        copy->origin.argument = NULL;
+    else
+        copy->origin.category = CATEGORY_COPY;
+    return 0;
 }
 
 static int by_name(const void *a, const void *b)
@@ -401,25 +555,28 @@ static void note_user_file(struct hlo_store *store, const char *path)
 }
 
 /* The stacks come after the instructions that refer to them. */
-static void resolve(struct reading *reading, const char *program)
+static int resolve(struct reading *reading, const char *program)
 {
     const struct frames *frames = &reading->frames;
-    struct texts *texts = &reading->store->texts;
+    const uint32_t function = frames_of_function(frames, program);
     struct hlo *hlo = reading->hlo;
 
     for (size_t i = 0; i < hlo->count; i++) {
         struct hlo_instruction *instruction = &hlo->instructions[i];
-        const char *source = frames_source(frames, instruction->frame, texts);
+        struct origin *origin = &instruction->origin;
 
-        if (source)
-            instruction->origin.source = source;
-        instruction->origin.repeats = repeats(reading, instruction->computation);
+        if (origin->argument && check_donation(reading, instruction) < 0)
+            return -1;
+        /* No line asked for the copy of an argument, so it gets one of the function that takes it. */
+        origin->source = source_of(reading, origin->argument ? function : instruction->frame, origin->source);
+        find_loops(reading, instruction->computation, origin);
     }
     for (size_t i = 0; i < frames->file_count; i++)
         if (frames->files[i].path && frames->files[i].is_users)
             note_user_file(reading->store, frames->files[i].path);
-    hlo->call_site = frames_call_site(frames, program, texts);
+    hlo->call_site = function > 0 ? source_of(reading, frames->all[function - 1].parent, NULL) : NULL;
     SORT(hlo->instructions, hlo->count, by_name);
+    return 0;
 }
 
 static int read_module(struct reading *reading, struct extent module)
@@ -436,15 +593,19 @@ static int read_module(struct reading *reading, struct extent module)
             more = read_computation(reading, content);
         else if (field.number == MODULE_SIGNATURE)
             reading->hlo->signature = content;
+        else if (field.number == MODULE_ENTRY_ID)
+            reading->entry_id = field.value;
+        else if (field.number == MODULE_ALIASES)
+            reading->aliases = content;
+        else if (field.number == MODULE_DONORS)
+            reading->donors = content;
         else if (field.number == MODULE_FRAMES)
             more = frames_read(&reading->frames, reading->window, content, &reading->store->texts,
                                reading->error);
         if (more < 0)
             return -1;
     }
-    if (more == 0)
-        resolve(reading, name);
-    return more;
+    return more == 0 ? resolve(reading, name) : more;
 }
 
 static void reading_clear(struct reading *reading)
@@ -452,6 +613,7 @@ static void reading_clear(struct reading *reading)
     frames_clear(&reading->frames);
     TABLE_FREE(reading->computations);
     TABLE_FREE(reading->starts);
+    TABLE_FREE(reading->parameters);
     free(reading->calls);
 }
 

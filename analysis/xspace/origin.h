@@ -7,8 +7,11 @@
 /* What is unknown is NULL or 0. */
 struct origin {
     const char *scope, *source;
-    uint32_t shape; /* a hash of the result's type and dimensions */
+    const char *loop;     /* the source of the innermost loop that it is in */
+    const char *argument; /* for a copy that donating an argument of the program would save: its name */
+    uint32_t shape;       /* a hash of the result's type and dimensions */
     enum category category;
+    uint8_t loop_depth;
     bool repeats; /* it is in a loop or a branch, so one run of its program need not run it just once */
 };
 

@@ -2,6 +2,8 @@
 
 #include <ctype.h>
 
+#define CACHED_ID_OFFSET 2
+
 /* The way from an XPlane to the bytes of a stat of one of its event names. */
 /* clang-format off */
 enum { PLANE_EVENT_METADATA = 4, ENTRY_VALUE = 2, METADATA_NAME = 2, METADATA_STAT = 5, STAT_BYTES = 6 };
@@ -85,6 +87,7 @@ int programs_list(struct programs *programs, const struct xspace *space, struct 
     struct wire_field field;
     int more;
 
+    programs->are_listed = true;
     window_clear(&programs->window);
     programs->window = window_beside(&space->window, plane.end);
     while ((more = window_next(&programs->window, &plane, (struct wire_shape){0}, &field, &entry, error)) >
@@ -115,8 +118,31 @@ static void forgive_damage(struct programs *programs)
         programs->failure.code = ERROR_NONE;
 }
 
+/* A program from the persistent cache is given an id when it is loaded, and another, a little higher, when it
+ * is made known to the profiler. Its ops carry the first and its HLO the second. */
+static struct program *holder_of_hlo(struct programs *programs, struct program *program)
+{
+    struct program *namesake = NULL;
+    size_t namesakes = 0;
+
+    for (size_t i = 0; i < programs->count && program->name && program->proto.end == 0; i++) {
+        struct program *other = programs->all[i];
+
+        if (other->name != program->name || other->proto.end == 0)
+            continue;
+        if (other->key - program->key <= CACHED_ID_OFFSET)
+            return other;
+        namesake = other;
+        namesakes++;
+    }
+    return namesakes == 1 ? namesake : program;
+}
+
 const struct hlo *programs_hlo(struct programs *programs, struct program *program)
 {
+    if (!program->holder)
+        program->holder = holder_of_hlo(programs, program);
+    program = program->holder;
     if (!program->is_read && !programs->failure.code &&
         hlo_read(&program->hlo, &programs->window, program->proto, &programs->store, &programs->failure) < 0)
         forgive_damage(programs);
@@ -166,7 +192,7 @@ static enum category category_of_event(struct xspace *space, const char *op)
 
     if (kernel->role == ROLE_COPY_KERNEL && by_op == CATEGORY_OTHER)
         return CATEGORY_COPY;
-    return by_op ? by_op : by_kernel ? by_kernel : category;
+    return by_op ? by_op : by_kernel ? by_kernel : category ? category : category_of_fusion(op);
 }
 
 static void fill_source(struct origin *origin, struct xspace *space, struct texts *texts)

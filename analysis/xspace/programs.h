@@ -13,6 +13,7 @@ struct program {
     uint32_t number;  /* its place in the list */
     const char *name; /* jit_train_step, or NULL. Different programs may share one. */
     struct extent proto;
+    struct program *holder; /* of its HLO, once that has been asked for: mostly itself */
     bool is_read;
     struct hlo hlo;
     UT_hash_handle hh;
@@ -22,6 +23,7 @@ struct program {
 struct programs {
     struct program *by_id, **all;
     size_t count;
+    bool are_listed; /* the file has the plane of programs */
     struct hlo_store store;
     struct window window; /* its own, so that an event stays valid while its program is read */
 
@@ -39,6 +41,12 @@ struct program *programs_of_event(struct programs *programs,
                                   struct xspace *space); /* NULL if it names none */
 
 const struct hlo *programs_hlo(struct programs *programs, struct program *program);
+
+/* Whether its ops were asked about, and the file should have held its HLO but does not. */
+static inline bool programs_lack_hlo(const struct programs *programs, const struct program *program)
+{
+    return programs->are_listed && program->holder && program->holder->proto.end == 0;
+}
 
 /* Adds a line for each of its arguments, as hlo_read_arguments() does. */
 void programs_arguments(struct programs *programs, struct program *program, struct buffer *out);

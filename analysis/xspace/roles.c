@@ -10,19 +10,14 @@ struct known_name {
 };
 
 static const struct known_name known_events[] = {
-    {"backend_compile", ROLE_COMPILE},
-    {"backend_compile_and_load", ROLE_COMPILE},
-    {"lower_sharding_computation", ROLE_LOWER},
-    {"lower_parallel_callable", ROLE_LOWER},
-    {"np.asarray(jax.Array)", ROLE_WAIT},
-    {"ArrayImpl.copy_to_host_async", ROLE_WAIT},
-    {"pathprof.sample", ROLE_SAMPLE},
-    {"shard_args", ROLE_UPLOAD},
-    {"tpu::System::Execute", ROLE_LAUNCH},
-    {"cuLaunchKernel", ROLE_LAUNCH},
-    {"hipExtModuleLaunchKernel", ROLE_LAUNCH},
-    {"Trace Buffers Dropped", ROLE_DROPPED},
-    {NULL, ROLE_NONE},
+    {"backend_compile", ROLE_COMPILE},         {"backend_compile_and_load", ROLE_COMPILE},
+    {"trace_to_jaxpr_dynamic", ROLE_TRACE},    {"lower_sharding_computation", ROLE_LOWER},
+    {"lower_parallel_callable", ROLE_LOWER},   {"ExecuteReplicated.__call__", ROLE_FIRST_RUN},
+    {"np.asarray(jax.Array)", ROLE_WAIT},      {"ArrayImpl.copy_to_host_async", ROLE_WAIT},
+    {"pathprof.sample", ROLE_SAMPLE},          {"shard_args", ROLE_UPLOAD},
+    {"tpu::System::Execute", ROLE_LAUNCH},     {"cuLaunchKernel", ROLE_LAUNCH},
+    {"hipExtModuleLaunchKernel", ROLE_LAUNCH}, {"barrier-cores", ROLE_BARRIER},
+    {"Trace Buffers Dropped", ROLE_DROPPED},   {NULL, ROLE_NONE},
 };
 
 static const struct known_name known_stats[] = {
@@ -35,6 +30,7 @@ static const struct known_name known_stats[] = {
     {"name", ROLE_KERNEL_PATH},
     {"function", ROLE_FUNCTION},
     {"kind", ROLE_SAMPLE_KIND},
+    {"inside", ROLE_CALLEE},
     {"allocator_name", ROLE_ALLOCATOR},
     {"peak_bytes_in_use", ROLE_PEAK_BYTES},
     {"bytes_reserved", ROLE_RESERVED_BYTES},
@@ -51,6 +47,7 @@ static const struct known_name known_stats[] = {
     {"dropped_traces", ROLE_DROPPED},
     {"profile_start_time", ROLE_START_TIME},
     {"profile_stop_time", ROLE_STOP_TIME},
+    {"profile_options", ROLE_OPTIONS},
     {"peak_teraflops_per_second", ROLE_PEAK_TERAFLOPS},
     {"peak_hbm_bw_gigabytes_per_second", ROLE_PEAK_GIGABYTES},
     {"_a", ROLE_INTERNAL},
@@ -113,13 +110,19 @@ enum role role_of_event(const char *name)
     if (starts_with_any(
             name, WORDS("DevicePut", "BatchedCopyToDevice", "batched_copy_array", "batched_device_put")))
         return ROLE_UPLOAD;
-    if (starts_with_any(name, WORDS("Memcpy", "Memset", "memcpy32", "memcpy128", "memset32",
-                                    "__amd_rocclr_copy", "__amd_rocclr_fill")))
+    if (starts_with_any(name, WORDS("Memcpy", "Memset", "memcpy32", "memcpy128", "memset32", "CopyDeviceTo",
+                                    "CopyHostTo", "MEMORY_COPY_", "FillBuffer", "__amd_rocclr_copy",
+                                    "__amd_rocclr_fill")))
         return ROLE_COPY_KERNEL;
     if (starts_with_any(name, WORDS("nccl", "rccl", "msccl", "nvshmem", "void nccl", "void rccl")))
         return ROLE_COLLECTIVE_KERNEL;
+    if (mentions_any(name, WORDS("Compiler::", COMPILER_PASS_MARK)) || text_ends(name, "::Compile") ||
+        starts_with_any(name, WORDS("HLO passes", "XLA::TPU ")))
+        return ROLE_COMPILER;
     if (strstr(name, "::"))
         return role_of_method(name);
+    if (text_starts(name, "end: copy"))
+        return ROLE_COPY_END;
     if (starts_with_any(name, WORDS("end: ", "Wait for donation", "Wait for usage", "MemoryAllocation",
                                     "MemoryDeallocation", "PJRT_", "ParseArguments", "ExecuteReplicated.",
                                     "trace_to_jaxpr")))

@@ -7,18 +7,23 @@
 enum role {
     ROLE_NONE,
 
-    /* Events. A file can have any number of names of the first two kinds. */
+    /* Events. A file can have any number of names of the first three kinds. */
     ROLE_FRAME,    /* a call that the Python tracer saw */
+    ROLE_COMPILER, /* a part of the compiler's work */
     ROLE_RUNTIME,  /* some other work of JAX or XLA */
     ROLE_DISPATCH, /* a call of a jitted function */
+    ROLE_TRACE,    /* JAX traces a function */
     ROLE_LOWER,
     ROLE_COMPILE,
-    ROLE_WAIT,   /* the host waits for a result */
-    ROLE_UPLOAD, /* the host puts an array on a device */
-    ROLE_LAUNCH, /* the host starts work on an accelerator */
-    ROLE_SAMPLE, /* of the main thread's stack, by the agent's recorder */
+    ROLE_FIRST_RUN, /* of a program, in the call that compiled or loaded it */
+    ROLE_WAIT,      /* the host waits for a result */
+    ROLE_UPLOAD,    /* the host puts an array on a device */
+    ROLE_LAUNCH,    /* the host starts work on an accelerator */
+    ROLE_SAMPLE,    /* of the main thread's stack, by the agent's recorder */
+    ROLE_COPY_END,  /* of a copy on a CPU */
     ROLE_COPY_KERNEL,
     ROLE_COLLECTIVE_KERNEL,
+    ROLE_BARRIER, /* a TPU waits for the other chips to start a program */
     ROLE_DROPPED, /* also a stat */
 
     /* Stats of events. */
@@ -31,6 +36,7 @@ enum role {
     ROLE_KERNEL_PATH,
     ROLE_FUNCTION,
     ROLE_SAMPLE_KIND,
+    ROLE_CALLEE,
     ROLE_ALLOCATOR,
     ROLE_PEAK_BYTES,
     ROLE_RESERVED_BYTES,
@@ -50,6 +56,7 @@ enum role {
     /* Stats of planes. */
     ROLE_START_TIME,
     ROLE_STOP_TIME,
+    ROLE_OPTIONS,
     ROLE_PEAK_TERAFLOPS,
     ROLE_PEAK_GIGABYTES,
 
@@ -60,6 +67,9 @@ enum role {
     ROLE_RUNTIME_FILE,
     ROLE_COUNT,
 };
+
+/* Some of the compiler's events end in their program's name: "layout (jit_step)". */
+#define COMPILER_PASS_MARK " (jit_"
 
 enum role role_of_event(const char *name);
 enum role role_of_stat(const char *name);

@@ -13,6 +13,7 @@ enum { EVENT_NAME_ID = 1, EVENT_OFFSET, EVENT_DURATION, EVENT_STAT };
 enum { STAT_NAME_ID = 1, STAT_DOUBLE, STAT_UNSIGNED, STAT_SIGNED, STAT_TEXT, STAT_BYTES, STAT_REFERENCE };
 enum { ENTRY_KEY = 1, ENTRY_VALUE };
 enum { METADATA_ID = 1, METADATA_NAME, METADATA_DISPLAY_NAME = 4, METADATA_STAT };
+enum { OPTIONS_HOST_TRACER_LEVEL = 2, OPTIONS_VERSION = 5 };
 /* clang-format on */
 
 static const struct wire_shape space_shape = {
@@ -277,6 +278,19 @@ static int read_name(struct xspace *space, struct extent pair, struct names *nam
     return more;
 }
 
+/* A level of 0 is not written. Options without a version stand for the defaults. */
+static bool turns_host_tracer_off(struct wire options)
+{
+    uint64_t values[OPTIONS_VERSION + 1] = {0};
+    struct wire_field field;
+    struct wire unused;
+
+    while (wire_next(&options, (struct wire_shape){0}, &field, &unused))
+        if (field.number < COUNT(values))
+            values[field.number] = field.value;
+    return values[OPTIONS_VERSION] > 0 && values[OPTIONS_HOST_TRACER_LEVEL] == 0;
+}
+
 static void note_plane_stat(struct xplane *plane, const struct xstat *stat)
 {
     const bool is_integer = stat->type == XSTAT_SIGNED || stat->type == XSTAT_UNSIGNED;
@@ -289,6 +303,8 @@ static void note_plane_stat(struct xplane *plane, const struct xstat *stat)
         plane->peak_teraflops = stat_number(stat);
     else if (stat->name->role == ROLE_PEAK_GIGABYTES)
         plane->peak_gigabytes = stat_number(stat);
+    else if (stat->name->role == ROLE_OPTIONS && stat->type == XSTAT_BYTES)
+        plane->host_tracer_off = turns_host_tracer_off(stat->bytes);
     else if (stat->name->role == ROLE_DROPPED)
         plane->dropped_events |= stat->bits != 0;
 }

@@ -62,6 +62,7 @@ struct xplane {
     int64_t start_time_ns, stop_time_ns;   /* of the trace, on the one plane that tells; else 0 */
     double peak_teraflops, peak_gigabytes; /* a second, on a TPU's plane; else 0 */
     bool dropped_events;
+    bool host_tracer_off; /* on the plane that tells the options */
     struct names event_names, stat_names;
 };
 

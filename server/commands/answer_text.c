@@ -7,6 +7,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "analysis/passes/figures.h"
 #include "core/base/text.h"
 #include "server/commands/terminal.h"
 
@@ -100,8 +101,8 @@ static void print_name(const json_t *row, const char *about_key)
 {
     const char *about = json_get_text(row, about_key), *source = json_get_text(row, "source");
 
-    terminal_line(stdout, "  %s%s%s%s%s%s", json_get_text(row, "name"), *about ? " (" : "", about,
-                  *about ? ")" : "", *source ? "  " : "", source);
+    terminal_line(stdout, "  %s%s%s%s%s%s", phrase_name(json_get_text(row, "name")).text, *about ? " (" : "",
+                  phrase_name(about).text, *about ? ")" : "", *source ? "  " : "", source);
 }
 
 static void print_rest(const json_t *rows)
@@ -135,10 +136,10 @@ static void print_overview(const json_t *summary)
     const json_t *utilization = json_object_get(summary, "utilization");
 
     if (json_is_object(steps))
-        printf("Steps         %" PRId64 " (%s): median %.3f ms, p95 %.3f ms, max %.3f ms\n",
+        printf("Steps         %" PRId64 " (%s): mean %.3f ms, median %.3f ms, p95 %.3f ms, max %.3f ms\n",
                json_get_integer(steps, "count"), json_get_text(steps, "source"),
-               json_get_number(steps, "median_ms"), json_get_number(steps, "p95_ms"),
-               json_get_number(steps, "max_ms"));
+               json_get_number(steps, "mean_ms"), json_get_number(steps, "median_ms"),
+               json_get_number(steps, "p95_ms"), json_get_number(steps, "max_ms"));
     else
         puts("Steps         none");
     if (json_is_number(json_object_get(utilization, "flops_percent")))
@@ -151,8 +152,8 @@ static void print_overview(const json_t *summary)
         printf("Peak memory   %.3g GB", json_get_number(memory, "peak_bytes") / 1e9);
         printf(limit_bytes > 0 ? " of %.3g GB\n" : "\n", limit_bytes / 1e9);
     }
-    printf("Compilations  %" PRId64 ", taking %.1f ms\n", json_get_integer(compilations, "count"),
-           json_get_number(compilations, "total_ms"));
+    printf("Compilations  %" PRId64 ", taking %.1f ms in the compiler\n",
+           json_get_integer(compilations, "count"), json_get_number(compilations, "total_ms"));
     printf("Hosts         %" PRId64 "\n", json_get_integer(summary, "host_count"));
     printf("Events        %" PRId64 "\n", json_get_integer(summary, "events"));
 }
@@ -267,17 +268,22 @@ void print_comparison(const json_t *comparison)
 {
     const json_t *step = json_object_get(comparison, "step"),
                  *breakdown = json_object_get(comparison, "breakdown");
+    const json_t *runs = json_object_get(comparison, "runs");
     const char *per = json_get_text(comparison, "per");
 
     print_verdict(comparison);
     if (json_is_object(breakdown))
         print_both_breakdowns(breakdown);
     if (json_is_object(step)) {
-        printf("Median step   %.3f ms, then %.3f ms: %+.1f%%", json_get_number(step, "base_ms"),
+        printf("Mean step     %.3f ms, then %.3f ms: %+.1f%%", json_get_number(step, "base_ms"),
                json_get_number(step, "ms"), json_get_number(step, "change_percent"));
         printf(json_is_number(json_object_get(step, "noise_ms")) ? ", with %.3f ms of noise\n" : "\n",
                json_get_number(step, "noise_ms"));
     }
+    if (json_get_integer(runs, "base") + json_get_integer(runs, "new") > 2)
+        printf("Runs          %" PRId64 ", then %" PRId64 "\n", json_get_integer(runs, "base"),
+               json_get_integer(runs, "new"));
+    print_changes(json_object_get(comparison, "idle"), "The host, while devices were idle", per);
     print_changes(json_object_get(comparison, "scopes"), "Scope", per);
     print_changes(json_object_get(comparison, "ops"), "Op", per);
     print_notes(json_object_get(comparison, "warnings"));

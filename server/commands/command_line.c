@@ -181,7 +181,7 @@ int command_line_read(struct command_line *line, void *flags, struct error *erro
     for (const struct field *flag = table; flag->name; flag++) {
         json_t *value = json_object_get(line->given, flag->name);
 
-        if (flag->tags & FLAG_VERBATIM && json_string_length(value) > 0) {
+        if (flag->tags & FLAG_VERBATIM && json_string_length(value) + json_array_size(value) > 0) {
             json_object_set(verbatim, flag->name, value);
             json_object_del(checked, flag->name);
         }

@@ -4,12 +4,18 @@
 #include "server/commands/terminal.h"
 
 enum {
-    EXIT_SLOWER = 3
+    EXIT_SLOWER = 3,
+    MOST_RUNS = 1000,
 };
+
+#define OPERANDS_WANTED                                                                                    \
+    "name two traces, BASE and NEW, or up to 1000 runs a side with --base; for several hosts, name their " \
+    "folder"
 
 struct flags {
     bool json;
     double fail_over; /* negative without a gate */
+    json_t *bases;
     struct gcs_access gcs;
 };
 
@@ -17,31 +23,70 @@ static const struct field flag_table[] = {
     {"--json", offsetof(struct flags, json), FIELD_BOOLEAN,
      .help = "\tprint what GET /traces/{id}/compare gives"},
     {"--fail-over", offsetof(struct flags, fail_over), FIELD_NUMBER, 0, 1000000, -1,
-     .help = "PERCENT\texit with 3 if the step is significantly slower, by more than this"},
+     .help =
+         "PERCENT\texit with 3 if the step is slower by more than this, and with 1 if that cannot be told"},
+    {"--base", offsetof(struct flags, bases), FIELD_ARRAY, .max = MOST_RUNS, .tags = FLAG_VERBATIM,
+     .help = "BASE\ta run of the base; all other arguments are then runs of NEW"},
     GCS_FLAGS(struct flags),
     {0},
 };
 
-static int read_trace(const char *argument, const struct flags *flags, json_t *warnings, json_t **digest,
-                      struct error *error)
-{
-    AUTO_TRACE_PATHS struct trace_paths *paths = NULL;
+/* The arguments that name one side's runs, and what is read of them. */
+struct runs {
+    const char **names;
+    size_t count;
+    json_t *digests;
+};
 
-    if (trace_paths_find(1, &argument, &flags->gcs, &paths, error) < 0 ||
-        trace_paths_read(paths, digest, error) < 0)
-        return -1;
-    return json_array_extend(warnings, paths->warnings);
+static void runs_clear(struct runs *runs)
+{
+    free((void *)runs->names);
+    json_decref(runs->digests);
 }
 
-static int compare(const struct command_line *line, const struct flags *flags, json_t **out,
+static void add_run(struct runs *runs, const char *name)
+{
+    runs->names = memory_resize((void *)runs->names, runs->count + 1, sizeof *runs->names);
+    runs->names[runs->count++] = name;
+}
+
+static size_t count_pipes(const struct runs *runs)
+{
+    size_t count = 0;
+
+    for (size_t i = 0; i < runs->count; i++)
+        count += text_equal(runs->names[i], "-");
+    return count;
+}
+
+/* A run that is given twice would make the spread between the runs look smaller than it is. */
+static int read_runs(struct runs *runs, const struct flags *flags, json_t *warnings, struct error *error)
+{
+    for (size_t i = 0; i < runs->count; i++) {
+        AUTO_TRACE_PATHS struct trace_paths *paths = NULL;
+        json_t *digest;
+
+        if (trace_paths_find(1, &runs->names[i], &flags->gcs, &paths, error) < 0 ||
+            trace_paths_read(paths, &digest, error) < 0)
+            return -1;
+        json_array_append_new(runs->digests, digest);
+        json_array_extend(warnings, paths->warnings);
+        for (size_t earlier = 0; earlier < i; earlier++)
+            if (text_equal(runs->names[earlier], runs->names[i]))
+                return FAIL_HINT(error, ERROR_INVALID_REQUEST, "Name each run once.", "%s is given twice",
+                                 runs->names[i]);
+    }
+    return 0;
+}
+
+static int compare(struct runs *now, struct runs *base, const struct flags *flags, json_t **out,
                    struct error *error)
 {
-    json_auto_t *base = NULL, *digest = NULL, *warnings = json_array();
+    json_auto_t *warnings = json_array();
 
-    if (read_trace(line->operands[0], flags, warnings, &base, error) < 0 ||
-        read_trace(line->operands[1], flags, warnings, &digest, error) < 0)
+    if (read_runs(base, flags, warnings, error) < 0 || read_runs(now, flags, warnings, error) < 0)
         return -1;
-    *out = digest_compare(digest, base);
+    *out = digests_compare(now->digests, base->digests);
     json_array_extend(json_object_get(*out, "warnings"), warnings);
 
     AUTO_FREE char *json = flags->json ? json_print(*out) : NULL;
@@ -53,54 +98,56 @@ static int compare(const struct command_line *line, const struct flags *flags, j
     return output_flush(error);
 }
 
-/* A gate that cannot tell must not pass, or a broken trace would let every regression through. */
-static int judge(const json_t *comparison, double most_percent)
+static int judge(const json_t *comparison, const struct runs *now, const struct runs *base,
+                 double most_percent)
 {
-    const json_t *step = json_object_get(comparison, "step");
-    const double percent = json_get_number(step, "change_percent");
-    struct error error;
+    struct error why = {0};
+    const enum gate gate = gate_judge(comparison, now->digests, base->digests, most_percent, &why);
 
-    if (!json_is_number(json_object_get(step, "noise_ms"))) {
-        error_set(&error, ERROR_INVALID_REQUEST,
-                  "the traces have too few whole steps for --fail-over to judge");
-        error_hint(&error, "Trace ten steps or more of each.");
-        return terminal_fail("compare", &error);
-    }
-    if (!json_get_boolean(comparison, "significant") || percent <= most_percent)
+    if (gate == GATE_PASSED)
         return 0;
-    terminal_line(stderr, "pathprof compare: the step is %.1f%% slower, and --fail-over allows %g%%", percent,
-                  most_percent);
-    return EXIT_SLOWER;
+    terminal_line(stderr, "pathprof compare: %s", why.message);
+    if (gate == GATE_SLOWER)
+        return EXIT_SLOWER;
+    terminal_line(stderr, "%s", why.hint);
+    return EXIT_FAILURE;
 }
 
 static int run(struct command_line *line)
 {
+    AUTO(runs_clear) struct runs now = {.digests = json_array()}, base = {.digests = json_array()};
     json_auto_t *comparison = NULL;
     struct error error = {0};
     struct flags flags;
 
     if (command_line_read(line, &flags, &error) < 0)
         return terminal_misuse("compare", "%s", error.message);
-    if (text_equal(line->operands[0], "-") && text_equal(line->operands[1], "-"))
+    if (!flags.bases && line->operand_count != 2)
+        return terminal_misuse("compare", OPERANDS_WANTED);
+    for (size_t i = 0; i < json_array_size(flags.bases); i++)
+        add_run(&base, json_string_value(json_array_get(flags.bases, i)));
+    for (size_t i = 0; i < line->operand_count; i++)
+        add_run(base.count == 0 ? &base : &now, line->operands[i]);
+    if (count_pipes(&base) + count_pipes(&now) > 1)
         return terminal_misuse("compare", "only one of BASE and NEW can be standard input");
-    if (compare(line, &flags, &comparison, &error) < 0)
+    if (compare(&now, &base, &flags, &comparison, &error) < 0)
         return (flags.json ? terminal_fail_in_json : terminal_fail)("compare", &error);
-    return flags.fail_over < 0 ? 0 : judge(comparison, flags.fail_over);
+    return flags.fail_over < 0 ? 0 : judge(comparison, &now, &base, flags.fail_over);
 }
 
 const struct command compare_command = {
     .name = "compare",
     .purpose = "say whether a trace is slower than another, and where",
-    .usage = "[--json] [--fail-over PERCENT] BASE NEW",
-    .about =
-        "Says whether the step of NEW differs from that of BASE by more than their noise, and which scopes "
-        "and\n"
-        "ops account for it. With --fail-over, traces that have too few steps to tell give the status 1.\n"
-        "BASE and NEW are one argument each.\n"
-        "\n" TRACE_PATHS_HELP,
+    .usage = "[--json] [--fail-over PERCENT] {BASE NEW | --base BASE [--base BASE]... NEW...}",
+    .about = "Says whether the mean step of NEW differs from that of BASE by more than their noise, and "
+             "which of the\n"
+             "host's lines, scopes and ops account for it. Each argument is one run. Only several runs a "
+             "side, taken\n"
+             "in turns, can tell a change from the machine's drift.\n"
+             "\n" TRACE_PATHS_HELP,
     .flags = flag_table,
-    .least_operands = 2,
-    .most_operands = 2,
-    .operands_wanted = "name two traces, BASE and NEW; for several hosts, name their folder",
+    .least_operands = 1,
+    .most_operands = MOST_RUNS,
+    .operands_wanted = OPERANDS_WANTED,
     .run = run,
 };

@@ -62,6 +62,7 @@ void build_instruction(struct hlo_builder *hlo, struct instruction instruction)
     put_text(&metadata, 2, instruction.path);
     put_number_field(&metadata, 15, instruction.frame);
     put_message(&out, 7, &metadata);
+    put_number_field(&out, 9, instruction.parameter);
     put_text(&out, 28, instruction.target);
     put_number_field(&out, 35, instruction.id);
     put_packed(&out, 36, instruction.operand);
@@ -84,6 +85,23 @@ void build_argument(struct hlo_builder *hlo, unsigned width)
     put_message(&hlo->module, 4, &signature);
 }
 
+void build_result(struct hlo_builder *hlo, unsigned width)
+{
+    struct buffer signature = {0};
+
+    put_shape(&signature, 2, width);
+    put_message(&hlo->module, 4, &signature);
+}
+
+void build_donation(struct hlo_builder *hlo, unsigned parameter)
+{
+    struct buffer alias = {0}, aliases = {0};
+
+    put_number_field(&alias, 2, parameter);
+    put_message(&aliases, 1, &alias);
+    put_message(&hlo->module, 8, &aliases);
+}
+
 struct buffer build_proto(struct hlo_builder *hlo, const char *name)
 {
     struct buffer proto = {0};
@@ -91,6 +109,7 @@ struct buffer build_proto(struct hlo_builder *hlo, const char *name)
     if (hlo->computation.size > 0)
         build_computation(hlo, 1000, false);
     put_text(&hlo->module, 1, name);
+    put_number_field(&hlo->module, 6, 1000);
     put_message(&hlo->module, 17, &hlo->frames);
     put_message(&proto, 1, &hlo->module);
     hlo->frame_count = 0;

@@ -70,6 +70,16 @@ static inline void build_op(struct builder *builder, const char *name, unsigned 
     build_integer(builder, "program_id", program);
 }
 
+/* Of the recorder, on a line of its own. */
+static inline void build_sample(struct builder *builder, double start_ms, double ms, const char *function,
+                                const char *source, const char *kind)
+{
+    build_event(builder, "pathprof.sample", MS(start_ms), MS(ms));
+    build_text(builder, "function", function);
+    build_text(builder, "source", source);
+    build_text(builder, "kind", kind);
+}
+
 static inline void build_clock(struct builder *builder, double trace_ms)
 {
     build_plane(builder, "Task Environment");

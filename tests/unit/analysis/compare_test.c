@@ -43,7 +43,7 @@ struct model {
     unsigned mlp_line, steps;
     double extra_ms; /* in a third op, on the mlp's next line */
     double norm_ms;  /* if it is not 3 */
-    bool is_uneven;  /* its machine runs steps at full speed, at a half and at a third, in turn */
+    bool is_uneven;  /* its machine runs steps at full speed, then at a half, then at a quarter */
 };
 
 static void build_model(struct builder *builder, struct model model)
@@ -57,7 +57,8 @@ static void build_model(struct builder *builder, struct model model)
     build_plane(builder, "/device:GPU:0");
     build_line(builder, "Stream #1", 0);
     for (unsigned i = 0; i <= model.steps; i++) {
-        const double lengths[] = {7, model.extra_ms, norm_ms}, slowness = model.is_uneven ? 1 + i % 3 : 1;
+        const double lengths[] = {7, model.extra_ms, norm_ms},
+                     slowness = model.is_uneven ? 1 << (i % 30 / 10) : 1;
 
         for (unsigned op = 0; op < (i < model.steps ? COUNT(ops) : 1); op++) {
             if (lengths[op] > 0)
@@ -123,12 +124,14 @@ TEST(a_share_that_grows_is_named_though_the_noise_hides_the_step)
     assert_null(strstr(json_get_text(silent, "verdict"), "But"));
 }
 
+/* One step in 15 takes twice as long, at random. That counts in the mean, which then needs some hundred
+ * steps. */
 static void build_noisy(struct builder *builder, uint64_t *seed, double step_ms)
 {
     build_host(builder, "worker");
     build_plane(builder, "/device:TPU:0");
     build_line(builder, "XLA Modules", 0);
-    for (int64_t i = 0, now = 0, length; i < 30; i++, now += length) {
+    for (int64_t i = 0, now = 0, length; i < 300; i++, now += length) {
         length =
             MS(step_ms * (0.92 + (double)random_below(seed, 160) / 1000) * (random_below(seed, 15) ? 1 : 2));
         build_event(builder, "jit_train(1)", now, length);
@@ -152,6 +155,146 @@ TEST(noise_is_seldom_significant_and_15_percent_nearly_always)
     }
     assert_in_range(counts[0], 0, 2);
     assert_in_range(counts[1], 95, 100);
+}
+
+/* Steps of about so long on the device, after every so many of which the host saves. */
+struct run {
+    double step_ms, pause_ms;
+    int period, first_pause, steps;
+    uint64_t seed;
+};
+
+static json_t *digest_of_run(struct run run)
+{
+    AUTO_BUILDER struct builder builder = {0};
+
+    build_host(&builder, "worker");
+    for (int line = 0; line < 3; line++) {
+        uint64_t seed = run.seed + 1;
+        double now = 0;
+
+        if (line != 1)
+            build_plane(&builder, line == 0 ? "/device:TPU:0" : "/host:CPU");
+        build_line(&builder, line == 0 ? "XLA Modules" : line == 1 ? "XLA Ops" : "python", 0);
+        for (int i = 0; i < run.steps; i++) {
+            const double ms = run.step_ms * (0.995 + (double)random_below(&seed, 100) / 1e4);
+            const bool pauses = run.period > 0 && i % run.period == run.first_pause;
+
+            if (line < 2)
+                build_event(&builder, line == 0 ? "jit_train(1)" : "fusion.1", MS(now), MS(ms));
+            else if (pauses)
+                build_event(&builder, "save", MS(now + ms), MS(run.pause_ms));
+            now += ms + (pauses ? run.pause_ms : 0);
+        }
+    }
+    return digest_of(builder_files(&builder), false);
+}
+
+/* Takes both arrays. */
+static enum gate gate_of(json_t *new_digests, json_t *new_bases, const char *part)
+{
+    json_auto_t *digests = new_digests, *bases = new_bases, *comparison = digests_compare(digests, bases);
+    struct error why = {0};
+    const enum gate gate = gate_judge(comparison, digests, bases, 5, &why);
+    AUTO_FREE char *said =
+        text_format("%s %s %s", json_get_text(comparison, "verdict"), why.message, why.hint);
+
+    assert_mentions(said, part);
+    return gate;
+}
+
+static enum gate gate_of_pair(struct run now, struct run base, const char *part)
+{
+    return gate_of(json_pack("[o]", digest_of_run(now)), json_pack("[o]", digest_of_run(base)), part);
+}
+
+TEST(periodic_pauses_count_in_the_step_and_not_in_the_noise)
+{
+    for (uint64_t round = 0; round < 60; round++) {
+        uint64_t seed = round + 1;
+        const int period = 2 + (int)random_below(&seed, round % 2 ? 12 : 90);
+        const struct run even = {51, .steps = 40};
+        struct run runs[2];
+
+        for (size_t i = 0; i < COUNT(runs); i++)
+            runs[i] = (struct run){51,
+                                   50 * period,
+                                   period,
+                                   (int)random_below(&seed, period),
+                                   3 * period + 2 + (int)random_below(&seed, 3 * (uint64_t)period),
+                                   2 * round + i};
+        assert_int_equal(gate_of_pair(runs[0], even, "on the host, where save keeps the devices waiting"),
+                         GATE_SLOWER);
+        assert_int_equal(gate_of_pair(even, runs[0], "faster"), GATE_PASSED);
+        assert_int_equal(gate_of_pair(runs[0], runs[1], "No significant change"), GATE_PASSED);
+        runs[0].step_ms *= 1.6;
+        assert_int_not_equal(gate_of_pair(runs[0], runs[1], ""), GATE_PASSED);
+    }
+}
+
+TEST(a_gate_that_cannot_judge_does_not_pass)
+{
+    const struct run even = {50, .steps = 30}, once = {50, 1000, 99, 7, 30},
+                     at_the_end = {50, 400, 99, 29, 30};
+    json_t *cut = digest_of_run(even), *more_hosts = digest_of_run(even);
+
+    assert_int_equal(gate_of_pair(once, even, "cannot tell whether a change of +6"), GATE_UNDECIDED);
+    assert_int_equal(gate_of_pair(once, once, "Take five or more runs a side"), GATE_UNDECIDED);
+    assert_int_equal(gate_of_pair(at_the_end, even, "outside its whole steps"), GATE_UNDECIDED);
+    assert_int_equal(gate_of_pair((struct run){50, .steps = 2}, even, "ten steps or more"), GATE_UNDECIDED);
+    json_array_append_new(
+        json_object_get(json_object_get(cut, "summary"), "findings"),
+        json_of("{'code': 'maybe_truncated', 'misleading': true, 'message': 'It is cut.'}"));
+    assert_int_equal(gate_of(json_pack("[o]", cut), json_pack("[o]", digest_of_run(even)), "It is cut."),
+                     GATE_UNDECIDED);
+    json_object_set_new(json_object_get(more_hosts, "summary"), "host_count", json_integer(2));
+    assert_int_equal(
+        gate_of(json_pack("[o]", digest_of_run(even)), json_pack("[o]", more_hosts), "fewer hosts"),
+        GATE_UNDECIDED);
+}
+
+/* Each run is even in itself. The machine wanders by up to 6% from one to the next, and gets 3% slower with
+ * each turn. */
+TEST(several_runs_a_side_tell_a_change_from_the_machines_drift)
+{
+    int counts[2][3] = {0};
+    uint64_t seed = 1;
+
+    for (int round = 0; round < 200; round++) {
+        json_t *sides[] = {json_array(), json_array()};
+
+        for (int i = 0; i < 10; i++) {
+            const int turn = i / 2;
+            const double speed = 0.94 + (double)random_below(&seed, 120) / 1000 + 0.03 * turn;
+
+            json_array_append_new(sides[i % 2], digest_of_run((struct run){
+                                                    speed * (i % 2 && round % 2 ? 120 : 100), .steps = 4}));
+        }
+        counts[round % 2][gate_of(sides[1], sides[0], "")]++;
+    }
+    assert_in_range(counts[0][GATE_SLOWER], 0, 5);
+    assert_in_range(counts[0][GATE_PASSED], 30, 100);
+    assert_in_range(counts[1][GATE_SLOWER], 95, 100);
+    assert_int_equal(counts[1][GATE_PASSED], 0);
+}
+
+TEST(a_digest_of_release_1_1_is_compared_by_its_mean)
+{
+    for (int steps = 40; steps <= 400; steps *= 10) {
+        json_auto_t *stored = digest_of_run((struct run){50, 500, 10, 4, steps});
+        json_auto_t *base = digest_of_run((struct run){50, .steps = 30});
+
+        json_object_del(stored, "noise");
+        json_object_del(stored, "host_work");
+        json_object_set_new(stored, "noise_ms", json_real(1));
+
+        json_auto_t *comparison = digest_compare(stored, base);
+
+        assert_in_range(json_get_number(json_object_get(comparison, "step"), "ms"), 99, 101);
+        assert_int_equal(json_get_boolean(comparison, "significant"), steps == 40);
+        assert_string_equal(json_get_text(row(comparison, "warnings", 0), "code"),
+                            steps == 40 ? "" : "summary_outdated");
+    }
 }
 
 TEST(an_op_too_small_to_be_kept_is_not_taken_for_a_new_one)
@@ -224,6 +367,10 @@ int main(void)
         cmocka_unit_test(one_or_two_whole_steps_show_no_change_that_is_not_there),
         cmocka_unit_test(a_share_that_grows_is_named_though_the_noise_hides_the_step),
         cmocka_unit_test(noise_is_seldom_significant_and_15_percent_nearly_always),
+        cmocka_unit_test(periodic_pauses_count_in_the_step_and_not_in_the_noise),
+        cmocka_unit_test(a_gate_that_cannot_judge_does_not_pass),
+        cmocka_unit_test(several_runs_a_side_tell_a_change_from_the_machines_drift),
+        cmocka_unit_test(a_digest_of_release_1_1_is_compared_by_its_mean),
         cmocka_unit_test(an_op_too_small_to_be_kept_is_not_taken_for_a_new_one),
         cmocka_unit_test(without_steps_ops_are_compared_per_call),
         cmocka_unit_test(digests_of_release_1_0_are_served_as_stored_with_the_new_keys_null),

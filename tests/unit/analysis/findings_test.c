@@ -34,7 +34,7 @@ static void build_cpu_host(struct builder *builder)
     build_host(builder, "worker");
     build_plane(builder, "/host:CPU");
     build_line(builder, "python", 0);
-    build_event(builder, "train", 0, MS(4.5));
+    build_event(builder, "train", 0, MS(4.1));
     build_integer(builder, "step_num", 0);
     build_event(builder, "dot", 0, MS(4));
     build_reference(builder, "hlo_op", "dot");

@@ -159,6 +159,103 @@ TEST(a_tpus_own_stack_gives_the_line_when_there_is_no_hlo)
     assert_true(file_is_users("/opt/pathprof/demo/train.py"));
 }
 
+TEST(a_program_from_the_cache_finds_its_hlo_under_another_id)
+{
+    static const struct {
+        unsigned ids[2];
+        const char *source;
+    } cases[] = {{{3, 6}, "/job/model.py:30"}, {{40}, "/job/model.py:30"}, {{40, 50}, ""}};
+
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        AUTO_BUILDER struct builder builder = {0};
+        struct hlo_builder hlo = {0};
+
+        build_host(&builder, "worker");
+        build_plane(&builder, "/host:CPU");
+        build_line(&builder, "device", 0);
+        build_op(&builder, "fusion.4", 1, 0, 9);
+        build_op(&builder, "multiply_reduce_fusion.2", 1, 9, 1);
+        build_plane(&builder, "/host:metadata");
+        for (size_t j = 0; j < 2 && cases[i].ids[j]; j++) {
+            if (j == 0)
+                build_model(&hlo);
+            build_program(&builder, &hlo, "jit_train", cases[i].ids[j]);
+        }
+
+        json_auto_t *summary = summary_of(&builder);
+
+        assert_string_equal(json_get_text(row(summary, "top_ops", 0), "source"), cases[i].source);
+        assert_string_equal(json_get_text(row(summary, "top_ops", 1), "category"), "reduction");
+        assert_int_equal(finding_of(summary, "hlo_missing") != NULL, !*cases[i].source);
+    }
+}
+
+TEST(donating_is_advised_for_a_copied_argument_that_a_result_can_replace)
+{
+    enum {
+        NOT_DONATED,
+        DONATED,
+        NOT_RETURNED,
+        NO_ARGUMENT,
+        CASES
+    };
+
+    for (int which = 0; which < CASES; which++) {
+        AUTO_BUILDER struct builder builder = {0};
+        struct hlo_builder hlo = {0};
+
+        build_tpu_job(&builder, "worker", 9, (struct tpu_step){10, .copy_ms = 90}, NULL);
+        build_plane(&builder, "/host:metadata");
+        build_frame(&hlo, build_frame(&hlo, 0, "/job/a.py", "<module>", 15), "/job/a.py", "train", 6);
+        build_instruction(&hlo, (struct instruction){"buffer.1", which == NO_ARGUMENT ? "add" : "parameter",
+                                                     "buffer", .id = 1, .width = 64, .parameter = 2});
+        build_instruction(&hlo, (struct instruction){"copy-done.3", "copy", .operand = 1, .width = 64});
+        build_result(&hlo, which == NOT_RETURNED ? 8 : 64);
+        build_donation(&hlo, which == DONATED ? 2 : 1);
+        build_program(&builder, &hlo, "jit_train", 1);
+
+        json_auto_t *summary = summary_of(&builder);
+
+        assert_leads(summary, "copy_bound",
+                     which == NOT_DONATED ? "train (a.py:6) copies its argument buffer. Donate it"
+                                          : "most for copy-done.3");
+    }
+}
+
+TEST(kernels_and_categories_of_the_vendors_have_their_kind)
+{
+    static const char *const cases[][2] = {
+        {"CopyDeviceToDevice", "copy"},
+        {"CopyHostToDevice", "copy"},
+        {"MEMORY_COPY_DEVICE_TO_HOST", "copy"},
+        {"cudnn_generated_fort_native_sdpa_sm90_flash_fprop_wgmma_f16_knob_7", "attention"},
+        {"flash_fprop", "attention"},
+        {"flash_bprop", "attention"},
+        {"sm90_xmma_fprop_implicit_gemm_bf16", "convolution"},
+        {"volta_scudnn_128x64_relu_interior_nn_v1", "convolution"},
+        {"Im3d2Col", "convolution"},
+        {"splitKreduce_kernel", "matmul"},
+        {"nchwToNhwcKernel", "formatting"},
+        {"transformer_engine::ln_fwd_tuned_kernel", "reduction"},
+        {"loop_add_fusion_3", "elementwise"},
+        {"sparsecorev0 infeed wait", "copy"},
+    };
+
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        AUTO_BUILDER struct builder builder = {0};
+
+        build_host(&builder, "worker");
+        build_plane(&builder, "/device:GPU:0");
+        build_line(&builder, "Stream #1", 0);
+        build_event(&builder, cases[i][0], 0, MS(1));
+
+        json_auto_t *summary = summary_of(&builder);
+
+        assert_string_equal(json_get_text(row(summary, "top_ops", 0), "category"), cases[i][1]);
+        assert_figure(row(summary, "devices", 0), "copy_ms", text_equal(cases[i][1], "copy"));
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -168,6 +265,9 @@ int main(void)
         cmocka_unit_test(a_job_that_is_an_installed_package_is_the_users_code),
         cmocka_unit_test(a_scope_is_the_users_part_of_a_path),
         cmocka_unit_test(a_tpus_own_stack_gives_the_line_when_there_is_no_hlo),
+        cmocka_unit_test(a_program_from_the_cache_finds_its_hlo_under_another_id),
+        cmocka_unit_test(donating_is_advised_for_a_copied_argument_that_a_result_can_replace),
+        cmocka_unit_test(kernels_and_categories_of_the_vendors_have_their_kind),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -213,6 +213,29 @@ TEST(compute_hides_collectives_which_hide_copies_and_a_loop_hides_nothing)
     assert_figure(summary, "device_count", 2);
 }
 
+TEST(a_cpus_copy_lasts_until_its_thread_pool_is_done)
+{
+    for (int end_first = 0; end_first < 2; end_first++) {
+        AUTO_BUILDER struct builder builder = {0};
+
+        build_host(&builder, "worker");
+        build_plane(&builder, "/host:CPU");
+        for (int line = 0; line < 2; line++) {
+            build_line(&builder, "thread", 0);
+            if (line == end_first)
+                build_op(&builder, "copy.1", 1, 0, 30);
+            else
+                build_event(&builder, "end: copy.1", MS(90), US(1));
+            build_integer(&builder, line == end_first ? "_p" : "_c", 7);
+        }
+
+        json_auto_t *summary = summary_of(&builder);
+
+        assert_op(summary, 0, "copy.1", 90, 90, 1);
+        assert_figure(row(summary, "devices", 0), "copy_ms", 90);
+    }
+}
+
 TEST(cpu_devices_are_told_apart)
 {
     AUTO_BUILDER struct builder builder = {0};
@@ -338,6 +361,7 @@ int main(void)
         cmocka_unit_test(long_names_that_differ_only_at_the_end_are_two_ops),
         cmocka_unit_test(ops_of_two_programs_are_two_rows_and_a_command_buffer_goes_by_its_kernels),
         cmocka_unit_test(compute_hides_collectives_which_hide_copies_and_a_loop_hides_nothing),
+        cmocka_unit_test(a_cpus_copy_lasts_until_its_thread_pool_is_done),
         cmocka_unit_test(cpu_devices_are_told_apart),
         cmocka_unit_test(utilization_and_memory_come_from_the_files_own_figures),
         cmocka_unit_test(hosts_give_one_digest_in_any_order),

@@ -1,7 +1,7 @@
 /* Each test plants one reason for a job to be slow, beside the nearest job that is not. */
 #include "tests/unit/analysis/analysis_checks.h"
 
-static const struct tpu_step sound = {80, 10, 5, 5};
+static const struct tpu_step sound = {88, 4, 4, 4};
 
 TEST(a_healthy_job_is_told_so)
 {
@@ -9,7 +9,7 @@ TEST(a_healthy_job_is_told_so)
 
     build_tpu_job(&builder, "a", 20, sound, NULL);
     build_clock(&builder, 2100);
-    build_tpu_job(&builder, "b", 19, (struct tpu_step){83, 7, 5, 5}, NULL);
+    build_tpu_job(&builder, "b", 19, (struct tpu_step){90, 2, 4, 4}, NULL);
 
     json_auto_t *summary = summary_of(&builder);
 
@@ -95,10 +95,8 @@ TEST(the_recorders_samples_give_the_lines_without_the_python_tracer)
     for (int i = 0; i < 90; i++) {
         const bool waits = i % 10 < 7;
 
-        build_event(&builder, "pathprof.sample", MS(10 * i), MS(10));
-        build_text(&builder, "function", waits ? "log" : "load");
-        build_text(&builder, "source", waits ? "/job/train.py:9" : "/job/data.py:4");
-        build_text(&builder, "kind", waits ? "device" : "host");
+        build_sample(&builder, 10 * i, 10, waits ? "log" : "load",
+                     waits ? "/job/train.py:9" : "/job/data.py:4", waits ? "device" : "host");
     }
 
     json_auto_t *summary = summary_of(&builder);
@@ -119,12 +117,9 @@ TEST(a_task_is_one_row_with_the_line_of_a_sample_taken_inside_it)
             build_event(&builder, "load", MS(100 * i + 70), MS(30));
         }
         build_line(&builder, "python", 0);
-        for (int i = 0; i < 9; i++) {
-            build_event(&builder, "pathprof.sample", MS(100 * i + 70), MS(in_time ? 10 : 31));
-            build_text(&builder, "function", in_time ? "load" : "later");
-            build_text(&builder, "source", "/job/data.py:4");
-            build_text(&builder, "kind", "host");
-        }
+        for (int i = 0; i < 9; i++)
+            build_sample(&builder, 100 * i + 70, in_time ? 10 : 31, in_time ? "load" : "later",
+                         "/job/data.py:4", "host");
 
         json_auto_t *summary = summary_of(&builder);
 
@@ -169,7 +164,7 @@ TEST(the_straggler_is_the_host_that_waits_least)
         AUTO_BUILDER struct builder builder = {0};
 
         build_tpu_job(&builder, "w0", 9, (struct tpu_step){40, 60}, NULL);
-        build_tpu_job(&builder, "w1", 9, (struct tpu_step){computes ? 95 : 40, 5, 0, computes ? 0 : 55},
+        build_tpu_job(&builder, "w1", 9, (struct tpu_step){computes ? 96 : 40, 4, 0, computes ? 0 : 56},
                       NULL);
         build_tpu_job(&builder, "w2", 9, (struct tpu_step){40, 61}, NULL);
 
@@ -219,15 +214,17 @@ TEST(a_spike_is_blamed_on_the_host_that_paused)
 {
     AUTO_BUILDER struct builder builder = {0};
 
-    build_tpu_job(&builder, "w0", 30, sound, &(struct tpu_step){80, 810, 5, 5});
-    build_tpu_job(&builder, "w1", 30, sound, &(struct tpu_step){80, 10, 5, 805});
+    build_tpu_job(&builder, "w0", 30, sound, &(struct tpu_step){88, 804, 4, 4});
+    build_tpu_job(&builder, "w1", 30, sound, &(struct tpu_step){88, 4, 4, 804});
     for (int i = 0; i < 3; i++)
         build_event(&builder, "checkpoint", MS(500 + 1800 * i), MS(800));
 
     json_auto_t *summary = summary_of(&builder);
 
-    assert_leads(summary, "step_spike", "One step in every 10 takes up to 900 ms on w1");
-    assert_mentions(json_get_text(summary, "verdict"), "most of it in checkpoint");
+    assert_leads(summary, "step_spike",
+                 "One step in every 10 takes up to 900 ms, which costs 45% of the time");
+    assert_mentions(json_get_text(summary, "verdict"), "a wait for w1, most of it in checkpoint");
+    assert_null(finding_of(summary, "collective_bound"));
     assert_null(finding_of(summary, "host_bound"));
     assert_null(finding_of(summary, "slow_host"));
 }
@@ -262,7 +259,7 @@ TEST(a_recompilation_names_its_function_its_call_and_the_shape)
     AUTO_BUILDER struct builder builder = {0};
     struct hlo_builder hlo = {0};
 
-    build_tpu_job(&builder, "worker", 9, sound, &(struct tpu_step){80, 10, 5, 905});
+    build_tpu_job(&builder, "worker", 9, sound, &(struct tpu_step){88, 4, 4, 904});
     build_event(&builder, "PjitFunction(train)", MS(500), MS(900));
     build_event(&builder, "PjitFunction(tanh)", MS(510), MS(10));
     build_event(&builder, "backend_compile_and_load", MS(700), MS(600));
@@ -282,6 +279,99 @@ TEST(a_recompilation_names_its_function_its_call_and_the_shape)
     assert_null(finding_of(summary, "step_spike"));
 }
 
+TEST(a_loss_is_a_finding_from_5_percent_on)
+{
+    static const char *const codes[] = {"collective_bound", "copy_bound", "host_bound"};
+
+    for (size_t i = 0; i < 2 * COUNT(codes); i++) {
+        AUTO_BUILDER struct builder builder = {0};
+        double ms[COUNT(codes)] = {0};
+
+        ms[i / 2] = i % 2 ? 5.5 : 4.5;
+        build_tpu_job(&builder, "worker", 9, (struct tpu_step){100 - ms[i / 2], ms[0], ms[1], ms[2]}, NULL);
+
+        json_auto_t *summary = summary_of(&builder);
+
+        if (i % 2 == 0) {
+            assert_healthy(summary);
+            continue;
+        }
+        assert_figure(finding_of(summary, codes[i / 2]), "percent", 5.5);
+        assert_mentions(json_get_text(summary, "verdict"), "longest in fusion.1. The devices");
+    }
+}
+
+TEST(reading_a_result_later_is_worth_no_more_than_the_devices_work)
+{
+    for (int work_ms = 2; work_ms <= 20; work_ms *= 10) {
+        AUTO_BUILDER struct builder builder = {0};
+
+        build_tpu_job(&builder, "worker", 9, (struct tpu_step){work_ms, .gap_ms = 100 - work_ms}, NULL);
+        for (int i = 1; i < 9; i++) {
+            build_event(&builder, "PjitFunction(train)", MS(100 * i - 100 + work_ms), MS(25));
+            build_event(&builder, "PjRtBuffer::Await", MS(100 * i - 75 + work_ms), MS(75));
+        }
+
+        json_auto_t *summary = summary_of(&builder);
+
+        assert_leads(summary, "host_bound", "The runtime spends that time");
+        assert_in_range(json_get_number(finding_of(summary, "host_sync"), "percent"), work_ms > 5 ? 17 : 0,
+                        work_ms > 5 ? 20 : 0);
+    }
+}
+
+TEST(advice_fits_what_the_line_calls)
+{
+    static const char *const cases[][4] = {
+        {"queue.get", "$queue.py:1 get", "wait", "more workers"},
+        {"checkpoint_manager.save", "$checkpoint_manager.py:1 save", "wait", "Orbax saving"},
+        {"checkpoint_manager.wait_until_finished", "$checkpoint_manager.py:1 wait_until_finished", "wait",
+         "only before the job ends"},
+        {"compilation.__call__", "$compilation.py:1 __call__", "host", "nnx.split"},
+        {"_jit.__call__", "$_jit.py:1 __call__", "host", "Equinox"},
+        {"encoder.encode", "$encoder.py:1 encode", "host", "Make that faster"},
+    };
+
+    for (size_t i = 0; i < 2 * COUNT(cases); i++) {
+        AUTO_BUILDER struct builder builder = {0};
+        const char *const *one = cases[i / 2];
+
+        build_tpu_job(&builder, "worker", 9, (struct tpu_step){20, .gap_ms = 80}, NULL);
+        for (int step = 0; step < 9; step++) {
+            if (i % 2) {
+                build_event(&builder, "$train.py:7 work", MS(100 * step + 1), MS(99));
+                build_event(&builder, one[1], MS(100 * step + 2), MS(98));
+            } else {
+                build_sample(&builder, 100 * step, 100, "work", "/job/train.py:7", one[2]);
+                build_text(&builder, "inside", one[0]);
+            }
+        }
+
+        json_auto_t *summary = summary_of(&builder);
+
+        assert_leads(summary, "host_bound", "most of it in work (train.py:7)");
+        assert_mentions(json_get_text(summary, "verdict"), one[3]);
+    }
+}
+
+TEST(a_tpu_at_barrier_cores_waits_for_other_chips)
+{
+    AUTO_BUILDER struct builder builder = {0};
+
+    build_host(&builder, "worker");
+    build_tpu(&builder, 9, (struct tpu_step){80, .gap_ms = 20}, NULL);
+    build_line(&builder, "XLA TraceMe", 0);
+    for (int i = 0; i < 8; i++)
+        build_event(&builder, "barrier-cores", MS(100 * i + 80), MS(20));
+    build_plane(&builder, "/host:CPU");
+
+    json_auto_t *summary = summary_of(&builder);
+
+    assert_leads(summary, "collective_bound", "20% of the time waiting for other chips");
+    assert_figure(json_object_get(summary, "breakdown"), "collective_ms", 20);
+    assert_int_equal(row_count(summary, "findings"), 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -298,6 +388,10 @@ int main(void)
         cmocka_unit_test(a_spike_is_blamed_on_the_host_that_paused),
         cmocka_unit_test(a_job_that_stops_is_stalled_unless_its_host_goes_on_or_compiles),
         cmocka_unit_test(a_recompilation_names_its_function_its_call_and_the_shape),
+        cmocka_unit_test(a_loss_is_a_finding_from_5_percent_on),
+        cmocka_unit_test(reading_a_result_later_is_worth_no_more_than_the_devices_work),
+        cmocka_unit_test(advice_fits_what_the_line_calls),
+        cmocka_unit_test(a_tpu_at_barrier_cores_waits_for_other_chips),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
