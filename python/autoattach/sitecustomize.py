@@ -30,15 +30,14 @@ class Finder:
             return None
         self.attached = True
         try:
-            from importlib.util import find_spec
-
             from pathprof._agent import ways_in
-
-            ways_in.automatically()
-            return find_spec(name)  # Starts the search again, now with the agent's own finder.
-        except Exception as error:
+        except (ImportError, SyntaxError) as error:
             sys.stderr.write("pathprof: not attached: " + repr(error) + "\n")
             return None
+        from importlib.util import find_spec
+
+        ways_in.automatically()
+        return find_spec(name)  # Starts the search again, now with the agent's own finder.
 
 
 def run_hidden_sitecustomize():

@@ -1,14 +1,17 @@
 """Profiles a running JAX or Pathways job through a pathprof service.
 
 In the job: `attach`, `step`, `trace`, `start_trace` and `stop_trace`. In a notebook: `Client`.
-Importing this package imports neither JAX nor anything outside the standard library.
+Importing this package imports nothing else, and using it nothing outside the standard library.
 """
 
 from ._agent.attach import attach
-from ._agent.in_code import start_trace, stop_trace, trace
 from ._agent.marking import step
-from ._client.client import Client, Comparison, Summary, Trace
-from ._errors import Error
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ._agent.in_code import start_trace, stop_trace, trace
+    from ._client.client import Client, Comparison, Summary, Trace
+    from ._errors import Error
 
 __version__ = "1.1.0"
 __all__ = [
@@ -23,3 +26,21 @@ __all__ = [
     "stop_trace",
     "trace",
 ]
+
+_HOMES = {
+    **dict.fromkeys(["start_trace", "stop_trace", "trace"], "_agent.in_code"),
+    **dict.fromkeys(["Client", "Comparison", "Summary", "Trace"], "_client.client"),
+    "Error": "_errors",
+}
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(__import__(f"{__name__}.{_HOMES[name]}", fromlist=[name]), name)

@@ -66,10 +66,8 @@ class Connection:
     def close(self) -> None:
         self._http.close()
 
-    def disown(self) -> None:
-        """Closes a forked child's copy of the socket, touching no lock that a lost thread held."""
-        if self._http.sock and (descriptor := self._http.sock.detach()) >= 0:
-            os.close(descriptor)
+    def _connect(self) -> None:
+        self._http.connect()  # This sets TCP_NODELAY.
 
     def _exchange(
         self, method: str, path: str, body: Any, headers: dict[str, str], timeout: float
@@ -81,7 +79,7 @@ class Connection:
                 self._http.sock.settimeout(timeout)
                 return self._send(method, path, body, headers)
             self.close()
-        self._http.connect()  # This sets TCP_NODELAY.
+        self._connect()
         return self._send(method, path, body, headers)
 
     def _send(

@@ -1,6 +1,6 @@
 """The agent: takes the service's orders and carries them out inside the job.
 
-Its threads are daemons, and start once the job has imported JAX.
+Its threads are hidden from the job, and start once that has a backend.
 
     pathprof-poll      holds a poll open and hands orders on; never touches the profiler
     pathprof-trace     starts and stops the profiler, and may hang in Pathways' stop
@@ -23,14 +23,18 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from .._errors import Error, Json, contained, describe, log
-from .._http import Connection, retry_pause
+from .._errors import Error, Json
+from .._guest import hooks, log, threads
+from .._guest.faults import contained, describe
+from .._guest.imports import apart_from_the_job
+from .._http import retry_pause
 from .._job import jax_api
 from .._job.step_log import StepLog
-from . import memory
+from . import memory, root
 from .capture import JOB_EXITED, Capture
-from .family import Evidence, Family, multiprocessing_parent
+from .family import Evidence, Family
 from .job_traces import JobTraces
+from .link import Link
 from .outbox import Outbox
 from .ownership import Ownership
 from .pathways import DefaultDevice
@@ -47,9 +51,9 @@ FAMILY_SECONDS = 0.2
 
 class Agent:
     def __init__(self, settings: Settings, family: Family, steps: StepLog, device: DefaultDevice):
-        self._polls = Connection(settings.url, settings.token)
-        self._reports = Connection(settings.url, settings.token)
-        outbox = Outbox(self._reports, steps)
+        """Make it after JAX is imported, so that the exit hook runs before JAX's own."""
+        self._polls = Link(settings)
+        outbox = Outbox(Link(settings), steps)
         self._shared = Shared(settings, family, device, Ownership(), steps, outbox)
         self._work: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()  # For "trace".
         self.job_traces = JobTraces(self._shared, lambda: self._work.put(memory.release))
@@ -61,29 +65,29 @@ class Agent:
         self._connected = self._exiting = self._left = False
         self._reports_at_leave = 0
         self._recording: Recording | None = None
+        self._unstarted = {"outbox": outbox.run, "trace": self._run_work, "poll": self._run_polls}
+        if family.is_root:
+            self._unstarted["family"] = self._watch_family
+        self._wants_recorder = settings.records
+        at_exit = hooks.listener(self._at_exit)
+        atexit.register(at_exit)
+        if root.multiprocessing_parent():  # Once forked, it exits without the hooks of atexit.
+            util = importlib.import_module("multiprocessing.util")
+            util.Finalize(None, at_exit, exitpriority=100)
 
     def start(self) -> None:
-        """Call it after JAX is imported, so that the exit hook runs before JAX's own."""
-        atexit.register(self._at_exit)
-        if multiprocessing_parent():  # Once forked, such a child exits without the hooks of atexit.
-            util = importlib.import_module("multiprocessing.util")
-            util.Finalize(None, self._at_exit, exitpriority=100)
-        if self._shared.settings.records:
+        """Starts whatever is left to start, for a signal's handler may cut a call short."""
+        if self._wants_recorder:
             with contained("start the recorder"):
                 self._start_recorder()
-        _start_thread("outbox", self._shared.outbox.run)
-        _start_thread("trace", self._run_work)
-        _start_thread("poll", self._run_polls)
-        if self._shared.family.is_root:
-            _start_thread("family", self._watch_family)
+            self._wants_recorder = False
+        while self._unstarted and not self._exiting:
+            threads.start(*self._unstarted.popitem())
 
     def disown(self) -> None:
-        """For a forked child, which has the agent's sockets and none of its threads."""
-        with contained("close the agent's sockets in a child"):
-            self._polls.disown()
-            self._reports.disown()
-            if self._recording:
-                self._recording.disown()
+        """For a forked child, which has the recorder's hooks and none of the threads."""
+        if self._recording:
+            self._recording.recorder.uninstall()
 
     def on_jax_event(self, event: str, seconds: float, name: object) -> None:
         """Runs on the job's threads."""
@@ -91,14 +95,14 @@ class Agent:
             self._recording.recorder.compiles.on_event(event, seconds, name)
 
     def _start_recorder(self) -> None:
-        from .recording import Recording  # Only now, so that it costs nothing when it is off.
-
-        recording = self._recording = Recording(
-            self._shared.settings, self._shared.steps, lambda: self._connected
-        )
-        recording.recorder.install()
-        _start_thread("record", recording.recorder.run)
-        _start_thread("answer", recording.run)
+        with apart_from_the_job():  # Only now, so that it costs nothing when it is off.
+            from .recording import Recording
+        if not self._recording:
+            shared = self._shared
+            recording = Recording(shared.settings, shared.steps, lambda: self._connected)
+            self._unstarted |= {"record": recording.recorder.run, "answer": recording.run}
+            self._recording = recording
+            recording.recorder.install()
 
     def _run_polls(self) -> None:
         pause = 0.01
@@ -116,7 +120,7 @@ class Agent:
                 self._connected, failures = False, failures + 1
                 code, text = _complaint(error)
                 if code != complaint and not self._exiting:
-                    log.warning("pathprof: %s The job runs on, and the agent keeps trying.", text)
+                    log.warning("%s The job runs on, and the agent keeps trying.", text)
                 complaint = code
                 time.sleep(retry_pause(failures))
 
@@ -210,7 +214,7 @@ class Agent:
             if not capture.reported.wait(capture.patience(self._shared.settings.exit_timeout)):
                 message = "the job exited while the trace was still being written"
                 error = Error("timeout", message, "Check that the bucket exists.")
-                log.warning("pathprof: %s (PATHPROF_EXIT_TIMEOUT)", message)
+                log.warning("%s (PATHPROF_EXIT_TIMEOUT)", message)
                 self._shared.report_failure(capture.id, error)
         self.job_traces.abandon()
 
@@ -226,15 +230,10 @@ class Agent:
             delivered = outbox.flush()
             self._left = True
             if lost := outbox.undelivered_traces():
-                log.warning("pathprof: exiting with %d traces not reported to the service", lost)
+                log.warning("exiting with %d traces not reported to the service", lost)
             if delivered and self._connected:
                 self._leave()
                 outbox.flush(silence=1)
-
-
-def _start_thread(name: str, run: Callable[[], None]) -> None:
-    target = contained(f"keep the {name} thread running")(run)
-    threading.Thread(target=target, name=f"pathprof-{name}", daemon=True).start()
 
 
 def _complaint(error: Exception) -> tuple[str, str]:

@@ -1,6 +1,6 @@
 """The public call that attaches the agent."""
 
-from .._errors import contained
+from .._guest.faults import contained
 
 
 def attach(url: str | None = None, target: str | None = None, token: str | None = None) -> None:

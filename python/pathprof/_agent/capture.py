@@ -3,7 +3,8 @@
 import threading
 import time
 
-from .._errors import Error, Json, log
+from .._errors import Error, Json
+from .._guest import log
 from .._job import step_log
 from . import family, memory
 from .session import Session
@@ -31,7 +32,7 @@ class Capture:
         self.free = False  # Whether it is done with the profiler.
         self.started, self.reported = threading.Event(), threading.Event()
         self._shared, self._order = shared, order
-        self._session = Session(order, shared.settings.host, shared.default_device)
+        self._session = Session(order, shared.default_device)
         self._ordered_at = time.monotonic()
         self._ended = threading.Event()
         self._cancelled = False
@@ -106,7 +107,7 @@ class Capture:
             return
         if not self._ended.is_set():
             log.warning(
-                "pathprof: a trace is waiting up to %g s for the job to mark its first step. %s",
+                "a trace is waiting up to %g s for the job to mark its first step. %s",
                 limit,
                 MARK_STEPS,
             )

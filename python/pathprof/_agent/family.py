@@ -1,15 +1,13 @@
 """Which of a job's processes on one host is traced: the one that computes.
 
-The root is the process that attached first. It may be the trainer, with data loaders for children,
-or a front end whose child is the engine. So each process shows its evidence of computing, and those
-with the strongest are traced. The root wins a tie with its children.
+The `root` may be the trainer, with data loaders for children, or a front end whose child is the
+engine. So each process shows its evidence of computing, and those with the strongest are traced.
+The root wins a tie with its children.
 
 They show it by locking a byte of an empty file in the root's memory, which a child opens through
 /proc. That takes no disk, socket or thread, and the kernel withdraws the evidence of the dead.
 """
 
-import contextlib
-import ctypes
 import enum
 import fcntl
 import hashlib
@@ -19,12 +17,12 @@ import struct
 import sys
 from pathlib import Path
 
-from .._errors import log
+from .._guest import log
+from .._guest.faults import ignoring
+from . import root
+from .attachment import Attachment
 
-# Names the root, so that its descendants can tell that they are not it.
-_ROOT = "PATHPROF_ATTACHED_PID"
 _FLOCK = struct.Struct("hhqqi4x")  # Type, whence, start, length and pid.
-_MFD_CLOEXEC = 1
 _POOLS = ("multiprocessing.pool", "concurrent.futures.process")
 
 ADVICE = "If that is the process to trace, call pathprof.attach() in the function that it runs."
@@ -44,33 +42,19 @@ class Evidence(enum.IntFlag):
 _DOUBTS, _END = 16, 24
 
 
-def has_root() -> bool:
-    """Whether an ancestor of this process is attached."""
-    return os.environ.get(_ROOT, "") not in ("", str(os.getpid()))
-
-
-def multiprocessing_parent() -> int | None:
-    multiprocessing = sys.modules.get("multiprocessing")
-    parent = multiprocessing and multiprocessing.parent_process()
-    return parent.pid if parent else None
-
-
 class Family:
     """One process's view of its family. If it can't reach the root's file, it sees no rivals."""
 
-    def __init__(self, target: str, is_root: bool):
-        self.is_root, self.evidence = is_root, Evidence.NONE
+    def __init__(self, attachment: Attachment):
+        self.is_root, self.evidence = attachment.is_root, Evidence.NONE
         self.insists = False  # Whether this child is traced whatever the others show.
-        self._name = f"pathprof-{_digest(target)}"
-        self._file: int | None = None
+        self._name = root.file_name(attachment.arguments.target_name)
+        self._file = attachment.family_file if self.is_root else None
         self._byte: int | None = None  # The one that this process has locked.
-        if is_root:
-            os.environ[_ROOT] = str(os.getpid())
-            self._file = _file_in_memory(self._name)
 
     def run_name(self) -> str | None:
         """A name that the whole family shares, and no other."""
-        with contextlib.suppress(OSError):
+        with ignoring(OSError):
             started = Path(f"/proc/{self._root()}/stat").read_bytes().rsplit(b")")[-1].split()[19]
             machine = socket.gethostname(), Path("/proc/sys/kernel/random/boot_id").read_text()
             return _digest((machine, os.readlink("/proc/self/ns/pid"), self._root(), started))
@@ -106,10 +90,7 @@ class Family:
         return 2 * self.evidence + self.is_root
 
     def _root(self) -> int:
-        if self.is_root:
-            return os.getpid()
-        named = os.environ.get(_ROOT, "")
-        return int(named) if named.isdecimal() else multiprocessing_parent() or os.getppid()
+        return os.getpid() if self.is_root else root.pid()
 
     def _may_be_engine(self) -> bool:
         """Loaders start daemons and pool workers, so programs on the CPU prove nothing in those."""
@@ -122,7 +103,7 @@ class Family:
             return  # Another process is clearly the one.
         if self._byte is None and self._holder(_DOUBTS, _END) is None:
             log.warning(
-                "pathprof: the child process %d runs JAX programs. It may be only a helper, so it "
+                "the child process %d runs JAX programs. It may be only a helper, so it "
                 "is not traced unless it turns out to do the job's main work. %s",
                 os.getpid(),
                 ADVICE,
@@ -132,7 +113,7 @@ class Family:
     def _lock(self, byte: int | None) -> None:
         file, before, self._byte = self._open(), self._byte, byte
         if file is not None and byte is not None:
-            with contextlib.suppress(OSError):
+            with ignoring(OSError):
                 fcntl.lockf(file, fcntl.LOCK_SH | fcntl.LOCK_NB, 1, byte)
                 if before is not None and before != byte:
                     fcntl.lockf(file, fcntl.LOCK_UN, 1, before)
@@ -141,7 +122,7 @@ class Family:
         """The pid of another process that has locked any of those bytes."""
         if start < end and (file := self._open()) is not None:
             question = _FLOCK.pack(fcntl.F_WRLCK, os.SEEK_SET, start, end - start, 0)
-            with contextlib.suppress(OSError):
+            with ignoring(OSError):
                 kind, *_, pid = _FLOCK.unpack(fcntl.fcntl(file, fcntl.F_GETLK, question))
                 return None if kind == fcntl.F_UNLCK else int(pid)
         return None
@@ -150,7 +131,7 @@ class Family:
         """A child keeps looking, because under autoattach the root may import JAX after it."""
         if self._file is None and not self.is_root:
             for link in _open_files(self._root()):
-                with contextlib.suppress(OSError):
+                with ignoring(OSError):
                     if self._name in os.readlink(link):
                         self._file = os.open(link, os.O_RDWR)
                         self._lock(self._byte)
@@ -158,27 +139,20 @@ class Family:
         return self._file
 
 
-def _file_in_memory(name: str) -> int | None:
-    """The Pythons of conda lack os.memfd_create."""
-    create = getattr(ctypes.CDLL(None), "memfd_create", None)
-    file: int = create(name.encode(), _MFD_CLOEXEC) if create else -1
-    return file if file >= 0 else None
-
-
 def _open_files(pid: int) -> list[Path]:
-    with contextlib.suppress(OSError):
+    with ignoring(OSError):
         return list(Path(f"/proc/{pid}/fd").iterdir())
     return []
 
 
 def _is_daemon() -> bool:
     return bool(
-        multiprocessing_parent() and sys.modules["multiprocessing"].current_process().daemon
+        root.multiprocessing_parent() and sys.modules["multiprocessing"].current_process().daemon
     )
 
 
 def _is_pool_worker() -> bool:
-    process = multiprocessing_parent() and sys.modules["multiprocessing"].current_process()
+    process = root.multiprocessing_parent() and sys.modules["multiprocessing"].current_process()
     return getattr(getattr(process, "_target", None), "__module__", None) in _POOLS
 
 

@@ -1,6 +1,5 @@
 """What the service is told about a trace that the job takes by itself."""
 
-import contextlib
 import copy
 import functools
 import inspect
@@ -9,7 +8,8 @@ import time
 from pathlib import Path
 from typing import Any
 
-from .._errors import Json, contained
+from .._errors import Json
+from .._guest.faults import contained, ignoring
 from .._job import jax_api
 from . import pathways
 from .in_code import current_labels
@@ -75,7 +75,7 @@ class JobRecord:
         Unless it is given a name, JAX calls the folder after the time of the stop.
         """
         root, self._job["files"] = Path(self._job["log_dir"], "plugins", "profile"), []
-        with contextlib.suppress(OSError, ValueError):
+        with ignoring(OSError, ValueError):
             if not self._job["session_id"]:
                 written = root.glob(f"*/{jax_api.own_file()}")
                 self._job["session_id"] = max(written, key=os.path.getmtime).parent.name

@@ -8,10 +8,11 @@ import contextlib
 import functools
 import threading
 from collections.abc import Callable, Iterator
-from types import ModuleType
 from typing import Any
 
-from .._errors import Error, contained, log
+from .._errors import Error
+from .._guest import hooks, log
+from .._guest.faults import contained
 from .._job import jax_api
 from .job_record import JobRecord
 from .shared import Shared
@@ -19,17 +20,27 @@ from .shared import Shared
 Current = Callable[[], "JobTraces | None"]  # None while the process has no agent.
 OWN_TRACE = "the job began a trace of its own"
 RECOVERY = "the job called stop_trace(), as an elastic job does to recover"
+WRAPPED = "start_trace", "stop_trace"  # trace() calls these in turn.
 
 
-def patch(module: ModuleType | None, current: Current) -> None:
-    """Wraps start_trace and stop_trace, which trace() calls in turn.
+def wrap(function: Callable[..., Any], name: str, current: Current) -> Callable[..., Any]:
+    """Takes a function whose name is in WRAPPED.
 
     pathwaysutils and JAX call each other's, in either order of import, so all of them are wrapped
     and only the outermost wrapper acts.
     """
-    for name, handler in ("start_trace", JobTraces.start), ("stop_trace", JobTraces.stop):
-        if function := getattr(module, name, None):
-            setattr(module, name, _wrap(function, handler, current))
+
+    def handle(call: "functools.partial[Any]") -> Any:
+        traces = current()
+        if not traces or traces.ownership.inside:
+            return call()
+        try:
+            traces.ownership.inside = True
+            return traces.start(call) if name == "start_trace" else traces.stop(call)
+        finally:
+            traces.ownership.inside = False
+
+    return hooks.around(function, handle)
 
 
 def patch_pgle(profiler: Any, current: Current) -> None:
@@ -46,27 +57,13 @@ def patch_pgle(profiler: Any, current: Current) -> None:
             if borrowed:
                 traces.ownership.give_back()
 
-    def choose(runner: Any) -> Any:
+    def choose(call: "functools.partial[Any]") -> Any:
+        runner = call.args[0] if call.args else call.keywords.get("runner")
         if runner and runner.is_enabled() and not runner.is_fdo_consumed() and (own := current()):
             return trace_first(own, runner)
-        return trace(runner)
+        return call()
 
-    profiler.trace = staticmethod(choose)
-
-
-def _wrap(function: Callable[..., Any], handler: Callable[..., Any], current: Current) -> Any:
-    @functools.wraps(function)
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
-        traces = current()
-        if not traces or traces.ownership.inside:
-            return function(*args, **kwargs)
-        traces.ownership.inside = True
-        try:
-            return handler(traces, functools.partial(function, *args, **kwargs))
-        finally:
-            traces.ownership.inside = False
-
-    return wrapper
+    profiler.trace = staticmethod(hooks.around(trace, choose))
 
 
 class JobTraces:
@@ -151,7 +148,7 @@ class JobTraces:
     def _skip(self) -> None:
         self._skipped.add(threading.get_ident())
         log.warning(
-            "pathprof: skipping the job's own trace: an earlier one is still being written "
+            "skipping the job's own trace: an earlier one is still being written "
             "after PATHPROF_YIELD_TIMEOUT (%g s). Does its bucket exist?",
             self._shared.settings.yield_timeout,
         )

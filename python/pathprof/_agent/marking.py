@@ -1,9 +1,11 @@
 """The public call that marks a step."""
 
-from collections.abc import Callable
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
 
 # The attached process, if any, puts its hook here.
-hooks: list[Callable[[], None]] = []
+hooks: "list[Callable[[], None]]" = []
 
 
 def step() -> None:

@@ -8,7 +8,9 @@ import urllib.parse
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from .._errors import Error, Json, contained, log
+from .._errors import Error, Json
+from .._guest import log
+from .._guest.faults import contained
 from .._http import Connection, Refusal, retry_pause
 from .._job.step_log import StepLog
 from . import memory
@@ -94,7 +96,7 @@ class Outbox:
         self._dropped += 1
         if self._dropped == 1:
             log.warning(
-                "pathprof: %d records wait for the service, so the oldest are being dropped. "
+                "%d records wait for the service, so the oldest are being dropped. "
                 "The job's own trace files are not affected.",
                 MAX_WAITING,
             )
@@ -109,7 +111,7 @@ class Outbox:
             self._messages.popleft()
             self._progress_at = time.monotonic()
             if self._dropped and not self._messages:
-                log.warning("pathprof: the service is back; %d records were lost", self._dropped)
+                log.warning("the service is back; %d records were lost", self._dropped)
                 self._dropped = 0
 
     def _attempt(self, message: _Message) -> bool:
@@ -126,7 +128,7 @@ class Outbox:
     def _send(self, message: _Message) -> None:
         if message.file:
             if trouble := self._upload(message, message.file):
-                log.warning("pathprof: dropping trace %s: %s", message.body["trace"], trouble)
+                log.warning("dropping trace %s: %s", message.body["trace"], trouble)
                 error = {"code": "storage_error", "message": trouble}
                 message.body = {**message.body, "state": "failed", "error": error}
             message.file = None
@@ -135,7 +137,7 @@ class Outbox:
             if not (self._call(message, can_deliver=True) or {}).get("deliver"):
                 return
             if trouble := self._upload(message, message.offer):
-                log.info("pathprof: not delivering trace %s: %s", message.body["trace"], trouble)
+                log.info("not delivering trace %s: %s", message.body["trace"], trouble)
             message.offer = None
         self._call(message)
 

@@ -1,6 +1,5 @@
 """What is particular to Pathways: the request that was really sent, and the device to use."""
 
-import contextlib
 import importlib
 import re
 import threading
@@ -8,6 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 from .._errors import Error, Json
+from .._guest import hooks
+from .._guest.faults import ignoring
 from .._job import jax_api
 
 _DEFAULTS = {"host_tracer_level": 2, "max_num_hosts": 1}
@@ -89,14 +90,12 @@ class DefaultDevice:
         if not hasattr(setting, "_update_thread_local_hook"):
             return
         before = setting._update_thread_local_hook
-
-        def hook(device: Any) -> None:
-            if before:
-                before(device)
-            self._note(device)
-
-        setting._update_thread_local_hook = hook
-        with contextlib.suppress(AttributeError):
+        setting._update_thread_local_hook = (
+            hooks.after(before, lambda _, args, __: self._note(*args))
+            if before
+            else hooks.listener(self._note)
+        )
+        with ignoring(AttributeError):
             if (device := setting.value) is not setting.get_global():
                 self._note(device)  # The job is attaching from inside such a block.
 

@@ -6,11 +6,12 @@ import sys
 import threading
 from collections.abc import Callable
 
-from .._errors import Error, Json, contained, describe
-from .._http import Connection
+from .._errors import Error, Json
+from .._guest.faults import contained, describe
 from .._job.step_log import StepLog
 from .._recorder import endings, text
 from .._recorder.recorder import Recorder
+from .link import Link
 from .settings import Settings
 
 TIMEOUT_SECONDS = 10
@@ -24,9 +25,8 @@ class Recording:
     def __init__(self, settings: Settings, steps: StepLog, is_enrolled: Callable[[], bool]):
         self.recorder = Recorder(steps, settings.stall_after, self._hurry)
         self._settings, self._is_enrolled = settings, is_enrolled
-        self._connection: Connection | None = None
+        self._link = Link(settings)
         self._work: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
-        self._is_accepted = False
         self._asked: str | None = None
         self._on_answer: Callable[[], None] = lambda: None
 
@@ -36,15 +36,13 @@ class Recording:
             fields["asked"] = self._asked
         self._on_answer = lambda: None
         # A record's tally of the time is sent only once, so none is made while the service is away.
-        if self._is_accepted and is_connected:
+        if is_connected:
             with contained("make a record"):
                 fields["record"], self._on_answer = self.recorder.take_record()
         return fields
 
     def on_answer(self, answer: Json) -> None:
-        self._is_accepted = answer.get("records") is True
-        if self._is_accepted:
-            self._on_answer()
+        self._on_answer()
         ask = answer.get("ask")
         if isinstance(ask, dict) and ask.get("id") != self._asked:
             self._asked = ask.get("id")
@@ -60,20 +58,14 @@ class Recording:
         """For the job's exit, on its thread."""
         # A child of multiprocessing gets here while its exception is still on the way out.
         self.recorder.note_exit(endings.uncaught() or sys.exc_info()[1])
-        if self._is_accepted and self._is_enrolled():
+        if self._is_enrolled():
             sent = threading.Event()
             self._work.put(self._send_record)
             self._work.put(sent.set)
             sent.wait(EXIT_SECONDS)
 
-    def disown(self) -> None:
-        """For a forked child."""
-        self.recorder.uninstall()
-        if self._connection:
-            self._connection.disown()
-
     def _hurry(self) -> None:
-        if self._is_accepted and self._is_enrolled():
+        if self._is_enrolled():
             self._post(self._send_record)
 
     def _post(self, work: Callable[[], None]) -> None:
@@ -90,13 +82,11 @@ class Recording:
             fields = self.recorder.answer(ask["what"])
         except Exception as error:
             reason = error.message if isinstance(error, Error) else describe(error)
-            fields = {"error": text.clean(reason, text.SENTENCE_BYTES)}
+            fields = {"error": text.quote(reason, text.SENTENCE_BYTES)}
         self._send("answer", {"id": ask["id"], "what": ask["what"], **fields})
 
     def _send(self, route: str, fields: Json) -> None:
         """These are rare, so thousands of hosts need not each keep one more connection open."""
-        settings = self._settings
-        self._connection = self._connection or Connection(settings.url, settings.token)
-        with contextlib.closing(self._connection) as connection:
-            body = {**settings.identity(), **fields}
-            connection.call("POST", f"/agent/v1/{route}", body, timeout=TIMEOUT_SECONDS)
+        with contextlib.closing(self._link) as link:
+            body = {**self._settings.identity(), **fields}
+            link.call("POST", f"/agent/v1/{route}", body, timeout=TIMEOUT_SECONDS)

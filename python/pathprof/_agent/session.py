@@ -11,7 +11,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from .._errors import Error, Json, describe, log
+from .._errors import Error, Json
+from .._guest import log
+from .._guest.faults import describe
 from .._job import jax_api
 from .._job.jax_api import XPLANE
 from . import bucket, pathways
@@ -20,14 +22,14 @@ from . import bucket, pathways
 class Session:
     """The caller must own the profiler from `start` to `stop`, and then calls `save`."""
 
-    def __init__(self, order: Json, host: str, default_device: pathways.DefaultDevice):
+    def __init__(self, order: Json, default_device: pathways.DefaultDevice):
         # Whether the trace goes to the service, rather than straight into a bucket.
         self.uploads = not (order.get("log_dir") or order.get("profile_request"))
         self.warnings: list[Json] = []
         self.folder_unknown = False  # Whether the folder is named after the time, not session_id.
         self.own_file = None if self.uploads else jax_api.own_file()
         self._order, self._default_device = order, default_device
-        self._wanted_file = re.sub(r"[^\w.-]", "_", order.get("host") or host) + XPLANE
+        self._wanted_file = re.sub(r"[^\w.-]", "_", order["host"]) + XPLANE
         self._device: Any = None
         self._names_folder = False  # Whether this JAX has the option session_id.
         self._data: bytes | None = None
@@ -76,7 +78,7 @@ class Session:
             bucket.write(f"{folder}/{self._wanted_file}", data)
             self.own_file = self._wanted_file
         except Exception as error:
-            log.warning("pathprof: leaving it to JAX to write the trace: %s", describe(error))
+            log.warning("leaving it to JAX to write the trace: %s", describe(error))
             export(data)
             self._note_jaxs_folder()
         return None

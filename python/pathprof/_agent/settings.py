@@ -2,30 +2,16 @@
 
 import functools
 import hashlib
-import math
 import os
 import socket
-from typing import NamedTuple
 
-from .._errors import Json, log
+from .._errors import Json
+from .._guest import log
+from .._guest.faults import ignoring
 from .._job import jax_api
 from . import topology
+from .arguments import Arguments
 from .family import Family
-
-
-class Arguments(NamedTuple):
-    """Those of `attach`, which override the environment."""
-
-    url: str | None = None
-    target: str | None = None
-    token: str | None = None
-
-    @property
-    def target_name(self) -> str:
-        return self.target or _text("PATHPROF_TARGET") or "default"
-
-    def over(self, inherited: "Arguments") -> "Arguments":
-        return Arguments(*(own or other for own, other in zip(self, inherited, strict=True)))
 
 
 class Settings:
@@ -62,7 +48,7 @@ def _text(name: str) -> str:
 def _switch(name: str) -> bool:
     value = _text(name).lower() or "on"
     if value not in ("on", "off"):
-        log.warning("pathprof: %s must be on or off; using on", name)
+        log.warning("%s must be on or off; using on", name)
     return value != "off"
 
 
@@ -72,16 +58,13 @@ def _milliseconds(name: str, most: int = 7 * 86_400_000) -> float | None:
     if value.isdecimal() and len(value) <= len(str(most)) and int(value) <= most:
         return int(value) / 1000
     if value:
-        log.warning("pathprof: %s must be a whole number up to %d; ignoring it", name, most)
+        log.warning("%s must be a whole number up to %d; ignoring it", name, most)
     return None
 
 
 def _seconds(name: str, default: float, most: int = 86400) -> float:
-    try:
-        value = float(_text(name) or default)
-    except ValueError:
-        value = math.nan
-    if 0 <= value <= most:
-        return value
-    log.warning("pathprof: %s must be a number of seconds up to %d; using %s", name, most, default)
+    with ignoring(ValueError):
+        if 0 <= (value := float(_text(name) or default)) <= most:
+            return value
+    log.warning("%s must be a number of seconds up to %d; using %s", name, most, default)
     return default

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
-from .._errors import Error, Json, describe
+from .._errors import Error, Json
+from .._guest import credentials
+from .._guest.faults import describe
 from .._job.step_log import StepLog
 from .family import Family
 from .outbox import Outbox
@@ -40,7 +42,7 @@ class Shared:
 def _explain(error: BaseException) -> Json:
     """A trace's `error`, from an exception of ours, of JAX's or of pathwaysutils'."""
     if not isinstance(error, Error):
-        message = describe(error)[:2000].encode(errors="replace").decode().replace("\0", "")
+        message = describe(error)
         if "Another profiling session active" in message:
             hint = "Something else is profiling the job, perhaps through its profiler server."
             error = Error("target_busy", message, hint)
@@ -49,5 +51,6 @@ def _explain(error: BaseException) -> Json:
             error = Error("target_error", message, hint)
         else:
             error = Error("target_error", message)
-    fields = {"code": error.code, "message": error.message, "hint": error.hint}
+    text = credentials.remove(error.message)[:2000].encode(errors="replace").decode()
+    fields = {"code": error.code, "message": text.replace("\0", ""), "hint": error.hint}
     return {name: value for name, value in fields.items() if value}

@@ -5,39 +5,45 @@ not know. One more entry, which runs a few lines as it is unpickled, needs no ch
 environment, and comes before any of the job's code.
 """
 
-import functools
-from pathlib import Path
-from types import ModuleType
-from typing import Any
+from .._guest import faults
+from .arguments import Arguments
 
-from .settings import Arguments
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import ModuleType
 
-# An exception here would kill the child. Its sys.path is replaced right afterwards.
+# An exception here would kill the child.
 _IN_CHILD = """
 import sys
-sys.path.append(folder)
+sys.path.insert(0, folder)
 try:
     from pathprof._agent import ways_in
-    ways_in.in_spawned_child(*arguments)
-except Exception as error:
+except (ImportError, SyntaxError) as error:
     print("pathprof: not attached in a child process:", repr(error), file=sys.stderr)
+else:
+    ways_in.in_spawned_child(**arguments)
+finally:
+    sys.path.remove(folder)
 """
 
 
-class _Attachment:
+class _Attaching:
     def __init__(self, arguments: Arguments):
-        self._names = {"folder": str(Path(__file__).parents[2]), "arguments": tuple(arguments)}
+        self._names = {"folder": __file__.rsplit("/", 3)[0], "arguments": vars(arguments)}
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return exec, (_IN_CHILD, self._names)
 
 
-def patch(spawn: ModuleType, arguments: Arguments) -> None:
-    """Takes the module multiprocessing.spawn."""
+def patch(spawn: "ModuleType", arguments: Arguments) -> None:
+    """Takes the module multiprocessing.spawn. That may come before JAX, and so before `hooks`."""
     prepare = spawn.get_preparation_data
 
-    @functools.wraps(prepare)
-    def get_preparation_data(*args: Any, **kwargs: Any) -> dict[str, Any]:
-        return {**prepare(*args, **kwargs), "pathprof": _Attachment(arguments)}
+    def get_preparation_data(name: str) -> dict[str, object]:
+        try:
+            return {**prepare(name), "pathprof": _Attaching(arguments)}
+        except BaseException as error:
+            faults.drop_our_frames(error)
+            raise
 
     vars(spawn)["get_preparation_data"] = get_preparation_data

@@ -1,51 +1,55 @@
-"""Makes the one `Process`: for a call or the launcher, for autoattach, or in a spawned child."""
+"""Makes the one `Attachment`: for a call or the launcher, for autoattach, or in a spawned child."""
 
 import sys
-import traceback
 
-from . import family
-from .process import Process
-from .settings import Arguments
+from .._guest.faults import contained
+from . import root
+from .arguments import Arguments
+from .attachment import Attachment
 
 # At most one entry. Of two threads that attach at once, setdefault() picks the winner without a
 # lock, which a forked child might inherit in the locked state.
-_attached: dict[str, Process] = {}
+_attached: dict[str, Attachment] = {}
 
 
 def by_call(url: str | None, target: str | None, token: str | None) -> None:
     arguments = Arguments(url, target, token)
-    process = _process(arguments, is_root=not (family.has_root() and _is_worker()))
+    attachment = _attach(arguments, is_root=not (root.is_an_ancestor() and _is_worker()))
     if not _is_importing():
-        process.insist(arguments)
+        attachment.insist(arguments)
 
 
 def automatically() -> None:
-    """Autoattach runs in every program that the job starts too."""
-    _process(Arguments(), is_root=not (family.has_root() or _is_worker()))
+    """Autoattach runs in a finder, and in every program that the job starts too."""
+    with contained("attach"):
+        _attach(Arguments(), is_root=not (root.is_an_ancestor() or _is_worker()), may_wait=False)
 
 
-def in_spawned_child(*arguments: str | None) -> None:
+def in_spawned_child(**arguments: str | None) -> None:
     """Takes the arguments that the parent was attached with."""
-    _process(Arguments(*arguments), is_root=False)
+    with contained("attach"):
+        _attach(Arguments(**arguments), is_root=False)
 
 
-def _process(arguments: Arguments, is_root: bool) -> Process:
-    fresh = Process(arguments, is_root)
-    process = _attached.setdefault("process", fresh)
-    if process is fresh:
-        process.install()
-    return process
+def _attach(arguments: Arguments, is_root: bool, may_wait: bool = True) -> Attachment:
+    fresh = Attachment(arguments)
+    attachment = _attached.setdefault("attachment", fresh)
+    if attachment is fresh:
+        attachment.install(is_root, may_wait)
+    return attachment
 
 
 def _is_worker() -> bool:
     # A spawned child imports the job's modules before it learns who its parent is.
     if any(word.startswith("from multiprocessing.") for word in sys.orig_argv):
         return True
-    return family.multiprocessing_parent() is not None
+    return root.multiprocessing_parent() is not None
 
 
 def _is_importing() -> bool:
-    return any(
-        frame.f_code.co_name == "<module>" and frame.f_globals.get("__name__") != "__main__"
-        for frame, _ in traceback.walk_stack(sys._getframe())
-    )
+    frame = sys._getframe()
+    while frame.f_back:
+        frame = frame.f_back
+        if frame.f_code.co_name == "<module>" and frame.f_globals.get("__name__") != "__main__":
+            return True
+    return False

@@ -4,12 +4,12 @@ Nothing here imports JAX or initialises a backend. Each private name may be abse
 public call does the work.
 """
 
-import contextlib
 import socket
 import sys
 from typing import Any
 
 from .._errors import Json
+from .._guest.faults import ignoring
 
 XPLANE = ".xplane.pb"
 COMPILED = "/jax/core/compile/backend_compile_duration"  # Also for a program from the cache.
@@ -109,6 +109,6 @@ def read_options(options: Any) -> Json:
     values = {}
     for name in OPTIONS:
         # JAX 0.6 and 0.7 can set advanced_configuration, and raise TypeError if it is read.
-        with contextlib.suppress(AttributeError, TypeError):
+        with ignoring(AttributeError, TypeError):
             values[name] = getattr(options, name)
     return values

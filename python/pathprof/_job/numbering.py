@@ -3,6 +3,8 @@
 import numbers
 import weakref
 
+from .._guest.faults import ignoring
+
 MOST_PARTS = 256  # After that many, the number is taken to say nothing, and each marker is a step.
 LOOKAHEAD = 32  # A thread that loads data may mark a step this long before the loop does.
 
@@ -35,10 +37,10 @@ def _comparable(number: object) -> object:
         return int(number)
     if isinstance(number, float | str):
         return number
-    try:
-        return _Identity(number)
-    except TypeError:
-        return object()  # With no number, each marker is a step.
+    if number is not None:
+        with ignoring(TypeError):
+            return _Identity(number)
+    return object()  # With no number, each marker is a step.
 
 
 class _Identity:

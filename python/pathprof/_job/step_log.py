@@ -8,7 +8,6 @@ it computed as many steps as it marked. A loop that waits in every step has burs
 
 import bisect
 import collections
-import functools
 import itertools
 import math
 import operator
@@ -17,7 +16,7 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from . import jax_api
 from .numbering import LOOKAHEAD, Numbering
@@ -129,25 +128,16 @@ class StepLog:
         self._reported = -math.inf
         self._early_marker: Callable[[], object] = lambda: None
 
-    def follow(self, annotation: Any, on_early: Callable[[], None] = lambda: None) -> None:
-        """Hooks the class StepTraceAnnotation, which covers every name that it is imported by.
-
-        `on_early` is called at each marker of the first steps, on the job's thread.
-        """
-        begin = annotation.__init__
-
-        @functools.wraps(begin)
-        def __init__(marker: Any, name: str, **kwargs: Any) -> None:
-            # A marker inside a compiled function runs only while JAX traces that.
-            if self.source is MARKER or not jax_api.is_tracing_function():
-                if self._numbering.begins_step(name, kwargs.get("step_num")):
-                    self.mark(MARKER)
-                if len(self.live_marks) <= WARM_UP_STEPS:
-                    self._early_marker = weakref.ref(marker)
-                    on_early()
-            begin(marker, name, **kwargs)
-
-        annotation.__init__ = __init__
+    def note_marker(self, marker: object, name: str, number: object) -> bool:
+        """Takes a StepTraceAnnotation that has just begun, and returns whether it counts."""
+        # A marker inside a compiled function runs only while JAX traces that.
+        if self.source is not MARKER and jax_api.is_tracing_function():
+            return False
+        if self._numbering.begins_step(name, number):
+            self.mark(MARKER)
+        if len(self.live_marks) <= WARM_UP_STEPS:
+            self._early_marker = weakref.ref(marker)
+        return True
 
     def mark(self, source: str) -> None:
         if source is not self.source and not self.restart(source):

@@ -5,5 +5,5 @@ and names each with a `Place`. The samples add up in a `Tally` for the next reco
 sets apart those of a step that took too long. `Launches` and `Finder` find the steps of a job that
 marks none. The agent's `Recording` sends it all, as docs/recorder-protocol.md describes.
 
-Hooks on the job's threads take no lock, do no I/O, raise nothing and keep none of its values.
+Hooks on the job's threads take no lock, do no I/O and keep none of its values.
 """

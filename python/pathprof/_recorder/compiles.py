@@ -1,7 +1,6 @@
 """Notes each compilation: its function, the line that called it, and what had changed."""
 
 import collections
-import contextlib
 import functools
 import inspect
 import sys
@@ -14,6 +13,7 @@ from types import FrameType
 from typing import Any
 
 from .._errors import Json
+from .._guest.faults import ignoring
 from .._job import jax_api
 from .._job.step_log import StepLog
 from . import frames, launches, places, text
@@ -52,7 +52,7 @@ class _Compilation:
 
 
 class Compiles:
-    """`on_event` runs on the thread that compiles."""
+    """`on_event` runs in a listener, on the thread that compiles."""
 
     def __init__(self, steps: StepLog, known_places: Places):
         self.last_at: float | None = None
@@ -69,8 +69,7 @@ class Compiles:
         elif event == jax_api.COMPILED:
             self.last_at = time.monotonic()
             seconds += sum(vars(self._stages).pop(stage, 0) for stage in _STAGES)
-            with contextlib.suppress(Exception):
-                self._note(sys._getframe(1), seconds, name)
+            self._note(sys._getframe(1), seconds, name)
 
     def note_seen(self, moment: float) -> None:
         """A sample has caught a compilation that is still going on."""
@@ -100,7 +99,7 @@ class Compiles:
         nth = _remember(self._counts, key, self._counts.get(key, 0) + 1, MAX_FUNCTIONS)
         changed = None
         if function is not None and (nth > 1 or not is_eager):
-            with contextlib.suppress(Exception):
+            with ignoring(Exception):
                 info = variables.get("jit_info")
                 call = Call(function, variables["args"], variables["kwargs"], info)
                 changed = self._compare(key, function, call)

@@ -1,16 +1,20 @@
 """The exceptions that end the job, or one of its threads."""
 
 import collections
-import contextlib
 import sys
 import threading
 import time
 import traceback
+from collections.abc import Callable
 
 from .._errors import Json
-from . import stacks, text
+from .._guest import hooks
+from .._guest.faults import ignoring, message_of
+from . import stacks, text, threads
 from .owners import Owner, owner_of
 from .places import Place
+
+Reporter = Callable[[threading.Thread], None]
 
 
 def describe(error: BaseException, thread: str, is_fatal: bool) -> Json:
@@ -19,9 +23,9 @@ def describe(error: BaseException, thread: str, is_fatal: bool) -> Json:
     fields = {
         "type": "exception",
         "name": text.clean(type(error).__name__),
-        "message": text.clean(_message(error), text.SENTENCE_BYTES),
+        "message": text.quote(message_of(error), text.SENTENCE_BYTES),
         "frames": stacks.format_frames(lines, most_bytes=8000),
-        "thread": text.clean(thread),
+        "thread": text.thread_name(thread),
         "fatal": is_fatal,
     }
     for code, line in lines:
@@ -45,32 +49,33 @@ def uncaught() -> BaseException | None:
 
 
 class ThreadDeaths:
-    """A loader's thread that has died is a common cause of a hang."""
+    """A loader's thread that has died is a common cause of a hang.
+
+    `threading.excepthook` is the job's. We get in ahead of it, through the function with which each
+    thread reports its own death.
+    """
 
     def __init__(self) -> None:
         self._new: collections.deque[tuple[float, Json]] = collections.deque(maxlen=4)
-        self._next_hook = threading.excepthook
+        self._make_reporter = vars(threading)["_make_invoke_excepthook"]
 
     def install(self) -> None:
-        self._next_hook, threading.excepthook = threading.excepthook, self._on_exception
+        hook = hooks.around(self._make_reporter, lambda make: self._ahead_of(make()))
+        vars(threading)["_make_invoke_excepthook"] = hook
+        for thread in map(vars, threads.known().values()):
+            thread["_invoke_excepthook"] = self._ahead_of(thread["_invoke_excepthook"])
 
     def uninstall(self) -> None:
-        if threading.excepthook == self._on_exception:
-            threading.excepthook = self._next_hook
+        vars(threading)["_make_invoke_excepthook"] = self._make_reporter
 
     def take_events(self) -> list[tuple[float, Json]]:
         return [self._new.popleft() for _ in range(len(self._new))]
 
-    def _on_exception(self, death: threading.ExceptHookArgs) -> None:
-        with contextlib.suppress(Exception):
-            if isinstance(death.exc_value, Exception):
-                name = death.thread.name if death.thread else "unnamed"
-                self._new.append((time.monotonic(), describe(death.exc_value, name, False)))
-        self._next_hook(death)
+    def _ahead_of(self, report: Reporter) -> Reporter:
+        def note_and_report(thread: threading.Thread) -> None:
+            with ignoring(Exception):
+                if isinstance(error := sys.exc_info()[1], Exception):
+                    self._new.append((time.monotonic(), describe(error, thread.name, False)))
+            report(thread)
 
-
-def _message(error: BaseException) -> str:
-    try:
-        return str(error)
-    except Exception:
-        return ""
+        return note_and_report

@@ -11,8 +11,12 @@ import operator
 import sys
 import threading
 from collections.abc import Callable
+from itertools import repeat
 from types import CodeType, FrameType
 from typing import TypeVar, cast
+
+from .._guest import in_c
+from .._guest.threads import current_frames
 
 MAX_DEPTH = 256
 NEWEST_PYTHON = (3, 14)  # The newest that the stress test has run on.
@@ -36,20 +40,31 @@ def of_thread(ident: int, depth: int = MAX_DEPTH) -> Stack | None:
     """None if it has ended."""
     # The other threads' frames go at once. One of them is this very frame, which would else
     # be part of a cycle, and keep them all until the next collection.
-    frame = _guarded(sys._current_frames).get(ident)
+    frame = _guarded(current_frames).get(ident)
     return stack_of(frame, depth) if frame else None
 
 
 def of_all_threads() -> dict[int, Stack]:
-    innermost = _guarded(sys._current_frames)
+    innermost = _guarded(current_frames)
     del innermost[threading.get_ident()]
     return {ident: stack_of(frame) for ident, frame in innermost.items()}
 
 
 def stack_of(frame: FrameType, depth: int = MAX_DEPTH) -> Stack:
     """The walk runs no bytecode, so the frame's thread stands still meanwhile."""
-    callers = itertools.accumulate(itertools.repeat("f_back", depth - 1), getattr, initial=frame)
+    callers = itertools.accumulate(repeat("f_back", depth - 1), getattr, initial=frame)
     return _guarded(list, map(_call_of, itertools.takewhile(bool, callers)))
+
+
+def own_stack() -> in_c.Action:
+    """Gives the stack of the thread that does it, which is empty if that is running no Python."""
+    has_frame = in_c.calling(in_c.python_api("PyEval_GetFrame", ctypes.c_void_p))
+    frame = in_c.either(has_frame, in_c.calling(sys._getframe), repeat(None))
+    path = map(itertools.chain, in_c.together(frame), repeat(["f_back"] * (MAX_DEPTH - 1)))
+    callers = map(
+        itertools.takewhile, repeat(bool), map(itertools.accumulate, path, repeat(getattr))
+    )
+    return map(list, map(map, repeat(_call_of), callers))
 
 
 def _without_collector(read: Callable[..., Result], *arguments: object) -> Result:

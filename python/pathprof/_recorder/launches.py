@@ -4,13 +4,13 @@ JAX calls a hook after each launch from C++, which it uses itself to look for Na
 first run, and every run of one with callbacks, goes through a Python class instead.
 """
 
-import contextlib
 import functools
 import sys
 from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
+from .._guest import hooks, tracers
 from .._job import jax_api
 
 # Takes the program's name and function, if known, the frame that launched it, and its results.
@@ -36,11 +36,12 @@ class Launches:
         self.count = 0
         self.is_listening = False
         self._listener = listener
-        self._slot = _ConfigSlot.find(self._after_launch) or _StateSlot.find(self._after_launch)
         self._nan_check = jax_api.find("jax._src.api", "_post_hook_state")
+        hook = hooks.after(tracers.unseen(self._check_for_nans), self._after_launch)
+        self._slot = _ConfigSlot.find(hook) or _StateSlot.find(hook)
         self._runner = jax_api.find("jax._src.interpreters.pxla", "ExecuteReplicated")
         self._run = self._runner and self._runner.__call__
-        self._run_and_tell = self._run and self._telling(self._run)
+        self._run_and_tell = self._run and hooks.after(self._run, self._after_run)
 
     def obstacle(self) -> str | None:
         if not (self._slot and self._run):
@@ -55,27 +56,21 @@ class Launches:
         self.is_listening = on
         self._slot.set(on)
         if self._runner.__call__ in (self._run, self._run_and_tell):
-            self._runner.__call__ = self._run_and_tell if on else self._run
+            self._runner.__call__ = hooks.method(self._run_and_tell) if on else self._run
 
-    def _after_launch(self, function: Any, args: Any, kwargs: Any, results: Any) -> None:
+    def _check_for_nans(self, function: Any, args: Any, kwargs: Any, results: Any) -> None:
         if self._nan_check is not None and (check := self._nan_check.value):
             check(function, args, kwargs, results)
+
+    def _after_launch(self, _: object, args: tuple[Any, ...], __: object) -> None:
+        function, _, _, results = args
         self.count += 1
-        try:  # noqa: SIM105 (contextlib.suppress would double the cost of a launch.)
-            self._listener(getattr(function, "__name__", ""), function, sys._getframe(1), results)
-        except Exception:
-            pass
+        name = getattr(function, "__name__", "")
+        self._listener(name, function, sys._getframe(hooks.CALLER), results)
 
-    def _telling(self, run: Callable[..., Any]) -> Callable[..., Any]:
-        @functools.wraps(run)
-        def __call__(runner: Any, *arguments: Any) -> Any:
-            results = run(runner, *arguments)
-            self.count += 1
-            with contextlib.suppress(Exception):
-                self._listener(runner.name, None, sys._getframe(1), results)
-            return results
-
-        return __call__
+    def _after_run(self, results: Any, args: tuple[Any, ...], _: object) -> None:
+        self.count += 1
+        self._listener(args[0].name, None, sys._getframe(hooks.CALLER), results)
 
 
 class _ConfigSlot:

@@ -5,7 +5,9 @@ import threading
 import time
 from collections.abc import Callable
 
-from .._errors import Error, Json, describe, log
+from .._errors import Error, Json
+from .._guest import log
+from .._guest.faults import describe
 from .._job import jax_api
 from .._job.step_log import FOUND, HISTORY, StepLog
 from . import arrays, endings, frames, gil, places, stacks, text
@@ -219,8 +221,8 @@ class Recorder:
         return True
 
     def _give_up(self, error: Exception) -> None:
-        log.warning("pathprof: the recorder has stopped: %s", describe(error))
-        self._hazard = text.clean(
+        log.warning("the recorder has stopped: %s", describe(error))
+        self._hazard = text.quote(
             f"The recorder failed with {describe(error)}.", text.SENTENCE_BYTES
         )
         self.uninstall()

@@ -8,6 +8,8 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from .._guest.faults import ignoring
+
 MAX_LEAVES = 4096
 MAX_CHANGES = 3
 NEW_SHARDING = "its sharding changed"
@@ -87,9 +89,8 @@ def _describe_leaf(leaf: Any) -> Leaf:
 
 
 def _parameter_names(function: Any, count: int) -> list[str]:
-    try:
+    names = []
+    with ignoring(TypeError, ValueError):
         parameters = inspect.signature(function).parameters.values()
         names = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
-    except (TypeError, ValueError):
-        names = []
     return [*names, *(f"argument {index + 1}" for index in range(len(names), count))][:count]

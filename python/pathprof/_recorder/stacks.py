@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from types import CodeType
 
 from .._errors import Json
+from .._guest.threads import hidden
 from . import frames, gil, text, threads
 from .owners import Owner, owner_of
 from .places import Places, line_of
@@ -20,12 +21,13 @@ def of_all_threads(places: Places, loop: int, most_bytes: int) -> Json:
     entries: dict[tuple[bool, str], Json] = {}
     names = {ident: thread.name for ident, thread in threads.known().items()}
     for ident, stack in frames.of_all_threads().items():
-        if (name := names.get(ident, "unnamed")).startswith(threads.OWN_PREFIX):
+        if ident in hidden:
             continue
+        name = text.thread_name(names.get(ident, "unnamed"))
         gil.share()
         key = ident == loop, format_frames((call[0], line_of(call)) for call in stack)
         if key not in entries:
-            entries[key] = {"name": text.clean(name), "loop": key[0], "count": 0}
+            entries[key] = {"name": name, "loop": key[0], "count": 0}
             entries[key] |= {"place": places.of(stack).to_json(), "frames": key[1]}
         entries[key]["count"] += 1
     ranked = sorted(entries.values(), key=lambda e: (not e["loop"], "source" not in e["place"]))

@@ -109,7 +109,7 @@ class Tally:
         ranked = sorted(self.threads, key=lambda t: weight(usual, t) - weight(self, t))
         for thread in ranked[:SENT_THREADS]:
             name, place = thread
-            fields = {**place.to_json(), "thread": text.clean(name)}
+            fields = {**place.to_json(), "thread": text.thread_name(name)}
             fields["ms"] = text.ms(min(self.threads[thread], self.seconds))
             fields["cpu_ms"] = text.ms(min(self.cpu.get(thread, 0), self.seconds))
             if usual:

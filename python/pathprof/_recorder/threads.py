@@ -10,7 +10,6 @@ from .frames import Stack
 from .places import Places
 from .tally import Sighting
 
-OWN_PREFIX = "pathprof-"
 FEW, MANY = 3, 32  # The most threads in one `look`, and in one `catch`.
 BUSY_SHARE = 0.1  # Of a core. A thread in a library's code counts only if it uses that much.
 IDLE_SECONDS = 10  # By so much a thread that did not count falls back in the queue.
@@ -74,7 +73,7 @@ class OtherThreads:
         others = {
             ident: (thread.name, cpu_clock(thread))
             for ident, thread in known().items()
-            if ident != loop and not thread.name.startswith(OWN_PREFIX)
+            if ident != loop
         }
         if len(self._seen) > 2 * len(others):
             self._seen = {c: self._seen[c] for _, c in others.values() if c in self._seen}

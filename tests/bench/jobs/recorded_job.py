@@ -30,8 +30,9 @@ def attach(_):
 
 def agent_percent(seconds):
     """The share of a core that the agent's threads take, beside 100 steps a second."""
-    threads = [thread for thread in threading.enumerate() if thread.name.startswith("pathprof-")]
-    clocks = [time.pthread_getcpuclockid(thread.ident) for thread in threads]
+    from pathprof._guest.threads import hidden
+
+    clocks = list(map(time.pthread_getcpuclockid, hidden))
     began, before = time.perf_counter(), sum(map(time.clock_gettime, clocks))
     run_steps(seconds * 100, lambda: time.sleep(0.01))
     return (sum(map(time.clock_gettime, clocks)) - before) / (time.perf_counter() - began) * 100
@@ -47,9 +48,10 @@ def gil_beside_python(seconds):
 
 def gil_microseconds(seconds, load):
     """The 99th percentile of the recorder's turns with the GIL, each from one sleep to the next."""
+    from pathprof._guest.threads import hidden
     from pathprof._recorder import gil, rhythm
 
-    [thread] = (each.ident for each in threading.enumerate() if each.name == "pathprof-record")
+    [thread] = (each.ident for each in hidden.values() if each.name == "pathprof-record")
     sleeps = []
 
     def timed(sleep):

@@ -117,12 +117,12 @@ def test_where_there_is_no_telling_the_log_and_the_trace_say_what_to_do(service,
 
 
 LOADERS = """
-import concurrent.futures, multiprocessing, subprocess, sys, threading
+import concurrent.futures, multiprocessing, subprocess, sys
 
 def agent_threads(queue=None):
     import jax
     jax.jit(lambda x: x + 1)(1)
-    names = [thread.name for thread in threading.enumerate() if "pathprof" in thread.name]
+    names = list(getattr(sys.modules.get("pathprof._guest.threads"), "hidden", []))
     return queue.put(names) if queue else names
 
 if sys.argv[1] == "explicit":

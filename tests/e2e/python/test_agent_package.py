@@ -9,25 +9,6 @@ import pytest
 from harness import ROOT, run
 
 AUTOATTACH = ROOT / "python/autoattach"
-PROGRAM = """
-import pickle, sys, neighbour
-class Config: pass
-pickle.dumps(Config())
-print(__name__, __file__, sys.argv, sys.path[0], "jax" in sys.modules)
-sys.exit(3)
-"""
-
-
-@pytest.mark.parametrize("program", [["code/train.py"], ["-m", "train"]])
-def test_the_launcher_runs_a_program_as_python_does(tmp_path, program):
-    folder = tmp_path / "code"
-    folder.mkdir()
-    (folder / "train.py").write_text(PROGRAM)
-    (folder / "neighbour.py").touch()
-    words, cwd = [*program, "-m", "--help", "a b"], folder if "-m" in program else tmp_path
-    plain = run(sys.executable, *words, cwd=cwd)
-    launched = run(sys.executable, "-m", "pathprof", *words, cwd=cwd)
-    assert (launched.returncode, launched.stdout, launched.stderr) == (3, plain.stdout, "")
 
 
 def test_a_folder_that_is_run_cannot_import_from_beside_it(tmp_path):
@@ -81,11 +62,12 @@ def test_the_wheel_builds_offline_and_needs_only_the_standard_library(tmp_path):
     built = run(*pip, "wheel", "--no-index", "--no-build-isolation", "-w", tmp_path, source)
     assert built.returncode == 0, built.stderr
     (wheel,) = tmp_path.glob("pathprof-*-py3-none-any.whl")
-    assert "pathprof/py.typed" in zipfile.ZipFile(wheel).namelist()
+    files = {"pathprof/py.typed", "pathprof/_launcher/startup/sitecustomize.py"}
+    assert files <= set(zipfile.ZipFile(wheel).namelist())
     check = "import pathprof._agent.agent; print(pathprof.__file__)"
     assert str(wheel) in run(sys.executable, "-S", "-c", check, env={"PYTHONPATH": wheel}).stdout
 
 
 def test_the_client_needs_none_of_the_agents_unix_modules():
-    source = "import sys; sys.modules.update(fcntl=None, resource=None); import pathprof"
+    source = "import sys; sys.modules.update(fcntl=None, resource=None); from pathprof import *"
     assert run(sys.executable, "-c", source).returncode == 0

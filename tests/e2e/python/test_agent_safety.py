@@ -17,9 +17,9 @@ from harness import failed, free_port, succeeded, wait_until, warning_codes
 
 def test_jax_and_its_backends_are_left_to_the_job(service, puppet):
     setup = """
-        import pathprof, threading
+        import pathprof
         pathprof.attach()
-        assert "jax" not in sys.modules and threading.active_count() == 1
+        assert "jax" not in sys.modules and len(os.listdir("/proc/self/task")) == 1
         import jax
         real_step, step = step, lambda: time.sleep(0.01)
     """

@@ -89,10 +89,13 @@ class Clocked:
         self.now = 0
         clock = type("Clock", (), {"monotonic": staticmethod(lambda: self.now)})
         monkeypatch.setattr(step_log, "time", clock)
-        self.marker = type("Marker", (), {"__init__": lambda *_, **__: None})
         self.log = step_log.StepLog()
-        self.log.follow(self.marker)
         self.numbers = itertools.count()
+
+    def marker(self, name, step_num=None):
+        marker = type("Marker", (), {})()
+        self.log.note_marker(marker, name, step_num)
+        return marker
 
     def run(self, *lengths_ms):
         for length in lengths_ms:

@@ -207,3 +207,18 @@ def test_a_file_a_folder_and_a_bucket_are_imported(serve, storage, tmp_path):
     with pytest.raises(pathprof.Error, match="there is no"):
         client.import_trace(tmp_path / "absent")
     assert "w 0" in trace.report(tmp_path / "report.html", base=trace).read_text()
+
+
+def test_a_job_with_the_agent_token_is_told_which_token_the_client_needs(
+    serve, tmp_path, monkeypatch
+):
+    (file := tmp_path / "agent-token").write_text("the-agents-token\n")
+    (upload := tmp_path / "large.xplane.pb").write_bytes(bytes(20_000_000))
+    service = serve("--agent-token-file", file, token=TOKEN)
+    monkeypatch.delenv("PATHPROF_TOKEN", raising=False)
+    monkeypatch.setenv("PATHPROF_TOKEN_FILE", str(file))
+    client = pathprof.Client(service.url)
+    for call in client.trace, client.list, client.target, lambda: client.import_trace(upload):
+        with pytest.raises(pathprof.Error, match=r"^forbidden: the agent token .* the full token"):
+            call()
+    assert pathprof.Client(service.url, TOKEN).list() == []

@@ -302,7 +302,7 @@ def test_it_says_what_is_off_and_does_the_rest(listener, recorded):
 
 def test_a_fault_of_its_own_stops_the_recorder_and_not_the_job(listener, recorded):
     job = recorded()
-    job.do("sys._current_frames = lambda: 1 / 0")
+    job.do("sys.modules['pathprof._recorder.frames'].current_frames = lambda: 1 / 0")
     record = listener.wait_for_record(lambda record: "off" in record)
     assert "ZeroDivisionError" in record["off"][0]["reason"]
     job.run_steps(3)

@@ -165,11 +165,12 @@ def test_without_jit_the_rarest_operation_is_the_step_though_it_began_last(
 def test_a_pause_fills_a_sample_though_a_finalizer_let_the_sampler_run(
     monkeypatch, start, end, fills
 ):
-    monkeypatch.setattr(collector, "time", SimpleNamespace(monotonic=iter([10, 11]).__next__))
+    clock = SimpleNamespace(monotonic=lambda: clock.now, now=0)
+    monkeypatch.setattr(collector, "time", clock)
     monkeypatch.setattr(gc, "callbacks", [])  # Python calls only the list that it made itself.
     timer = collector.Collector()
     timer.install()
-    for phase in "start", "stop":
+    for phase, clock.now in ("start", 10), ("stop", 11):
         gc.callbacks[0](phase, {})
     assert (timer.pause_filling(start, end) is not None) == fills
 

@@ -1,0 +1,5 @@
+import sys
+
+sys.modules["jaxlib"] = None
+
+import jax  # noqa: E402, F401

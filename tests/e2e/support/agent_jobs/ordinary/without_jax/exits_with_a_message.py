@@ -1,0 +1,5 @@
+import sys
+
+log = open("log.txt", "w")  # noqa: SIM115 (Python is left to flush it.)
+log.write("the last line")
+sys.exit("no checkpoint was found")

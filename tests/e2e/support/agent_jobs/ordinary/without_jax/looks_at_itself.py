@@ -1,0 +1,10 @@
+import os
+import sys
+
+main = sys.modules["__main__"]
+print(vars(main) is globals(), sorted(name for name in globals() if name.startswith("__")))
+print(__name__, __file__, __package__, globals().get("__cached__"), __doc__)
+print(type(__builtins__), type(__loader__), __spec__ and (__spec__.name, __spec__.origin))
+print(globals().get("__annotations__"), sys.argv, sys.path, sys.flags, sys.gettrace())
+print(sorted(name for name in os.environ if not name.startswith("PATHPROF_")))
+print(os.environ["PYTHONPATH"], len(os.listdir("/proc/self/task")), os.dup(0))
