@@ -298,11 +298,14 @@ static json_t *step_to_json(const struct comparison *comparison)
     json_object_set_new(step, "change_percent",
                         base_ms > 0 ? json_percent(percent_of(comparison->step.ms, base_ms)) : json_null());
     json_object_set_new(step, "noise_ms", ms_or_null(comparison->step.noise_ms));
-    json_object_set_new(step, "worst_percent",
-                        isnan(comparison->step.worst_ms)
-                            ? json_null()
-                            : json_percent(percent_of(comparison->step.worst_ms, base_ms)));
     return step;
+}
+
+static json_t *worst_to_json(const struct comparison *comparison)
+{
+    const double ms = comparison->step.worst_ms;
+
+    return isnan(ms) ? json_null() : json_percent(percent_of(ms, comparison->base.step_ms));
 }
 
 static json_t *breakdown_to_json(const struct side *now, const struct side *base)
@@ -396,13 +399,14 @@ json_t *digests_compare(const json_t *digests, const json_t *bases)
     }
     if (knows_host_work(&all.now) && knows_host_work(&all.base))
         all.host_work = changes_find(&all.now.host_work, &all.base.host_work, same_task, true);
-    return json_pack(
-        "{so so so s{sI sI} ss so so so so so}", "verdict", is_old ? json_null() : verdict_to_json(&all),
-        "significant", is_old ? json_null() : json_boolean(is_significant(&all)), "step", step_to_json(&all),
-        "runs", "base", (json_int_t)all.base.count, "new", (json_int_t)all.now.count, "per",
-        all.per_step ? "step" : "call", "breakdown", breakdown_to_json(&all.now, &all.base), "idle",
-        host_work_to_json(&all.host_work), "scopes", is_old ? json_null() : scopes_to_json(&all), "ops",
-        ops_to_json(&all.work), "warnings", caveats(&all));
+    return json_pack("{so so so so s{sI sI} ss so so so so so}", "verdict",
+                     is_old ? json_null() : verdict_to_json(&all), "significant",
+                     is_old ? json_null() : json_boolean(is_significant(&all)), "step", step_to_json(&all),
+                     "worst_percent", worst_to_json(&all), "runs", "base", (json_int_t)all.base.count, "new",
+                     (json_int_t)all.now.count, "per", all.per_step ? "step" : "call", "breakdown",
+                     breakdown_to_json(&all.now, &all.base), "idle", host_work_to_json(&all.host_work),
+                     "scopes", is_old ? json_null() : scopes_to_json(&all), "ops", ops_to_json(&all.work),
+                     "warnings", caveats(&all));
 }
 
 json_t *digest_compare(const json_t *digest, const json_t *base)

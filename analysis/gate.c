@@ -86,7 +86,7 @@ enum gate gate_judge(const json_t *comparison, const json_t *digests, const json
     if (flaw || (flaw = find_misleading(digests)) || (flaw = find_misleading(bases)))
         return UNDECIDED(why, "Copy that trace again, or take another.", "a trace is not whole. %s",
                          json_get_text(flaw, "message"));
-    if (json_get_number(step, "worst_percent") <= most_percent)
+    if (json_get_number(comparison, "worst_percent") <= most_percent)
         return check_the_unseen(comparison, digests, bases, why);
     if (percent > most_percent && json_get_boolean(comparison, "significant")) {
         error_set(why, ERROR_INVALID_REQUEST, "the step is %.1f%% slower, and --fail-over allows %g%%",

@@ -93,6 +93,7 @@ prepare_end_to_end() {
     want_packages chromium chromium-driver
     use_test_python
     use_kubernetes_tools
+    ! have micromamba || use_libraries
     run_build
 }
 

@@ -9,6 +9,7 @@ TEST_PACKAGES=(
     fastapi google-cloud-storage grpcio ipykernel jsonschema mypy nbclient pip protobuf pytest
     pytest-xdist pyyaml ruff selenium setuptools uvicorn wheel
 )
+LIBRARIES=(flax orbax-checkpoint)
 
 # has_packages PYTHON PACKAGE...: those, and a JAX that has all the profiler's options.
 has_packages() {
@@ -59,6 +60,15 @@ use_old_jax() {
     "$JOB_PYTHON" -c 'from importlib.metadata import version; version("jax")' 2>/dev/null ||
         step "Installing JAX $1 in $own (about 700 MB, once)" \
             conda_install "$own" "python=${2-${OLD_JAX_PYTHONS[$1]-3.12}}" "jax=$1" "jaxlib=$1=cpu*"
+}
+
+# Exports PATHPROF_LIBRARY_PYTHON: one for the jobs that are written with libraries on top of JAX.
+use_libraries() {
+    local own=$CACHE/libraries
+    export PATHPROF_LIBRARY_PYTHON=$own/bin/python
+    has_packages "$PATHPROF_LIBRARY_PYTHON" "${LIBRARIES[@]}" ||
+        step "Installing ${LIBRARIES[*]} in $own (about 1 GB, once)" \
+            conda_install "$own" python=3.11 "jax=$JAX_VERSION" "jaxlib=$JAX_VERSION=cpu*" "${LIBRARIES[@]}"
 }
 
 # Exports PATHPROF_OTHER_PYTHONS: with ours, one of each version that the recorder runs on.

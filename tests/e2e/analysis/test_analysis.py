@@ -5,6 +5,7 @@ import gzip
 import itertools
 import json
 import os
+import re
 
 import pytest
 from harness import ask_pathprof, run_pathprof, succeeded, trace_files, warning_codes
@@ -167,6 +168,44 @@ def test_names_from_files_stay_text(tmp_path):
     assert "%  w\\x07 /device:TPU:0\n" in text
     assert ask_pathprof("summary", path)["top_ops"][0]["name"] == name
     assert name in {event["name"] for event in export(tmp_path / "out.json.gz", path)}
+
+
+def test_a_long_name_is_shortened_in_text_and_whole_in_json(tmp_path):
+    name = "void kernel<" + "é, " * 100 + "last_argument>"
+    path = write(tmp_path / "worker.xplane.pb", make_xspace(ops_ms={name: 99}))
+    text = run_pathprof("summary", path).stdout
+
+    assert len(re.findall(r"void kernel<[é, ]{,25}\.\.\.[é, ]{,10}last_argument>", text)) == 2
+    assert ask_pathprof("summary", path)["top_ops"][0]["name"] == name
+
+
+def test_the_gate_takes_several_runs_a_side_and_fails_when_it_cannot_judge(tmp_path):
+    def run_of(name, *hosts_ms, cut=0):
+        for host, ms in enumerate(hosts_ms):
+            data = make_xspace(steps=12, ops_ms={"fusion.1": ms})
+            write(tmp_path / name / f"w{host}.xplane.pb", data[: len(data) - cut * host])
+        return name
+
+    def gate(*arguments):
+        result = run_pathprof("compare", "--fail-over", 5, *arguments, cwd=tmp_path)
+        return result.returncode, result.stderr
+
+    bases = [word for n in range(3) for word in ("--base", run_of(f"base-{n}", 99 + n, 99))]
+    same = [run_of(f"same-{n}", 101 - n, 99) for n in range(3)]
+    slower = [run_of(f"slower-{n}", 99, 119 + n) for n in range(3)]
+
+    assert gate(*bases, *same) == (0, "")
+    assert gate(*bases, *slower)[0] == gate(*bases, slower[0])[0] == 3
+    comparison = json.loads(run_pathprof("compare", "--json", *bases, *slower, cwd=tmp_path).stdout)
+    assert (comparison["runs"], comparison["step"]["ms"]) == ({"base": 3, "new": 3}, 121)
+    for arguments, status, cause in [
+        ([*bases, *same[:2], run_of("odd", 160, 99)], 1, "Add runs"),
+        (["base-0", run_of("cut", 99, 160, cut=9)], 1, "1 of 2 files cannot be read"),
+        ([*bases, "same-0", "same-0"], 1, "same-0 is given twice"),
+        (["base-0", *same], 2, "--base"),
+    ]:
+        result = gate(*arguments)
+        assert result[0] == status and cause in result[1], result
 
 
 @pytest.mark.parametrize("command", [["summary"], ["perfetto", "-o", "out.json.gz"]])

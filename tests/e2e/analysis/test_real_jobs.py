@@ -1,13 +1,16 @@
 """The answers about real JAX jobs, against what those jobs know of themselves."""
 
+import collections
 import contextlib
 import json
+import tempfile
 from pathlib import Path
 
 import pytest
-from harness import Job, ask_pathprof, free_port, run_pathprof
+from harness import JOB_PYTHON, Job, ask_pathprof, free_port, run_pathprof
 
 LOOPS = Path(__file__).with_name("jobs") / "loops.py"
+BENCHMARK, RUNS = LOOPS.with_name("benchmark.py"), 7
 SHAPES = [
     "waiting",
     "waiting_a_step_later",
@@ -97,25 +100,31 @@ def test_the_gate_passes_an_unchanged_job_and_stops_a_regression(tmp_path):
 
 
 @pytest.mark.quiet
-@pytest.mark.parametrize("hosts", [1, 3])
-def test_faults_are_found_and_none_is_made_up(tmp_path, full, hosts):
+def test_faults_no_host_of_an_even_job_is_blamed(tmp_path, full):
     if not full:
-        pytest.skip("it takes 60 traces, so only ./run prove runs it")
-    rounds = range(20)
-    kinds = "paced:base", "paced:same", "paced_slower:slower"
-    traces = run_loops(tmp_path, [f"{kind}-{n}" for n in rounds for kind in kinds], hosts)
+        pytest.skip("it takes 20 traces, so only ./run prove runs it")
+    traces = run_loops(tmp_path, [f"paced:{n}" for n in range(20)], hosts=3)
 
-    def compared(name):
-        return [
-            ask_pathprof("compare", traces / f"base-{n}", traces / f"{name}-{n}") for n in rounds
-        ]
+    for n in range(20):
+        assert "slow_host" not in findings(ask_pathprof("summary", traces / str(n)))
 
-    blamed = [
-        n for n in rounds if "slow_host" in findings(ask_pathprof("summary", traces / f"base-{n}"))
-    ]
-    alarms = sum(each["significant"] for each in compared("same"))
-    found = sum(
-        each["significant"] and each["step"]["change_ms"] > 0 for each in compared("slower")
-    )
-    print(f"{hosts} hosts: {len(blamed)} blamed, {alarms} false alarms, {found} regressions found")
-    assert blamed == [] and alarms <= 1 and found >= 19
+
+@pytest.mark.quiet
+def test_faults_the_gate_tells_a_slower_commit_from_drift(tmp_path, full, spawn):
+    """The manual's recipe, on a job that computes. The slower commit has 12 layers for 10."""
+    if not full:
+        pytest.skip("it takes 420 runs, so only ./run prove runs it")
+    statuses = {"same": collections.Counter(), "slower": collections.Counter()}
+
+    for _ in range(20):
+        runs = Path(tempfile.mkdtemp(dir=tmp_path))
+        for turn in range(RUNS):
+            for commit, layers in ("same", 10), ("base", 10), ("slower", 12):
+                assert spawn(JOB_PYTHON, BENCHMARK, runs / f"{commit}-{turn}", layers).wait() == 0
+        bases = [f"--base={runs}/base-{turn}" for turn in range(RUNS)]
+        for commit, counts in statuses.items():
+            news = [runs / f"{commit}-{turn}" for turn in range(RUNS)]
+            counts[run_pathprof("compare", "--fail-over", 5, *bases, *news).returncode] += 1
+    print(statuses)
+    assert statuses["same"][3] <= 1
+    assert statuses["slower"][3] >= 18 and statuses["slower"][0] <= 1

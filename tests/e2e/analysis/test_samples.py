@@ -48,6 +48,8 @@ def test_the_tpu_sample_waits_for_copies(samples):
     assert summary["findings"][0]["code"] == "copy_bound"
     assert summary["findings"][0]["percent"] == pytest.approx(97, abs=1)
     assert summary["verdict"].startswith("A step takes 784 ms. The devices spend 97%")
+    assert sum(finding["percent"] or 0 for finding in summary["findings"]) <= 100
+    assert not [row for row in summary["idle"] if row["name"].startswith("compiling")]
     assert summary["memory"]["peak_bytes"] == 16106341504
 
 
@@ -61,3 +63,12 @@ def test_a_gpu_sample_has_steps_and_its_main_ops_a_line(samples, name, categorie
     assert summary["steps"]["count"] in (4, 5)
     assert [op["category"] for op in summary["top_ops"][:2]] == categories
     assert all(op["source"].startswith("/workspace/") for op in summary["top_ops"][:2])
+
+
+def test_gpus_that_hardly_compute_are_not_told_to_overlap_that(samples):
+    summary = ask_pathprof("summary", samples / "xplanes/mi300_jax08_conv.xplane.pb")
+    (finding,) = (finding for finding in summary["findings"] if finding["percent"])
+    idle = summary["breakdown"]["idle_ms"] / summary["breakdown"]["total_ms"]
+
+    assert finding["code"] == "host_bound"
+    assert finding["percent"] == pytest.approx(100 * idle, abs=2)

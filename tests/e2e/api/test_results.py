@@ -98,7 +98,9 @@ def test_only_recorded_files_can_be_downloaded(service):
 def test_the_summary_is_that_of_the_command_and_outlives_the_files(service):
     trace = service.good_trace()
     summary = service.summary(trace)
-    assert (summary["events"], summary["findings"]) == (30, [])
+    assert summary["events"] == 30
+    shares = {finding["code"]: finding["percent"] for finding in summary["findings"]}
+    assert shares == {"collective_bound": 20, "copy_bound": 10, "host_bound": 10}
     steps = summary["steps"]
     assert (steps["source"], steps["count"], steps["median_ms"]) == ("steps_line", 5, 10)
     largest = {"name": "fusion.1", "self_ms": 30, "total_ms": 30, "count": 5}

@@ -6,6 +6,7 @@ from standins.messages import message_class
 
 KINDS = ["compute", "collective", "copy"]  # Where ops overlap, the first wins.
 COLLECTIVES = ("all-reduce", "all-gather", "all-to-all", "reduce-scatter", "collective", "nccl")
+COLLECTIVES += ("barrier-cores",)
 COPIES = ("copy", "Memcpy", "__amd_rocclr_copy", "__amd_rocclr_fill")
 
 Op = collections.namedtuple("Op", "start end kind")
@@ -18,13 +19,15 @@ def device_ops(path):
     for plane in space.planes:
         for line in plane.lines:
             if not plane.name.startswith("/device:") or not line.name.startswith(
-                ("XLA Ops", "Stream #")
+                ("XLA Ops", "XLA TraceMe", "Stream #")
             ):
                 continue
             for event in line.events:
                 start = line.timestamp_ns / 1e6 + event.offset_ps / 1e9
-                kind = _kind(plane.event_metadata[event.metadata_id])
-                devices[plane.name].append(Op(start, start + event.duration_ps / 1e9, kind))
+                metadata = plane.event_metadata[event.metadata_id]
+                if line.name != "XLA TraceMe" or metadata.name == "barrier-cores":
+                    end = start + event.duration_ps / 1e9
+                    devices[plane.name].append(Op(start, end, _kind(metadata)))
     return devices
 
 

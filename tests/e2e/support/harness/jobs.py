@@ -15,11 +15,13 @@ class Job(Process):
     unless `launcher` is false.
     """
 
-    def __init__(self, folder, *arguments, service=None, launcher=True, env=None):
+    def __init__(
+        self, folder, *arguments, service=None, launcher=True, env=None, python=JOB_PYTHON
+    ):
         self.folder = Path(folder)
-        python = [JOB_PYTHON, "-m", "pathprof"] if service and launcher else [JOB_PYTHON]
+        command = [python, "-m", "pathprof"] if service and launcher else [python]
         env = (service.agent_env if service else {}) | (env or {})
-        super().__init__([*python, *arguments], self.folder / "job.log", env, cwd=folder)
+        super().__init__([*command, *arguments], self.folder / "job.log", env, cwd=folder)
 
 
 def script_job(folder, source, *arguments, **options):
