@@ -158,6 +158,16 @@ int local_open(const char *folder, const char *name, struct input **out, struct 
     return fail("open a file in", folder, error);
 }
 
+/* As if it had been made in that folder. Where that fails it stays private, which is safe. */
+static void adopt(int folder, const char *name)
+{
+    struct stat status;
+
+    if (fstat(folder, &status) == 0 &&
+        fchownat(folder, name, (uid_t)-1, status.st_gid, AT_SYMLINK_NOFOLLOW) == 0)
+        fchmodat(folder, name, mode_in(folder, DEFFILEMODE), AT_SYMLINK_NOFOLLOW);
+}
+
 int local_move_file(const char *from, const char *to, const char *name, struct error *error)
 {
     AUTO_CLOSE const int old = open_folder(from, 0);
@@ -165,6 +175,7 @@ int local_move_file(const char *from, const char *to, const char *name, struct e
 
     if (old < 0 || new < 0 || renameat(old, name, new, name) < 0 || sync_folder(new) < 0)
         return fail("move a file to", to, error);
+    adopt(new, name);
     return 0;
 }
 

@@ -61,7 +61,7 @@ int agents_on_poll(struct targets *targets, const struct agent_poll *poll, struc
     *ticket = (struct poll_ticket){++agent->polls, watched || host_is_watched(agent->health)
                                                        ? WATCHFUL_HOLD_MS
                                                        : usual_hold_ms(agent, poll)};
-    /* The agent sends no record until an answer has told it to. */
+    /* The agent sends no record until it has had an answer. */
     if (agent->polls == 1 && poll->recorder == RECORDER_ON && !poll->record)
         ticket->hold_ms = 0;
     return 0;

@@ -24,6 +24,12 @@ def open_to_others(folder):
     return [path.name for path in folder.rglob("*") if not path.is_symlink() and mode(path) & 0o077]
 
 
+def import_trace(service):
+    return succeeded(
+        service.request("PUT", f"/imports/w0?wait={PATIENCE}", make_xspace()).expect(201)
+    )
+
+
 def deliver_own_trace(service):
     identity = {"agent": "a", "target": "own", "run": "r", "host": "w0", "backend": "jax"}
     job = {"log_dir": "/on/the/jobs/disk", "session_id": "s", "can_deliver": True}
@@ -38,7 +44,7 @@ def test_all_that_is_written_into_an_open_data_folder_is_private(serve, host, ke
     service.data_dir.mkdir(parents=True)
     service.start()
     if way == "import":
-        succeeded(service.request("PUT", f"/imports/w0?wait={PATIENCE}", make_xspace()).expect(201))
+        import_trace(service)
     elif way == "own trace":
         deliver_own_trace(service)
     else:
@@ -92,4 +98,5 @@ def test_the_data_folders_traces_can_be_shared_with_a_group(service):
     for folder in "traces", "traces/plugins", "traces/plugins/profile":
         (service.data_dir / folder).chmod(0o2750)
     service.restart()
-    assert mode(trace_files(service.good_trace())[0]) == 0o640
+    for trace in service.good_trace(), import_trace(service):
+        assert mode(trace_files(trace)[0]) == 0o640
