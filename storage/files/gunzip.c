@@ -1,25 +1,19 @@
 #include "storage/files/gunzip.h"
 
 #include <limits.h>
+#include <stdbool.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/param.h>
 #include <zlib.h>
 
 enum {
-    MAGIC_BYTES = sizeof GZIP_MAGIC - 1,
     BLOCK_BYTES = 64 << 10,
     GZIP_ONLY = 16 + MAX_WBITS,
 };
 
 struct gunzip {
     struct stream source;
-    enum {
-        UNREAD,
-        PLAIN,
-        IN_MEMBER,
-        AFTER_MEMBER
-    } state;
+    bool after_member;
     z_stream zlib;
     Bytef block[BLOCK_BYTES];
 };
@@ -70,22 +64,12 @@ static int fill(struct gunzip *gunzip, struct error *error)
 
     if (zlib->avail_in > 0)
         return 0;
-    zlib->next_in = gunzip->block;
-    for (ssize_t size = 1; size > 0 && zlib->avail_in < MAGIC_BYTES; zlib->avail_in += (uInt)size)
-        if ((size = gunzip->source.read(gunzip->source.context, gunzip->block + zlib->avail_in,
-                                        BLOCK_BYTES - zlib->avail_in, error)) < 0)
-            return -1;
-    if (gunzip->state == UNREAD)
-        gunzip->state = zlib->avail_in >= MAGIC_BYTES && memcmp(zlib->next_in, GZIP_MAGIC, MAGIC_BYTES) == 0
-                            ? IN_MEMBER
-                            : PLAIN;
-    return 0;
-}
 
-static void consume(z_stream *zlib, size_t size)
-{
-    zlib->next_in += size;
-    zlib->avail_in -= (uInt)size;
+    const ssize_t size = gunzip->source.read(gunzip->source.context, gunzip->block, BLOCK_BYTES, error);
+
+    zlib->next_in = gunzip->block;
+    zlib->avail_in = (uInt)MAX(size, 0);
+    return size < 0 ? -1 : 0;
 }
 
 /* Zeros may follow a member, since tar pads what it writes to a pipe. Anything else must be another member.
@@ -94,16 +78,17 @@ static int inflate_some(struct gunzip *gunzip, struct error *error)
 {
     z_stream *zlib = &gunzip->zlib;
 
-    if (gunzip->state == AFTER_MEMBER && *zlib->next_in == 0) {
-        consume(zlib, 1);
+    if (gunzip->after_member && *zlib->next_in == 0) {
+        zlib->next_in++;
+        zlib->avail_in--;
         return 0;
     }
-    if (gunzip->state == AFTER_MEMBER)
+    if (gunzip->after_member)
         inflateReset(zlib);
 
     const int status = inflate(zlib, Z_NO_FLUSH);
 
-    gunzip->state = status == Z_STREAM_END ? AFTER_MEMBER : IN_MEMBER;
+    gunzip->after_member = status == Z_STREAM_END;
     if (status == Z_OK || status == Z_STREAM_END)
         return 0;
     return FAIL_HINT(error, ERROR_CORRUPT_TRACE, "Copy or pack it again.", "its gzip data is damaged: %s",
@@ -121,13 +106,7 @@ static ssize_t read_plain(void *context, void *out, size_t size, struct error *e
     while (zlib->avail_out == size) {
         if (fill(gunzip, error) < 0)
             return -1;
-        if (gunzip->state == PLAIN) {
-            size = MIN(size, zlib->avail_in);
-            memcpy(out, zlib->next_in, size);
-            consume(zlib, size);
-            return (ssize_t)size;
-        }
-        if (gunzip->state == AFTER_MEMBER && zlib->avail_in == 0)
+        if (gunzip->after_member && zlib->avail_in == 0)
             break;
         if (inflate_some(gunzip, error) < 0)
             return -1;

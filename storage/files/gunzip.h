@@ -1,5 +1,5 @@
-/* Reads bytes that may be gzipped, and gives them plain. libarchive and libcurl can too, but neither checks
- * all that gzip offers: each member's checksum and length, and that the last one is whole. */
+/* Reads gzip. libarchive and libcurl can too, but neither checks all that gzip offers: each member's checksum
+ * and length, and that the last one is whole. */
 #pragma once
 
 #include <sys/types.h>

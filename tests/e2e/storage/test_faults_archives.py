@@ -140,6 +140,11 @@ def test_a_tar_that_lacks_its_end_is_refused(refusal, imported, compress):
     assert imported(compress(tar[: end + 1024])) == BOTH
 
 
+def test_a_gz_in_a_tar_must_be_gzip(refusal):
+    tar = as_tar({"a.xplane.pb.gz": flipped(gzipped(A), 0), "b.xplane.pb": B}, "w")
+    assert "gzip data is damaged" in refusal(tar)
+
+
 def test_a_zip_must_agree_with_its_directory(refusal):
     whole = as_zip(FILES)
     assert "directory" in refusal(whole[: whole.rindex(b"PK\3\4")])
