@@ -1,8 +1,10 @@
 """The one error type."""
 
-from typing import Any
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
-Json = dict[str, Any]
+Json = dict[str, "Any"]
 
 
 class Error(Exception):

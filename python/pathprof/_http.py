@@ -3,16 +3,14 @@
 import contextlib
 import http.client
 import json
-import os
 import random
 import urllib.parse
 from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
+from ._address import DEFAULT_URL, authorization, url_of
 from ._errors import Error, Json
 
-DEFAULT_URL = "http://127.0.0.1:8642"
 MAX_REPLY_BYTES = 64 << 20
 
 _jitter = random.SystemRandom()  # The shared generator is the job's, and may be seeded.
@@ -28,9 +26,7 @@ class Connection:
     """For one thread at a time. Every request must be safe to repeat."""
 
     def __init__(self, url: str | None = None, token: str | None = None):
-        url = (url or os.environ.get("PATHPROF_URL") or DEFAULT_URL).strip().rstrip("/")
-        self.url = url if "://" in url else f"http://{url}"
-        self._token = token
+        self.url, self._token = url_of(url), token
         self._http, self._prefix = _parse(self.url)
 
     def call(self, method: str, path: str, body: Json | None = None, **options: Any) -> Any:
@@ -50,7 +46,7 @@ class Connection:
         timeout: float = 30,
     ) -> Iterator[http.client.HTTPResponse]:
         """Gives a successful response, or raises Error. `timeout` bounds each silence."""
-        headers = {"Content-Type": "application/json", **self._authorization(), **(headers or {})}
+        headers = {"Content-Type": "application/json", **authorization(self._token), **(headers or {})}
         try:
             response = self._exchange(method, self._prefix + path, body, headers, timeout)
             if response.status >= 300:
@@ -90,12 +86,6 @@ class Connection:
             self._http.request(method, path, body, headers)
         return self._http.getresponse()
 
-    def _authorization(self) -> dict[str, str]:
-        token = (self._token or _token_from_environment()).strip()
-        if not (token.isascii() and token.isprintable()):  # http.client's error would quote it.
-            raise Error("unauthorized", "the token must be one line of ASCII text")
-        return {"Authorization": f"Bearer {token}"} if token else {}
-
 
 def retry_pause(failures: int) -> float:
     """Seconds to wait after that many failures in a row, spread so that hosts don't crowd."""
@@ -111,18 +101,6 @@ def _parse(url: str) -> tuple[http.client.HTTPConnection, str]:
             return kind(parts.hostname, parts.port or kind.default_port), parts.path
     hint = f"Write it like {DEFAULT_URL}, and give a token by PATHPROF_TOKEN."
     raise Error("invalid_url", "the service's address is not an http:// or https:// URL", hint)
-
-
-def _token_from_environment() -> str:
-    """A file is read each time, so that a rotated secret takes effect."""
-    if token := os.environ.get("PATHPROF_TOKEN"):
-        return token
-    if file := os.environ.get("PATHPROF_TOKEN_FILE"):
-        try:
-            return Path(file).read_text(encoding="utf-8-sig", errors="replace")
-        except OSError as error:
-            raise Error("unauthorized", f"can't read PATHPROF_TOKEN_FILE: {error}") from None
-    return os.environ.get("PATHWAYS_PROFILING_AUTH_TOKEN", "")
 
 
 def _refusal(response: http.client.HTTPResponse) -> Refusal:

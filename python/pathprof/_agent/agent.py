@@ -5,8 +5,7 @@ Its threads are hidden from the job, and start once that has a backend.
     pathprof-poll      holds a poll open and hands orders on; never touches the profiler
     pathprof-trace     starts and stops the profiler, and may hang in Pathways' stop
     pathprof-outbox    sends reports and files
-    pathprof-record    samples the job's stacks, unless the recorder is off
-    pathprof-answer    answers the service's questions, and sends records that can't wait
+    pathprof-answer    answers the service's questions, and sends the last facts
     pathprof-family    looks out for a child that computes, until this process clearly does
 
 The job's threads never do any of their I/O, and wait for them only in `Ownership.borrow` and in
@@ -21,12 +20,10 @@ import queue
 import threading
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from .._errors import Error, Json
 from .._guest import hooks, log, threads
 from .._guest.faults import contained, describe
-from .._guest.imports import apart_from_the_job
 from .._http import retry_pause
 from .._job import jax_api
 from .._job.step_log import StepLog
@@ -38,11 +35,9 @@ from .link import Link
 from .outbox import Outbox
 from .ownership import Ownership
 from .pathways import DefaultDevice
+from .recording import Recording
 from .settings import Settings
 from .shared import Shared
-
-if TYPE_CHECKING:
-    from .recording import Recording
 
 HEAD_START_SECONDS = 0.01  # The next poll would compete with a start for the GIL.
 MIN_POLL_SECONDS = 0.05  # So that a service that answers at once can't make the job spin.
@@ -50,7 +45,7 @@ FAMILY_SECONDS = 0.2
 
 
 class Agent:
-    def __init__(self, settings: Settings, family: Family, steps: StepLog, device: DefaultDevice):
+    def __init__(self, settings: Settings, family: Family, steps: StepLog, device: DefaultDevice, recording: Recording):
         """Make it after JAX is imported, so that the exit hook runs before JAX's own."""
         self._polls = Link(settings)
         outbox = Outbox(Link(settings), steps)
@@ -64,11 +59,12 @@ class Agent:
         self._last_order: Json = {}
         self._connected = self._exiting = self._left = False
         self._reports_at_leave = 0
-        self._recording: Recording | None = None
+        self._recording = recording
         self._unstarted = {"outbox": outbox.run, "trace": self._run_work, "poll": self._run_polls}
         if family.is_root:
             self._unstarted["family"] = self._watch_family
-        self._wants_recorder = settings.records
+        self._unstarted["answer"] = recording.run
+        recording.before_sudden_exit(self._leave_at_once)
         at_exit = hooks.listener(self._at_exit)
         atexit.register(at_exit)
         if root.multiprocessing_parent():  # Once forked, it exits without the hooks of atexit.
@@ -77,32 +73,8 @@ class Agent:
 
     def start(self) -> None:
         """Starts whatever is left to start, for a signal's handler may cut a call short."""
-        if self._wants_recorder:
-            with contained("start the recorder"):
-                self._start_recorder()
-            self._wants_recorder = False
         while self._unstarted and not self._exiting:
             threads.start(*self._unstarted.popitem())
-
-    def disown(self) -> None:
-        """For a forked child, which has the recorder's hooks and none of the threads."""
-        if self._recording:
-            self._recording.recorder.uninstall()
-
-    def on_jax_event(self, event: str, seconds: float, name: object) -> None:
-        """Runs on the job's threads."""
-        if self._recording:
-            self._recording.recorder.compiles.on_event(event, seconds, name)
-
-    def _start_recorder(self) -> None:
-        with apart_from_the_job():  # Only now, so that it costs nothing when it is off.
-            from .recording import Recording
-        if not self._recording:
-            shared = self._shared
-            recording = Recording(shared.settings, shared.steps, lambda: self._connected)
-            self._unstarted |= {"record": recording.recorder.run, "answer": recording.run}
-            self._recording = recording
-            recording.recorder.install()
 
     def _run_polls(self) -> None:
         pause = 0.01
@@ -155,15 +127,11 @@ class Agent:
     def _poll(self) -> None:
         self.job_traces.reconcile()
         identity, began = self._shared.settings.identity(), time.monotonic()
-        if not self._connected:
-            self._shared.steps.drop_times()  # A slowdown that is long over must fire no rule.
-        body = {**identity, **self._last_order, "steps_ms": self._shared.steps.take_times()}
-        body |= self._recording.poll_fields(self._connected) if self._recording else {"can": []}
+        body = {**identity, **self._last_order, **self._recording.poll_fields(self._connected)}
         self._connected = True
         answer = self._polls.call("POST", "/agent/v1/poll", body)
         self._connected = True  # A leave that was sent meanwhile may have overtaken the poll.
-        if self._recording:
-            self._recording.on_answer(answer)
+        self._recording.on_answer(answer)
         order = answer["order"]
         taken = order and {"trace": order["trace"], "action": order["action"]}
         if taken and taken != self._last_order:
@@ -218,13 +186,17 @@ class Agent:
                 self._shared.report_failure(capture.id, error)
         self.job_traces.abandon()
 
+    def _leave_at_once(self) -> None:
+        """For `os._exit`, by which the job says that nothing is to be waited for."""
+        if not self._exiting:
+            self._recording.finish(self._connected, is_sudden=True)
+
     def _at_exit(self) -> None:
         if os.getpid() != self._pid or self._exiting:
             return
         outbox = self._shared.outbox
-        if self._recording:
-            with contained("record the exit"):
-                self._recording.finish()
+        with contained("record the exit"):
+            self._recording.finish(self._connected)
         with contained("end tracing at exit"):
             self._finish_tracing()
             delivered = outbox.flush()

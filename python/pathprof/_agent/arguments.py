@@ -11,6 +11,10 @@ class Arguments:
     def target_name(self) -> str:
         return self.target or os.environ.get("PATHPROF_TARGET", "").strip() or "default"
 
+    @property
+    def host_name(self) -> str:
+        return os.environ.get("PATHPROF_HOST_NAME", "").strip() or os.uname().nodename
+
     def over(self, other: "Arguments") -> "Arguments":
         return Arguments(
             self.url or other.url, self.target or other.target, self.token or other.token

@@ -1,7 +1,10 @@
-"""What is in a process from the moment that it is attached. All else waits until JAX is there."""
+"""What is in a process from the moment that it is attached. That is the recorder, if this
+process may be the job. All else waits until JAX is there.
+"""
 
 import os
 
+from .._guest.faults import contained
 from .._guest.imports import after_import, apart_from_the_job
 from . import root, spawning
 from .arguments import Arguments
@@ -10,7 +13,11 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import ModuleType
 
+    from .._recorder.recorder import Recorder
+    from .herald import Herald
     from .process import Process
+
+_UNDER_RUN = "PATHPROF_UNDER_RUN"  # `pathprof run` sets it.
 
 
 class Attachment:
@@ -20,6 +27,8 @@ class Attachment:
         self.arguments = arguments
         self.family_file: int | None = None
         self._root_pid = self._insisting_pid = 0
+        self.recorder: Recorder | None = None
+        self.herald: Herald | None = None
         self._process: Process | None = None
 
     @property
@@ -30,10 +39,14 @@ class Attachment:
     def insists(self) -> bool:
         return self._insisting_pid == os.getpid()
 
-    def install(self, is_root: bool, may_wait: bool) -> None:
+    def install(self, is_root: bool, is_worker: bool, may_wait: bool) -> None:
+        """A worker of multiprocessing is recorded only from when it turns out to compute."""
         if is_root:
             self._root_pid = os.getpid()
             self.family_file = root.become(self.arguments.target_name)
+        if not is_worker:
+            with contained("start the recorder"):
+                self.start_recorder(with_herald=True)
         after_import(
             {
                 "jax": self._hook_jax,
@@ -43,6 +56,25 @@ class Attachment:
             },
             may_wait,
         )
+
+    def start_recorder(self, with_herald: bool) -> None:
+        if os.environ.get("PATHPROF_RECORDER", "").strip().lower() == "off":
+            return
+        with apart_from_the_job():
+            from .._job.facts import Facts
+            from .._recorder.recorder import Recorder
+            from .herald import Herald
+        self.recorder = Recorder(Facts(), is_eager=_UNDER_RUN in os.environ)
+        self.recorder.start()
+        if with_herald:
+            self.herald = Herald(self.arguments, self.recorder)
+            self.herald.start()
+
+    def disown(self) -> None:
+        """For a forked child, which has the recorder's hooks and none of the threads."""
+        recorder, self.recorder, self.herald = self.recorder, None, None
+        if recorder:
+            recorder.stop()
 
     def insist(self, arguments: Arguments) -> None:
         """The job says that this process is one to trace, which only a child needs telling."""
@@ -54,6 +86,8 @@ class Attachment:
     def _hook_jax(self, jax: "ModuleType") -> None:
         with apart_from_the_job():
             from .process import Process
+        if self.recorder and self.recorder.pid != os.getpid():
+            self.disown()
         self._process = Process(self)
         self._process.install(jax)
 

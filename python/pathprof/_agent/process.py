@@ -14,6 +14,7 @@ from typing import Any
 from .._guest import hooks, imports, tracers
 from .._guest.faults import contained
 from .._job import jax_api
+from .._job.facts import Facts
 from .._job.step_log import CALL, StepLog
 from . import job_traces, marking
 from .agent import Agent
@@ -21,6 +22,7 @@ from .attachment import Attachment
 from .family import Evidence, Family
 from .job_traces import JobTraces
 from .pathways import DefaultDevice
+from .recording import Recording
 from .settings import Settings
 
 
@@ -62,6 +64,8 @@ class Process:
             vars(sys.modules["jax._src.xla_bridge"])["backends"] = hooks.after(
                 backends, self._on_backends
             )
+        with contained("start the recorder"):
+            self._join_recorder()
         if self._attachment.insists:
             self.insist()
         # A job that attaches late has compiled its programs unseen.
@@ -83,12 +87,10 @@ class Process:
     def _follow_forks(self) -> None:
         """Each hook begins with this. Those of every step first look whether it is needed."""
         if self._forks:
-            agent = self._agent
             self._reset()
             self._steps.forget()
             self._forks.clear()
-            if agent:
-                agent.disown()
+            self._attachment.disown()
 
     def _join_family(self) -> Family:
         self._family = self._family or Family(self._attachment)
@@ -128,13 +130,11 @@ class Process:
             self._step_span = span = self._annotation("step", _r=1, step_num=steps.count)
             span.__enter__()
 
-    def _on_event(self, event: str, seconds: float, **details: object) -> None:
+    def _on_event(self, event: str, *_: object, **__: object) -> None:
         self._follow_forks()
         if not self._compiled and event == jax_api.COMPILED:
             self._show(Evidence.PROGRAMS)
             self._compiled = True
-        if self._agent:
-            self._agent.on_jax_event(event, seconds, details.get("fun_name"))
 
     def _note_first_step(self) -> None:
         self._show(Evidence.PROGRAMS | Evidence.STEPS)
@@ -148,8 +148,28 @@ class Process:
             family = self._join_family()
             if family.show(evidence) and not self._began:
                 self._began = True
-                settings = Settings(self._attachment.arguments, family)
-                self._agent = Agent(settings, family, self._steps, self._default_device)
-            # Until JAX has threads, one of ours would make os.fork warn and os.unshare fail.
-            if self._agent and jax_api.backends_ready():
-                self._agent.start()
+                self._agent = self._make_agent(family)
+            if jax_api.backends_ready():
+                if self._attachment.recorder and self._attachment.recorder.jax:
+                    self._attachment.recorder.jax.note_backends()
+                if self._agent:
+                    self._agent.start()
+
+    def _make_agent(self, family: Family) -> Agent:
+        attachment = self._attachment
+        if not attachment.recorder:
+            with contained("start the recorder"):
+                attachment.start_recorder(with_herald=False)
+                self._join_recorder()
+        facts = attachment.recorder.facts if attachment.recorder else Facts()
+        settings = Settings(attachment.arguments, family, facts.agent)
+        recording = Recording(settings, self._steps, facts, attachment)
+        return Agent(settings, family, self._steps, self._default_device, recording)
+
+    def _join_recorder(self) -> None:
+        if recorder := self._attachment.recorder:
+            with imports.apart_from_the_job():  # Only now, so that it costs nothing when it is off.
+                from .._recorder.jax_side import JaxSide
+            side = JaxSide(recorder.facts, recorder.paths, self._steps)
+            side.install()
+            recorder.jax, self._steps.on_disturbance = side, recorder.rhythm.wake

@@ -1,52 +1,61 @@
-"""The recorder's side of the protocol: what rides on a poll, and what can't wait for one."""
+"""The agent's side of the recording: the facts that ride on a poll, and the service's questions."""
 
 import contextlib
 import queue
-import sys
 import threading
+import time
 from collections.abc import Callable
 
 from .._errors import Error, Json
+from .._guest import credentials
 from .._guest.faults import contained, describe
+from .._job.facts import Facts, line
 from .._job.step_log import StepLog
-from .._recorder import endings, text
-from .._recorder.recorder import Recorder
+from .attachment import Attachment
 from .link import Link
 from .settings import Settings
 
 TIMEOUT_SECONDS = 10
-EXIT_SECONDS = 2  # The longest that the job's exit waits for its last record to be sent.
+EXIT_SECONDS = 2  # The longest that the job's exit waits for its last facts to be sent.
 MAX_WAITING = 16
+
+TURNED_OFF = "The recorder is off in this job, as with PATHPROF_RECORDER=off."
 
 
 class Recording:
     """`run` has a thread and a connection to itself, so that no upload holds an answer up."""
 
-    def __init__(self, settings: Settings, steps: StepLog, is_enrolled: Callable[[], bool]):
-        self.recorder = Recorder(steps, settings.stall_after, self._hurry)
-        self._settings, self._is_enrolled = settings, is_enrolled
+    def __init__(self, settings: Settings, steps: StepLog, facts: Facts, attachment: Attachment):
+        self._settings, self._steps, self._facts = settings, steps, facts
+        self._recorder, self._herald = attachment.recorder, attachment.herald
         self._link = Link(settings)
         self._work: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._asked: str | None = None
-        self._on_answer: Callable[[], None] = lambda: None
+        self._marked_until = time.monotonic()
+        if not self._recorder:
+            facts.set("recorder", TURNED_OFF, "off")
+            if settings.stall_after is not None:
+                facts.set("stall_after_ms", round(settings.stall_after * 1000))
+
+    def before_sudden_exit(self, leave: Callable[[], None]) -> None:
+        if self._recorder:
+            self._recorder.leave = leave
 
     def poll_fields(self, is_connected: bool) -> Json:
-        fields: Json = {"can": self.recorder.offers()}
-        if self._asked:
-            fields["asked"] = self._asked
-        self._on_answer = lambda: None
-        # A record's tally of the time is sent only once, so none is made while the service is away.
-        if is_connected:
-            with contained("make a record"):
-                fields["record"], self._on_answer = self.recorder.take_record()
-        return fields
+        with contained("gather the facts"):
+            self._recorder.flush() if self._recorder else self._note_marks()
+        can = self._recorder.offers() if self._recorder else []
+        return {"can": can, "asked": self._asked, "facts": self._facts.message(is_connected)}
 
     def on_answer(self, answer: Json) -> None:
-        self._on_answer()
+        self._facts.on_answer(answer)
+        if self._herald:
+            self._herald.retire()
         ask = answer.get("ask")
         if isinstance(ask, dict) and ask.get("id") != self._asked:
             self._asked = ask.get("id")
-            self._post(lambda: self._answer(ask))
+            if self._work.qsize() < MAX_WAITING:
+                self._work.put(lambda: self._answer(ask))
 
     def run(self) -> None:
         while True:
@@ -54,39 +63,49 @@ class Recording:
             with contained("send what the recorder has"), contextlib.suppress(Error):
                 self._work.get()()
 
-    def finish(self) -> None:
+    def finish(self, is_enrolled: bool, is_sudden: bool = False) -> None:
         """For the job's exit, on its thread."""
-        # A child of multiprocessing gets here while its exception is still on the way out.
-        self.recorder.note_exit(endings.uncaught() or sys.exc_info()[1])
-        if self._is_enrolled():
-            sent = threading.Event()
-            self._work.put(self._send_record)
-            self._work.put(sent.set)
-            sent.wait(EXIT_SECONDS)
+        if not is_enrolled:
+            if self._herald:
+                self._herald.leave()
+            return
+        self._recorder.finish() if self._recorder else self._note_marks()
+        if self._herald:
+            self._herald.retire()
+        sent = threading.Event()
+        self._work.put(lambda: self._send_the_rest(is_sudden))
+        self._work.put(sent.set)
+        sent.wait(EXIT_SECONDS)
 
-    def _hurry(self) -> None:
-        if self._is_enrolled():
-            self._post(self._send_record)
+    def _note_marks(self) -> None:
+        """Without the recorder, the only facts are the steps that the job marks."""
+        since, now = self._marked_until, time.monotonic()
+        self._marked_until, ms = now, self._facts.ms
+        is_traced = self._steps.is_disturbed(since, now)
+        lines = [line("s", ms(now) - ms(since), 0, 0, 0, 0, 0, int(is_traced))]
+        if marks := self._steps.own_marks():
+            lines.append(line("l", marks[0], marks[1], ms(now) - ms(marks[2])))
+        self._facts.add_chunk(ms(since), lines)
 
-    def _post(self, work: Callable[[], None]) -> None:
-        if self._work.qsize() < MAX_WAITING:
-            self._work.put(work)
-
-    def _send_record(self) -> None:
-        record, on_answer = self.recorder.take_record()
-        self._send("record", {"record": record})
-        on_answer()
+    def _send_the_rest(self, is_leaving: bool) -> None:
+        facts: Json = {"more": True}
+        while facts["more"]:
+            facts = self._facts.message(is_heard=True)
+            is_last = is_leaving and not facts["more"]
+            self._facts.on_answer(self._send("facts", {"facts": facts, "leaving": is_last}))
 
     def _answer(self, ask: Json) -> None:
         try:
-            fields = self.recorder.answer(ask["what"])
+            if not self._recorder:
+                raise Error("invalid_request", TURNED_OFF)
+            fields = self._recorder.answer(ask["what"])
         except Exception as error:
             reason = error.message if isinstance(error, Error) else describe(error)
-            fields = {"error": text.quote(reason, text.SENTENCE_BYTES)}
+            fields = {"error": credentials.remove(reason)[:500].encode(errors="replace").decode()}
         self._send("answer", {"id": ask["id"], "what": ask["what"], **fields})
 
-    def _send(self, route: str, fields: Json) -> None:
+    def _send(self, route: str, fields: Json) -> Json:
         """These are rare, so thousands of hosts need not each keep one more connection open."""
         with contextlib.closing(self._link) as link:
             body = {**self._settings.identity(), **fields}
-            link.call("POST", f"/agent/v1/{route}", body, timeout=TIMEOUT_SECONDS)
+            return link.call("POST", f"/agent/v1/{route}", body, timeout=TIMEOUT_SECONDS) or {}

@@ -9,6 +9,9 @@ import sys
 from .._guest.faults import ignoring
 from .._guest.imports import apart_from_the_job
 
+with apart_from_the_job():
+    import fcntl
+
 _VARIABLE = "PATHPROF_ATTACHED_PID"
 _MFD_CLOEXEC = 1
 _HIGH_DESCRIPTOR = 500  # The low ones are the job's, which may count on getting 3.
@@ -18,15 +21,17 @@ def become(target: str) -> int | None:
     """Returns the family's file, which is in this process's memory."""
     os.environ[_VARIABLE] = str(os.getpid())
     with ignoring(OSError, ImportError), apart_from_the_job():
-        import fcntl
-
-        file = getattr(os, "memfd_create", _memfd_create)(file_name(target))
-        try:
-            lowest = min(_HIGH_DESCRIPTOR, os.sysconf("SC_OPEN_MAX") // 2)
-            return fcntl.fcntl(file, fcntl.F_DUPFD_CLOEXEC, lowest)
-        finally:
-            os.close(file)
+        return out_of_the_way(getattr(os, "memfd_create", _memfd_create)(file_name(target)))
     return None
+
+
+def out_of_the_way(descriptor: int) -> int:
+    """Moves it to a high number."""
+    try:
+        lowest = min(_HIGH_DESCRIPTOR, os.sysconf("SC_OPEN_MAX") // 2)
+        return fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, lowest)
+    finally:
+        os.close(descriptor)
 
 
 def file_name(target: str) -> str:

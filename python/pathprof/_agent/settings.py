@@ -3,7 +3,6 @@
 import functools
 import hashlib
 import os
-import socket
 
 from .._errors import Json
 from .._guest import log
@@ -15,10 +14,9 @@ from .family import Family
 
 
 class Settings:
-    def __init__(self, arguments: Arguments, family: Family):
+    def __init__(self, arguments: Arguments, family: Family, agent: str):
         self.url, self.token, self.target = arguments.url, arguments.token, arguments.target_name
-        self.agent = os.urandom(12).hex()
-        self.host = _text("PATHPROF_HOST_NAME") or socket.gethostname()
+        self.agent, self.host = agent, arguments.host_name
         self.yield_timeout = _seconds("PATHPROF_YIELD_TIMEOUT", 30)
         self.exit_timeout = _seconds("PATHPROF_EXIT_TIMEOUT", 600)
         self.first_step_timeout = _seconds("PATHPROF_FIRST_STEP_TIMEOUT", 600, most=3600)

@@ -35,7 +35,7 @@ def _attach(arguments: Arguments, is_root: bool, may_wait: bool = True) -> Attac
     fresh = Attachment(arguments)
     attachment = _attached.setdefault("attachment", fresh)
     if attachment is fresh:
-        attachment.install(is_root, may_wait)
+        attachment.install(is_root, not is_root and _is_worker(), may_wait)
     return attachment
 
 

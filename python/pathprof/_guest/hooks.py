@@ -4,13 +4,20 @@ The job's tracers see nothing of what is made here, and its tracebacks show no f
 can't fail: its exceptions are dropped, unless a signal's handler of the job's has raised them.
 """
 
+from __future__ import annotations
+
 import ctypes
 import functools
-from collections.abc import Callable
-from typing import Any
 
 from . import faults, in_c
-from .tracers import Function, unseen, unseen_wrapper
+from .tracers import unseen, unseen_wrapper
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    from .tracers import Function
 
 CALLER = 2  # For `sys._getframe` in a listener: the frame that made the call.
 _PENDING = object()
@@ -29,7 +36,7 @@ def guarded(listen: Function) -> Function:
         try:
             listen(*args, **kwargs)
         except BaseException as error:
-            if _is_jobs(error):
+            if is_jobs(error):
                 faults.drop_our_frames(error)
                 raise
 
@@ -46,7 +53,7 @@ def after(original: Function, listen: Callable[[Any, tuple[Any, ...], Any], None
                 result = function(*args, **kwargs)
                 listen(result, args, kwargs)
             except BaseException as error:
-                if result is _PENDING or _is_jobs(error):
+                if result is _PENDING or is_jobs(error):
                     faults.drop_our_frames(error)
                     raise
             return result
@@ -56,7 +63,25 @@ def after(original: Function, listen: Callable[[Any, tuple[Any, ...], Any], None
     return unseen_wrapper(original, wrap)
 
 
-def around(original: Function, handle: Callable[["functools.partial[Any]"], Any]) -> Function:
+def before(original: Function, listen: Function) -> Function:
+    """Takes the original's place. `listen` gets the arguments of each call, ahead of it."""
+
+    def wrap(function: Function) -> Function:
+        def hook(*args: Any, **kwargs: Any) -> Any:
+            try:
+                with faults.ignoring(Exception):
+                    listen(*args, **kwargs)
+                return function(*args, **kwargs)
+            except BaseException as error:
+                faults.drop_our_frames(error)
+                raise
+
+        return hook
+
+    return unseen_wrapper(original, wrap)
+
+
+def around(original: Function, handle: Callable[[functools.partial[Any]], Any]) -> Function:
     """Takes the original's place. `handle` gets each call to make, and answers for it in full."""
 
     def wrap(function: Function) -> Function:
@@ -77,5 +102,5 @@ def method(hook: Function) -> Any:
     return in_c.python_api("PyInstanceMethod_New", ctypes.py_object, ctypes.py_object)(hook)
 
 
-def _is_jobs(error: BaseException) -> bool:
+def is_jobs(error: BaseException) -> bool:
     return not isinstance(error, Exception) or faults.is_from_signal(error)

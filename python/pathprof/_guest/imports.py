@@ -29,8 +29,8 @@ def after_import(hooks: "dict[str, Hook]", may_wait: bool) -> None:
     A finder may not wait for another thread's import, which needs the lock that finders run under.
     """
     finder.install()
-    finder.hooks.update(hooks)
-    for name in hooks:
+    for name, hook in hooks.items():
+        finder.hooks.setdefault(name, []).append(hook)
         if may_wait:
             vars(_frozen_importlib)["_lock_unlock_module"](name)
         if module := sys.modules.get(name):
@@ -67,7 +67,7 @@ def _take_modules(packages: set[str]) -> "dict[str, ModuleType]":
 
 class _Finder:
     def __init__(self) -> None:
-        self.hooks: dict[str, Hook] = {}
+        self.hooks: dict[str, list[Hook]] = {}
         self.asked: dict[int, set[str]] = {}  # By each thread that imports apart from the job.
 
     def install(self) -> None:
@@ -91,7 +91,7 @@ class _Finder:
         return None
 
     def loaded(self, name: str, module: "ModuleType") -> None:
-        if hook := self.hooks.pop(name, None):
+        for hook in self.hooks.pop(name, []):
             with contained(f"attach to {name}"):
                 hook(module)
 

@@ -4,14 +4,19 @@ An *action* is an endless iterator made of C's own, such as `map`, each step of 
 and gives the result. So `map(f, action)` is the action that passes those results to `f`.
 """
 
+from __future__ import annotations
+
 import ctypes
 import functools
 import itertools
 import operator
-from collections.abc import Callable, Iterator
-from typing import Any, cast
 
-Action = Iterator[Any]
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator
+    from typing import Any
+
+    Action = Iterator[Any]
 
 
 def calling(function: Callable[..., Any], *arguments: object) -> Action:
@@ -35,7 +40,8 @@ def attribute(action: Action) -> property:
 
 def forwarding(functions: Action) -> Callable[..., Any]:
     """A callable that passes each call on to the function that the action gives."""
-    return cast(Callable[..., Any], type("function", (), {"__call__": attribute(functions)})())
+    kind: Callable[[], Callable[..., Any]] = type("function", (), {"__call__": attribute(functions)})
+    return kind()
 
 
 def python_api(name: str, result: Any, *parameters: Any) -> Callable[..., Any]:

@@ -1,64 +1,95 @@
 """The one way to start a thread: a daemon that the job can't list, join, trace or signal."""
 
+from __future__ import annotations
+
+import _signal  # type: ignore[import-not-found]
 import _thread
 import functools
+import operator
 import os
-import signal
 import sys
-import threading
-from collections.abc import Callable
-from types import FrameType
+import types
+from itertools import repeat
 
-from . import hooks, tracers
+from . import hooks, imports, in_c, tracers
 from .faults import contained
 
-hidden: dict[int, threading.Thread] = {}  # Those that are running, by their ident.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from threading import Thread
+
+hidden: dict[int, str] = {}  # The names of those that are running, by their ident.
 current_frames = sys._current_frames  # The real one, which has them too.
 
 # A thread gets these for what it did itself, and faulthandler must still hear of them.
-_FAULTS = {signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGABRT}
+_FAULTS = {_signal.SIGSEGV, _signal.SIGBUS, _signal.SIGFPE, _signal.SIGILL, _signal.SIGABRT}
 
 
 def start(name: str, run: Callable[[], None]) -> None:
     _prepare()
-    thread = threading.Thread(name=f"pathprof-{name}", daemon=True)  # Only ever a name tag.
-    # That holds the job's excepthook, and so its globals, whose open files would never be flushed.
-    del vars(thread)["_invoke_excepthook"]
-    _thread.start_new_thread(tracers.unseen(_run), (thread, run))
+    has_begun = _thread.allocate_lock()
+    has_begun.acquire()
+    _thread.start_new_thread(tracers.unseen(_run), (f"pathprof-{name}", run, has_begun.release))
+    has_begun.acquire(timeout=1)  # Until then it would pass for one of the job's.
 
 
-def _run(thread: threading.Thread, run: Callable[[], None]) -> None:
-    ident = vars(thread)["_ident"] = threading.get_ident()
-    hidden[ident] = thread
+def _run(name: str, run: Callable[[], None], tell_starter: Callable[[], None]) -> None:
+    hidden[_thread.get_ident()] = name
     tracers.hide_this_thread()
     try:
-        with contained(f"keep the thread {thread.name} running"):
-            signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals() - _FAULTS)
+        with contained(f"keep the thread {name} running"):
+            _signal.pthread_sigmask(_signal.SIG_BLOCK, _signal.valid_signals() - _FAULTS)
+            tell_starter()
             run()
     finally:
-        del hidden[ident]
+        del hidden[_thread.get_ident()]
 
 
-class _Listed(dict[int, threading.Thread]):
+class _Listed(dict[int, "Thread"]):
     """The table of `threading`, in which `current_thread()` finds ours though they aren't in it.
 
     It would otherwise list any of them that logs a line, or runs a finalizer that does.
     """
 
-    __missing__ = hidden.__getitem__
+    def __missing__(self, ident: int) -> Thread:
+        name_tag: Thread = sys.modules["threading"].Thread(name=hidden[ident], daemon=True)
+        vars(name_tag)["_ident"] = ident
+        return name_tag
 
 
 @functools.cache
 def _prepare() -> None:
     os.register_at_fork(after_in_child=hidden.clear)
+    tracers.await_the_first()
+    imports.after_import({"threading": _keep_ours_unlisted}, may_wait=False)
+    sys._current_frames = hooks.after(sys._current_frames, _leave_ours_out)
+    if sys.version_info >= (3, 12):
+        os.fork, os.forkpty = map(_without_warning_of_ours, (os.fork, os.forkpty))
+
+
+def _keep_ours_unlisted(threading: types.ModuleType) -> None:
     names = vars(threading)
     with names["_active_limbo_lock"]:
         names["_active"] = _Listed(names["_active"])
-    sys._current_frames = hooks.after(sys._current_frames, _leave_ours_out)
 
 
-def _leave_ours_out(frames: dict[int, FrameType], *_: object) -> None:
+def _leave_ours_out(frames: dict[int, types.FrameType], *_: object) -> None:
     """A watchdog looks each of these up in `threading.enumerate()`."""
     for ident in list(hidden):
         frames.pop(ident, None)
-    frames[threading.get_ident()] = sys._getframe(hooks.CALLER)
+    frames[_thread.get_ident()] = sys._getframe(hooks.CALLER)
+
+
+def _without_warning_of_ours(fork: tracers.Function) -> tracers.Function:
+    """Python warns of a fork beside any other thread, unless the caller's module has no name."""
+    nameless = types.FunctionType((lambda call: call()).__code__, {"__name__": None})
+    is_alone = map(operator.not_, in_c.calling(tracers.unseen(_count_jobs_other_threads)))
+    quietly = hooks.around(fork, nameless)
+    return tracers.choosing(fork, in_c.either(is_alone, repeat(quietly), repeat(fork)))
+
+
+def _count_jobs_other_threads() -> int:
+    """OpenBLAS ends its threads as a fork begins, so only those of Python and of JAX count."""
+    has_backend = getattr(sys.modules.get("jax._src.xla_bridge"), "_default_backend", None)
+    return _thread._count() - len(hidden) + bool(has_backend)

@@ -4,21 +4,28 @@ A tracer hears of a call before the first instruction, so the way round it must 
 takes a microsecond or two, which only a job that has set a tracer pays.
 """
 
+from __future__ import annotations
+
 import collections
 import ctypes
 import functools
 import operator
 import sys
-import threading
 import types
-from collections.abc import Callable
+from _thread import get_ident
 from itertools import repeat
-from typing import Any
 
 from . import in_c
-from .in_c import Action, calling, together
+from .in_c import calling, together
 
-Function = Callable[..., Any]
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    from .in_c import Action
+
+    Function = Callable[..., Any]
 
 if sys.version_info >= (3, 11):
     _thread = calling(in_c.python_api("PyThreadState_Get", ctypes.c_void_p))
@@ -28,7 +35,7 @@ if sys.version_info >= (3, 11):
 else:
     # Here the tracer has to be taken off, and only one that is written in Python can be put back.
     _tracer = calling(sys.gettrace)
-    _taken = map(collections.defaultdict(list).__getitem__, calling(threading.get_ident))
+    _taken = map(collections.defaultdict(list).__getitem__, calling(get_ident))
     _suspend = together(map(list.append, _taken, _tracer), calling(sys.settrace, None))
     _resume = map(sys.settrace, map(list.pop, _taken))
     _can_suspend = map(isinstance, _tracer, repeat((types.FunctionType, types.MethodType)))
@@ -60,11 +67,18 @@ def unseen_wrapper(original: Function, wrap: Callable[[Function], Function]) -> 
     return _stand_in(original, plain, in_c.forwarding(hidden))
 
 
+def choosing(original: Function, functions: Action) -> Function:
+    """Takes the original's place, and passes each call on to the function that the action gives."""
+    forward = in_c.forwarding(functions)
+    return _stand_in(original, forward, forward)
+
+
 def hide_this_thread() -> None:
     """From the tracers that watch all threads."""
     next(_suspend)
 
 
+@functools.cache
 def await_the_first() -> None:
     """Has each function that sets a tracer tell us first."""
     for owner, name in _SETTERS:

@@ -2,17 +2,17 @@
 
 import contextlib
 import functools
-import os
 import re
 import resource
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from .proc import read as _read
+
 MB = 1 << 20
 ARENA_BYTES = 128 * MB  # The address space that glibc maps for a moment to add a heap.
 _UNLIMITED = 1 << 60
-_STATM = Path("/proc/self/statm")
 _CGROUP_MOUNT = re.compile(r"(?:\S+ ){3}(\S+) (\S+) .* - (?:(cgroup2) .*|cgroup .*\bmemory\b.*)")
 
 
@@ -70,11 +70,6 @@ class Room:
                 yield name, limit - spare - _sum(_read(self._status), key)
 
 
-def resident_bytes() -> int | None:
-    pages = _read(_STATM).split()
-    return int(pages[1]) * resource.getpagesize() if pages else None
-
-
 def _cgroups(proc: Path) -> Iterator[tuple[Path, _CgroupFiles]]:
     """This process's memory cgroup and its ancestors, as far as they are mounted."""
     paths = {}
@@ -116,15 +111,3 @@ def _figure(table: str, name: str) -> int | None:
 
 def _sum(table: str, *names: str) -> int:
     return sum(_figure(table, name) or 0 for name in names)
-
-
-def _read(file: Path) -> str:
-    """Each system call gives up the GIL, which a busy job is slow to return, so this makes few."""
-    try:
-        descriptor = os.open(file, os.O_RDONLY)
-        try:
-            return os.read(descriptor, 1 << 16).decode(errors="replace")
-        finally:
-            os.close(descriptor)
-    except OSError:
-        return ""

@@ -18,16 +18,15 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from . import jax_api
+from . import facts, jax_api
 from .numbering import LOOKAHEAD, Numbering
 
-# Where steps come from: StepTraceAnnotation, pathprof.step(), or the recorder's own search.
+# Where steps come from: StepTraceAnnotation, pathprof.step(), or a program's launches.
 MARKER, CALL, FOUND = "marker", "call", "found"
 _RANKS = {None: 0, FOUND: 1, CALL: 2, MARKER: 3}
 
 HISTORY = 512  # Steps.
 LONGEST_BURST = 128  # Waits that are rarer than one in this many steps are pauses.
-MAX_TIMES = 64  # For one poll: the latest say how the job is doing, and an idle agent stays cheap.
 WARM_UP_STEPS = 2  # The ones that may compile.
 DISPATCH_DEPTH = 40  # JAX runs up to 32 computations ahead of its devices.
 
@@ -106,18 +105,17 @@ def _may_be_first_burst(marks: Sequence[float], since: float) -> bool:
 class StepLog:
     """When the latest steps began. The job's threads only append, which takes no lock.
 
-    The steps come from one source at a time. A better source starts a new *series* of them.
+    The steps come from one source at a time. A better source takes over.
     """
 
     def __init__(self) -> None:
-        self.series = 0
         self._disturbances: collections.deque[Disturbance] = collections.deque(maxlen=256)
         self.forget()
 
     def forget(self) -> None:
         """For a forked child, whose steps are not its parent's."""
         self.source: str | None = None
-        self.count = self._before_series = 0
+        self.count = 0
         self.live_marks: collections.deque[float] = collections.deque(maxlen=HISTORY)
         self.is_awaited = False  # Whether a trace is counting on the steps.
         self.on_disturbance: Callable[[], None] = lambda: None
@@ -125,7 +123,6 @@ class StepLog:
         self._main_step = -math.inf  # The last that the main thread marked.
         self._numbering = Numbering()
         self._disturbances.clear()
-        self._reported = -math.inf
         self._early_marker: Callable[[], object] = lambda: None
 
     def note_marker(self, marker: object, name: str, number: object) -> bool:
@@ -148,26 +145,19 @@ class StepLog:
         if thread == self._main:
             self._main_step = self.count
 
-    def restart(self, source: str, marks: Sequence[float] = (), thread: int = 0) -> bool:
-        """Begins a series with those marks, unless the steps have a better source."""
+    def restart(self, source: str, thread: int = 0) -> bool:
+        """Counts anew, unless the steps have a better source."""
         if _RANKS[source] < _RANKS[self.source]:
             return False
-        self._before_series = self.count if source is FOUND else 0
-        self.source, self.count = source, self._before_series + len(marks)
-        self.live_marks = collections.deque(marks, maxlen=HISTORY)
+        self.source, self.count = source, 0
+        self.live_marks = collections.deque(maxlen=HISTORY)
         self._last_thread, self._main_step = thread or self._main, -math.inf
-        self.series += 1
         return True
 
     def withdraw(self, source: str) -> None:
         """That source has no more steps to give."""
         if source is self.source:
             self.source, self.live_marks = None, collections.deque(maxlen=HISTORY)
-            self.series += 1
-
-    @property
-    def in_series(self) -> int:
-        return self.count - self._before_series
 
     @property
     def thread(self) -> int:
@@ -186,12 +176,19 @@ class StepLog:
         is_open = self.source is not MARKER or self._early_marker() is not None
         return count == 0 or (count <= steps and is_open)
 
+    def own_marks(self) -> tuple[int, int, float] | None:
+        """If the job marks its steps: how, as `facts` numbers that, how many, and when the last."""
+        source, marks, count = self.source, self.live_marks, self.count
+        if source in (None, FOUND) or not marks:
+            return None
+        return facts.MARKER if source is MARKER else facts.CALL, count, marks[-1]
+
     def marks(self, after: float = -math.inf) -> list[float]:
         marks = list(self.live_marks)
         return marks[bisect.bisect_right(marks, after) :]
 
     def disturb(self) -> "Disturbance":
-        """Keeps steps out of `take_times` from now until the result is closed."""
+        """Says that tracing may slow the job, from now until the result is closed."""
         disturbance = Disturbance(time.monotonic())
         self._disturbances.append(disturbance)
         self.on_disturbance()
@@ -199,27 +196,6 @@ class StepLog:
 
     def is_disturbed(self, start: float, end: float) -> bool:
         return any(span.end >= start and span.start <= end for span in list(self._disturbances))
-
-    def drop_times(self) -> None:
-        if marks := self.live_marks:
-            self._reported = marks[-1]
-
-    def take_times(self) -> list[float]:
-        """The undisturbed step times in ms since the last call. A burst gives one, its mean."""
-        marks = self.marks()
-        if not marks or marks[-1] <= self._reported:
-            return []
-        wait = typical_wait(marks, time.monotonic())
-        bursts = find_bursts(marks[bisect.bisect_left(marks, self._reported) :], wait, MAX_TIMES)
-        if not bursts:
-            return []
-        self._reported = bursts[-1].end
-        for span in list(self._disturbances):
-            if span.end >= bursts[0].start:
-                bursts = [b for b in bursts if b.end < span.start or b.start > span.end]
-            if not bursts:
-                break
-        return [round(burst.pace * 1e6) / 1000 for burst in bursts]
 
 
 class Disturbance:

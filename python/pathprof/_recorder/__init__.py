@@ -1,9 +1,9 @@
-"""The recorder: what the agent notes about a job that nobody is tracing.
+"""The recorder: it notes facts about the job, from the start of the process, and judges nothing.
 
-To follow it from the start: `Recorder` runs a thread on which a `Sampler` reads the job's stacks
-and names each with a `Place`. The samples add up in a `Tally` for the next record, and `LongSteps`
-sets apart those of a step that took too long. `Launches` and `Finder` find the steps of a job that
-marks none. The agent's `Recording` sends it all, as docs/recorder-protocol.md describes.
+To follow it from the start: `Recorder` runs a thread that glances at the loop's stack, and `Paths`
+names each. Once JAX is imported, `JaxSide` adds what only JAX can tell: `Programs` hears launches,
+`devices` asks whether there is work, and `Compiles` explains compilations. It all goes into
+`Facts`, as docs/recording.md describes. All that `Recorder` itself imports is lean.
 
 Hooks on the job's threads take no lock, do no I/O and keep none of its values.
 """

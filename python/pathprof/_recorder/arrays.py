@@ -10,14 +10,15 @@ from collections.abc import Iterator
 
 from .._errors import Error, Json
 from .._job import jax_api
-from .owners import Owner, owner_of
-from .places import Place
+from . import text
+from .owners import USER, owner_of
 
 MAX_LINES = 64
 MAX_PROFILE_BYTES = 2_900_000  # Under 4 MB in base64.
 ATTEMPTS = 3
-ELSEWHERE = Place("outside the job's own code", None, 0)
+ELSEWHERE = "outside the job's own code", ""
 
+Place = tuple[str, str]  # A function, and its FILE:LINE.
 Message = dict[int, list[int | bytes]]  # The values of each field, by its number.
 
 
@@ -37,7 +38,7 @@ def by_line() -> Json:
         sizes[place] += size
         counts[place] += count
     lines = [
-        {**place.where(), "bytes": size, "arrays": counts[place]}
+        {"function": place[0], "source": place[1], "bytes": size, "arrays": counts[place]}
         for place, size in sizes.most_common(MAX_LINES)
     ]
     return {"bytes": sizes.total(), "arrays": counts.total(), "lines": lines}
@@ -64,8 +65,9 @@ def _buffers(pprof: Message) -> Iterator[tuple[Place, int, int]]:
         for line in _messages(location, 4):
             function = functions[_number(line, 1)]
             name, file = strings[_number(function, 2)], strings[_number(function, 4)]
-            if owner_of(file) is Owner.USER:
-                users[_number(location, 1)] = Place(name.rpartition(".")[2], file, _number(line, 2))
+            if owner_of(file) == USER:
+                source = text.source(file, _number(line, 2))
+                users[_number(location, 1)] = text.clean(name.rpartition(".")[2]), source
     for sample in _messages(pprof, 2):
         if any(strings[_number(label, 2)] == "buffer" for label in _messages(sample, 3)):
             place = next((users[at] for at in _numbers(sample, 1) if at in users), ELSEWHERE)

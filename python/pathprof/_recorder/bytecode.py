@@ -4,12 +4,18 @@
 calling instruction can tell them apart.
 """
 
-import dis
+from __future__ import annotations
+
+import opcode
 import sys
-from collections.abc import Iterator
-from types import CodeType
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from types import CodeType
 
 ENTER = "__enter__"
+MOST_CACHED = 2048
 MOST_ARGUMENT_INSTRUCTIONS = 32
 
 _CALLS = ("CALL", "CALL_KW", "CALL_METHOD", "CALL_FUNCTION", "CALL_FUNCTION_KW", "PRECALL")
@@ -23,23 +29,74 @@ _LOADS = {
 }
 
 
-def line_at(code: CodeType, offset: int) -> int:
+_LOOPING = [
+    number
+    for name, number in opcode.opmap.items()
+    if number < 256
+    and (number in opcode.hasjabs or ("BACKWARD" in name and "NO_INTERRUPT" not in name))
+]
+
+
+class Instruction:
+    """`loop` is the first line of the outermost loop around it, or 0."""
+
+    __slots__ = ("callee", "code", "line", "loop")
+
+    def __init__(self, code: CodeType, offset: int):
+        self.code = code  # Held so that no other code gets its id.
+        self.line, self.callee = _line_at(code, offset), _callee(code, offset)
+        self.loop = _loop_around(code, self.line)
+
+
+_cached: dict[tuple[int, int], Instruction] = {}
+
+
+def at(code: CodeType, offset: int) -> Instruction:
+    """Hashing a code object reads all of it, so `functools.cache` would save little."""
+    if (known := _cached.get((id(code), offset))) is None:
+        if len(_cached) >= MOST_CACHED:
+            _cached.clear()
+        known = _cached[id(code), offset] = Instruction(code, offset)
+    return known
+
+
+def names_on_line(code: CodeType, offset: int) -> set[str]:
+    """The globals and attributes that the line has loaded so far, and the variables."""
+    line, names = _line_at(code, offset), set()
+    variables = [*code.co_varnames, *(n for n in code.co_cellvars if n not in code.co_varnames)]
+    for where, name, argument in _backwards(code, offset):
+        if _line_at(code, where) != line:
+            break
+        if name in _LOADS:
+            names.add(code.co_names[argument >> _LOADS[name]])
+        elif name in ("LOAD_FAST", "LOAD_FAST_BORROW", "LOAD_DEREF"):
+            is_apart = name == "LOAD_DEREF" and sys.version_info < (3, 11)
+            names.add([*(code.co_cellvars if is_apart else variables), *code.co_freevars][argument])
+    return names
+
+
+def has_returned(code: CodeType, offset: int) -> bool:
+    """For a frame that has ended: whether it did so without an exception."""
+    return opcode.opname[code.co_code[offset]].startswith("RETURN")
+
+
+def _line_at(code: CodeType, offset: int) -> int:
     for _, end, line in code.co_lines():
         if offset < end and line:
             return line
     return code.co_firstlineno
 
 
-def callee(code: CodeType, offset: int) -> str | None:
+def _callee(code: CodeType, offset: int) -> str | None:
     """The name that the instruction calls, if that is plain from the few before it."""
     earlier = _backwards(code, offset)
-    name, count = next(earlier, ("", 0))
+    _, name, count = next(earlier, (0, "", 0))
     if name in ("BEFORE_WITH", "SETUP_WITH"):
         return ENTER
     if name not in _CALLS:
         return None
     arguments = count + name.endswith("_KW")  # The keywords' names are on the stack too.
-    for name, argument in earlier:
+    for _, name, argument in earlier:
         if name in _IDLE or (name == "PUSH_NULL" and not arguments):
             continue
         if not arguments:
@@ -52,34 +109,49 @@ def callee(code: CodeType, offset: int) -> str | None:
     return None
 
 
-def loop_around(code: CodeType, offset: int) -> range | None:
-    """The lines of the outermost loop that holds the instruction."""
-    loop = None
-    for instruction in dis.get_instructions(code):
-        if instruction.opname == "PUSH_EXC_INFO" and sys.version_info >= (3, 12):
-            break  # The handlers come last, and jump back without being loops.
-        jumps = instruction.opcode in dis.hasjrel or instruction.opcode in dis.hasjabs
-        if jumps and instruction.argval <= offset <= instruction.offset:
-            loop = min(instruction.argval, loop[0] if loop else offset), instruction.offset
-    if loop is None:
-        return None
-    lines = {at: line for at, _, line in code.co_lines() if line and loop[0] <= at <= loop[1]}
-    return range(min(lines.values()), max(lines.values()) + 1) if lines else None
+def _loop_around(code: CodeType, line: int) -> int:
+    """By lines, so that a handler, which is placed after all else, counts as in its loop."""
+    raw, first = code.co_code, 0
+    operations = raw[::2]
+    if sys.version_info >= (3, 12):  # The handlers jump back without being loops.
+        operations = operations.partition(bytes([opcode.opmap["PUSH_EXC_INFO"]]))[0]
+    for number in _LOOPING:
+        index = -1
+        while (index := operations.find(number, index + 1)) >= 0:
+            lines = _lines_between(code, _target(raw, 2 * index), 2 * index)
+            if lines and min(lines) <= line <= max(lines):
+                first = min(first or line, min(lines))
+    return first
+
+
+def _lines_between(code: CodeType, start: int, end: int) -> list[int]:
+    return [line for a, b, line in code.co_lines() if line and b > start and a <= end >= start]
+
+
+def _target(raw: bytes, offset: int) -> int:
+    if raw[offset] in opcode.hasjabs:
+        return 2 * _argument(raw, offset)
+    caches = sys.version_info >= (3, 13)
+    return offset + 2 * (1 + caches - _argument(raw, offset))
+
+
+def _argument(raw: bytes, offset: int) -> int:
+    is_wide = offset > 0 and raw[offset - 2] == opcode.EXTENDED_ARG
+    return raw[offset + 1] | (raw[offset - 1] << 8 if is_wide else 0)
 
 
 def _stack_effect(name: str, argument: int) -> int:
     if name == "CALL" and sys.version_info[:2] == (3, 11):
-        return -1 - argument  # There, `dis` counts the arguments under PRECALL.
-    opcode = dis.opmap[name]
-    return dis.stack_effect(opcode, argument if opcode >= dis.HAVE_ARGUMENT else None)
+        return -1 - argument  # There, the arguments are counted under PRECALL.
+    number = opcode.opmap[name]
+    return opcode.stack_effect(number, argument if number >= opcode.HAVE_ARGUMENT else None)
 
 
-def _backwards(code: CodeType, offset: int) -> Iterator[tuple[str, int]]:
-    """The name and argument of the instruction, and of those before it."""
+def _backwards(code: CodeType, offset: int) -> Iterator[tuple[int, str, int]]:
+    """The offset, name and argument of the instruction, and of those before it."""
     raw, found = code.co_code, 0
     while offset >= 0 and found < MOST_ARGUMENT_INSTRUCTIONS:
-        if (name := dis.opname[raw[offset]]) != "CACHE":
-            is_wide = offset > 0 and raw[offset - 2] == dis.EXTENDED_ARG
+        if (name := opcode.opname[raw[offset]]) != "CACHE":
             found += 1
-            yield name, raw[offset + 1] | (raw[offset - 1] << 8 if is_wide else 0)
+            yield offset, name, _argument(raw, offset)
         offset -= 2

@@ -1,149 +1,186 @@
-"""Notes each compilation: its function, the line that called it, and what had changed."""
+"""Notes each compilation: its function and call, how large its program is, and why it came."""
 
 import collections
-import functools
 import inspect
 import sys
 import threading
 import time
 import weakref
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any
 
-from .._errors import Json
 from .._guest.faults import ignoring
 from .._job import jax_api
-from .._job.step_log import StepLog
-from . import frames, launches, places, text
-from .owners import Owner, owner_of
-from .places import Place, Places
-from .signatures import Call, Signature
+from .._job.facts import Facts, line
+from . import frames, launches, signatures, text
+from .frames import Stack
+from .owners import USER, owner_of
+from .paths import Paths
+from .signatures import Signature
 
-MAX_FUNCTIONS = 512
-MAX_SIGNATURES = 32
-MAX_EVENTS = 12  # In one record. A job's start compiles hundreds of small programs.
-NEW_FUNCTION = "no argument changed, but the function is a new object each time"
+MOST_FUNCTIONS, MOST_SIGNATURES = 256, 8
+STUDIED_SECONDS = 0.5  # A compilation that took so long is worth a look at its program.
+MOST_EQUATIONS, SAMPLED_EQUATIONS = 200_000, 200
+EPOCH_SECONDS = 1e9  # The event at a stage's start holds the time, and that at its end a duration.
 
-_STAGES = (
-    "/jax/core/compile/jaxpr_trace_duration",
-    "/jax/core/compile/jaxpr_to_mlir_module_duration",
-)
+_TRACING = "/jax/core/compile/jaxpr_trace_duration"
+_STAGES = (_TRACING, "/jax/core/compile/jaxpr_to_mlir_module_duration", jax_api.COMPILED)
+_CACHE = {
+    "/jax/compilation_cache/compile_requests_use_cache": "miss",
+    "/jax/compilation_cache/cache_hits": "hit",
+}
 
 
 @dataclass
-class _Compilation:
-    place: Place  # With the compiled function's name, and the line that called it.
-    is_eager: bool
-    nth: int
-    changed: str | None
-    step: int
-    seconds: float
-    ended: float
-    count: int = 1
+class _Progress:
+    """Of one thread's compilation. The stages of the functions that it calls lie within its own."""
 
-    def to_json(self) -> Json:
-        fields = {"type": "compile", **self.place.where(), "count": self.count, "nth": self.nth}
-        fields |= {"ms": text.ms(self.seconds), "step": self.step}
-        if self.changed:
-            fields["changed"] = text.clean(self.changed, text.SENTENCE_BYTES)
-        return {**fields, "eager": True} if self.is_eager else fields
+    depth: int = 0
+    seconds: dict[str, float] = field(default_factory=dict)
+    cache: str = "off"
+
+
+@dataclass
+class _History:
+    """Of one function, whichever object it is this time."""
+
+    count: int = 0
+    function: Callable[[], object] = lambda: None
+    clearings: int = 0
+    signatures: list[Signature] = field(default_factory=list)
 
 
 class Compiles:
-    """`on_event` runs in a listener, on the thread that compiles."""
+    """`on_event` runs on the thread that compiles."""
 
-    def __init__(self, steps: StepLog, known_places: Places):
-        self.last_at: float | None = None
-        self._steps, self._places = steps, known_places
-        self._stages = threading.local()  # The seconds of the stages before the compiler's.
-        self._counts: dict[Hashable, int] = {}
-        self._signatures: dict[Hashable, tuple[Callable[[], object], Signature]] = {}
-        self._new: collections.deque[_Compilation] = collections.deque(maxlen=256)
+    def __init__(self, facts: Facts, paths: Paths):
+        self.under_way: dict[int, str] = {}  # The function's name, by thread.
+        self._facts, self._paths = facts, paths
+        self._threads: dict[int, _Progress] = {}
+        self._histories: dict[Hashable, _History] = {}
+        self._clearings = 0
+        self._new: collections.deque[tuple[str, float, Stack, list[object]]]
+        self._new = collections.deque(maxlen=1024)
 
-    def on_event(self, event: str, seconds: float, name: object) -> None:
-        if event in _STAGES:
-            # An inner function's stage ends first, and the outer one's time then replaces it.
-            vars(self._stages)[event] = seconds
-        elif event == jax_api.COMPILED:
-            self.last_at = time.monotonic()
-            seconds += sum(vars(self._stages).pop(stage, 0) for stage in _STAGES)
-            self._note(sys._getframe(1), seconds, name)
+    def on_event(self, event: str, value: Any, details: dict[str, Any]) -> None:
+        if event not in _STAGES and event not in _CACHE:
+            return
+        thread, name = threading.get_ident(), launches.plain_name(str(details.get("fun_name", "")))
+        progress = self._threads.setdefault(thread, _Progress())
+        if event in _CACHE:
+            progress.cache = _CACHE[event]
+        elif value > EPOCH_SECONDS:
+            progress.depth += 1
+            self.under_way.setdefault(thread, name)
+        elif progress.depth > 1:
+            progress.depth -= 1
+        else:
+            progress.depth, progress.seconds[event] = 0, value
+            self.under_way.pop(thread, None)
+            if event == jax_api.COMPILED:
+                self._note(sys._getframe(), name, self._threads.pop(thread))
 
-    def note_seen(self, moment: float) -> None:
-        """A sample has caught a compilation that is still going on."""
-        self.last_at = max(self.last_at or moment, moment)
+    def clearing(self, what: str) -> Callable[..., None]:
+        def on_clearing(*_: object) -> None:
+            self._clearings += what == "caches"
+            self._new.append(("cleared", time.monotonic(), _stack(sys._getframe()), [what]))
 
-    def take_events(self) -> Iterator[tuple[float, Json]]:
-        merged: dict[Place, _Compilation] = {}
+        return on_clearing
+
+    def take_lines(self) -> Iterator[str]:
         for _ in range(len(self._new)):
-            latest = self._new.popleft()
-            if earlier := merged.get(latest.place):
-                latest.count += earlier.count
-                latest.seconds += earlier.seconds
-            merged[latest.place] = latest
-        ranked = sorted(merged.values(), key=lambda c: (c.nth > 1, c.seconds))[-MAX_EVENTS:]
-        return ((c.ended, c.to_json()) for c in sorted(ranked, key=lambda c: c.ended))
+            kind, at, stack, fields = self._new.popleft()
+            path = self._paths.number_calls(self._paths.read(stack).calls)
+            yield line(kind, self._facts.ms(at), path, *fields)
 
-    def _note(self, frame: FrameType, seconds: float, name: object) -> None:
-        miss = _cache_miss(frame)
-        variables = miss.f_locals if miss else {}
-        function = variables.get("fun")
-        is_eager = launches.is_jaxs_own(function)
-        name = launches.plain_name(str(name)) if name else _name_of(function)
-        place = places.users_line(frames.stack_of(frame))._replace(function=name)
-        key = place if is_eager or function is None else (name, _definition(function))
-        if miss and not is_eager:
-            self._places.note_launch(places.outside_jax(miss))
-        nth = _remember(self._counts, key, self._counts.get(key, 0) + 1, MAX_FUNCTIONS)
-        changed = None
-        if function is not None and (nth > 1 or not is_eager):
-            with ignoring(Exception):
-                info = variables.get("jit_info")
-                call = Call(function, variables["args"], variables["kwargs"], info)
-                changed = self._compare(key, function, call)
-        self._new.append(
-            _Compilation(
-                place, is_eager, nth, changed, self._steps.count, seconds, time.monotonic()
-            )
-        )
+    def _note(self, frame: FrameType, name: str, progress: _Progress) -> None:
+        in_jax, caller = launches.frames_in_jax(frame)
+        function = launches.called_function(in_jax)
+        is_eager = launches.is_eager(function) or (function is None and "compile" not in in_jax)
+        name = launches.name_of(function) or name
+        nth, cause, detail, program = 0, "", "", (0, "", "", 0)
+        seconds = sum(progress.seconds.values())
+        with ignoring(Exception):
+            if not is_eager:
+                nth, cause, detail = self._explain(name, function, in_jax, caller)
+            if seconds >= STUDIED_SECONDS:
+                program = _study(frame)
+        times = text.ms(seconds), text.ms(progress.seconds.get(_TRACING, 0))
+        fields = [text.clean(name), int(is_eager), *times, progress.cache, nth, cause]
+        fields += [text.clean(detail, text.SENTENCE_BYTES), *program]
+        self._new.append(("compile", time.monotonic(), _stack(frame), fields))
 
-    def _compare(self, key: Hashable, function: object, call: Call) -> str | None:
-        before = self._signatures.get(key)
-        _remember(self._signatures, key, (weakref.ref(function), call.signature), MAX_SIGNATURES)
-        if before is None:
-            return None
-        if changes := call.changes_from(before[1]):
-            return "; ".join(changes)
-        return NEW_FUNCTION if before[0]() is not function else None
-
-
-def _remember(table: dict[Hashable, Any], key: Hashable, value: Any, most: int) -> Any:
-    """Stores and returns the value. A full table forgets what was stored longest ago."""
-    table.pop(key, None)
-    if len(table) >= most:
-        table.pop(next(iter(table)), None)
-    table[key] = value
-    return value
+    def _explain(
+        self, name: str, function: Any, in_jax: dict[str, FrameType], caller: FrameType | None
+    ) -> tuple[int, str, str]:
+        """Which compilation of that function this is, and how it differs from the nearest before."""
+        call = signatures.find_call(function, in_jax, caller)
+        is_jaxs = str(getattr(function, "__module__", "")).startswith("jax.")
+        site = caller and (caller.f_code.co_filename, caller.f_lineno)
+        key = name, site if is_jaxs or not call else _definition(call.function)
+        history = self._histories.pop(key, None) or _History(clearings=self._clearings)
+        if len(self._histories) >= MOST_FUNCTIONS:
+            self._histories.pop(next(iter(self._histories)), None)
+        self._histories[key] = history
+        history.count += 1
+        cause = detail = ""
+        if call and history.signatures:
+            cause, detail = call.explain(history.signatures)
+        if history.count > 1 and not cause:
+            is_new = is_jaxs or (call and history.function() is not call.function)
+            cause = "cleared" if history.clearings < self._clearings else "function" if is_new else ""
+        history.clearings = self._clearings
+        if call:
+            history.signatures = [call.signature, *history.signatures[: MOST_SIGNATURES - 1]]
+            with ignoring(TypeError):
+                history.function = weakref.ref(call.function)
+        return history.count, cause, detail
 
 
-def _cache_miss(frame: FrameType | None) -> FrameType | None:
-    """The frame in which JAX handles the call that it has no program for, if there was a call."""
-    while frame and frame.f_code.co_name != "cache_miss":
-        frame = frame.f_back if owner_of(frame.f_code.co_filename) is not Owner.USER else None
-    return frame
-
-
-def _name_of(function: object) -> str:
-    while isinstance(function, functools.partial):
-        function = function.func
-    return str(getattr(function, "__name__", "a program"))
+def _stack(frame: FrameType) -> Stack:
+    return [] if frames.hazard() else frames.stack_of(frame)
 
 
 def _definition(function: Any) -> tuple[str, int] | None:
     """Tells two functions of one name apart, and not a function from its next closure."""
-    while isinstance(function, functools.partial):
+    while hasattr(function, "func"):
         function = function.func
     code = getattr(inspect.unwrap(function), "__code__", None)
     return code and (code.co_filename, code.co_firstlineno)
+
+
+def _study(frame: FrameType | None) -> tuple[int, str, str, int]:
+    """How many operations the program has, the user's line that makes most, and its percentage."""
+    while frame and frame.f_code.co_name != "_pjit_call_impl_python":
+        frame = frame.f_back
+    equations = list(_equations(frame.f_locals["jaxpr"])) if frame else []
+    chosen = equations[:: len(equations) // SAMPLED_EQUATIONS + 1]
+    lines = collections.Counter(filter(None, map(_users_line, chosen)))
+    for (function, file, number), count in lines.most_common(1):
+        share = round(100 * count / len(chosen))
+        return len(equations), text.clean(function), text.source(file, number), share
+    return len(equations), "", "", 0
+
+
+def _equations(jaxpr: Any) -> Iterator[Any]:
+    """A function that is called many times is compiled as often, since XLA inlines it."""
+    waiting, count = [(jaxpr, None)], 0
+    while waiting and count < MOST_EQUATIONS:
+        jaxpr, call = waiting.pop()
+        for equation in jaxpr.eqns:
+            inner = [value for value in equation.params.values() if hasattr(value, "eqns")]
+            is_library = equation.primitive.name in ("jit", "pjit") and len(inner[0].eqns) < 32
+            waiting += ((each, call or (equation if is_library else None)) for each in inner)
+            if not inner:
+                count += 1
+                yield call or equation
+
+
+def _users_line(equation: Any) -> tuple[str, str, int] | None:
+    traceback = equation.source_info.traceback
+    for code, offset in zip(*traceback.raw_frames(), strict=True) if traceback else ():
+        if owner_of(code.co_filename) == USER:
+            return code.co_name, code.co_filename, traceback.code_addr2line(code, offset)
+    return None

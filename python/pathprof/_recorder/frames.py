@@ -3,27 +3,31 @@
 A frame keeps its variables alive, and so device arrays. A `Stack` holds only code.
 """
 
+from __future__ import annotations
+
 import ctypes
 import functools
 import gc
 import itertools
 import operator
 import sys
-import threading
-from collections.abc import Callable
+from _thread import get_ident
 from itertools import repeat
-from types import CodeType, FrameType
-from typing import TypeVar, cast
 
-from .._guest import in_c
 from .._guest.threads import current_frames
 
-MAX_DEPTH = 256
-NEWEST_PYTHON = (3, 14)  # The newest that the stress test has run on.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator
+    from types import CodeType, FrameType
+    from typing import TypeVar
 
-Call = tuple[CodeType, int]  # A function, and the offset of the instruction that it is at.
-Stack = list[Call]  # The innermost first.
-Result = TypeVar("Result")
+    Call = tuple[CodeType, int]  # A function, and the offset of the instruction that it is at.
+    Stack = list[Call]  # The innermost first.
+    Result = TypeVar("Result")
+
+MAX_DEPTH = 1000
+NEWEST_PYTHON = (3, 14)  # The newest that the stress test has run on.
 
 
 def hazard() -> str | None:
@@ -36,35 +40,33 @@ def hazard() -> str | None:
     return None
 
 
-def of_thread(ident: int, depth: int = MAX_DEPTH) -> Stack | None:
+def of_thread(ident: int) -> Stack | None:
     """None if it has ended."""
     # The other threads' frames go at once. One of them is this very frame, which would else
     # be part of a cycle, and keep them all until the next collection.
     frame = _guarded(current_frames).get(ident)
-    return stack_of(frame, depth) if frame else None
+    return stack_of(frame) if frame else None
 
 
 def of_all_threads() -> dict[int, Stack]:
     innermost = _guarded(current_frames)
-    del innermost[threading.get_ident()]
+    del innermost[get_ident()]
     return {ident: stack_of(frame) for ident, frame in innermost.items()}
 
 
-def stack_of(frame: FrameType, depth: int = MAX_DEPTH) -> Stack:
+def stack_of(frame: FrameType) -> Stack:
     """The walk runs no bytecode, so the frame's thread stands still meanwhile."""
-    callers = itertools.accumulate(repeat("f_back", depth - 1), getattr, initial=frame)
-    return _guarded(list, map(_call_of, itertools.takewhile(bool, callers)))
+    return _guarded(list, map(_call_of, _outwards(frame)))
 
 
-def own_stack() -> in_c.Action:
-    """Gives the stack of the thread that does it, which is empty if that is running no Python."""
-    has_frame = in_c.calling(in_c.python_api("PyEval_GetFrame", ctypes.c_void_p))
-    frame = in_c.either(has_frame, in_c.calling(sys._getframe), repeat(None))
-    path = map(itertools.chain, in_c.together(frame), repeat(["f_back"] * (MAX_DEPTH - 1)))
-    callers = map(
-        itertools.takewhile, repeat(bool), map(itertools.accumulate, path, repeat(getattr))
-    )
-    return map(list, map(map, repeat(_call_of), callers))
+def outermost(ident: int) -> FrameType | None:
+    frame = _guarded(current_frames).get(ident)
+    return _guarded(list, _outwards(frame))[-1] if frame else None
+
+
+def _outwards(frame: FrameType) -> Iterator[FrameType]:
+    callers = itertools.accumulate(repeat("f_back", MAX_DEPTH - 1), getattr, initial=frame)
+    return itertools.takewhile(bool, callers)
 
 
 def _without_collector(read: Callable[..., Result], *arguments: object) -> Result:
@@ -80,7 +82,8 @@ def _without_collector(read: Callable[..., Result], *arguments: object) -> Resul
     work = itertools.chain([functools.partial(read, *arguments)], restore)
     calls = itertools.chain(was_on, map(call, work))
     try:
-        return cast(Result, list(calls)[1])
+        result: Result = list(calls)[1]
+        return result
     finally:
         list(calls)  # If `read` raised, this puts the collector back.
 

@@ -1,40 +1,30 @@
-"""How much memory the job uses, on its host and on its devices."""
+"""What the process uses of its machine, and what others do."""
 
-import contextlib
-import functools
+import os
+import time
 
-from .._errors import Json
-from .._job import jax_api, room
-
-ON_PATHWAYS = (
-    "On Pathways, reading the devices' memory blocks the job, so it is read only on request."
-)
+from .._job import proc
+from . import children
 
 
 class Gauges:
     def __init__(self) -> None:
-        self._devices: Json = {}
+        self._last = [0.0] * 5
+        self._children = 0.0
+        self.read(with_children=False)
 
-    def off(self) -> dict[str, str]:
-        return {"device_memory": ON_PATHWAYS} if jax_api.on_pathways() else {}
-
-    def read(self, may_ask_devices: bool) -> Json:
-        """A hung runtime might not answer, and the job's GIL would be held while we wait."""
-        if may_ask_devices and jax_api.has_accelerator() and not jax_api.on_pathways():
-            with contextlib.suppress(Exception):
-                self._devices = _fullest_device()
-        host = {"host_bytes": room.resident_bytes(), "host_limit_bytes": self._host_limit}
-        return {name: value for name, value in {**host, **self._devices}.items() if value}
-
-    @functools.cached_property
-    def _host_limit(self) -> int | None:
-        return room.Room().limit()
-
-
-def _fullest_device() -> Json:
-    devices = jax_api.find("jax._src.xla_bridge", "_default_backend").local_devices()
-    stats = max((d.memory_stats() or {} for d in devices), key=lambda s: s.get("bytes_in_use", 0))
-    return {
-        "device_bytes": stats.get("bytes_in_use"),
-        "device_limit_bytes": stats.get("bytes_limit"),
-    }
+    def read(self, with_children: bool) -> list[int]:
+        """The resident kB. Then, since the last reading: the ms of processor time of this process,
+        of the whole machine, and idle; the kB read and written; and the children's ms.
+        """
+        if with_children:
+            self._children = max(self._children, children.cpu_seconds(children.pids()))
+        ticks = [int(word) for word in proc.read("/proc/stat").partition("\n")[0].split()[1:9]]
+        ms = [tick * 1000 / os.sysconf("SC_CLK_TCK") for tick in ticks]
+        moved = sum(int(word) for word in proc.read("/proc/self/io").split()[1:4:2])
+        idle = sum(ms[3:5])
+        now = [time.process_time() * 1000, sum(ms) - idle, idle, moved / 1000, self._children * 1000]
+        changes = [max(round(new - old), 0) for new, old in zip(now, self._last, strict=True)]
+        self._last = now
+        pages = proc.read("/proc/self/statm").split()
+        return [int(pages[1]) * os.sysconf("SC_PAGE_SIZE") // 1000 if pages else 0, *changes]

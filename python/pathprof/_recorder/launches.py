@@ -10,16 +10,28 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
-from .._guest import hooks, tracers
+from .._guest import faults, hooks, tracers
 from .._job import jax_api
+from .owners import JAX, PATHPROF, owner_of
 
-# Takes the program's name and function, if known, the frame that launched it, and its results.
-Listener = Callable[[str, Any, FrameType, Any], None]
+# Takes the program's function, the frame that launched it, its arguments and its results.
+Listener = Callable[[Any, FrameType, Any, Any], None]
+
+_CONTROL_FLOW = ("scan", "while", "cond")
+_WRAPPERS = ("jax._src.pmap", "jax.experimental.shard_map", "jax._src.shard_map")
 
 
-def is_jaxs_own(function: object) -> bool:
+def is_eager(function: object) -> bool:
     """Whether this is an operation such as `jnp.add`, which is a program of its own outside jit."""
-    return str(getattr(function, "__module__", "")).partition(".")[0] == "jax"
+    module = str(getattr(function, "__module__", ""))
+    is_jaxs = module.partition(".")[0] == "jax" and module not in _WRAPPERS
+    return is_jaxs and getattr(function, "__name__", "") not in _CONTROL_FLOW
+
+
+def name_of(function: object) -> str:
+    while hasattr(function, "func") and not hasattr(function, "__name__"):  # A partial.
+        function = function.func
+    return str(getattr(function, "__name__", ""))
 
 
 @functools.lru_cache(maxsize=256)
@@ -31,13 +43,29 @@ def plain_name(program: str) -> str:
     return program.removeprefix("jit_")
 
 
+def frames_in_jax(frame: FrameType | None) -> tuple[dict[str, FrameType], FrameType | None]:
+    """JAX's frames from this one outwards, the outermost of each name, and the one that called."""
+    found = {}
+    while frame and owner_of(frame.f_code.co_filename) in (JAX, PATHPROF):
+        found[frame.f_code.co_name] = frame
+        frame = frame.f_back
+    return found, frame
+
+
+def called_function(in_jax: dict[str, FrameType]) -> Any:
+    """The function that JAX's frames are running as a program, if the job called one."""
+    wrapped = in_jax.get("wrapped")
+    is_pmap = wrapped and wrapped.f_code.co_filename.endswith("pmap.py")
+    frame = wrapped if is_pmap else in_jax.get("cache_miss")
+    variables = frame.f_locals if frame else {}
+    return variables.get("fun") or variables.get("f") or getattr(variables.get("wrapped"), "__wrapped__", None)
+
+
 class Launches:
     def __init__(self, listener: Listener):
-        self.count = 0
         self.is_listening = False
         self._listener = listener
-        self._nan_check = jax_api.find("jax._src.api", "_post_hook_state")
-        hook = hooks.after(tracers.unseen(self._check_for_nans), self._after_launch)
+        hook = tracers.unseen(self._make_hook())
         self._slot = _ConfigSlot.find(hook) or _StateSlot.find(hook)
         self._runner = jax_api.find("jax._src.interpreters.pxla", "ExecuteReplicated")
         self._run = self._runner and self._runner.__call__
@@ -58,19 +86,27 @@ class Launches:
         if self._runner.__call__ in (self._run, self._run_and_tell):
             self._runner.__call__ = hooks.method(self._run_and_tell) if on else self._run
 
-    def _check_for_nans(self, function: Any, args: Any, kwargs: Any, results: Any) -> None:
-        if self._nan_check is not None and (check := self._nan_check.value):
-            check(function, args, kwargs, results)
+    def _make_hook(self) -> Callable[[Any, Any, Any, Any], None]:
+        """It runs at every launch, so it does what `hooks.after` would in a single frame."""
+        nan_check = jax_api.find("jax._src.api", "_post_hook_state")
+        listener, caller = self._listener, sys._getframe
 
-    def _after_launch(self, _: object, args: tuple[Any, ...], __: object) -> None:
-        function, _, _, results = args
-        self.count += 1
-        name = getattr(function, "__name__", "")
-        self._listener(name, function, sys._getframe(hooks.CALLER), results)
+        def hook(function: Any, args: Any, kwargs: Any, results: Any) -> None:
+            check = None
+            try:
+                if nan_check is not None and (check := nan_check.value):
+                    check(function, args, kwargs, results)
+                    check = None
+                listener(function, caller(1), args, results)
+            except BaseException as error:
+                if check or hooks.is_jobs(error):
+                    faults.drop_our_frames(error)
+                    raise
+
+        return hook
 
     def _after_run(self, results: Any, args: tuple[Any, ...], _: object) -> None:
-        self.count += 1
-        self._listener(args[0].name, None, sys._getframe(hooks.CALLER), results)
+        self._listener(args[0], sys._getframe(hooks.CALLER), args[1:], results)
 
 
 class _ConfigSlot:

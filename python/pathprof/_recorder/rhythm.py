@@ -1,45 +1,48 @@
-"""When the recorder wakes: ten times a second, and a hundred times during a trace."""
+"""When the recorder wakes: ten times a second, and a hundred times during a trace.
 
-import contextlib
-import math
-import random
-import threading
+The moments are chosen beforehand, so code that keeps the recorder waiting gets no more of them than
+its share. They are spaced unevenly, since a fixed interval could fall in with the steps.
+"""
+
+import _thread
+import os
 import time
-
-from .._job.step_log import StepLog
 
 INTERVAL_SECONDS, TRACING_INTERVAL_SECONDS = 0.1, 0.01  # On average.
 DENSE_SECONDS = 30  # After so long in a trace, samples come at the usual rate again.
-START_SECONDS = 3  # How long a trace may take to start once it has woken the recorder.
+EAGER_INTERVAL_SECONDS, EAGER_SECONDS = 0.02, 120  # For a job that may be over in a moment.
+GOLDEN_RATIO = 0.618033988749895
 
 
 class Rhythm:
-    def __init__(self, steps: StepLog):
-        self._steps = steps
-        self._alarm = threading.Lock()  # Released to wake. An Event costs far more.
+    def __init__(self, is_eager: bool):
+        self.due = time.monotonic()  # The latest moment that has come.
+        self._eager_until = self.due + EAGER_SECONDS * is_eager
+        self._tracing_since = self._woken_at = 0.0
+        self._phase = os.urandom(1)[0] / 256
+        self._alarm = _thread.allocate_lock()  # Released to wake.
         self._alarm.acquire()
-        self._jitter = random.Random().random  # A fixed interval could fall in with the steps.
-        self._woken_at, self._tracing_since = -math.inf, math.inf
 
     def wake(self) -> None:
         """A trace is about to start. Any thread may call it."""
-        with contextlib.suppress(RuntimeError):
+        self._woken_at = time.monotonic()
+        try:
             self._alarm.release()
+        except RuntimeError:
+            return
 
     def sleep(self, is_tracing: bool) -> float:
         """Returns when it should have woken."""
-        now, interval = time.monotonic(), INTERVAL_SECONDS
-        if is_tracing or (
-            now - self._woken_at < START_SECONDS and self._steps.is_disturbed(now, now)
-        ):
-            self._tracing_since = min(self._tracing_since, now)
-            if now - self._tracing_since < DENSE_SECONDS:
-                interval = TRACING_INTERVAL_SECONDS
-        else:
-            self._tracing_since = math.inf
-        interval *= 0.5 + self._jitter()
-        due = now + interval
-        if not self._alarm.acquire(True, interval):
-            return due
-        self._woken_at = time.monotonic()
-        return self._woken_at
+        interval = self._interval(is_tracing or self.due < self._woken_at + 0.5)
+        self._phase = (self._phase + GOLDEN_RATIO) % 1
+        due = self.due + interval * (0.5 + self._phase)
+        if self._alarm.acquire(True, max(due - time.monotonic(), 0)):
+            due = min(due, time.monotonic())
+        self.due = due + max(time.monotonic() - due, 0) // interval * interval
+        return due
+
+    def _interval(self, is_tracing: bool) -> float:
+        self._tracing_since = (self._tracing_since or self.due) if is_tracing else 0
+        if is_tracing and self.due < self._tracing_since + DENSE_SECONDS:
+            return TRACING_INTERVAL_SECONDS
+        return EAGER_INTERVAL_SECONDS if self.due < self._eager_until else INTERVAL_SECONDS

@@ -1,91 +1,160 @@
-"""What a call of a compiled function looked like, and how the next one differs.
+"""What a call of a compiled function looked like, and how it differs from the nearest before it.
 
 A signature holds shapes, types and hashes, and none of the job's values.
 """
 
+import dataclasses
 import inspect
 import sys
 from collections.abc import Iterator, Mapping, Sequence
+from types import FrameType
 from typing import Any, NamedTuple
 
 from .._guest.faults import ignoring
+from .._job import jax_api
 
-MAX_LEAVES = 4096
-MAX_CHANGES = 3
-NEW_SHARDING = "its sharding changed"
+MOST_PARTS, MOST_CHANGES, DEEPEST = 2048, 3, 12
+SETTINGS = (
+    "jax_default_matmul_precision",
+    "jax_enable_x64",
+    "jax_numpy_rank_promotion",
+    "jax_numpy_dtype_promotion",
+    "jax_default_prng_impl",
+    "jax_default_device",
+    "jax_debug_nans",
+    "jax_threefry_partitionable",
+)
+
+# What may differ, the weightiest first: a sharding can be written anew and mean the same.
+STRUCTURE, SHAPE, STATIC, SETTING, SHARDING = CAUSES = (
+    "structure",
+    "shape",
+    "static",
+    "setting",
+    "sharding",
+)
 
 
-class Static(NamedTuple):
-    hash: int
+class Part(NamedTuple):
+    cause: str
+    shown: str  # Empty for a value of the job's.
+    hash: int = 0
 
 
-class Leaf(NamedTuple):
-    type: str
-    sharding: int  # A hash.
-
-
-class Tree(NamedTuple):
-    structure: int  # A hash.
-    leaves: tuple[Leaf, ...]
-
-
-Signature = dict[str, Static | Tree]
+Signature = dict[tuple[str, str], Part]  # By the user's name for it, and its cause.
 
 
 class Call:
-    """It holds the job's arguments, so it must not outlive their call."""
-
     def __init__(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], info: Any):
+        """Without JAX's `info`, all that is no array is static, as under Equinox's `filter_jit`."""
+        self.function = function
         names = _parameter_names(function, len(args))
-        self._arguments = {**dict(zip(names, args, strict=True)), **kwargs}
         numbers = [n for n in getattr(info, "static_argnums", ()) if -len(args) <= n < len(args)]
-        self._static = {*(names[n] for n in numbers), *getattr(info, "static_argnames", ())}
-        self._tree_util = sys.modules["jax"].tree_util
-        self._leaves: dict[Leaf, Leaf] = {}  # A model has thousands, and few that differ.
-        self.signature: Signature = {name: self._describe(name) for name in self._arguments}
+        static = {*(names[n] for n in numbers), *getattr(info, "static_argnames", ())}
+        self.signature: Signature = dict(_settings())
+        shared: dict[Part, Part] = {}  # A model has thousands, and few that differ.
+        for name, value in {**dict(zip(names, args, strict=True)), **kwargs}.items():
+            walk = _static_parts(name, value) if name in static else _parts(name, value, not info)
+            for path, part in walk:
+                if len(self.signature) < MOST_PARTS:
+                    self.signature[sys.intern(path), part.cause] = shared.setdefault(part, part)
 
-    def changes_from(self, before: Signature) -> list[str]:
-        changes = [f"{name}: no longer passed" for name in before if name not in self.signature]
-        for name, now in self.signature.items():
-            if name not in before:
-                changes.append(f"{name}: newly passed")
-            elif now != before[name]:
-                changes += self._changes_in(name, before[name], now)
-        # A sharding can be written anew and mean the same, so any other change is the cause.
-        changes = [change for change in changes if not change.endswith(NEW_SHARDING)] or changes
-        more = [f"and {len(changes) - MAX_CHANGES} more"] if len(changes) > MAX_CHANGES else []
-        return changes[:MAX_CHANGES] + more
+    def explain(self, earlier: Sequence[Signature]) -> tuple[str, str]:
+        """The cause, and the changes in words. Both are "" if one of those had the same."""
+        changes = min((list(self._changes_from(before)) for before in earlier), key=_distance)
+        cause = min((cause for cause, _ in changes), key=CAUSES.index, default="")
+        words = [words for its_cause, words in changes if its_cause == cause]
+        more = [f"and {len(words) - MOST_CHANGES} more"] if len(words) > MOST_CHANGES else []
+        return cause, "; ".join(words[:MOST_CHANGES] + more)
 
-    def _describe(self, name: str) -> Static | Tree:
-        value = self._arguments[name]
-        if name in self._static:
-            # The hash of -1 is that of -2.
-            return Static(hash(str(value) if type(value) is int else value))
-        leaves, structure = self._tree_util.tree_flatten(value)
-        described = map(_describe_leaf, leaves[:MAX_LEAVES])
-        return Tree(hash(structure), tuple(self._leaves.setdefault(x, x) for x in described))
-
-    def _changes_in(self, name: str, before: Static | Tree, now: Static | Tree) -> Iterator[str]:
-        if isinstance(before, Static) or isinstance(now, Static):
-            yield f"{name}: this static argument has a new value"
-        elif before.structure != now.structure:
-            yield f"{name}: the structure of its pytree changed"
-        else:
-            paths = self._tree_util.tree_flatten_with_path(self._arguments[name])[0]
-            for (path, _), old, new in zip(paths, before.leaves, now.leaves, strict=False):
-                if old.type != new.type:
-                    yield f"{name}{self._tree_util.keystr(path)}: {old.type} -> {new.type}"
-                elif old.sharding != new.sharding:
-                    yield f"{name}{self._tree_util.keystr(path)}: {NEW_SHARDING}"
+    def _changes_from(self, before: Signature) -> Iterator[tuple[str, str]]:
+        for key in before.keys() - self.signature.keys():
+            yield STRUCTURE, f"{key[0]}: no longer passed"
+        for key, now in self.signature.items():
+            old = before.get(key)
+            if old is None and key[1] != SHARDING:
+                yield STRUCTURE, f"{key[0]}: newly passed"
+            elif old and old != now:
+                is_shown = old.shown != now.shown
+                yield now.cause, f"{key[0]}: {old.shown} -> {now.shown}" if is_shown else key[0]
 
 
-def _describe_leaf(leaf: Any) -> Leaf:
-    if not hasattr(leaf, "shape") or not hasattr(leaf, "dtype"):
-        return Leaf(type(leaf).__name__, 0)
-    weak = "weak " if getattr(leaf, "weak_type", False) else ""
-    shape = ",".join(map(str, leaf.shape))
-    sharding = leaf.sharding if getattr(leaf, "_committed", False) else None
-    return Leaf(f"{weak}{leaf.dtype}[{shape}]", hash(sharding))
+def find_call(function: Any, in_jax: dict[str, FrameType], caller: FrameType | None) -> Call | None:
+    """The call as the user wrote it, which a library's wrapper may have taken apart."""
+    if caller and caller.f_code.co_name == "_call" and "equinox" in caller.f_code.co_filename:
+        variables = caller.f_locals
+        wrapped = variables["jit_wrapper"].__wrapped__
+        return Call(wrapped, variables["args"], variables["kwargs"], None)
+    is_pmap = "wrapped" in in_jax and in_jax["wrapped"].f_code.co_filename.endswith("pmap.py")
+    if function is None or not (frame := in_jax.get("wrapped" if is_pmap else "cache_miss")):
+        return None
+    variables = frame.f_locals
+    return Call(function, variables["args"], variables["kwargs"], variables.get("jit_info", True))
+
+
+def _distance(changes: list[tuple[str, str]]) -> tuple[int, int]:
+    return len(changes), -min((CAUSES.index(cause) for cause, _ in changes), default=0)
+
+
+def _settings() -> Iterator[tuple[tuple[str, str], Part]]:
+    config = sys.modules["jax"].config
+    for name in SETTINGS:
+        yield (name, SETTING), Part(SETTING, str(getattr(config, name, None))[:40])
+    with ignoring(Exception):
+        mesh = jax_api.find("jax._src.mesh", "get_abstract_mesh")()
+        yield ("the mesh in use", SETTING), Part(SETTING, str(dict(mesh.shape)) if mesh.shape else "none")
+
+
+def _parts(path: str, value: Any, filters: bool, depth: int = 0) -> Iterator[tuple[str, Part]]:
+    if hasattr(value, "shape") and hasattr(value, "dtype"):
+        weak = "weak " if getattr(value, "weak_type", False) else ""
+        yield path, Part(SHAPE, f"{weak}{value.dtype}[{','.join(map(str, value.shape))}]")
+        yield path, _sharding_of(value)
+        return
+    children, structure = _one_level(value)
+    if structure.num_nodes == structure.num_leaves == 1 or depth > DEEPEST:
+        yield from _static_parts(path, value) if filters else [(path, Part(SHAPE, type(value).__name__))]
+        return
+    keys = {key for key, _ in children}
+    static = [f.name for f in dataclasses.fields(value) if f".{f.name}" not in keys] if _is_record(value) else []
+    for name in static:
+        yield from _static_parts(f"{path}.{name}", getattr(value, name, None))
+    if not static and type(value) not in (dict, list, tuple, type(None)):
+        yield path, Part(STATIC, "", _hash(structure.node_data()))
+    for key, child in children:
+        yield from _parts(path + key, child, filters, depth + 1)
+
+
+def _one_level(value: Any) -> tuple[list[tuple[str, Any]], Any]:
+    tree_util = sys.modules["jax"].tree_util
+    children, structure = tree_util.tree_flatten_with_path(value, lambda node: node is not value)
+    return [(tree_util.keystr(key), child) for key, child in children], structure
+
+
+def _static_parts(path: str, value: Any) -> Iterator[tuple[str, Part]]:
+    if _is_record(value) and path.count(".") < DEEPEST:
+        for field in dataclasses.fields(value):
+            yield from _static_parts(f"{path}.{field.name}", getattr(value, field.name, None))
+    else:
+        yield path, Part(STATIC, "", _hash(value))
+
+
+def _is_record(value: Any) -> bool:
+    return dataclasses.is_dataclass(value) and not isinstance(value, type)
+
+
+def _hash(value: Any) -> int:
+    with ignoring(TypeError):
+        return hash(str(value) if type(value) is int else value)  # That of -1 is that of -2.
+    return 0
+
+
+def _sharding_of(array: Any) -> Part:
+    if not getattr(array, "_committed", False):
+        return Part(SHARDING, "not placed")
+    sharding = array.sharding
+    spec = getattr(sharding, "spec", None)
+    return Part(SHARDING, "one device" if spec is None else f"P{tuple(spec)}", hash(sharding))
 
 
 def _parameter_names(function: Any, count: int) -> list[str]:

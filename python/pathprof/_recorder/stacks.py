@@ -1,56 +1,102 @@
-"""The whole stacks of all threads, for a question or for an overdue step."""
+"""The whole stacks of all threads, for a question or for a job that has gone quiet."""
 
-import json
-from collections.abc import Iterable
-from types import CodeType
+from __future__ import annotations
+
+import os
 
 from .._errors import Json
 from .._guest.threads import hidden
-from . import frames, gil, text, threads
-from .owners import Owner, owner_of
-from .places import Places, line_of
+from .._job import proc
+from . import bytecode, children, frames, gil, text, threads
+from .owners import PATHPROF, USER, owner_of
+from .paths import WAIT, Paths
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    Line = tuple[str, str, int]  # A file, a function and a line.
 
 MAX_ENTRIES = MAX_FRAMES = 64
+MAX_CHILDREN = 16
 OUTER_FRAMES = 16  # Of a stack that is too deep, these are kept beside the innermost.
-ANSWER_BYTES, EVENT_BYTES = 40_000, 16_000
-
-Line = tuple[CodeType, int]
+ANSWER_BYTES, FACT_BYTES = 40_000, 16_000
 
 
-def of_all_threads(places: Places, loop: int, most_bytes: int) -> Json:
-    entries: dict[tuple[bool, str], Json] = {}
-    names = {ident: thread.name for ident, thread in threads.known().items()}
-    for ident, stack in frames.of_all_threads().items():
-        if ident in hidden:
-            continue
-        name = text.thread_name(names.get(ident, "unnamed"))
-        gil.share()
-        key = ident == loop, format_frames((call[0], line_of(call)) for call in stack)
-        if key not in entries:
-            entries[key] = {"name": name, "loop": key[0], "count": 0}
-            entries[key] |= {"place": places.of(stack).to_json(), "frames": key[1]}
-        entries[key]["count"] += 1
-    ranked = sorted(entries.values(), key=lambda e: (not e["loop"], "source" not in e["place"]))
+def of_all_threads(paths: Paths, loop: int, jax_began: float, most_bytes: int) -> Json:
+    """Those with one stack are one entry. A loop that waits may be waiting for a child."""
+    found = _of_threads(paths, loop)
+    if any(entry["role"] == "loop" and _may_wait_for_child(entry) for entry in found):
+        found += _of_children(jax_began)
+    entries: dict[tuple[str, str], Json] = {}
+    for entry in found:
+        entries.setdefault((entry["role"], entry["frames"]), {**entry, "count": 0})["count"] += 1
     kept: list[Json] = []
-    for entry in ranked[:MAX_ENTRIES]:
-        if (size := len(json.dumps(entry))) <= most_bytes:
+    for entry in sorted(entries.values(), key=_rank)[:MAX_ENTRIES]:
+        if (size := len(entry["frames"]) + 500) <= most_bytes:
             kept.append(entry)
             most_bytes -= size
-    left_out = sum(entry["count"] for entry in ranked) - sum(entry["count"] for entry in kept)
-    return {"threads": kept, **({"left_out": left_out} if left_out else {})}
+    return {"threads": kept, "left_out": len(found) - sum(entry["count"] for entry in kept)}
 
 
 def format_frames(lines: Iterable[Line], most_bytes: int = 12_000) -> str:
     """Takes the innermost first. The launcher's frames and our hooks' are left out."""
     rows = [
-        f"{'u' if owner is Owner.USER else 'l'}\t{text.clean(code.co_name)}\t"
-        + text.source(code.co_filename, line)
-        for code, line in lines
-        if (owner := owner_of(code.co_filename)) is not Owner.PATHPROF
-        and not code.co_filename.endswith(("<frozen runpy>", "/runpy.py"))
+        f"{'u' if owner == USER else 'l'}\t{text.clean(function)}\t{text.source(file, line)}"
+        for file, function, line in lines
+        if (owner := owner_of(file)) != PATHPROF
     ]
     if len(rows) > MAX_FRAMES:
         del rows[MAX_FRAMES - OUTER_FRAMES : -OUTER_FRAMES]
-    while len(json.dumps(rows)) > most_bytes:
+    while sum(map(len, rows)) > most_bytes:
         del rows[len(rows) * 3 // 4]
     return "\n".join(rows)
+
+
+def users_line(lines: Iterable[Line]) -> Json:
+    for file, function, line in lines:
+        if owner_of(file) == USER:
+            return {"function": text.clean(function), "source": text.source(file, line)}
+    return {}
+
+
+def as_fields(place: Json, formatted_frames: str) -> list[str]:
+    """The end of a fact that holds a stack."""
+    named = [place.get(key, "") for key in ("kind", "function", "source")]
+    return [*named, formatted_frames.replace("\n", "\t")]
+
+
+def _of_threads(paths: Paths, loop: int) -> list[Json]:
+    names = {ident: thread.name for ident, thread in threads.known().items()}
+    found = []
+    for ident, stack in frames.of_all_threads().items():
+        if ident not in hidden:
+            gil.share()
+            lines = ((c.co_filename, c.co_name, bytecode.at(c, at).line) for c, at in stack)
+            name = names.get(ident, "MainThread" if ident == loop else "unnamed")
+            entry = {"name": text.thread_name(name), "role": "loop" if ident == loop else "thread"}
+            found.append({**entry, "place": paths.read(stack).place(), "frames": format_frames(lines)})
+    return found
+
+
+def _may_wait_for_child(loop: Json) -> bool:
+    callee = loop["place"].get("inside", "")
+    is_named = any(word in callee for word in ("wait", "join", "system", "read", "recv"))
+    return is_named or loop["place"]["kind"] == WAIT
+
+
+def _of_children(jax_began: float) -> list[Json]:
+    found = []
+    for pid in children.pids()[:MAX_CHILDREN]:
+        gil.pause()
+        lines = children.stack_of(pid) or []
+        is_late = children.is_fork(pid) and proc.began(pid) + 1 / os.sysconf("SC_CLK_TCK") > jax_began
+        name = f"process {pid} ({text.clean(children.command_of(pid))})"
+        role = "late_fork" if is_late else "child"
+        place = {"function": text.clean(lines[0][1]) if lines else "", **users_line(lines)}
+        found.append({"name": name, "role": role, "place": place, "frames": format_frames(lines)})
+    return found
+
+
+def _rank(entry: Json) -> tuple[bool, bool]:
+    return entry["role"] != "loop", "source" not in entry["place"]

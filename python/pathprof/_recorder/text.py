@@ -1,8 +1,7 @@
-"""Fits the job's text and our times to the protocol."""
+"""Fits the job's text and our times to the format of facts."""
 
 import functools
-
-from .._guest import credentials
+import sys
 
 NAME_BYTES, SOURCE_BYTES, SENTENCE_BYTES = 128, 256, 512
 
@@ -12,22 +11,36 @@ def clean(text: str, limit: int = NAME_BYTES) -> str:
 
 
 def quote(text: str, limit: int) -> str:
-    """For text that the job has put together, and so may hold credentials."""
-    return clean(credentials.remove(text), limit)
+    """For text that the job has put together, and so may hold credentials.
+
+    What takes them out is not lean. It is loaded with JAX or at the exit, and until then such text
+    is left out.
+    """
+    remove = getattr(sys.modules.get("pathprof._guest.credentials"), "remove", None)
+    return clean(remove(text), limit) if remove else ""
 
 
-@functools.lru_cache(maxsize=256)
 def thread_name(name: str) -> str:
-    return quote(name, NAME_BYTES)
+    is_known = name == "MainThread" or "pathprof._guest.credentials" in sys.modules
+    return _thread_name(name) if is_known else "a thread"
+
+
+def path(file: str) -> str:
+    """The end of a path says more than its start."""
+    return _encode(file[-SOURCE_BYTES:])[-SOURCE_BYTES + 12 :].decode(errors="ignore")
 
 
 def source(file: str, line: int) -> str:
-    """The end of a path says more than its start."""
-    return _encode(f"{file[-SOURCE_BYTES:]}:{line}")[-SOURCE_BYTES:].decode(errors="ignore")
+    return f"{path(file)}:{line}"
 
 
 def ms(seconds: float) -> int:
     return max(round(seconds * 1000), 0)
+
+
+@functools.lru_cache(maxsize=256)
+def _thread_name(name: str) -> str:
+    return name if name == "MainThread" else quote(name, NAME_BYTES)
 
 
 def _encode(text: str) -> bytes:

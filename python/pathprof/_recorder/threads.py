@@ -1,93 +1,79 @@
 """Looks at the job's other threads, which may be what its loop is waiting for."""
 
-import threading
+from __future__ import annotations
+
+import os
+import sys
 import time
-from collections.abc import Mapping
-from typing import NamedTuple
 
-from . import frames, gil
-from .frames import Stack
-from .places import Places
-from .tally import Sighting
+from . import bytecode, frames
+from .owners import USER, owner_of
 
-FEW, MANY = 3, 32  # The most threads in one `look`, and in one `catch`.
-BUSY_SHARE = 0.1  # Of a core. A thread in a library's code counts only if it uses that much.
-IDLE_SECONDS = 10  # By so much a thread that did not count falls back in the queue.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from threading import Thread
+
+    from .frames import Call, Stack
+
+MOST_THREADS = 8  # In one look. They take turns, so a look costs the same whatever their number.
+_COMMON_NAMES = frozenset({"self", "get", "put", "acquire", "wait", "join", "result", "next"})
 
 
-def known() -> Mapping[int, threading.Thread]:
+def known() -> dict[int, Thread]:
     """`threading.enumerate` takes a lock, which a hung job may never give back."""
-    return dict(vars(threading)["_active"])
+    return dict(getattr(sys.modules.get("threading"), "_active", {}))
 
 
-def cpu_clock(thread: threading.Thread | None) -> int:
-    """The id of the thread's CPU clock, worked out as Linux does, or 0 if there is none.
+def cpu_clock(thread: Thread | None) -> int:
+    """The id of the thread's CPU clock, or else the main thread's, worked out as Linux does.
 
     `pthread_getcpuclockid` would crash if the thread had just ended.
     """
-    return ~thread.native_id << 3 | 6 if thread and thread.native_id else 0
+    return ~((thread and thread.native_id) or os.getpid()) << 3 | 6
 
 
 def cpu_seconds(clock: int) -> float:
     try:
-        return time.clock_gettime(clock) if clock else 0
+        return time.clock_gettime(clock)
     except OSError:
         return 0
 
 
-class _Seen(NamedTuple):
-    at: float
-    cpu: float
-    due: float = 0
+class Sighting:
+    """`cpu` is what the thread has used in the `seconds` since it was last seen."""
+
+    __slots__ = ("cpu", "name", "seconds", "stack")
+
+    def __init__(self, name: str, stack: Stack, seconds: float, cpu: float):
+        self.name, self.stack, self.seconds, self.cpu = name, stack, seconds, cpu
+
+    def shares_a_name_with(self, call: Call) -> bool:
+        """Whether its code uses what that line waits for, such as a queue, going by the name.
+
+        The variables of a running thread can't be read without keeping their values alive.
+        """
+        wanted = bytecode.names_on_line(*call) - _COMMON_NAMES
+        return any(
+            not wanted.isdisjoint((*code.co_names, *code.co_freevars, *code.co_varnames))
+            for code, _ in self.stack
+            if owner_of(code.co_filename) == USER
+        )
 
 
 class OtherThreads:
-    """They take turns, so that a look costs much the same whatever their number."""
+    def __init__(self) -> None:
+        self._seen: dict[int, tuple[float, float]] = {}  # When, and its CPU time, by clock.
 
-    def __init__(self, places: Places):
-        self._places = places
-        self._seen: dict[int, _Seen] = {}  # By clock. A Thread would keep its arguments alive.
-
-    def look(self, loop: int, now: float) -> tuple[Sighting, ...]:
-        gil.share()
-        stacks = {}
-        for ident, (name, clock) in self._choose(loop, FEW).items():
-            gil.share()
-            stacks[name, clock] = frames.of_thread(ident)
-        return self._sightings(stacks, now)
-
-    def catch(self, loop: int, now: float) -> tuple[Sighting, ...]:
+    def look(self, loop: int, now: float) -> list[Sighting]:
         """In one turn, so as to see a thread that has just let go of the GIL before it moves on."""
-        stacks = frames.of_all_threads()
-        chosen = self._choose(loop, MANY).items()
-        return self._sightings({thread: stacks.get(ident) for ident, thread in chosen}, now)
-
-    def _sightings(
-        self, stacks: Mapping[tuple[str, int], Stack | None], now: float
-    ) -> tuple[Sighting, ...]:
-        found = (self._sight(*thread, stack, now) for thread, stack in stacks.items() if stack)
-        return tuple(filter(None, found))
-
-    def _choose(self, loop: int, most: int) -> dict[int, tuple[str, int]]:
-        """The name and the clock of those whose turn it is."""
-        others = {
-            ident: (thread.name, cpu_clock(thread))
-            for ident, thread in known().items()
-            if ident != loop
-        }
-        if len(self._seen) > 2 * len(others):
-            self._seen = {c: self._seen[c] for _, c in others.values() if c in self._seen}
-        never = _Seen(0, 0)
-        order = sorted(others, key=lambda ident: self._seen.get(others[ident][1], never).due)
-        return {ident: others[ident] for ident in order[:most]}
-
-    def _sight(self, name: str, clock: int, stack: Stack, now: float) -> Sighting | None:
-        gil.share()
-        cpu = cpu_seconds(clock)
-        last = self._seen.get(clock) or _Seen(now - min(cpu, 1), 0)
-        seconds = now - last.at
-        used = min(max(cpu - last.cpu, 0), seconds)
-        place = self._places.of(stack)
-        counts = place.file is not None or used > BUSY_SHARE * seconds
-        self._seen[clock] = _Seen(now, cpu, now if counts else now + IDLE_SECONDS)
-        return Sighting((name, place), seconds, used) if counts else None
+        others = {cpu_clock(t): (ident, t.name) for ident, t in known().items() if ident != loop}
+        self._seen = {clock: self._seen.get(clock, (0, 0)) for clock in others}
+        sightings = []
+        for clock in sorted(others, key=self._seen.__getitem__)[:MOST_THREADS]:
+            ident, name = others[clock]
+            (then, before), cpu = self._seen[clock], cpu_seconds(clock)
+            self._seen[clock] = now, cpu
+            if stack := frames.of_thread(ident):
+                seconds = now - then if then else max(cpu, 1)
+                sightings.append(Sighting(name, stack, seconds, max(cpu - before, 0)))
+        return sightings

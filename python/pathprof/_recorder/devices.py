@@ -1,0 +1,57 @@
+"""Whether the devices have work: programs run in order, so they do if a result is not ready."""
+
+import functools
+import sys
+import weakref
+from collections.abc import Iterable, Sequence
+from itertools import filterfalse
+from operator import is_, methodcaller
+from typing import Any
+
+from .._job import jax_api
+from .samples import BUSY, IDLE, UNKNOWN
+
+Results = Sequence[weakref.ref[Any]]  # One or two of a launch's, which the job may have dropped.
+
+_follow, _is_deleted, _is_ready = map(methodcaller, ("__call__", "is_deleted", "is_ready"))
+_is_none = functools.partial(is_, None)
+
+
+def obstacle() -> str | None:
+    """Why asking might harm the job, if it might."""
+    if jax_api.on_pathways():
+        return "On Pathways, asking whether the devices have work can block the job."
+    if "t" in sys.abiflags:
+        return "On a free-threaded Python, asking whether the devices have work can crash the job."
+    return None
+
+
+def state_of(results: Results) -> int:
+    """`is_ready` crashes the process if the array has been deleted, so no other thread may run
+    between the two questions. Chained in C, they share one hold of the GIL.
+    """
+    alive = filterfalse(_is_none, map(_follow, results))
+    try:
+        ready = next(map(_is_ready, filterfalse(_is_deleted, alive)), None)
+    except RuntimeError:  # It has been donated, or its program has failed.
+        return UNKNOWN
+    return UNKNOWN if ready is None else IDLE if ready else BUSY
+
+
+def ask(launches: Iterable[tuple[int, Results]]) -> tuple[int, int]:
+    """Takes programs and their results, the newest first.
+
+    Returns the state, and the program that is running, or 0 if that may be an earlier one whose
+    results are gone.
+    """
+    state, running, is_newest = UNKNOWN, 0, True
+    for program, results in launches:
+        found = state_of(results)
+        if found == IDLE:
+            return IDLE if is_newest else state, running
+        if found == BUSY:
+            state, running = BUSY, program
+        elif state == BUSY and program != running:
+            return state, 0
+        is_newest = False
+    return state, running

@@ -1,0 +1,127 @@
+"""Takes the samples: where the loop's thread is, and whether the devices have work.
+
+Code that runs ten times a second finds the processor's caches cold, and is ten times as slow as it
+would be in a loop. So a *glance* only copies what it sees, and glances become facts in batches.
+"""
+
+from __future__ import annotations
+
+from .._job.facts import Facts, line
+from . import gil, owners, text, threads
+from .paths import COMPILE, DEVICE, DISPATCH, GC, GIL, HOST, IMPORT, OP, WAIT, Doing, Paths
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from .frames import Stack
+
+UNKNOWN, IDLE, BUSY = range(3)  # The devices.
+SHARES_A_NAME, HOLDS_GIL = 1, 2  # Another thread.
+
+HELD_SECONDS = 0.001  # A later glance had to wait for the GIL, or for a core.
+SWITCH_SECONDS = 0.0045  # Python makes a thread give up the GIL after 5 ms.
+BLIND_SECONDS = 0.05  # Any later, and some thread has held on to it in C.
+OTHERS_SECONDS, RESTING_OTHERS_SECONDS = 0.3, 5  # Between two looks at the other threads.
+
+
+class Glance:
+    """It stands for the time from the one before up to `until`."""
+
+    until = late = cpu = 0.0
+    stack: Stack | None = None
+    devices, running = UNKNOWN, 0
+    in_collection = is_traced = False
+    compiling = ""
+    marks: list[tuple[int, int, float]] | None = None  # A program, its launches, and the last.
+    others: list[threads.Sighting] | None = None
+
+    def read(self, paths: Paths) -> Doing:
+        doing = paths.read(self.stack or [], self.late < HELD_SECONDS and self.devices != IDLE)
+        if self.in_collection and doing.activity not in (COMPILE, IMPORT):
+            doing.activity, doing.callee = GC, ""
+        elif doing.activity == COMPILE:
+            doing.callee = self.compiling
+        return doing
+
+
+class Samples:
+    def __init__(self, facts: Facts, paths: Paths):
+        self.activity = HOST  # Of the last sample.
+        self.until_ms = 0
+        self._facts, self._paths = facts, paths
+        self._others = threads.OtherThreads()
+        self._loop = self._clock = 0
+        self._cpu = self._looked_at = self._held_until = 0.0
+        self._glances: list[Glance] = []
+
+    def add(self, glance: Glance, loop: int) -> None:
+        """Completes it with what has to be seen at once."""
+        if loop != self._loop:
+            self._loop, self._clock = loop, threads.cpu_clock(threads.known().get(loop))
+            self._cpu = threads.cpu_seconds(self._clock)
+        before, self._cpu = self._cpu, threads.cpu_seconds(self._clock)
+        glance.cpu = max(self._cpu - before, 0)
+        if self._wants_others(glance):
+            self._looked_at, glance.others = glance.until, self._others.look(loop, glance.until)
+        self._glances.append(glance)
+
+    def add_last(self, glance: Glance) -> None:
+        """The job's code is over, so the time since the last glance goes with that one."""
+        if self._glances:
+            glance.stack = self._glances[-1].stack
+            glance.devices, glance.running = self._glances[-1].devices, self._glances[-1].running
+        self._glances.append(glance)
+
+    def take_lines(self) -> Iterator[str]:
+        glances, self._glances = self._glances, []
+        for glance in glances:
+            gil.share()
+            owners.learn_from(glance.stack or [])
+            ms = max(self._facts.ms(glance.until) - self.until_ms, 0)
+            self.until_ms += ms
+            doing = glance.read(self._paths)
+            holder = self._find_holder(glance, doing, ms / 1000)
+            self.activity = doing.activity
+            measures = min(text.ms(glance.cpu), ms), text.ms(glance.late)
+            path = self._paths.number(doing) if glance.stack else 0
+            yield line("s", ms, path, glance.devices, glance.running, *measures, int(glance.is_traced))
+            for program, count, last in glance.marks or ():
+                yield line("l", program, count, self.until_ms - self._facts.ms(last))
+            yield from self._describe_others(glance, doing, holder)
+
+    def _wants_others(self, glance: Glance) -> bool:
+        if not glance.stack or glance.devices == BUSY:
+            return False
+        if glance.late >= BLIND_SECONDS:
+            return True
+        is_held_up = glance.late >= SWITCH_SECONDS or self._paths.is_waiting(glance.stack[0])
+        return glance.until - self._looked_at >= (OTHERS_SECONDS if is_held_up else RESTING_OTHERS_SECONDS)
+
+    def _find_holder(self, glance: Glance, doing: Doing, seconds: float) -> threads.Sighting | None:
+        """If the glance was kept waiting and the loop did not run either, another had the GIL."""
+        is_blind = glance.late >= BLIND_SECONDS
+        is_wanting = doing.activity in (HOST, OP, DISPATCH, DEVICE) and doing.callee != "sleep"
+        if glance.late < SWITCH_SECONDS or glance.cpu > seconds / 2 or glance.in_collection:
+            return None
+        busiest = max(glance.others or [], key=lambda other: other.cpu, default=None)
+        least = busiest and (glance.late / 2 if is_blind else busiest.seconds / 2)
+        holder = busiest if busiest and least and busiest.cpu >= least else None
+        if glance.others is not None:
+            self._held_until = glance.until + 2 * OTHERS_SECONDS if holder else 0
+        if glance.until <= self._held_until and (is_wanting or (is_blind and holder)):
+            doing.activity, doing.callee = GIL, ""
+        return holder
+
+    def _describe_others(
+        self, glance: Glance, doing: Doing, holder: threads.Sighting | None
+    ) -> Iterator[str]:
+        waiting = doing.users_call() if doing.activity == WAIT else None
+        for other in glance.others or ():
+            if (other is holder and doing.activity == GIL) or doing.activity == WAIT:
+                gil.share()
+                is_related = bool(waiting and other.shares_a_name_with(waiting))
+                role = HOLDS_GIL if doing.activity == GIL else SHARES_A_NAME * is_related
+                path = self._paths.number(self._paths.read(other.stack, may_fetch=False))
+                percent = min(round(100 * other.cpu / max(other.seconds, 1e-3)), 100)
+                yield line("o", path, percent, role, text.thread_name(other.name))
