@@ -11,7 +11,8 @@ static enum task_kind kind_named(const char *kind)
     return text_equal(kind, "dispatch") ? TASK_DISPATCH : TASK_CODE;
 }
 
-/* What the sampled line calls, from MODULE.FUNCTION. */
+/* What the sampled line calls, from MODULE.FUNCTION. A bare name shows only that no frame was under the line,
+ * as when it frees what a library has returned. That lets go of the GIL, so samples crowd there. */
 static enum callee callee_named(char *inside, bool waits)
 {
     const char *module = strsep(&inside, ".");
@@ -19,7 +20,7 @@ static enum callee callee_named(char *inside, bool waits)
 
     if (callee == CALLEE_OTHER && waits)
         return CALLEE_THREADS;
-    return *module ? callee : CALLEE_UNSEEN;
+    return inside ? callee : CALLEE_UNSEEN;
 }
 
 /* A job that traces itself is in the profiler's start in the first samples, and in its stop in the last. */
