@@ -1,4 +1,4 @@
-# Sources made at build time: the protobuf messages, and the files that the binary serves.
+# Sources made at build time: the protobuf messages, and the files that the binary carries.
 set(generated ${PROJECT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated})
 
@@ -18,10 +18,20 @@ endforeach()
 target_include_directories(proto SYSTEM PUBLIC ${generated})
 target_link_libraries(proto PUBLIC ${LIB_protobuf-c})
 
+# Builds files into a layer as a table. Further arguments are for embed.cmake.
+function(embed layer table header files)
+  add_custom_command(
+    OUTPUT ${generated}/${table}.c
+    COMMAND ${CMAKE_COMMAND} "-DFILES=${files}" -DTABLE=${table} -DHEADER=${header} -DOUTPUT=${generated}/${table}.c
+            ${ARGN} -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
+    DEPENDS ${files} cmake/embed.cmake
+    VERBATIM)
+  target_sources(${layer} PRIVATE ${generated}/${table}.c)
+endfunction()
+
 file(GLOB assets CONFIGURE_DEPENDS web/* api/openapi.json)
-add_custom_command(
-  OUTPUT ${generated}/assets.c
-  COMMAND ${CMAKE_COMMAND} "-DFILES=${assets}" -DOUTPUT=${generated}/assets.c -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
-  DEPENDS ${assets} cmake/embed.cmake
-  VERBATIM)
-target_sources(api PRIVATE ${generated}/assets.c)
+embed(api assets api/assets.h "${assets}")
+
+file(GLOB_RECURSE package CONFIGURE_DEPENDS python/pathprof/*.py)
+embed(server package_files server/launch/package.h "${package}"
+      -DBASE=${PROJECT_SOURCE_DIR}/python -DHASH=package_files_hash)

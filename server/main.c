@@ -5,10 +5,11 @@
 #include "core/base/text.h"
 #include "server/commands/commands.h"
 #include "server/commands/terminal.h"
+#include "server/launch/child.h"
 #include "storage/files/room.h"
 
 static const struct command *const commands[] = {
-    &serve_command,  &collect_command,  &summary_command, &compare_command,
+    &run_command,    &serve_command,    &collect_command, &summary_command, &compare_command,
     &report_command, &perfetto_command, &backup_command,  &restore_command,
 };
 
@@ -22,13 +23,13 @@ static int print_help(FILE *stream, int status)
     return status;
 }
 
-/* Any command may have to keep a trace on the disk. Only the service has a flag for the floor. */
+/* Any command may have to keep a trace on the disk. Those that run a service set the floor there. */
 static int set_floor(const struct command *command)
 {
     const char *given = getenv("PATHPROF_MIN_FREE_BYTES");
     int64_t bytes;
 
-    if (command == &serve_command || !given || !*given)
+    if (command == &serve_command || command == &run_command || !given || !*given)
         return 0;
     if (!text_to_integer(given, &bytes) || bytes < 0)
         return terminal_misuse(command->name, "PATHPROF_MIN_FREE_BYTES must be a number of bytes, not %s",
@@ -54,6 +55,7 @@ static int run(const struct command *command, int argc, char **argv)
 int main(int argc, char **argv)
 {
     memory_init();
+    child_note_signals();
     /* A closed socket or a file size limit is an error to report, not a reason to die. */
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);

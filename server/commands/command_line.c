@@ -91,6 +91,11 @@ static bool scan_flag(struct command_line *line, const char *word, const char *n
     return takes_next;
 }
 
+static bool begins_job(const char *word)
+{
+    return word[0] != '-' || !word[1] || text_equal(word, "--") || text_starts(word, "-m");
+}
+
 static void scan_words(struct command_line *line, int argc, char **argv)
 {
     bool flags_ended = false;
@@ -98,6 +103,7 @@ static void scan_words(struct command_line *line, int argc, char **argv)
     for (int i = 1; i < argc; i++) {
         const char *word = argv[i];
 
+        flags_ended |= line->command->ends_with_job && begins_job(word);
         if (flags_ended || word[0] != '-' || !word[1])
             line->operands[line->operand_count++] = word;
         else if (text_equal(word, "--"))

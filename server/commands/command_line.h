@@ -31,6 +31,8 @@ struct command {
     /* If set, flags that the table lacks are gathered instead of refused, and this is their help. */
     const char *other_flags;
     bool abbreviates; /* the start of a flag's name is enough, if no other begins so */
+    /* The first operand, "-m" or "--" begins a job: it and all that follows are operands, as they are. */
+    bool ends_with_job;
     /* Returns the exit status: 0, 1 for a failure, 2 for a misuse. */
     int (*run)(struct command_line *line);
 };
@@ -38,7 +40,7 @@ struct command {
 struct command_line {
     const struct command *command;
     bool wants_help;
-    const char **operands;
+    const char **operands; /* NULL follows the last */
     size_t operand_count;
     json_t *given;  /* {"--flag": TEXT or [TEXT]}, not yet checked; whole even after a mistake */
     json_t *others; /* {NAME: TEXT}, for a command with other_flags */

@@ -2,6 +2,7 @@
 
 #include "server/commands/command_line.h"
 
+extern const struct command run_command;
 extern const struct command serve_command;
 extern const struct command collect_command;
 extern const struct command summary_command;

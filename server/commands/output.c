@@ -1,6 +1,7 @@
 #include "server/commands/output.h"
 
 #include <errno.h>
+#include <libgen.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -59,6 +60,25 @@ static int write_output(struct source source, const char *output, struct error *
     if (result < 0)
         unlink(partial);
     return result;
+}
+
+int output_check(const char *output, struct error *error)
+{
+    AUTO_FREE char *copy = text_copy(output), *folder = text_format("%s/", dirname(copy));
+    struct stat status;
+
+    if (text_equal(output, "-"))
+        return 0;
+    if (text_ends(output, "/") || (stat(output, &status) == 0 && S_ISDIR(status.st_mode))) {
+        errno = EISDIR;
+        return fail_to_write(output, error);
+    }
+
+    const bool in_place =
+        lstat(output, &status) == 0 && !S_ISREG(status.st_mode) && access(output, F_OK) == 0;
+
+    return (in_place ? access(output, W_OK) : access(folder, W_OK | X_OK)) < 0 ? fail_to_write(output, error)
+                                                                               : 0;
 }
 
 static ssize_t read_text(void *context, void *out, size_t size, struct error *error)

@@ -3,6 +3,9 @@
 
 #include "server/commands/trace_paths.h"
 
+/* Fails if it is plain already that the output could not be written. It changes nothing. */
+int output_check(const char *output, struct error *error);
+
 int output_text(const char *text, const char *output, struct error *error);
 
 /* The Perfetto export. Damaged files among several are left out, as by trace_paths_read(). */

@@ -12,7 +12,7 @@
 
 enum {
     TOKEN_BYTES = 4096,
-    WIND_DOWN_TICK_MS = 10
+    WIND_DOWN_TICK_MS = 2
 };
 
 struct service {
@@ -26,9 +26,9 @@ struct service {
     struct http *http;
 };
 
-static const char *variable(const char *name)
+static const char *variable(const struct settings *settings, const char *name)
 {
-    const char *value = getenv(name);
+    const char *value = settings->ignores_variables ? NULL : getenv(name);
 
     return value && value[strspn(value, " \t\r\n")] ? value : NULL;
 }
@@ -41,13 +41,17 @@ static const struct token_source {
     [ACCESS_AGENT] = {"--agent-token-file", "PATHPROF_AGENT_TOKEN"},
 };
 
-/* The token stays NULL if neither a file nor a variable gives one. */
-static int read_token(const struct token_source *source, const char *path, char **out, struct error *error)
+/* The token stays NULL if nothing gives one. */
+static int read_token(const struct settings *settings, enum access access, char **out, struct error *error)
 {
-    if (!path) {
-        const char *given = variable(source->variable);
+    const struct token_source *source = &token_sources[access];
+    const char *path = settings->token_files[access];
 
-        given = given || !source->other_variable ? given : variable(source->other_variable);
+    if (!path) {
+        const char *given =
+            settings->tokens[access] ? settings->tokens[access] : variable(settings, source->variable);
+
+        given = given || !source->other_variable ? given : variable(settings, source->other_variable);
         *out = given ? text_trim(text_copy(given)) : NULL;
         return 0;
     }
@@ -66,7 +70,7 @@ static int read_tokens(struct service *service, struct error *error)
     for (enum access access = ACCESS_FULL; access < TOKEN_COUNT; access++) {
         const struct token_source *source = &token_sources[access];
 
-        if (read_token(source, service->settings->token_files[access], &tokens[access], error) < 0)
+        if (read_token(service->settings, access, &tokens[access], error) < 0)
             return -1;
         if (tokens[access] && !tokens[ACCESS_FULL])
             return FAIL(error, ERROR_INVALID_REQUEST,
@@ -82,10 +86,11 @@ static int read_tokens(struct service *service, struct error *error)
 }
 
 /* pathwaysutils' own list, of gs:// prefixes with commas between. */
-static int allow_pathways_buckets(struct allow_list *list, struct error *error)
+static int allow_pathways_buckets(const struct settings *settings, struct allow_list *list,
+                                  struct error *error)
 {
     static const char name[] = "PATHWAYS_PROFILING_ALLOWED_GCS_BUCKETS";
-    AUTO_FREE char *buckets = text_copy(variable(name));
+    AUTO_FREE char *buckets = text_copy(variable(settings, name));
 
     for (char *rest = buckets, *bucket; (bucket = strsep(&rest, ","));) {
         if (*text_trim(bucket) && !location_in_bucket(bucket))
@@ -113,7 +118,7 @@ static int allow_locations(struct service *service, struct error *error)
         if (allow_list_add(service->allow_list, json_string_value(prefix), true, NULL, error) < 0)
             return FAIL_IN(error, "--allow-log-dir");
     }
-    return allow_pathways_buckets(service->allow_list, error);
+    return allow_pathways_buckets(settings, service->allow_list, error);
 }
 
 static int claim_data_dir(struct service *service, struct error *error)
@@ -139,7 +144,7 @@ static int start_api(struct service *service, struct loop *loop, size_t most_cli
         .allow_list = service->allow_list,
         .files = service->files,
         .targets = settings->targets,
-        .target_token = variable("PATHWAYS_PROFILING_AUTH_TOKEN"),
+        .target_token = variable(settings, "PATHWAYS_PROFILING_AUTH_TOKEN"),
         .rules_file = settings->rules,
         .allow_proxy_session = settings->allow_proxy_session,
         .max_duration_ms = settings->max_duration_ms,
@@ -196,6 +201,11 @@ int service_new(const struct settings *settings, struct loop *loop, struct servi
     }
     *out = service;
     return 0;
+}
+
+const char *service_url(const struct service *service)
+{
+    return service->listener.url;
 }
 
 /* Agents deliver over HTTP, so serving goes on until the engine is down. */

@@ -10,6 +10,9 @@ struct service;
 int service_new(const struct settings *settings, struct loop *loop, struct service **out,
                 struct error *error);
 
+/* With the real port, if 0 was asked for. */
+const char *service_url(const struct service *service);
+
 /* Serves until a callback of the loop raises *stop above 0, then winds down. */
 void service_run(struct service *service, const int *stop);
 

@@ -126,6 +126,14 @@ int settings_read(struct command_line *line, struct settings *settings, struct e
     return check(settings, error);
 }
 
+struct settings settings_without_variables(void)
+{
+    struct settings settings = {.ignores_variables = true};
+
+    fields_view(settings_flags, NULL, &settings);
+    return settings;
+}
+
 void settings_clear(struct settings *settings)
 {
     free(TAKE(settings->default_data_dir));

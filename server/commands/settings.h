@@ -19,6 +19,9 @@ struct settings {
     double keep_days, max_auto_percent;
     bool allow_anonymous, allow_proxy_session, allow_network_data_dir, never_exit;
     char *default_data_dir;
+    /* For a service inside another command. No flag sets these. */
+    const char *tokens[TOKEN_COUNT];
+    bool ignores_variables;
 };
 
 #define AUTO_SETTINGS AUTO(settings_clear)
@@ -28,6 +31,9 @@ extern const struct field settings_flags[];
 /* The settings borrow from the line. never_exit is set even on failure. */
 int settings_read(struct command_line *line, struct settings *settings, struct error *error);
 void settings_clear(struct settings *settings);
+
+/* The default of each flag, whatever the environment says. The caller sets listen and data_dir. */
+struct settings settings_without_variables(void);
 
 /* The data folder when --data-dir is left out, to free(). NULL if HOME is not set. */
 char *settings_default_data_dir(void);

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "core/base/log.h"
+#include "storage/files/local.h"
 
 enum {
     BUSY_TIMEOUT_MS = 2000
@@ -212,8 +213,10 @@ static int set_up(struct store *store, enum store_role role, struct error *error
         return database_script(store, "PRAGMA query_only = ON; PRAGMA cache_size = -1024", error);
     /* Nothing is written until the file is known to be ours. FULL makes each commit survive a power cut. */
     if (backup_check_wal(store, store->path, error) < 0 || schema_check(store, error) < 0 ||
+        database_script(store, local_syncs() ? "PRAGMA synchronous = FULL" : "PRAGMA synchronous = OFF",
+                        error) < 0 ||
         database_script(store,
-                        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON;"
+                        "PRAGMA journal_mode = WAL; PRAGMA foreign_keys = ON;"
                         "PRAGMA temp_store = MEMORY; PRAGMA journal_size_limit = 16777216",
                         error) < 0)
         return -1;

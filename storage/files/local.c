@@ -27,6 +27,23 @@ struct writer {
     size_t unflushed;
 };
 
+static bool syncs = true;
+
+void local_forgo_syncs(void)
+{
+    syncs = false;
+}
+
+bool local_syncs(void)
+{
+    return syncs;
+}
+
+static int sync_file(int file)
+{
+    return syncs ? fsync(file) : 0;
+}
+
 static int fail(const char *action, const char *path, struct error *error)
 {
     return FAIL(error, ERROR_STORAGE, "cannot %s %s: %s", action, path, strerror(errno));
@@ -37,7 +54,7 @@ static int sync_folder(int folder)
     AUTO_CLOSE const int readable = openat(folder, ".", O_RDONLY | O_CLOEXEC);
 
     /* Some file systems cannot sync a folder, and say so with EINVAL. */
-    return readable < 0 || (fsync(readable) < 0 && errno != EINVAL) ? -1 : 0;
+    return readable < 0 || (sync_file(readable) < 0 && errno != EINVAL) ? -1 : 0;
 }
 
 /* What is new is as open to others as the folder that it is made in, and no more. */
@@ -286,7 +303,8 @@ int writer_finish(struct writer *writer, struct error *error)
 {
     AUTO_CLOSE const int parent = openat(writer->folder, "..", O_PATH | O_CLOEXEC);
 
-    if (fsync(writer->file) < 0 || renameat(writer->folder, writer->part, writer->folder, writer->name) < 0 ||
+    if (sync_file(writer->file) < 0 ||
+        renameat(writer->folder, writer->part, writer->folder, writer->name) < 0 ||
         sync_folder(writer->folder) < 0 || sync_folder(parent) < 0)
         return fail("write", writer->path, error);
     return 0;

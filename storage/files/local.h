@@ -7,6 +7,11 @@
 #include "core/model/trace.h"
 #include "storage/files/files.h"
 
+/* For a process whose data ends with it: from here on no file, folder or commit is synced. Call it before any
+ * thread starts. */
+void local_forgo_syncs(void);
+bool local_syncs(void);
+
 bool local_exists(const char *path);
 bool local_is_file(const char *path); /* or anything else but a folder */
 int local_list(const char *folder, struct listing *listing, struct error *error);
