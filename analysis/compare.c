@@ -97,14 +97,14 @@ static void print_ops_to_blame(const struct comparison *comparison, double ops_m
         (!line || fabs(scope->change_ms) >= fabs(line->change_ms) / 2))
         buffer_print(out, " The largest change is in %s, whose ops take %s %s a step.",
                      PLACE(scope->op->scope, source_of_scope(comparison, scope)),
-                     DURATION(fabs(scope->change_ms) * PS_PER_MS), direction);
+                     DURATION_PS(fabs(scope->change_ms) * PS_PER_MS), direction);
     else if (line && line->op->source && fabs(line->change_ms) >= least_ms)
         buffer_print(out, " The largest change is in %s, where ops take %s %s a step.",
-                     PLACE(line->op->name, line->op->source), DURATION(fabs(line->change_ms) * PS_PER_MS),
+                     PLACE(line->op->name, line->op->source), DURATION_PS(fabs(line->change_ms) * PS_PER_MS),
                      direction);
     else if (op && fabs(op->change_ms) >= least_ms)
         buffer_print(out, " The largest change is in %s, which takes %s %s a step.",
-                     PLACE(op->op->name, op->op->source), DURATION(fabs(op->change_ms) * PS_PER_MS),
+                     PLACE(op->op->name, op->op->source), DURATION_PS(fabs(op->change_ms) * PS_PER_MS),
                      direction);
     else
         buffer_print(
@@ -143,12 +143,12 @@ static void print_cause(const struct comparison *comparison, struct buffer *out)
     if (is_hosts && !text_equal(json_get_text(finding, "code"), "slow_host"))
         buffer_print(
             out, " The largest change is on the host, where %s keeps the devices waiting %s %s a step.",
-            PLACE(task->op->name, task->op->source), DURATION(fabs(task->change_ms) * PS_PER_MS), direction);
+            PLACE(task->op->name, task->op->source), DURATION_PS(fabs(task->change_ms) * PS_PER_MS), direction);
     else if (finding && part != BREAKDOWN_COMPUTE)
         print_claim(finding, out);
     else if (part == BREAKDOWN_IDLE)
         buffer_print(out, " The devices idle %s %s a step, so the change is on the host. " ADVICE_SHOW_HOST,
-                     DURATION(fabs(ms) * PS_PER_MS), direction);
+                     DURATION_PS(fabs(ms) * PS_PER_MS), direction);
     else if (part != BREAKDOWN_PARTS)
         print_ops_to_blame(comparison, ms, out);
 }
@@ -190,7 +190,7 @@ static void print_doubtful_change(const struct comparison *comparison, const cha
     else
         buffer_print(out, "No significant change");
     buffer_print(out, ": a step %s, with noise of up to %s.", times,
-                 DURATION(comparison->step.noise_ms * PS_PER_MS));
+                 DURATION_PS(comparison->step.noise_ms * PS_PER_MS));
     if (new_finding(comparison))
         print_claim(new_finding(comparison), out);
     else
@@ -201,8 +201,8 @@ static json_t *verdict_to_json(const struct comparison *comparison)
 {
     const struct side *now = &comparison->now, *base = &comparison->base;
     AUTO_FREE char *times =
-        text_format("takes %s on average, and took %s in the base", DURATION(now->step_ms * PS_PER_MS),
-                    DURATION(base->step_ms * PS_PER_MS));
+        text_format("takes %s on average, and took %s in the base", DURATION_PS(now->step_ms * PS_PER_MS),
+                    DURATION_PS(base->step_ms * PS_PER_MS));
     AUTO_BUFFER struct buffer verdict = {0};
 
     if (!now->has_steps || !base->has_steps) {

@@ -52,9 +52,7 @@ static void run_passes(const struct survey *survey, struct report *report)
             notes[j] = survey->ranks[j]->notes[i];
         passes[i]->report(report, passes[i]->merge ? &survey->merged[i] : notes);
     }
-    for (size_t i = 0; i < report->finding_count; i++)
-        free(report->findings[i].claim);
-    free(report->findings);
+    findings_clear(&report->findings);
     free((void *)notes);
 }
 

@@ -9,6 +9,7 @@
  * noise_ms step_breakdown  of the mean step, whatever the summary's is of; absent without steps, as is the
  * next host_work       [{name, source, ms}]: how long the devices wait for each of the host's tasks in a step
  *   beyond_steps    whether time is lost outside the whole steps, in a way that they do not show
+ *   samples         {count, sampled_busy_percent, busy_percent}, of passes/samples.c; absent without any
  *   op_count        how many different ops ran
  *   work            ops, grouped by what they are; this and the next two are in the form of stored_ops.h
  *   lines           ops, grouped by scope and source

@@ -4,7 +4,7 @@
 #include "core/base/json.h"
 #include "core/base/map.h"
 #include "core/model/trace.h"
-#include "health/words.h"
+#include "core/base/words.h"
 
 enum incident_kind {
     INCIDENT_NONE,

@@ -1,9 +1,9 @@
 /* How a finding names what the host was doing, and what would help with that. */
 #include "analysis/passes/pass.h"
 
-static struct phrase phrase_task(const struct cause *cause)
+static struct words phrase_task(const struct cause *cause)
 {
-    struct phrase phrase;
+    struct words phrase;
 
     TEXT_PRINT(phrase.text, "%s%s", cause->kind == TASK_CODE ? "in " : "", PLACE(cause->name, cause->source));
     return phrase;
@@ -41,24 +41,8 @@ const char *advice_for(const struct cause *cause, const char *general)
         [TASK_UPLOAD] =
             "Put the next batch on the device while this one runs, and keep there what does not change.",
     };
-    static const char *const by_callee[CALLEE_COUNT] = {
-        [CALLEE_THREADS] =
-            "That line waits for other threads or processes, which cannot keep up: give them more "
-            "workers, or make their work faster.",
-        [CALLEE_ORBAX] =
-            "That is Orbax saving a checkpoint: save less often, and asynchronously if it does not yet.",
-        [CALLEE_ORBAX_WAIT] =
-            "That waits until Orbax has written a checkpoint: call wait_until_finished() only "
-            "before the job ends, or save less often.",
-        [CALLEE_NNX] =
-            "That is NNX walking the model in Python at each call: nnx.split it once and give the state "
-            "to jax.jit, or use nnx.cached_partial.",
-        [CALLEE_EQUINOX] =
-            "That is Equinox filtering the model in Python at each call: flatten it once outside the "
-            "loop, or run several steps in one lax.scan.",
-    };
 
     if (by_kind[cause->kind])
         return by_kind[cause->kind];
-    return by_callee[cause->callee] ? by_callee[cause->callee] : general;
+    return callee_advice(cause->callee) ? callee_advice(cause->callee) : general;
 }

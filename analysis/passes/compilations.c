@@ -199,7 +199,7 @@ static void point_out(struct report *report, const struct rank *rank, const stru
                       struct finding finding)
 {
     const struct function *function = note->function_count > 0 ? note->functions : NULL;
-    struct phrase cost = {""}, what = {""};
+    struct words cost = {""}, what = {""};
 
     finding.source = function ? function->source : note->unnamed_source;
     if (note->change)

@@ -46,7 +46,7 @@ static json_t *rows_to_json(const struct report *report)
 struct toll {
     double percent;
     const struct rank *rank; /* NULL if it is no finding */
-    struct phrase phrase;    /* "78.2 ms of each step (90%)", or "90% of the time" */
+    struct words phrase;    /* "78.2 ms of each step (90%)", or "90% of the time" */
 };
 
 static struct toll claim_toll(struct report *report, enum use use)
@@ -57,7 +57,7 @@ static struct toll claim_toll(struct report *report, enum use use)
         toll.rank = NULL;
     else if (report->slowest && rank_has_devices(report, report->slowest) && !report_judges_edges(report))
         TEXT_PRINT(toll.phrase.text, "%s of each step (%.0f%%)",
-                   DURATION(toll.percent / 100 * report->slowest->pace.mean_ps), toll.percent);
+                   DURATION_PS(toll.percent / 100 * report->slowest->pace.mean_ps), toll.percent);
     else
         TEXT_PRINT(toll.phrase.text, "%.0f%% of the time", toll.percent);
     return toll;

@@ -220,11 +220,11 @@ static void point_out(struct report *report, const struct ranking *ops, const st
     if (!op || all_ps <= 0)
         return;
     if (scope && scope->self >= op->self)
-        report->hotspot = (struct hotspot){"scope", phrase_place(scope->scope, scope->source),
+        report->hotspot = (struct hotspot){"scope", words_place(scope->scope, scope->source),
                                            percent_of((double)scope->self, all_ps)};
     else
         report->hotspot =
-            (struct hotspot){"op", phrase_place(op->name, op->source), percent_of((double)op->self, all_ps)};
+            (struct hotspot){"op", words_place(op->name, op->source), percent_of((double)op->self, all_ps)};
     if (unplaced && percent_of(unplaced_ps, all_ps) >= LEAST_PERCENT)
         report_finding(
             report,

@@ -7,7 +7,7 @@
 #include "analysis/passes/figures.h"
 #include "analysis/passes/ledger.h"
 #include "analysis/passes/op_totals.h"
-#include "core/base/json.h"
+#include "core/model/finding.h"
 
 /* One file. */
 struct host_file {
@@ -34,16 +34,6 @@ struct rank {
 /* A loss is a finding from this share of the time on. */
 #define LEAST_PERCENT 5
 
-struct finding {
-    const char *code;
-    bool misleading;  /* the trace may give a wrong idea, so it also gets a warning */
-    double percent;   /* taken from the report's unclaimed time; 0 if it has no such cost */
-    const char *host; /* this and the next may be NULL */
-    const char *source;
-    const char *advice;
-    char *claim; /* one sentence, as is the advice */
-};
-
 struct report {
     struct rank *const *ranks; /* by their hosts' names */
     size_t rank_count;
@@ -51,8 +41,7 @@ struct report {
     enum platform platform;
 
     json_t *summary, *digest; /* see analysis/digest.h */
-    struct finding *findings;
-    size_t finding_count;
+    struct findings findings;
 
     /* What passes leave for later ones. Each may be NULL or empty. */
     const struct rank *slowest; /* its steps are the job's */
@@ -65,7 +54,7 @@ struct report {
     const struct op_total *largest_ops[CATEGORY_COUNT];
     struct hotspot {
         const char *kind; /* "scope" or "op" */
-        struct phrase place;
+        struct words place;
         double percent; /* of the ops' time */
     } hotspot;          /* where the ops spend the most time */
 };
@@ -86,7 +75,7 @@ struct pass {
 extern const struct pass *const passes[];
 extern const size_t pass_count;
 
-extern const struct pass steps_pass, breakdown_pass, ops_pass, utilization_pass, straggler_pass, stall_pass,
+extern const struct pass steps_pass, breakdown_pass, samples_pass, ops_pass, utilization_pass, straggler_pass, stall_pass,
     compilations_pass, spikes_pass, collectives_pass, copies_pass, idle_pass, integrity_pass, verdict_pass;
 
 /* Whether the rank ran ops on the job's kind of device. */
@@ -113,7 +102,7 @@ bool report_has_hosts(const struct report *report);
 /* Takes the value. */
 void report_set(struct report *report, const char *key, json_t *value);
 
-/* The format makes the claim. The finding's other strings must last as long as the notes. */
+/* The format makes the claim. */
 void report_finding(struct report *report, struct finding finding, const char *format, ...) PRINTF(3);
 
 /* The judged time of the average device, in percent. The host of one rank may be left out. */
@@ -127,7 +116,7 @@ const struct rank *report_worst(const struct report *report, enum use use);
 struct blamed {
     const struct cause *cause; /* NULL if none accounts for enough of it to be named */
     const char *source;
-    struct phrase phrase; /* ", most of it in load_batch (train.py:40)", or "" */
+    struct words phrase; /* ", most of it in load_batch (train.py:40)", or "" */
 };
 
 /* The causes are parts of whole_ps, which is this percentage of the judged time. */

@@ -3,7 +3,7 @@
 const struct pass *const passes[] = {
     &steps_pass, &breakdown_pass,    &ops_pass,     &utilization_pass, &straggler_pass,
     &stall_pass, &compilations_pass, &spikes_pass,  &collectives_pass, &copies_pass,
-    &idle_pass,  &integrity_pass,    &verdict_pass,
+    &idle_pass, &samples_pass,  &integrity_pass,    &verdict_pass,
 };
 const size_t pass_count = COUNT(passes);
 
@@ -19,14 +19,11 @@ void report_set(struct report *report, const char *key, json_t *value)
 
 void report_finding(struct report *report, struct finding finding, const char *format, ...)
 {
-    char claim[1536];
     va_list arguments;
 
     va_start(arguments, format);
-    text_vprint(claim, sizeof claim, format, arguments);
+    findings_vadd(&report->findings, finding, format, arguments);
     va_end(arguments);
-    finding.claim = text_copy(claim);
-    APPEND(report->findings, report->finding_count) = finding;
 }
 
 /* The ranks that have devices and steps stand for the job. Failing those, the ones with devices, or with

@@ -25,31 +25,31 @@ static const struct rank *find_paused(const struct report *report)
     return paused;
 }
 
-static struct phrase phrase_steps(const struct rank *rank)
+static struct words phrase_steps(const struct rank *rank)
 {
     const struct books *books = &rank->books;
     const struct spikes *spikes = &books->spikes;
-    struct phrase phrase;
+    struct words phrase;
 
     if (spikes->count == 0)
         TEXT_PRINT(phrase.text, "Before or after its whole steps the job pauses for %s",
-                   DURATION(books->judged.ledger.uses[USE_PAUSE]));
+                   DURATION_PS(books->judged.ledger.uses[USE_PAUSE]));
     else if (spikes->period > 1)
         TEXT_PRINT(phrase.text, "One step in every %zu takes up to %s", spikes->period,
-                   DURATION(spikes->longest_ps));
+                   DURATION_PS(spikes->longest_ps));
     else
         TEXT_PRINT(phrase.text, "%zu of %zu steps took%s %s", spikes->count, rank->pace.count,
-                   spikes->count > 1 ? " up to" : "", DURATION(spikes->longest_ps));
+                   spikes->count > 1 ? " up to" : "", DURATION_PS(spikes->longest_ps));
     return phrase;
 }
 
 /* Fills in the advice and the source, and says why the steps are long. */
-static struct phrase explain(const struct report *report, const struct rank *rank, struct finding *finding)
+static struct words explain(const struct report *report, const struct rank *rank, struct finding *finding)
 {
     const struct books *books = &rank->books;
     const double all_ps = books->judged.ledger.uses[USE_PAUSE];
     const struct blamed blamed = blame_causes(&books->judged.pauses, all_ps, finding->percent);
-    struct phrase why = {""};
+    struct words why = {""};
 
     finding->advice = ADVICE_SHOW_HOST;
     if (rank->core_count == 0)
@@ -85,7 +85,7 @@ static void report_spikes(struct report *report, void *const *notes)
         "step_spike", false,
         ledger_take(&report->unclaimed, wanted, USES(USE_PAUSE, USE_UNKNOWN, USE_SLACK, USE_COLLECTIVE)),
         rank->host->name};
-    const struct phrase why = explain(report, rank, &finding);
+    const struct words why = explain(report, rank, &finding);
 
     if (finding.percent >= LEAST_PERCENT)
         report_finding(report, finding, "%s, which costs %.0f%% of the time%s.", phrase_steps(rank).text,

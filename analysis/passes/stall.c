@@ -96,13 +96,13 @@ static struct suspect find_suspect(const struct report *report, void *const *not
 }
 
 /* Fills in what is known of the stuck host, and says where it is. */
-static struct phrase locate(const struct report *report, const struct suspect *suspect,
+static struct words locate(const struct report *report, const struct suspect *suspect,
                             struct finding *finding)
 {
     const bool names_host = suspect->is_alone && report_has_hosts(report);
     const char *host = suspect->rank->host->name;
     const struct cause *cause = suspect->cause;
-    struct phrase where = {""};
+    struct words where = {""};
 
     finding->host = suspect->is_alone ? host : NULL;
     if (suspect->note->is_looping) {
@@ -131,13 +131,13 @@ static void report_stall(struct report *report, void *const *notes)
         return;
 
     const struct ledger *own = &suspect.rank->books.judged.ledger;
-    const struct phrase where = locate(report, &suspect, &finding);
+    const struct words where = locate(report, &suspect, &finding);
 
     if (report->slowest) {
         finding.percent = ledger_take(&report->unclaimed, ledger_percent(own, USE_STALL),
                                       USES(USE_STALL, USE_UNKNOWN, USE_SLACK, USE_COLLECTIVE));
         report_finding(report, finding, "The job stopped, and made no step in the last %s of the trace%s.",
-                       DURATION(own->uses[USE_STALL]), where.text);
+                       DURATION_PS(own->uses[USE_STALL]), where.text);
     } else {
         finding.percent = 100;
         report->unclaimed = (struct ledger){0};

@@ -114,7 +114,7 @@ static void explain_no_steps(struct report *report, void *const *notes)
                                            "result in each step while you trace."},
                 "The step markers show only how fast the host dispatches, one every %s, and not how "
                 "long a step takes.",
-                DURATION(rank->pace.dispatch_ps));
+                DURATION_PS(rank->pace.dispatch_ps));
             return;
         }
         compiles |= rank->compiles_at_end;

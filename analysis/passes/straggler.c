@@ -149,7 +149,7 @@ static struct contrast contrast_of(const struct report *report, void *const *not
  * what the other hosts lose. From then on they alone stand for the job, so that its own slowness is not
  * counted again. */
 static struct finding finding_for(struct report *report, const struct contrast *contrast, double percent,
-                                  struct phrase *why)
+                                  struct words *why)
 {
     const struct rank *rank = contrast->rank;
     const double computing = contrast->own->compute - contrast->usual.compute;
@@ -189,7 +189,7 @@ static bool check_waits(struct report *report, const struct contrast *contrast)
     const size_t steps = contrast->rank->pace.count;
     const double ratio = contrast->usual_ps / contrast->rank->pace.median_ps;
     const bool is_in_step = ratio <= SLOW_FACTOR && ratio >= 1 / SLOW_FACTOR;
-    struct phrase why = {""};
+    struct words why = {""};
 
     if (lead < (steps < FEW_STEPS ? LEAST_PERCENT_OF_FEW_STEPS : least) ||
         contrast->usual.wait_low - contrast->own->wait_high < lead / 2 ||
@@ -199,7 +199,7 @@ static bool check_waits(struct report *report, const struct contrast *contrast)
     const struct finding finding = finding_for(report, contrast, lead, &why);
 
     report_finding(report, finding, "The other hosts wait %s a step for %.128s in collectives%s.",
-                   DURATION(lead / 100 * contrast->rank->pace.median_ps), contrast->rank->host->name,
+                   DURATION_PS(lead / 100 * contrast->rank->pace.median_ps), contrast->rank->host->name,
                    why.text);
     return true;
 }
@@ -211,7 +211,7 @@ static void check_pace(struct report *report, const struct contrast *contrast)
     const double excess_ps = pace->median_ps - contrast->usual_ps;
     const double waiting_ps =
         (contrast->own->wait * pace->median_ps - contrast->usual.wait * contrast->usual_ps) / 100;
-    struct phrase why = {""};
+    struct words why = {""};
 
     if (contrast->others == 0 || contrast->usual_ps <= 0 ||
         contrast->own->step_low_ps <= SLOW_FACTOR * contrast->usual_ps ||
@@ -222,8 +222,8 @@ static void check_pace(struct report *report, const struct contrast *contrast)
         finding_for(report, contrast, percent_of(excess_ps, pace->median_ps), &why);
 
     report_finding(report, finding, "%.128s takes %s a step, %.1f times the %s of the other hosts%s.",
-                   contrast->rank->host->name, DURATION(pace->median_ps),
-                   pace->median_ps / contrast->usual_ps, DURATION(contrast->usual_ps), why.text);
+                   contrast->rank->host->name, DURATION_PS(pace->median_ps),
+                   pace->median_ps / contrast->usual_ps, DURATION_PS(contrast->usual_ps), why.text);
 }
 
 static void report_straggler(struct report *report, void *const *notes)

@@ -2,68 +2,23 @@
  */
 #include "analysis/passes/pass.h"
 
-/* Those without a cost come last: first the reasons to doubt the trace, the gravest foremost. */
-static int weight_of(const struct finding *finding)
-{
-    if (text_equal(finding->code, "no_device_data"))
-        return 3;
-    if (is_any(finding->code, WORDS("mostly_unexplained", "dispatch_only")))
-        return 1;
-    if (!finding->misleading)
-        return 0;
-    return text_equal(finding->code, "no_full_step") ? 1 : 2;
-}
-
-static int costliest_first(const void *a, const void *b)
-{
-    const struct finding *x = a, *y = b;
-
-    if (x->percent != y->percent)
-        return ORDER(y->percent, x->percent);
-    return weight_of(x) != weight_of(y) ? ORDER(weight_of(y), weight_of(x)) : strcmp(x->code, y->code);
-}
-
-static json_t *findings_to_json(const struct report *report)
-{
-    json_t *rows = json_array();
-
-    for (size_t i = 0; i < report->finding_count; i++) {
-        const struct finding *finding = &report->findings[i];
-        AUTO_FREE char *message = text_format("%s %s", finding->claim, finding->advice);
-
-        json_array_append_new(
-            rows, json_pack("{ss ss sb ss? ss? so}", "code", finding->code, "message", message, "misleading",
-                            finding->misleading, "host", finding->host, "source", finding->source, "percent",
-                            finding->percent > 0 ? json_percent(finding->percent) : json_null()));
-    }
-    return rows;
-}
-
-static const struct finding *find_code(const struct report *report, const char *code)
-{
-    for (size_t i = 0; i < report->finding_count; i++)
-        if (text_equal(report->findings[i].code, code))
-            return &report->findings[i];
-    return NULL;
-}
-
 static const struct finding *find_doubt(const struct report *report)
 {
-    for (size_t i = 0; i < report->finding_count; i++)
-        if (weight_of(&report->findings[i]) > 0)
-            return &report->findings[i];
+    for (size_t i = 0; i < report->findings.count; i++)
+        if (finding_doubt(&report->findings.all[i]) > 0)
+            return &report->findings.all[i];
     return NULL;
 }
 
 /* A job that has stopped is told so, whatever slowed it before. */
 static const struct finding *find_lead(const struct report *report)
 {
-    const struct finding *stalled = find_code(report, "stalled");
+    const struct finding *stalled = findings_find(&report->findings, "stalled");
 
     if (stalled)
         return stalled;
-    if (report->finding_count > 0 && report->findings[0].percent >= LEAST_PERCENT)
-        return &report->findings[0];
+    if (report->findings.count > 0 && report->findings.all[0].percent >= LEAST_PERCENT)
+        return &report->findings.all[0];
     return NULL;
 }
 
@@ -77,9 +32,9 @@ static void print_pace(const struct report *report, struct buffer *out)
     }
     buffer_print(out,
                  rank_has_devices(report, slowest) ? "A step takes %s" : "The host starts a step every %s",
-                 DURATION(slowest->pace.mean_ps));
+                 DURATION_PS(slowest->pace.mean_ps));
     if (slowest->pace.mean_ps > 1.2 * slowest->pace.median_ps)
-        buffer_print(out, " on average, though most take %s", DURATION(slowest->pace.median_ps));
+        buffer_print(out, " on average, though most take %s", DURATION_PS(slowest->pace.median_ps));
     if (slowest->pace.count < 3)
         buffer_print(out, ", going by only %zu step%s", slowest->pace.count, PLURAL(slowest->pace.count));
 }
@@ -134,17 +89,17 @@ static void report_verdict(struct report *report, void *const *notes)
     AUTO_BUFFER struct buffer verdict = {0};
 
     (void)notes;
-    SORT(report->findings, report->finding_count, costliest_first);
+    findings_rank(&report->findings);
 
     const struct finding *lead = find_lead(report), *doubt = find_doubt(report);
 
-    if (!report->slowest && !lead && (doubt || (doubt = find_code(report, "no_full_step")))) {
+    if (!report->slowest && !lead && (doubt || (doubt = findings_find(&report->findings, "no_full_step")))) {
         buffer_print(&verdict, "%s %s", doubt->claim, doubt->advice);
     } else {
         print_pace(report, &verdict);
         if (lead)
             print_context(report, lead, &verdict);
-        if (lead && doubt && weight_of(doubt) > 1 && report->slowest)
+        if (lead && doubt && finding_doubt(doubt) > 1 && report->slowest)
             buffer_print(&verdict, ", though the trace may be incomplete (%s)", doubt->code);
         if (lead)
             buffer_print(&verdict, ". %s %s", lead->claim, lead->advice);
@@ -152,7 +107,7 @@ static void report_verdict(struct report *report, void *const *notes)
             print_no_cause(report, doubt, &verdict);
     }
     report_set(report, "verdict", json_text(text_trim(verdict.data)));
-    report_set(report, "findings", findings_to_json(report));
+    report_set(report, "findings", findings_to_json(&report->findings));
 }
 
 const struct pass verdict_pass = {.report = report_verdict};

@@ -1,6 +1,6 @@
 #include "analysis/timeline/activity.h"
 
-#include "analysis/xspace/table.h"
+#include "core/base/table.h"
 
 enum {
     MAX_EXACT = 1 << 16,

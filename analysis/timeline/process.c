@@ -162,6 +162,7 @@ void process_release(struct process **variable)
     spans_clear(&process->compiler_signs);
     main_thread_clear(&process->main);
     main_thread_clear(&process->sampled);
+    spans_clear(&process->sampled_devices);
     texts_clear(&process->texts);
     free((void *)process->labels);
     free(process->steps.bounds);

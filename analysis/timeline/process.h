@@ -2,7 +2,7 @@
  * memory. A host's file holds one process, unless several files were joined into it. */
 #pragma once
 
-#include "analysis/timeline/callees.h"
+#include "core/model/callee.h"
 #include "analysis/timeline/runs.h"
 
 #define PROCESS_MAX_DEVICES 256
@@ -126,6 +126,7 @@ struct process {
     double peak_bytes, limit_bytes; /* of the fullest device; 0 if unknown */
     struct main_thread main;
     struct main_thread sampled; /* the same thread, by the samples alone */
+    struct spans sampled_devices; /* a span's `what` says whether the sample found them busy */
     struct steps steps;
 };
 

@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "analysis/timeline/callees.h"
+#include "core/model/callee.h"
 #include "analysis/xspace/hlo.h"
 
 enum frame_kind {

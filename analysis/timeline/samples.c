@@ -39,7 +39,7 @@ static void note_profilers_calls(struct scan *scan, const char *inside)
 void samples_add(struct scan *scan)
 {
     struct process *process = scan->process;
-    char kind_name[NAME_SIZE], text[NAME_SIZE];
+    char kind_name[NAME_SIZE], devices[NAME_SIZE], text[NAME_SIZE];
     const enum task_kind kind = kind_named(xspace_text(scan->space, ROLE_SAMPLE_KIND, kind_name));
     const char *source = texts_keep(&process->texts, xspace_text(scan->space, ROLE_SOURCE, text));
     const char *name =
@@ -50,6 +50,8 @@ void samples_add(struct scan *scan)
 
     note_profilers_calls(scan, xspace_text(scan->space, ROLE_CALLEE, text));
     process->sample_count += kind != TASK_TRACE;
+    if (*xspace_text(scan->space, ROLE_SAMPLED_DEVICES, devices) && kind != TASK_DISPATCH)
+        spans_add(&process->sampled_devices, (struct span){scan->time, text_equal(devices, "busy")}, SPANS_MAX);
     if (task != NO_TASK)
         spans_add(
             &process->sampled.doings,

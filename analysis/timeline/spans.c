@@ -1,6 +1,6 @@
 #include "analysis/timeline/spans.h"
 
-#include "analysis/xspace/table.h"
+#include "core/base/table.h"
 
 void spans_add(struct spans *spans, struct span span, size_t limit)
 {

@@ -1,7 +1,7 @@
 #include "analysis/xspace/frames.h"
 
 #include "analysis/xspace/origin.h"
-#include "analysis/xspace/table.h"
+#include "core/base/table.h"
 
 enum {
     MAX_ROWS = 1 << 18,

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "analysis/xspace/table.h"
+#include "core/base/table.h"
 
 enum {
     MAX_COMPUTATIONS = 100000,

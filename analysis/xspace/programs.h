@@ -3,7 +3,7 @@
 #pragma once
 
 #include "analysis/xspace/hlo.h"
-#include "analysis/xspace/table.h"
+#include "core/base/table.h"
 #include "analysis/xspace/xspace.h"
 
 #define PROGRAMS_MAX 16384

@@ -31,6 +31,7 @@ static const struct known_name known_stats[] = {
     {"function", ROLE_FUNCTION},
     {"kind", ROLE_SAMPLE_KIND},
     {"inside", ROLE_CALLEE},
+    {"devices", ROLE_SAMPLED_DEVICES},
     {"allocator_name", ROLE_ALLOCATOR},
     {"peak_bytes_in_use", ROLE_PEAK_BYTES},
     {"bytes_reserved", ROLE_RESERVED_BYTES},
@@ -59,27 +60,6 @@ static const struct known_name known_stats[] = {
     {"_src", ROLE_RUNTIME_FILE},
     {NULL, ROLE_NONE},
 };
-
-bool is_any(const char *text, const char *const *words)
-{
-    while (*words && (**words != *text || strcmp(text, *words) != 0))
-        words++;
-    return *words != NULL;
-}
-
-bool starts_with_any(const char *text, const char *const *words)
-{
-    while (*words && (**words != *text || !text_starts(text, *words)))
-        words++;
-    return *words != NULL;
-}
-
-bool mentions_any(const char *text, const char *const *words)
-{
-    while (*words && !strstr(text, *words))
-        words++;
-    return *words != NULL;
-}
 
 static enum role role_among(const struct known_name *known, const char *text)
 {

@@ -2,6 +2,8 @@
  * needs a string compared. */
 #pragma once
 
+#include "core/base/text.h"
+
 #include <stdbool.h>
 
 enum role {
@@ -37,6 +39,7 @@ enum role {
     ROLE_FUNCTION,
     ROLE_SAMPLE_KIND,
     ROLE_CALLEE,
+    ROLE_SAMPLED_DEVICES,
     ROLE_ALLOCATOR,
     ROLE_PEAK_BYTES,
     ROLE_RESERVED_BYTES,
@@ -73,9 +76,3 @@ enum role {
 
 enum role role_of_event(const char *name);
 enum role role_of_stat(const char *name);
-
-/* Lists of words end in NULL. */
-#define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
-bool is_any(const char *text, const char *const *words);
-bool starts_with_any(const char *text, const char *const *words);
-bool mentions_any(const char *text, const char *const *words);

@@ -2,7 +2,7 @@
 
 #include <endian.h>
 
-#include "analysis/xspace/table.h"
+#include "core/base/table.h"
 
 #define BUDGET (12 << 20)
 

@@ -316,3 +316,24 @@ int text_from_file(const char *path, size_t limit, char **out, struct error *err
     *out = text_copy(text_trim(text + (text_starts(text, TEXT_BOM) ? strlen(TEXT_BOM) : 0)));
     return 0;
 }
+
+bool is_any(const char *text, const char *const *words)
+{
+    while (*words && (**words != *text || strcmp(text, *words) != 0))
+        words++;
+    return *words != NULL;
+}
+
+bool starts_with_any(const char *text, const char *const *words)
+{
+    while (*words && (**words != *text || !text_starts(text, *words)))
+        words++;
+    return *words != NULL;
+}
+
+bool mentions_any(const char *text, const char *const *words)
+{
+    while (*words && !strstr(text, *words))
+        words++;
+    return *words != NULL;
+}

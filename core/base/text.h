@@ -29,6 +29,12 @@ bool text_equal(const char *a, const char *b);
 bool text_starts(const char *text, const char *prefix);
 bool text_ends(const char *text, const char *suffix);
 
+/* Lists of words end in NULL. */
+#define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
+bool is_any(const char *text, const char *const *words);
+bool starts_with_any(const char *text, const char *const *words);
+bool mentions_any(const char *text, const char *const *words);
+
 /* The place of a text among names, or 0 if it is none of them. */
 int text_index(const char *text, const char *const *names, int count);
 

@@ -101,8 +101,8 @@ static void print_name(const json_t *row, const char *about_key)
 {
     const char *about = json_get_text(row, about_key), *source = json_get_text(row, "source");
 
-    terminal_line(stdout, "  %s%s%s%s%s%s", phrase_name(json_get_text(row, "name")).text, *about ? " (" : "",
-                  phrase_name(about).text, *about ? ")" : "", *source ? "  " : "", source);
+    terminal_line(stdout, "  %s%s%s%s%s%s", words_name(json_get_text(row, "name")).text, *about ? " (" : "",
+                  words_name(about).text, *about ? ")" : "", *source ? "  " : "", source);
 }
 
 static void print_rest(const json_t *rows)

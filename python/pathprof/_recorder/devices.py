@@ -3,13 +3,15 @@
 import functools
 import sys
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import filterfalse
 from operator import is_, methodcaller
 from typing import Any
 
 from .._job import jax_api
 from .samples import BUSY, IDLE, UNKNOWN
+
+MOST_ASKED = 6
 
 Results = Sequence[weakref.ref[Any]]  # One or two of a launch's, which the job may have dropped.
 
@@ -38,20 +40,14 @@ def state_of(results: Results) -> int:
     return UNKNOWN if ready is None else IDLE if ready else BUSY
 
 
-def ask(launches: Iterable[tuple[int, Results]]) -> tuple[int, int]:
-    """Takes programs and their results, the newest first.
+def ask(launches: Sequence[tuple[int, Results]]) -> tuple[int, int]:
+    """Takes the last of each run of one program's launches, the newest first.
 
-    Returns the state, and the program that is running, or 0 if that may be an earlier one whose
-    results are gone.
+    Returns the state, and the program that is running, or 0 if that may be an earlier one.
     """
-    state, running, is_newest = UNKNOWN, 0, True
-    for program, results in launches:
-        found = state_of(results)
-        if found == IDLE:
-            return IDLE if is_newest else state, running
-        if found == BUSY:
-            state, running = BUSY, program
-        elif state == BUSY and program != running:
-            return state, 0
-        is_newest = False
-    return state, running
+    states = [state_of(results) for _, results in launches]
+    if BUSY not in states:
+        return states[0] if states else IDLE, 0
+    oldest = len(states) - 1 - states[::-1].index(BUSY)
+    is_first = oldest + 1 == len(states) < MOST_ASKED
+    return BUSY, launches[oldest][0] if is_first or states[oldest + 1 : oldest + 2] == [IDLE] else 0

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from .frames import Call, Stack
 
 HOST, DEVICE, DISPATCH, COMPILE, GC, WAIT = "host", "device", "dispatch", "compile", "gc", "wait"
-OP, IMPORT, GIL = "op", "import", "gil"
+OP, IMPORT, GIL, JOIN, BACKEND = "op", "import", "gil", "join", "backend"
 
 LIBRARY_FRAMES, MOST_FRAMES = 10, 64
 MOST_NODES, MOST_LIBRARY_NODES = 6000, 4000  # The last are kept for the user's code.
@@ -36,7 +36,7 @@ _OPERATIONS = tuple(f"/_src/{name}" for name in ("numpy/", "lax/", "nn/", "rando
 _WAITING_IN_C = frozenset({"acquire", "get", bytecode.ENTER})
 _WAITING_MODULES = ("/threading.py", "/queue.py", "/connection.py", "/subprocess.py", "/selectors.py")
 _JAXS_WRAPPER = "reraise_with_filtered_traceback"  # Around each of its public functions.
-_PUBLIC = {OP: DISPATCH, IMPORT: HOST, GIL: HOST}
+_PUBLIC = {OP: DISPATCH, IMPORT: HOST, GIL: HOST, BACKEND: HOST}
 
 
 class Doing:
@@ -100,7 +100,7 @@ class Paths:
             last_owner = owner
         if not calls:
             return Doing(calls, HOST)
-        if activity != DEVICE and owner_of(calls[0][0].co_filename) != JAX:
+        if activity in (HOST, OP, DISPATCH) and owner_of(calls[0][0].co_filename) != JAX:
             activity = self.sites.get((id(site[0]), site[1]), (activity,))[0]
         callee = bytecode.at(*stack[0]).callee or ""
         if callee == "block_until_ready" or (callee in ("asarray", "array") and may_fetch):
@@ -153,6 +153,10 @@ def _activity_in_jax(code: CodeType, so_far: str | None) -> str:
     """`so_far` is None in the frame that entered JAX."""
     if code.co_name in _FETCHING:
         return DEVICE
+    if code.co_name == "_init_backend":
+        return BACKEND
+    if code.co_name == "initialize" and code.co_filename.endswith("distributed.py"):
+        return JOIN
     if code.co_name in _LAUNCHING and so_far in (None, HOST):
         return DISPATCH
     if so_far in (None, HOST) and (

@@ -65,7 +65,7 @@ class Programs:
         self._known: dict[tuple[str, int, int], Program] = {}  # By name, and the site of the launch.
         self._fresh: dict[int, Program] = {}  # Launched since the last glance.
         self._changed: dict[int, Program] = {}
-        self._newest: collections.deque[tuple[int, devices.Results]] = collections.deque(maxlen=6)
+        self._newest: collections.deque[tuple[int, devices.Results]] = collections.deque(maxlen=devices.MOST_ASKED)
         self._newest_eager: devices.Results = ()
         self._step: Program | None = None
         self._counts_loops = True
@@ -89,9 +89,9 @@ class Programs:
         """Their state, and the program that they are running, or 0."""
         if not self.asks_devices or not self._launches.is_listening:
             return (IDLE if not self.launched_at and not self._eager.count else UNKNOWN), 0
-        state, running = devices.ask(reversed(list(self._newest)))
+        state, running = devices.ask(list(self._newest)[::-1])
         if state == BUSY or not self._eager.count:
-            return (state if self._newest else IDLE), running
+            return state, running
         eager = devices.state_of(self._newest_eager)
         if eager == BUSY:
             return BUSY, numbers.EAGER if state == IDLE or not self._newest else 0
@@ -158,7 +158,11 @@ class Programs:
         self.launched_at, self._counts_loops = program.last, False
         leaves = self._leaves(results if program.part is None else results[program.part])
         arrays = (leaf for leaf in leaves[-1:] + leaves[:1] if type(leaf) is self._array)
-        self._newest.append((program.number, tuple(map(weakref.ref, arrays))))
+        newest, launch = self._newest, (program.number, tuple(map(weakref.ref, arrays)))
+        if newest and newest[-1][0] == program.number:
+            newest[-1] = launch
+        else:
+            newest.append(launch)
 
     def _count(self, program: Program) -> bool:
         """Returns whether it is time to look at the program again."""

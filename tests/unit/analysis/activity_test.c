@@ -1,6 +1,6 @@
 #include "analysis/timeline/activity.h"
 
-#include "analysis/xspace/table.h"
+#include "core/base/table.h"
 #include "tests/unit/analysis/analysis_checks.h"
 
 static int by_start(const void *a, const void *b)

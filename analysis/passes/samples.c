@@ -1,0 +1,47 @@
+/* Whether the recorder's samples tell the truth about the devices. Each is set against what the devices did at
+ * the moment that it was taken. Samples inside a launch are left out, since a CPU runs small programs there. */
+#include "analysis/passes/pass.h"
+
+#define MOMENT_PS INT64_C(100000000) /* 0.1 ms */
+
+struct note {
+    double count, sampled_busy, busy;
+};
+
+static void study(void *memory, struct process *process)
+{
+    struct note *note = memory;
+
+    for (size_t i = 0; i < process->sampled_devices.count && process->core_count > 0; i++) {
+        const struct span *sample = &process->sampled_devices.all[i];
+        const struct interval moment = {sample->time.end - MOMENT_PS, sample->time.end};
+
+        /* A program that was under way when the trace began or ended may be missing from it. */
+        if (moment.start < process->busy.start || moment.end > process->busy.end)
+            continue;
+        note->count++;
+        note->sampled_busy += sample->what;
+        note->busy += process_starved_ps(process, moment) < (double)MOMENT_PS;
+    }
+}
+
+static void merge(void *into, void *other)
+{
+    struct note *sum = into;
+    const struct note *note = other;
+
+    *sum = (struct note){sum->count + note->count, sum->sampled_busy + note->sampled_busy, sum->busy + note->busy};
+}
+
+static void report_samples(struct report *report, void *const *notes)
+{
+    const struct note *note = notes[0];
+
+    if (note->count > 0)
+        json_object_set_new(report->digest, "samples",
+                            json_pack("{sf so so}", "count", note->count, "sampled_busy_percent",
+                                      json_percent(percent_of(note->sampled_busy, note->count)), "busy_percent",
+                                      json_percent(percent_of(note->busy, note->count))));
+}
+
+const struct pass samples_pass = {sizeof(struct note), study, merge, report_samples};

@@ -1,0 +1,213 @@
+/* Which call a path belongs to. In the loop, that is the frame at which it parts from the path to the step's
+ * launch. So an evaluation is one call, however much is under it, and two waits on two queues are two. */
+#include "health/judge/hearing.h"
+
+enum {
+    MOST_CALLS = 1024
+};
+
+#define FRAMEWORKS WORDS("flax", "equinox", "optax", "haiku", "numpyro", "keras")
+
+bool frame_is_wrapper(const struct node *frame)
+{
+    const char *function = node_function(frame);
+
+    if (node_is_users(frame))
+        return false;
+    return mentions_any(function, WORDS("wrap", "inner", "decorat", "error_handler", "<")) ||
+           starts_with_any(frame->key.name, WORDS("CallbackList.", "_GeneratorContextManager.")) ||
+           is_any(node_module(frame).text, WORDS("callback_list", "contextlib", "functools", "traceback_utils"));
+}
+
+const struct node *launch_site(const struct node *node)
+{
+    while (node && (node_is_leaf(node) || node->owner == OWNER_JAX))
+        node = node->key.parent;
+    return node;
+}
+
+static struct call *keep_call(struct hearing *hearing, struct call wanted)
+{
+    if (hearing->call_count >= MOST_CALLS)
+        wanted = (struct call){CALL_LINE, wanted.phase};
+    for (size_t i = 0; i < hearing->call_count; i++) {
+        struct call *call = hearing->calls[i];
+
+        if (call->kind == wanted.kind && call->phase == wanted.phase && call->frame == wanted.frame &&
+            (call->part ? call->part->key.name : NULL) == (wanted.part ? wanted.part->key.name : NULL))
+            return call;
+    }
+    wanted.number = hearing->call_count;
+    return APPEND(hearing->calls, hearing->call_count) = memcpy(NEW(struct call), &wanted, sizeof wanted);
+}
+
+static enum call_kind kind_of(const struct node *node)
+{
+    const enum activity activity = node_is_leaf(node) ? (enum activity)node->key.activity : ACTIVITY_HOST;
+
+    return activity == ACTIVITY_GC ? CALL_GC : activity == ACTIVITY_GIL ? CALL_GIL : CALL_LINE;
+}
+
+/* The end of the first run of the user's frames. What a library calls back lies under that. */
+static const struct node *last_of_users(const struct node *node)
+{
+    const struct node *path[PATH_DEPTH], *last = NULL;
+    const size_t depth = node_path(node, path);
+
+    for (size_t i = 0; i < depth && (!last || node_is_users(path[i])); i++)
+        last = node_is_users(path[i]) ? path[i] : NULL;
+    return last;
+}
+
+struct call *call_in_loop(struct hearing *hearing, const struct node *node)
+{
+    const struct node *path[PATH_DEPTH], *step[PATH_DEPTH];
+    const size_t depth = node_path(node, path) - node_is_leaf(node), step_depth = node_path(hearing->loop.launch, step);
+    size_t at = 0;
+
+    if (kind_of(node) != CALL_LINE || depth == 0)
+        return keep_call(hearing, (struct call){kind_of(node), PHASE_LOOP});
+    if (step_depth == 0)
+        return keep_call(hearing, (struct call){CALL_LINE, PHASE_LOOP, last_of_users(node)});
+    while (at < MIN(depth, step_depth) && path[at] == step[at])
+        at++;
+    if (at == step_depth)
+        return keep_call(hearing, (struct call){CALL_STEP, PHASE_LOOP, hearing->loop.launch});
+    /* Either another line of the same function, or another function that the same line calls. */
+    if (at > 0 && (at == depth || path[at]->key.name != step[at]->key.name))
+        at--;
+
+    struct call call = {CALL_LINE, PHASE_LOOP, path[at]};
+
+    for (size_t i = at + 1; i < depth && !node_is_users(call.frame) && !call.part; i++)
+        call.part = frame_is_wrapper(path[i]) ? NULL : path[i];
+    return keep_call(hearing, call);
+}
+
+/* A function of the user's that is named for a checkpoint is taken at its word. */
+static enum callee callee_of_frame(const struct node *frame)
+{
+    const char *name = node_function(frame);
+
+    if (!node_is_users(frame))
+        return callee_of(node_module(frame).text, name);
+    if (!text_equal(name, "save") &&
+        !mentions_any(name, WORDS("checkpoint", "ckpt", "save_model", "save_state", "save_params", "save_weights")))
+        return CALLEE_OTHER;
+    return mentions_any(name, WORDS("load", "restore", "resume")) ? CALLEE_RESTORE
+           : mentions_any(name, WORDS("save", "write")) || text_equal(name, "checkpoint") ? CALLEE_OWN_SAVE
+                                                                                          : CALLEE_OTHER;
+}
+
+/* The outermost that is known counts, but a library's before the user's, and a checkpoint before all. */
+static enum callee callee_of_path(const struct hearing *hearing, const struct node *leaf)
+{
+    enum callee found = CALLEE_OTHER;
+
+    for (const struct node *frame = leaf->key.parent; frame; frame = frame->key.parent) {
+        if (hearing->loop.launch && node_is_under(hearing->loop.launch, frame))
+            break;
+
+        const enum callee callee = callee_of_frame(frame);
+
+        if (callee != CALLEE_OTHER && (callee_saves(found) ? callee_saves(callee) && !node_is_users(frame) : true))
+            found = callee;
+    }
+    return found;
+}
+
+static const struct compilation *compilation_at(const struct recorded_host *host, const struct node *leaf)
+{
+    const struct compilation *found = NULL;
+
+    for (size_t i = 0; i < host->compilation_count && leaf->key.activity == ACTIVITY_COMPILE; i++) {
+        const struct compilation *compilation = &host->compilations[i];
+
+        if (compilation->frame == leaf->key.parent && (!found || found->is_eager || !compilation->is_eager))
+            found = compilation;
+    }
+    return found;
+}
+
+struct meaning *meaning_of(struct hearing *hearing, const struct node *leaf)
+{
+    struct meaning *meaning = &hearing->meanings[leaf->number];
+    const struct node *frame = leaf->key.parent;
+
+    if (meaning->is_known)
+        return meaning;
+    meaning->is_known = true;
+    meaning->callee = leaf->key.activity == ACTIVITY_IMPORT ? CALLEE_OTHER : callee_of_path(hearing, leaf);
+    meaning->is_in_loop = loop_holds(&hearing->loop, leaf);
+    meaning->is_in_framework = frame && (frame->owner == OWNER_JAX || (!node_is_users(frame) && is_any(frame->package, FRAMEWORKS)));
+    meaning->compilation = compilation_at(hearing->host, leaf);
+    return meaning;
+}
+
+bool sample_compiles_function(struct hearing *hearing, const struct sample *sample)
+{
+    if (activity_of(sample) != ACTIVITY_COMPILE)
+        return false;
+
+    const struct compilation *compilation = meaning_of(hearing, sample->leaf)->compilation;
+    const struct compilation *all = hearing->host->compilations;
+    const size_t count = hearing->host->compilation_count;
+
+    /* One that is still under way has no fact yet. */
+    if (!compilation)
+        return sample->end_ms > (count ? all[count - 1].at_ms : 0) && *sample->leaf->key.name;
+    return !compilation->is_eager;
+}
+
+static bool is_outside_cost(struct hearing *hearing, size_t at, enum phase phase)
+{
+    const struct sample *sample = &hearing->host->samples[at];
+
+    return hearing->moments[at].phase == phase && sample->leaf && moment_is_lost(&hearing->moments[at]) &&
+           !sample_compiles_function(hearing, sample);
+}
+
+/* What costs too little by itself goes to the line that called it, as far as the lines that lead to the loop. */
+static void gather_small_costs(const struct hearing *hearing, double *ms)
+{
+    const struct paths *paths = &hearing->recording->paths;
+    const double least_ms = (double)(hearing->host->until_ms - hearing->host->began_ms) * LEAST_PERCENT / 100;
+
+    for (size_t i = paths->count; i-- > 0;) {
+        const struct node *parent = paths->nodes[i]->key.parent;
+
+        if (ms[i] > 0 && ms[i] < least_ms && parent && node_is_users(parent) && parent->depth > 1 &&
+            !node_is_under(hearing->loop.launch, parent)) {
+            ms[parent->number] += ms[i];
+            ms[i] = -1;
+        }
+    }
+}
+
+void calls_find_outside(struct hearing *hearing, enum phase phase)
+{
+    AUTO_FREE double *ms = memory_new(hearing->recording->paths.count + 1, sizeof *ms);
+    const struct sample *samples = hearing->host->samples;
+
+    FOREACH_SAMPLE(at, hearing, ALWAYS) {
+        const struct node *frame = is_outside_cost(hearing, at, phase) ? last_of_users(samples[at].leaf) : NULL;
+
+        if (frame && activity_of(&samples[at]) != ACTIVITY_IMPORT)
+            ms[frame->number] += samples[at].ms;
+    }
+    gather_small_costs(hearing, ms);
+    FOREACH_SAMPLE(at, hearing, ALWAYS) {
+        if (!is_outside_cost(hearing, at, phase))
+            continue;
+
+        struct call **call = &meaning_of(hearing, samples[at].leaf)->calls[phase];
+        const struct node *frame = *call ? NULL : last_of_users(samples[at].leaf);
+
+        while (frame && ms[frame->number] < 0)
+            frame = frame->key.parent;
+        if (!*call)
+            *call = keep_call(hearing, activity_of(&samples[at]) == ACTIVITY_IMPORT ? (struct call){CALL_IMPORTS, phase}
+                                                                                    : (struct call){CALL_LINE, phase, frame});
+        hearing->moments[at].call = *call;
+    }
+}

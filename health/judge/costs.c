@@ -1,0 +1,375 @@
+/* What each call costs, and what would help. */
+#include <inttypes.h>
+
+#include "health/judge/hearing.h"
+
+enum {
+    MANY_OPERATIONS = 10, /* compiled one by one */
+    SPREAD_PERCENT = 10,
+};
+
+struct cost {
+    struct hearing *hearing;
+    const struct call *call;
+    struct profile profile;
+    struct subject subject;
+    double ms, op_ms, by_heading[HEADING_COUNT];
+    struct finding finding;
+};
+
+static bool is_cost_of_call(struct hearing *hearing, size_t at)
+{
+    return hearing->moments[at].call && moment_is_lost(&hearing->moments[at]) &&
+           !sample_compiles_function(hearing, &hearing->host->samples[at]);
+}
+
+static struct cost cost_of(struct hearing *hearing, const struct call *call)
+{
+    struct cost cost = {hearing, call, profile_new(hearing)};
+
+    FOREACH_SAMPLE(at, hearing, hearing->period) {
+        const struct sample *sample = &hearing->host->samples[at];
+
+        if (hearing->moments[at].call != call || !is_cost_of_call(hearing, at))
+            continue;
+        cost.ms += sample->ms;
+        cost.op_ms += hearing->moments[at].is_op ? sample->ms : 0;
+        cost.by_heading[hearing->moments[at].heading] += sample->ms;
+        /* The loop may be elsewhere while the devices run what this call has launched. */
+        profile_add(&cost.profile, node_is_under(sample->leaf, call->frame) ? sample->leaf : call->frame, sample->ms);
+    }
+    profile_sum(&cost.profile);
+    cost.subject = subject_of(hearing, call, &cost.profile, hearing->period);
+    cost.finding = (struct finding){"host_bound", .source = cost.subject.source, .advice = cost.subject.advice, .lost_ms = cost.ms};
+    return cost;
+}
+
+static void add(struct cost *cost, const char *code, const char *advice, struct words what)
+{
+    cost->finding.code = code;
+    cost->finding.advice = cost->finding.advice ? cost->finding.advice : advice;
+    hearing_add_loss(cost->hearing, cost->finding, "%s", what.text);
+}
+
+/* ", 8 times", where the samples are close enough to have seen each. */
+static struct words how_often(const struct cost *cost)
+{
+    const struct call *call = cost->call;
+    const struct hearing *hearing = cost->hearing;
+
+    if (!call->is_occasional || call->visits == 0 || call->samples < 3 * call->visits || hearing->host->resolution_ms)
+        return words_of("%s", "");
+    if (hearing->is_live)
+        return call->visits > 2 ? words_of(", about every %" PRId64 " steps", hearing->loop.count / call->visits) : words_of("%s", "");
+    return call->visits == 1 ? words_of(", once") : words_of(", %" PRId64 " times", call->visits);
+}
+
+/* Op by op */
+
+static int64_t count_compilations(const struct cost *cost)
+{
+    const struct recorded_host *host = cost->hearing->host;
+    int64_t count = 0;
+
+    for (size_t i = 0; i < host->compilation_count; i++) {
+        const struct compilation *compilation = &host->compilations[i];
+        const size_t at = host_sample_after(host, compilation->at_ms - 1);
+
+        if (compilation->is_eager && at < host->sample_count && cost->hearing->moments[at].phase == cost->call->phase &&
+            compilation->at_ms > cost->hearing->period.from_ms && node_is_under(compilation->frame, cost->call->frame))
+            count += compilation->count;
+    }
+    return count;
+}
+
+static bool runs_op_by_op(const struct cost *cost)
+{
+    return cost->call->frame && cost->op_ms > cost->ms / 2;
+}
+
+/* The library that the call goes into, by way of any of the user's functions, or "". */
+static const char *framework_under(const struct cost *cost)
+{
+    const struct node *frame = cost->call->frame;
+
+    while (frame && (node_is_users(frame) || frame->owner == OWNER_JAX))
+        frame = profile_main_child(&cost->profile, frame);
+    return frame ? frame->package : "";
+}
+
+/* The innermost function of the user's that holds nearly all of it, and is called by name. Returns the line that
+ * calls it, or the call's own. */
+static const struct node *find_function_to_jit(const struct cost *cost, const char **name)
+{
+    const struct node *line = node_users_frame(cost->call->frame), *caller = line;
+
+    *name = NULL;
+    for (const struct node *at = cost->call->frame; (at = profile_main_child(&cost->profile, at)) && !node_is_leaf(at);) {
+        if (at->owner == OWNER_LIBRARY || *node_function(at) == '_')
+            break;
+        if (!node_is_users(at))
+            continue;
+        if (*node_function(at) != '<' && (!*name || cost->call->is_evaluation)) {
+            *name = node_function(at);
+            line = caller;
+        }
+        if (cost->profile.ms[at->number] < 0.8 * cost->ms || !node_is_users(at->key.parent))
+            break;
+        caller = at;
+    }
+    return line;
+}
+
+static struct words advise_jit(const struct cost *cost, const char *name)
+{
+    const char *framework = framework_under(cost);
+
+    if (is_any(framework, WORDS("keras", "numpyro")) && !node_is_users(cost->call->frame))
+        return words_of("Have %s compile it: %s.", library_name(framework).text,
+                        *framework == 'k' ? "pass jit_compile=True, and leave run_eagerly off" : "jit the function that it is given");
+    return words_of("Jit %s, with %s.", name ? name : "that code",
+                    text_equal(framework, "equinox") ? "eqx.filter_jit"
+                    : text_equal(framework, "flax")  ? "jax.jit or nnx.jit"
+                                                     : "jax.jit");
+}
+
+static void add_op_by_op(struct cost *cost, const char *code)
+{
+    const char *name;
+    const struct node *line = find_function_to_jit(cost, &name), *own_line = node_users_frame(cost->call->frame);
+    const int64_t compiled = count_compilations(cost);
+    const struct words advice = advise_jit(cost, name);
+    struct words what = name ? words_of("%s, called in %s", name, AT(line)) : node_is_users(cost->call->frame) ? node_place(line) : cost->subject.words;
+
+    if (line != own_line)
+        what = words_of("%s, from %s", what.text, PLACE("", node_source(own_line)));
+    cost->finding.source = node_source(line);
+    cost->finding.advice = advice.text;
+    add(cost, code, NULL,
+        words_of("%s%s, which runs op by op%s", what.text, how_often(cost).text,
+                 compiled >= MANY_OPERATIONS ? words_of(" and compiles %" PRId64 " small programs", compiled).text : ""));
+}
+
+/* Outside the loop */
+
+static void add_imports(struct cost *cost)
+{
+    const struct paths *paths = cost->profile.paths;
+    const struct node *best = NULL;
+
+    for (size_t i = 0; i < paths->count; i++)
+        if (node_is_leaf(paths->nodes[i]) && cost->profile.ms[i] > (best ? cost->profile.ms[best->number] : 0))
+            best = paths->nodes[i];
+    cost->finding.source = node_source(best);
+    cost->finding.advice = NULL;
+    add(cost, "slow_startup", best && !is_any(best->key.name, WORDS("jax", "")) ? "Import what the job does not always need only where it is used." : NULL,
+        words_of("start-up: imports%s", best && *best->key.name ? words_of(", longest of %s in %s", best->key.name, PLACE("", node_source(best))).text : ""));
+}
+
+static void add_start_up(struct cost *cost)
+{
+    const int64_t compiled = count_compilations(cost);
+    const char *framework = framework_under(cost);
+    const bool is_ours_to_jit = !is_any(framework, WORDS("keras", "numpyro"));
+
+    if (profile_share_of(&cost->profile, ACTIVITY_BACKEND) > 0.5) {
+        add(cost, "slow_startup", NULL, words_of("start-up: JAX starting its backends, in %s", AT(cost->call->frame)));
+    } else if (profile_share_of(&cost->profile, ACTIVITY_JOIN) > 0.5) {
+        add(cost, "slow_startup", "Find the host that starts last.",
+            words_of("start-up: waiting for the other hosts in %s", AT(cost->call->frame)));
+    } else if (!runs_op_by_op(cost)) {
+        add(cost, "slow_startup", NULL, words_of("start-up: %s", cost->subject.words.text));
+    } else if (compiled >= MANY_OPERATIONS || cost->by_heading[HEADING_COMPILE] < cost->ms / 2) {
+        const struct node *line = cost->call->frame;
+        const struct words advice = words_of(
+            "%s", !is_ours_to_jit ? "Set jax_compilation_cache_dir, with jax_persistent_cache_min_compile_time_secs at 0."
+                  : text_equal(framework, "flax")    ? "Jit it: jax.jit(model.init), or with NNX build the model under nnx.jit."
+                  : text_equal(framework, "equinox") ? "Jit it: build the model under eqx.filter_jit."
+                                                     : "Jit it, or do that set-up in NumPy.");
+
+        cost->finding = (struct finding){.source = node_source(line), .lost_ms = cost->ms};
+        add(cost, "slow_startup", advice.text,
+            words_of("start-up: %s%s, which runs op by op%s", AT(line), *framework ? words_of(", in %s", library_name(framework).text).text : "",
+                     compiled >= MANY_OPERATIONS ? words_of(" and compiles %" PRId64 " small programs", compiled).text : ""));
+    } else {
+        cost->finding = (struct finding){.source = node_source(cost->call->frame), .lost_ms = cost->ms};
+        add(cost, "slow_startup", NULL, words_of("start-up: compiling JAX's own operations for %s", AT(cost->call->frame)));
+    }
+}
+
+/* In the loop */
+
+/* The call in which the loop waits for the devices in every step, or NULL. */
+static const struct call *find_sync(const struct hearing *hearing)
+{
+    const struct call *best = NULL;
+
+    for (size_t i = 0; i < hearing->call_count && !hearing->queue_fills; i++)
+        if (hearing->calls[i]->frame && !hearing->calls[i]->is_occasional && !hearing->calls[i]->is_evaluation &&
+            hearing->calls[i]->device_ms > (best ? best->device_ms : 0))
+            best = hearing->calls[i];
+    return best && best->device_ms > 0.05 * period_ms(hearing->loop.period) ? best : NULL;
+}
+
+static const struct node *waiting_line(struct hearing *hearing, const struct call *sync, double *waited_ms)
+{
+    AUTO_PROFILE struct profile waits = profile_new(hearing);
+
+    FOREACH_SAMPLE(at, hearing, hearing->period) {
+        if (hearing->moments[at].call == sync && hearing->moments[at].waits && activity_of(&hearing->host->samples[at]) == ACTIVITY_DEVICE)
+            profile_add(&waits, hearing->host->samples[at].leaf, hearing->host->samples[at].ms);
+    }
+    profile_sum(&waits);
+    *waited_ms = waits.total_ms;
+    return profile_hot_line(&waits, sync->frame, 0.5);
+}
+
+/* Reading results later hides no more of the host's work than the devices take. */
+static bool add_sync(struct cost *cost)
+{
+    const struct call *sync = find_sync(cost->hearing);
+    double waited_ms = 0;
+    const struct node *line = sync ? waiting_line(cost->hearing, sync, &waited_ms) : NULL;
+
+    if (!line || waited_ms < cost->ms || cost->hearing->is_blind || cost->subject.callee == CALLEE_THREADS ||
+        cost->call->kind > CALL_STEP || !node_is_users(sync->frame))
+        return false;
+    cost->finding.source = line->source;
+    cost->finding.advice = "Read results a step later, or only every so many steps: float(), print(), np.asarray() and block_until_ready() all wait.";
+    add(cost, "host_sync", NULL,
+        line == cost->subject.line
+            ? words_of("%s, where the loop waits for a result in every step, so that the devices idle until the next", AT(line))
+            : words_of("%s, which the devices wait for because the loop reads a result in every step, in %s",
+                       cost->call->kind == CALL_STEP ? "launching the next step" : cost->subject.words.text, AT(line)));
+    return true;
+}
+
+static void add_launching(struct cost *cost)
+{
+    const struct program *main = cost->hearing->loop.main;
+    const struct node *own_line = node_users_frame(cost->call->frame), *line = cost->subject.line;
+    const struct node *child = profile_main_child(&cost->profile, cost->call->frame);
+
+    if (line && line != own_line && child && child->owner == OWNER_JAX) {
+        add(cost, "host_bound", "Take jax.debug.print and other callbacks out of the step, or run them less often.",
+            words_of("%s, a callback from inside %s", cost->subject.words.text, main->name));
+    } else if ((line && line != own_line) || (child && !node_is_leaf(child) && !node_is_under(main->frame, child) && !cost->subject.callee && child->owner == OWNER_LIBRARY && !frame_is_wrapper(child) && child->package != launch_site(main->frame)->package)) {
+        add(cost, "host_bound", "Make that faster, or do it ahead of time on another thread.", cost->subject.words);
+    } else if (!add_sync(cost)) {
+        cost->finding.source = node_source(own_line);
+        add(cost, "dispatch_bound", "Do more work in each call: use a larger batch, or run several steps in one lax.scan.",
+            words_of("launching %s in %s, with the Python that leads up to it: %s a step", main->name, AT(cost->call->frame),
+                     DURATION(cost->ms / (double)MAX(loop_steps_at(&cost->hearing->loop, cost->hearing->period.to_ms) -
+                                                     loop_steps_at(&cost->hearing->loop, cost->hearing->period.from_ms), 1))));
+    }
+}
+
+static void add_slowing(struct cost *cost)
+{
+    const struct slowdown *slowdown = &cost->hearing->slowdown;
+
+    add(cost, "slowing", "Look for something there that grows with each step, such as a history or a log.",
+        words_of("%s, which keeps slowing: steps have gone from %s to %s", cost->subject.words.text, DURATION(slowdown->usual_ms),
+                 DURATION(slowdown->ms)));
+}
+
+static void add_host_work(struct cost *cost)
+{
+    const struct hearing *hearing = cost->hearing;
+    const char *caveat = !hearing->is_blind ? "" : find_sync(hearing) || hearing->queue_fills
+                                                        ? ", though the devices may have work meanwhile"
+                                                        : ", and the loop hardly waits for the devices";
+    const struct words what = words_of("%s%s%s", cost->subject.words.text, how_often(cost).text, caveat);
+
+    if (cost->call->phase == PHASE_REST)
+        add(cost, "host_bound", NULL, words_of("%s%s", hearing->loop.steps ? "work outside the loop: " : "", cost->subject.words.text));
+    else if (cost->call->is_occasional)
+        add(cost, "step_spike", "Do that less often, or on another thread.", what);
+    else if (!add_sync(cost))
+        add(cost, "host_bound", "Make that faster, or do it ahead of time on another thread.", what);
+}
+
+static void add_cost(struct cost *cost, const struct call *slowing)
+{
+    const struct call *call = cost->call;
+    const bool evaluates = call->is_evaluation || cost->by_heading[HEADING_EVALUATION] > cost->ms / 2;
+
+    if (call->kind == CALL_IMPORTS)
+        add_imports(cost);
+    else if (cost->by_heading[HEADING_CHECKPOINT] > cost->ms / 2)
+        add(cost, "checkpoint_wait", "Save less often.",
+            words_of("%s in %s%s", cost->subject.callee == CALLEE_RESTORE ? "restoring a checkpoint" : "saving checkpoints",
+                     cost->subject.words.text, how_often(cost).text));
+    else if (call->phase == PHASE_START)
+        add_start_up(cost);
+    else if (call == slowing)
+        add_slowing(cost);
+    else if (runs_op_by_op(cost) && (cost->by_heading[HEADING_COMPILE] < cost->ms / 2 || count_compilations(cost) >= MANY_OPERATIONS) &&
+             (call->kind != CALL_STEP || cost->hearing->loop.main->kind == PROGRAM_LOOP))
+        add_op_by_op(cost, evaluates ? "evaluation" : "not_jitted");
+    else if (cost->by_heading[HEADING_COMPILE] > cost->ms / 2)
+        add(cost, "slow_compile", NULL, words_of("compiling JAX's own operations for %s", AT(cost->subject.line)));
+    else if (evaluates)
+        add(cost, "evaluation", call->phase == PHASE_LOOP ? "If that is too much, run it less often or on less data." : NULL,
+            words_of("other programs than the step, in %s%s", cost->subject.words.text, how_often(cost).text));
+    else if (call->kind == CALL_STEP && cost->hearing->loop.main->kind == PROGRAM_JIT)
+        add_launching(cost);
+    else
+        add_host_work(cost);
+}
+
+/* In a job of several hosts, what the others wait for is that host's costliest call. */
+static void blame_straggler(struct hearing *hearing)
+{
+    const struct straggler *straggler = &hearing->straggler;
+    const struct period period = period_within(hearing->period, hearing->loop.period);
+    struct subject subject;
+
+    subject_on_host(hearing, straggler->host, period, &subject);
+
+    const double seen_ms = (double)(straggler->host->until_ms - straggler->host->samples[0].end_ms);
+    const struct finding finding = {"slow_host", .host = straggler->host->name, .source = subject.source,
+                                    .advice = "Find out why that is slower there than on the other hosts.",
+                                    .lost_ms = straggler->share * fmin(period_ms(period), seen_ms)};
+
+    hearing_add_loss(hearing, finding, "%s on %.128s, which the other hosts wait for", subject.words.text, straggler->host->name);
+}
+
+static void add_call(struct hearing *hearing, const struct call *call, const struct call *slowing, bool holds_others_up)
+{
+    struct cost cost = cost_of(hearing, call);
+
+    if (holds_others_up) {
+        cost.finding.advice = "Find out why that is slower there than on the other hosts.";
+        add(&cost, "slow_host", NULL, words_of("%s on %.128s, which the other hosts wait for", cost.subject.words.text, hearing->host->name));
+    } else {
+        add_cost(&cost, slowing);
+    }
+    profile_clear(&cost.profile);
+}
+
+void find_costs(struct hearing *hearing)
+{
+    AUTO_FREE double *ms = memory_new(hearing->call_count + 1, sizeof *ms);
+    const struct call *slowing = hearing->slowdown.creeps ? slowdown_call(hearing) : NULL, *costliest = NULL;
+    double spread_ms = 0;
+
+    FOREACH_SAMPLE(at, hearing, hearing->period) {
+        if (is_cost_of_call(hearing, at))
+            ms[hearing->moments[at].call->number] += hearing->host->samples[at].ms;
+    }
+    for (size_t i = 0; i < hearing->call_count; i++)
+        if (hearing->calls[i]->phase == PHASE_LOOP && ms[i] > (costliest ? ms[costliest->number] : 0))
+            costliest = hearing->calls[i];
+    for (size_t i = 0; i < hearing->call_count; i++) {
+        if (percent_of(ms[i], period_ms(hearing->period)) >= LEAST_PERCENT)
+            add_call(hearing, hearing->calls[i], slowing, hearing->calls[i] == costliest && hearing->straggler.host == hearing->host);
+        else if (hearing->calls[i]->phase == PHASE_LOOP)
+            spread_ms += ms[i];
+    }
+    if (hearing->straggler.host && hearing->straggler.host != hearing->host)
+        blame_straggler(hearing);
+    if (percent_of(spread_ms, period_ms(hearing->period)) >= SPREAD_PERCENT)
+        hearing_add_loss(hearing, (struct finding){"host_bound", .lost_ms = spread_ms},
+                         "many other lines of the loop, none of which takes %d%%", LEAST_PERCENT);
+}

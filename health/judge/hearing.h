@@ -1,0 +1,359 @@
+/* What the judge knows while it looks at a recording. Only the files of this folder may include this.
+ *
+ * It hears one host, which stands for the job. loop.c finds that host's steps, calls.c puts each call path
+ * under one call of the loop, and moments.c gives each sample its heading. Then each question has a file, which
+ * adds findings, troubles or both. verdict.c and account.c put the answers together. */
+#pragma once
+
+#include <sys/param.h>
+
+#include "core/base/clock.h"
+#include "core/base/text.h"
+#include "core/model/callee.h"
+#include "core/model/finding.h"
+#include "health/judge/judge.h"
+
+/* A loss is a finding from this share of the time on, and keeps a job from being healthy from that one. */
+#define LEAST_PERCENT 3
+#define HEALTHY_PERCENT 5
+
+/* The steps in which a job compiles, fills its queues and finds its pace. */
+#define WARM_UP_STEPS 10
+
+/* JAX runs up to 32 programs ahead of its devices. */
+#define RUN_AHEAD_STEPS 40
+
+/* More than three polls. */
+#define SILENCE_MS (10 * SECOND_MS)
+
+struct period {
+    int64_t from_ms, to_ms;
+};
+
+static inline double period_ms(struct period period)
+{
+    return (double)MAX(period.to_ms - period.from_ms, 0);
+}
+
+static inline struct period period_within(struct period period, struct period bounds)
+{
+    return (struct period){MAX(period.from_ms, bounds.from_ms), MIN(period.to_ms, bounds.to_ms)};
+}
+
+#define ALWAYS ((struct period){0, INT64_MAX})
+
+struct loop_found {
+    const struct program *steps; /* what is counted, or NULL if there is no loop */
+    const struct program *main;  /* the program that a step launches, or NULL */
+    const struct node *launch;   /* where: the last frame on the way that is the user's or is in a loop */
+    const struct node *frame;    /* the frame that holds the outermost loop around that, or NULL */
+    int64_t skipped;             /* marks that came before any work, and are no steps */
+    int64_t count;
+    bool is_counted; /* no launch went unheard */
+    struct period period; /* from the first step's start to the last one's end */
+    double mean_ms;
+};
+
+enum heading {
+    HEADING_COMPUTE,
+    HEADING_HOST,
+    HEADING_STARTUP,
+    HEADING_COMPILE,
+    HEADING_CHECKPOINT,
+    HEADING_EVALUATION,
+    HEADING_STALL,
+    HEADING_RESTART,
+    HEADING_REDONE,
+    HEADING_UNKNOWN,
+    HEADING_COUNT,
+};
+
+enum phase {
+    PHASE_START,
+    PHASE_LOOP,
+    PHASE_REST, /* after the loop, or in a job that has none */
+    PHASE_COUNT,
+};
+
+/* One thing that the job does, with all that is under it. */
+struct call {
+    enum call_kind {
+        CALL_LINE,
+        CALL_STEP, /* the launch of the main program */
+        CALL_IMPORTS,
+        CALL_GC,
+        CALL_GIL,
+    } kind;
+    enum phase phase;
+    const struct node *frame; /* that makes the call, or NULL */
+    const struct node *part;  /* in a library's loop: the first frame under that which is no wrapper, or NULL */
+    size_t number;
+
+    /* Of the whole loop. */
+    double ms, op_ms, device_ms, saving_ms, age_ms; /* the last is how old the step was, summed by time */
+    int64_t samples, visits, last_visit;            /* visits are the steps in which it was seen */
+    bool has_program;                               /* that most steps do not launch */
+    bool is_occasional, is_evaluation, is_saving;
+};
+
+/* What a leaf means to the questions. */
+struct meaning {
+    bool is_known;
+    struct call *calls[PHASE_COUNT];
+    enum callee callee;
+    bool is_in_loop, is_in_framework;
+    bool blocks;                           /* a launch that takes too long to be only a dispatch */
+    const struct compilation *compilation; /* the latest from there, or NULL */
+};
+
+/* What a sample means. */
+struct moment {
+    struct call *call; /* or NULL */
+    enum heading heading;
+    enum phase phase;
+    bool is_busy : 1;  /* the devices have work */
+    bool waits : 1;    /* the loop waits for them */
+    bool is_op : 1;    /* it runs op by op */
+    bool stepped : 1;  /* a step began */
+    bool is_pause : 1; /* see pauses.c */
+};
+
+struct slowdown {
+    struct period period, usual; /* the first is empty if there is none */
+    double ms, usual_ms;         /* of a step */
+    int64_t steps;
+    bool lasts, creeps;
+    double lost_ms;
+};
+
+struct hearing {
+    const struct recording *recording;
+    int64_t now_ms;
+    bool is_live; /* the question is how the job is, and not where its time went */
+    const struct recorded_host *host;
+    size_t host_count; /* of the job */
+    bool is_blind;     /* the samples do not show whether the devices have work */
+    bool queue_fills;  /* the loop is often held up in a launch */
+    struct loop_found loop;
+
+    struct meaning *meanings; /* by the leaf's number */
+    struct call **calls;
+    size_t call_count;
+    struct call **program_calls; /* by the program's number, for those that most steps do not launch */
+    struct moment *moments;      /* one for each sample */
+
+    /* The answers. Findings are about the period. */
+    struct period period;
+    struct findings findings;
+    struct judgement judgement;
+    struct slowdown slowdown;
+    struct straggler {
+        const struct recorded_host *host; /* or NULL */
+        size_t alike;
+        double share; /* of its time that it keeps the others waiting */
+    } straggler;
+    struct quiet {
+        int64_t since_ms;   /* the last sign of progress */
+        const char *excuse; /* what the job does in place of steps, or NULL */
+        bool is_overdue, is_in_loop;
+    } quiet;
+};
+
+#define FOREACH_SAMPLE(at, hearing, within)                                       \
+    for (size_t (at) = host_sample_after((hearing)->host, (within).from_ms);      \
+         (at) < (hearing)->host->sample_count && (hearing)->host->samples[at].end_ms <= (within).to_ms; (at)++)
+
+#define FOREACH_HOST_OF_JOB(item, hearing)                                               \
+    for (const struct recorded_host *(item) = next_host_of_job((hearing)->recording, NULL); (item); \
+         (item) = next_host_of_job((hearing)->recording, item))
+
+static inline enum activity activity_of(const struct sample *sample)
+{
+    return sample->leaf ? (enum activity)sample->leaf->key.activity : ACTIVITY_HOST;
+}
+
+static inline bool sample_sleeps(const struct sample *sample)
+{
+    return sample->leaf && text_equal(sample->leaf->key.name, "sleep");
+}
+
+static inline bool moment_is_lost(const struct moment *moment)
+{
+    return moment->heading != HEADING_COMPUTE && moment->heading < HEADING_STALL;
+}
+
+/* hearing.c */
+
+/* Takes the hearing as far as the answers that do not depend on its period. */
+void hearing_open(struct hearing *hearing, const struct recording *recording, int64_t now_ms, bool is_live);
+void hearing_close(struct hearing *hearing);
+
+/* Adds the findings of a period, and ranks them. */
+void hearing_find(struct hearing *hearing, struct period period);
+
+/* The claim is "N% of the time goes to WHAT." A loss under LEAST_PERCENT is left out. */
+void hearing_add_loss(struct hearing *hearing, struct finding finding, const char *format, ...) PRINTF(3);
+
+/* The format makes the cause. The pointer lasts until the next is added. */
+struct trouble *hearing_add_trouble(struct hearing *hearing, enum incident_kind kind, const char *source,
+                                    const struct recorded_host *host, const char *format, ...) PRINTF(5);
+
+/* The first that lasts, or NULL. */
+const struct trouble *hearing_lasting(const struct hearing *hearing, enum incident_kind kind);
+
+/* The share of the time that its repeats cost, and whether they are still coming. */
+double repeats_share(const struct trouble *trouble);
+bool repeats_go_on(const struct hearing *hearing, const struct trouble *trouble);
+
+/* "That has happened 12 times, about every 100 steps, and has cost 9.6 s (53% of the time)" */
+struct words repeats_describe(const struct trouble *trouble);
+
+/* " on w1", or "" in a job of one host. */
+struct words hearing_on_host(const struct hearing *hearing, const struct recorded_host *host);
+
+/* A launcher or a loader is recorded too, until it is plain that others are the hosts. */
+const struct recorded_host *next_host_of_job(const struct recording *recording, const struct recorded_host *host);
+
+/* Whether others take so much of the machine that the job's pace is not its own. */
+bool host_is_crowded(const struct recorded_host *host, int64_t at_ms);
+
+/* loop.c */
+
+/* The loop of the whole run, or the one that the job is in now. */
+struct loop_found loop_find(const struct recorded_host *host, bool is_current);
+bool loop_holds(const struct loop_found *loop, const struct node *leaf);
+
+/* "marker", "call" or "found". */
+const char *loop_source(const struct loop_found *loop);
+int64_t loop_steps_at(const struct loop_found *loop, int64_t at_ms);
+
+/* The mean step in a period, as the job's own log would show it. 0 if it holds no whole step. */
+double loop_mean_ms(const struct loop_found *loop, struct period period);
+
+/* Whether the program is a part of the job's work, rather than one that runs now and then. */
+bool loop_launches_often(const struct loop_found *loop, const struct program *program);
+
+/* calls.c */
+
+struct meaning *meaning_of(struct hearing *hearing, const struct node *leaf);
+struct call *call_in_loop(struct hearing *hearing, const struct node *node);
+
+/* Outside the loop there is no step to measure by, so the calls are the innermost that cost enough. */
+void calls_find_outside(struct hearing *hearing, enum phase phase);
+
+/* Whether it compiles one of the job's functions, and not one of JAX's own operations. */
+bool sample_compiles_function(struct hearing *hearing, const struct sample *sample);
+
+bool frame_is_wrapper(const struct node *frame);
+
+/* The frame that made a launch, which is not JAX's. */
+const struct node *launch_site(const struct node *node);
+
+/* moments.c */
+
+void moments_find(struct hearing *hearing);
+
+/* Adds up the headings of a period, and returns the ms in which the devices were busy. */
+double moments_add_up(const struct hearing *hearing, struct period period, double ms[HEADING_COUNT]);
+
+/* For any host: whether its devices had work, or it waited for them. */
+bool sample_seems_busy(const struct sample *sample);
+
+/* profile.c: time by call path. */
+
+struct profile {
+    const struct paths *paths;
+    double *ms; /* by node. Once it is summed, a frame's holds all that is under it */
+    double total_ms;
+};
+
+#define AUTO_PROFILE AUTO(profile_clear)
+
+struct profile profile_new(const struct hearing *hearing);
+void profile_clear(struct profile *profile);
+
+/* The leaf may be NULL, and the time negative, to take a usual step away. */
+void profile_add(struct profile *profile, const struct node *leaf, double ms);
+void profile_sum(struct profile *profile);
+
+/* The innermost frame of the user's, at or under `from`, that has so large a part; else the one around that. */
+const struct node *profile_hot_line(const struct profile *profile, const struct node *from, double share);
+
+/* The child that has half of a frame's time, going by functions and not by their lines; or NULL. */
+const struct node *profile_main_child(const struct profile *profile, const struct node *frame);
+double profile_share_of(const struct profile *profile, enum activity activity);
+
+/* subject.c: how a cost is named. */
+
+struct subject {
+    struct words words; /* "load_batch (train.py:40), which calls sleep" */
+    const char *source; /* the line to change, or NULL */
+    const struct node *line;
+    enum callee callee;
+    const char *advice; /* particular to it, or NULL */
+};
+
+/* The call may be NULL, for another host than the one that is heard. */
+struct subject subject_of(struct hearing *hearing, const struct call *call, const struct profile *profile,
+                          struct period period);
+
+/* What another host does in a period while its devices have no work. Returns for what share of it. */
+double subject_on_host(struct hearing *hearing, const struct recorded_host *host, struct period period,
+                       struct subject *out);
+
+/* "Keras", for the package keras. */
+struct words library_name(const char *package);
+
+/* The questions, in the order in which they are asked. */
+
+void ask_of_stalls(struct hearing *hearing);
+void ask_of_pauses(struct hearing *hearing);
+void ask_of_pace(struct hearing *hearing);
+void ask_of_recompiles(struct hearing *hearing);
+void ask_of_memory(struct hearing *hearing);
+void ask_of_endings(struct hearing *hearing);
+
+struct straggler find_straggler(const struct hearing *hearing, struct period period);
+void find_costs(struct hearing *hearing);
+void find_compilations(struct hearing *hearing);
+void find_stalls(struct hearing *hearing);
+void find_on_devices(struct hearing *hearing);
+
+/* slowdown.c: says why steps have slowed. The call is NULL if the time goes to the devices. */
+void slowdown_explain(struct hearing *hearing);
+const struct call *slowdown_call(struct hearing *hearing);
+
+/* Whether a sample counts towards the pace. */
+bool moment_is_of_pace(const struct hearing *hearing, size_t at);
+
+/* endings.c */
+
+struct ending {
+    enum run_state {
+        RUN_RUNNING,
+        RUN_FINISHED,
+        RUN_FAILED,
+        RUN_INTERRUPTED,
+        RUN_LOST,
+    } state;
+    int64_t at_ms, exit_code; /* the code is -1 if it is not known */
+    const char *source;
+    bool others_are_left; /* some hosts still run */
+    char how[1400];    /* "failed in load_batch (train.py:44), with ValueError: bad shard." */
+    char advice[1024]; /* a sentence, or "" */
+};
+
+struct ending ending_of_run(const struct hearing *hearing);
+
+/* verdict.c */
+
+void verdict_on_health(struct hearing *hearing);
+char *verdict_on_run(struct hearing *hearing, const struct ending *ending);
+
+/* programs.c */
+
+/* [{name, source, launches, busy_ms, percent}] of the period, the busiest first. */
+json_t *programs_to_json(const struct hearing *hearing, struct period period);
+
+/* -1 where it cannot be measured. */
+double devices_busy_percent(const struct hearing *hearing, struct period period);

@@ -1,0 +1,94 @@
+/* The one judge of a job. It is a function of a recording and a time, so that any verdict can be replayed from
+ * a file. hearing.h says how it goes about that. */
+#pragma once
+
+#include "core/base/json.h"
+#include "health/recording/recording.h"
+
+enum health {
+    HEALTH_UNKNOWN,
+    HEALTH_OK,
+    HEALTH_SLOW,
+    HEALTH_STALLED,
+    HEALTH_COUNT
+};
+
+extern const char *const health_names[HEALTH_COUNT];
+
+enum incident_kind {
+    INCIDENT_NONE,
+    INCIDENT_SLOW_STEP,
+    INCIDENT_STALL,
+    INCIDENT_RECOMPILE,
+    INCIDENT_MEMORY_GROWTH,
+    INCIDENT_CRASH,
+    INCIDENT_KIND_COUNT,
+};
+
+extern const char *const incident_kind_names[INCIDENT_KIND_COUNT];
+
+/* A loss's message begins with its percentage and these words. */
+#define LOSS_LEAD " of the time goes to "
+
+enum {
+    MOST_HOSTS_NAMED = 64
+};
+
+struct repeat {
+    int64_t began_ms, ended_ms; /* the end so far, if it lasts */
+    int64_t count, step;
+    double lost_ms;
+};
+
+/* Something that deserves an incident. It is found again at each judgement, for as long as the recording
+ * shows it. */
+struct trouble {
+    enum incident_kind kind;
+    char *cause;       /* the same for the same trouble, though it may be found out only as that goes on */
+    bool is_of_any_run; /* another run can have this very cause */
+    bool is_state;     /* the job is in it, at most one of a kind at a time; else it is made of events */
+    bool lasts;        /* a state that the job is still in, or events that still slow it */
+    bool only_amends;  /* it corrects an incident, and opens none */
+    char *headline;
+    char *explanation; /* follows the headline. NULL if it is no longer known */
+    char *source;      /* or NULL */
+    json_t *hosts, *stacks; /* the stacks may be NULL */
+    struct repeat *repeats; /* in order */
+    size_t repeat_count;
+};
+
+/* Some of the latest steps. The time is without pauses, traces, compilations and evaluations. */
+struct stride {
+    int64_t ended_ms, steps;
+    double ms;
+};
+
+/* How a job is at a time. */
+struct judgement {
+    enum health health;
+    char *verdict;
+    json_t *details; /* what GET /targets/{name} adds */
+    struct trouble *troubles;
+    size_t trouble_count;
+
+    /* Each is 0 if it is not known. */
+    double step_ms, usual_ms;
+    double slowed_ms; /* the pace of a slowdown that lasts */
+    int64_t steps, stepped_ms, heard_ms;
+    bool is_in_doubt; /* its pace is new, or the latest steps were slow */
+    struct stride *strides;
+    size_t stride_count;
+};
+
+/* Hosts that have told nothing for some seconds before now_ms are taken to be silent. */
+struct judgement judge_health(const struct recording *recording, int64_t now_ms);
+void judgement_clear(struct judgement *judgement);
+
+/* The run, with its account. now_ms counts only for one that has not ended. */
+json_t *judge_run(const struct recording *recording, int64_t now_ms);
+
+/* The number of the program whose launches are now a host's steps, or 0. It takes no time to speak of. */
+size_t judge_step_program(const struct recorded_host *host);
+
+/* The host that has the most memory in use, or NULL. */
+const struct recorded_host *judge_fullest_host(const struct recording *recording);

@@ -1,0 +1,260 @@
+/* Gives each sample its one heading. A line costs only the time in which the devices have no work. */
+#include "health/judge/hearing.h"
+
+/* What a dispatch may take: a fixed part, and one for each array. */
+#define DISPATCH_MS 1.0
+#define DISPATCH_MS_PER_LEAF 0.005
+
+/* Of the loop's time. */
+#define FULL_QUEUE_SHARE 0.1
+
+bool sample_seems_busy(const struct sample *sample)
+{
+    const enum activity activity = activity_of(sample);
+
+    if (sample->devices != DEVICES_UNKNOWN)
+        return sample->devices == DEVICES_BUSY;
+    return activity == ACTIVITY_DEVICE || (activity == ACTIVITY_DISPATCH && !sample->is_late);
+}
+
+/* A sample that had to wait for the GIL shows where Python let go of that, and not where it spent the time. */
+static bool is_inside_launch(const struct sample *sample)
+{
+    return (activity_of(sample) == ACTIVITY_DISPATCH || activity_of(sample) == ACTIVITY_OP) && !sample->is_late;
+}
+
+struct site {
+    double ms, cpu_ms, allowed_ms;
+};
+
+/* JAX's own operations are counted together, so they share the last site. */
+static struct site *site_of(const struct hearing *hearing, struct site *sites, const struct node *leaf)
+{
+    const struct node *frame = leaf->key.activity == ACTIVITY_OP ? NULL : launch_site(leaf);
+
+    return &sites[frame ? frame->number : hearing->recording->paths.count];
+}
+
+static void allow_for_launches(const struct hearing *hearing, struct site *sites)
+{
+    for (size_t i = PROGRAM_EAGER; i < hearing->host->program_count; i++) {
+        const struct program *program = &hearing->host->programs[i];
+        const struct node *frame = launch_site(program->frame);
+        const int64_t launches = program_last(program).count - program_count_at(program, hearing->host->samples[0].end_ms - 1);
+
+        if (program->kind == PROGRAM_EAGER || (program->kind == PROGRAM_JIT && frame))
+            sites[frame ? frame->number : hearing->recording->paths.count].allowed_ms +=
+                (double)launches * (DISPATCH_MS + DISPATCH_MS_PER_LEAF * (double)program->leaves);
+    }
+}
+
+/* A launch that takes far longer than a dispatch is the devices' time: their queue is full, and the thread
+ * sleeps; or they are CPUs, which run a program with few flops or with callbacks inside its launch. */
+static void find_blocking_launches(struct hearing *hearing)
+{
+    AUTO_FREE struct site *sites = memory_new(hearing->recording->paths.count + 1, sizeof *sites);
+    const struct sample *samples = hearing->host->samples;
+    const bool is_cpu = text_equal(hearing->host->platform, "cpu");
+
+    allow_for_launches(hearing, sites);
+    FOREACH_SAMPLE(at, hearing, ALWAYS) {
+        if (is_inside_launch(&samples[at]) && (hearing->is_blind || samples[at].devices != DEVICES_BUSY)) {
+            site_of(hearing, sites, samples[at].leaf)->ms += samples[at].ms;
+            site_of(hearing, sites, samples[at].leaf)->cpu_ms += samples[at].cpu_ms;
+        }
+    }
+    FOREACH_SAMPLE(at, hearing, ALWAYS) {
+        if (is_inside_launch(&samples[at])) {
+            const struct site *site = site_of(hearing, sites, samples[at].leaf);
+
+            meaning_of(hearing, samples[at].leaf)->blocks = site->allowed_ms > 0 && site->ms > site->allowed_ms &&
+                                                            !hearing->host->deaf_ms && (is_cpu || site->cpu_ms < site->ms / 2);
+        }
+    }
+}
+
+static void read_devices(struct hearing *hearing, const struct sample *sample, struct moment *moment)
+{
+    const enum devices devices = hearing->is_blind ? DEVICES_UNKNOWN : (enum devices)sample->devices;
+    const bool blocks = is_inside_launch(sample) && meaning_of(hearing, sample->leaf)->blocks;
+    const bool fetches = activity_of(sample) == ACTIVITY_DEVICE;
+
+    moment->is_busy = devices == DEVICES_UNKNOWN ? fetches || blocks
+                                                 : devices == DEVICES_BUSY || (blocks && text_equal(hearing->host->platform, "cpu"));
+    moment->waits = moment->is_busy && (fetches || is_inside_launch(sample));
+}
+
+/* Without a loop, the start-up ends with the first launch of a function of the job's. */
+static int64_t end_of_start(const struct hearing *hearing)
+{
+    const struct recorded_host *host = hearing->host;
+    int64_t first_ms = hearing->loop.steps ? hearing->loop.period.from_ms : INT64_MAX;
+
+    for (size_t i = PROGRAM_EAGER + 1; i < host->program_count; i++) {
+        const struct program *program = &host->programs[i];
+
+        if (program->kind == PROGRAM_JIT && (!hearing->loop.steps || (program->carries && loop_launches_often(&hearing->loop, program))))
+            first_ms = MIN(first_ms, program->first_ms);
+    }
+    if (first_ms == INT64_MAX && (host->exit.at_ms || !host_is_there(host)))
+        return host->program_count > PROGRAM_EAGER ? host->programs[PROGRAM_EAGER].first_ms : host->began_ms;
+    return first_ms;
+}
+
+static void place_samples(struct hearing *hearing)
+{
+    const struct loop_found *loop = &hearing->loop;
+    const int64_t start_ms = end_of_start(hearing);
+    double blocked_ms = 0;
+
+    FOREACH_SAMPLE(at, hearing, ALWAYS) {
+        const struct sample *sample = &hearing->host->samples[at];
+        struct moment *moment = &hearing->moments[at];
+        const bool is_in_period = loop->steps && sample->end_ms > loop->period.from_ms && sample->end_ms <= loop->period.to_ms;
+
+        moment->phase = is_in_period ? PHASE_LOOP : sample->end_ms <= start_ms ? PHASE_START : PHASE_REST;
+        read_devices(hearing, sample, moment);
+        if (!sample->leaf)
+            continue;
+
+        struct meaning *meaning = meaning_of(hearing, sample->leaf);
+
+        if (is_in_period && !meaning->calls[PHASE_LOOP])
+            meaning->calls[PHASE_LOOP] = call_in_loop(hearing, sample->leaf);
+        moment->call = is_in_period ? meaning->calls[PHASE_LOOP] : NULL;
+        moment->is_op = activity_of(sample) == ACTIVITY_COMPILE
+                            ? !sample_compiles_function(hearing, sample)
+                            : activity_of(sample) == ACTIVITY_OP ||
+                                  (sample->saw_op && !sample->saw_program && meaning->is_in_framework && !callee_saves(meaning->callee) &&
+                                   activity_of(sample) == ACTIVITY_HOST);
+        blocked_ms += is_in_period && moment->waits && activity_of(sample) != ACTIVITY_DEVICE ? sample->ms : 0;
+    }
+    hearing->queue_fills = blocked_ms > FULL_QUEUE_SHARE * period_ms(loop->period);
+}
+
+static void tally_calls(struct hearing *hearing)
+{
+    const struct program *steps = hearing->loop.steps;
+    size_t next = program_mark_after(steps, hearing->loop.period.from_ms - 1);
+
+    FOREACH_SAMPLE(at, hearing, hearing->loop.period) {
+        const struct sample *sample = &hearing->host->samples[at];
+        struct moment *moment = &hearing->moments[at];
+        struct call *call = moment->call;
+
+        for (; next < steps->mark_count && steps->marks[next].at_ms <= sample->end_ms; next++)
+            moment->stepped = true;
+        if (!call || sample_compiles_function(hearing, sample))
+            continue;
+
+        const struct mark *step = &steps->marks[next ? next - 1 : 0];
+
+        call->ms += sample->ms;
+        call->op_ms += moment->is_op ? sample->ms : 0;
+        call->device_ms += !moment->is_op && moment->waits ? sample->ms : 0;
+        call->saving_ms += callee_saves(meaning_of(hearing, sample->leaf)->callee) ? sample->ms : 0;
+        call->age_ms += (double)sample->ms * (double)MAX(sample->end_ms - step->at_ms, 0);
+        call->samples++;
+        call->visits += call->last_visit != step->count;
+        call->last_visit = step->count;
+    }
+}
+
+static void place_programs(struct hearing *hearing)
+{
+    for (size_t i = PROGRAM_EAGER + 1; i < hearing->host->program_count; i++) {
+        const struct program *program = &hearing->host->programs[i];
+
+        if (program->kind != PROGRAM_JIT || !program->frame || loop_launches_often(&hearing->loop, program))
+            continue;
+
+        struct call *call = call_in_loop(hearing, program->frame);
+
+        call->has_program = true;
+        hearing->program_calls[i] = call;
+    }
+}
+
+/* A call that every step makes cannot be older than a step, and is seen in most steps if it is seen for long. */
+static void judge_call(const struct loop_found *loop, struct call *call)
+{
+    const bool is_long = call->samples >= 2 * call->visits;
+
+    call->is_occasional = call->kind == CALL_LINE && call->samples > 0 &&
+                          (is_long ? 2 * call->visits < loop->count : call->age_ms > 1.5 * loop->mean_ms * call->ms);
+    call->is_saving = call->saving_ms > call->ms / 2;
+    call->is_evaluation = call->kind == CALL_LINE && !call->is_saving &&
+                          (call->has_program || (call->is_occasional && call->op_ms > (call->ms - call->device_ms) / 2));
+}
+
+static enum heading heading_of_work(struct hearing *hearing, const struct sample *sample, struct moment *moment)
+{
+    const size_t running = hearing->is_blind || sample->running >= hearing->host->program_count ? 0 : sample->running;
+
+    if (!hearing->loop.steps)
+        return HEADING_COMPUTE;
+    if (running > PROGRAM_EAGER && !hearing->program_calls[running])
+        return HEADING_COMPUTE;
+    if (moment->phase != PHASE_LOOP)
+        return moment->phase == PHASE_START ? HEADING_STARTUP : HEADING_EVALUATION;
+    if (running > PROGRAM_EAGER && hearing->program_calls[running]->is_evaluation)
+        moment->call = hearing->program_calls[running];
+    return moment->call && moment->call->is_evaluation ? HEADING_EVALUATION : HEADING_COMPUTE;
+}
+
+static enum heading heading_of(struct hearing *hearing, const struct sample *sample, struct moment *moment)
+{
+    const struct call *call = moment->call;
+    const enum activity activity = activity_of(sample);
+
+    if (moment->is_busy && (activity != ACTIVITY_COMPILE || moment->phase == PHASE_LOOP))
+        return heading_of_work(hearing, sample, moment);
+    if (!sample->leaf && (hearing->host->off[OFF_RECORDER] || hearing->is_blind))
+        return HEADING_UNKNOWN;
+    if (activity == ACTIVITY_COMPILE)
+        return HEADING_COMPILE;
+    if ((call && call->is_saving) || (sample->leaf && callee_saves(meaning_of(hearing, sample->leaf)->callee)))
+        return HEADING_CHECKPOINT;
+    if (moment->phase == PHASE_START || (moment->phase == PHASE_REST && activity == ACTIVITY_IMPORT && !hearing->loop.steps))
+        return HEADING_STARTUP;
+    if (call ? call->is_evaluation : hearing->loop.steps && (moment->is_op || activity == ACTIVITY_DISPATCH))
+        return HEADING_EVALUATION;
+    /* A loop that keeps filling the queue does its usual work while the devices do theirs. */
+    return hearing->is_blind && hearing->queue_fills && call && !call->is_occasional ? HEADING_COMPUTE : HEADING_HOST;
+}
+
+void moments_find(struct hearing *hearing)
+{
+    const struct recorded_host *host = hearing->host;
+
+    hearing->meanings = memory_new(hearing->recording->paths.count + 1, sizeof *hearing->meanings);
+    hearing->moments = memory_new(host->sample_count + 1, sizeof *hearing->moments);
+    hearing->program_calls = memory_new(host->program_count + 1, sizeof(struct call *));
+    if (host->sample_count == 0)
+        return;
+    find_blocking_launches(hearing);
+    place_samples(hearing);
+    if (hearing->loop.steps) {
+        tally_calls(hearing);
+        place_programs(hearing);
+    }
+    for (size_t i = 0; i < hearing->call_count; i++)
+        judge_call(&hearing->loop, hearing->calls[i]);
+    FOREACH_SAMPLE(at, hearing, ALWAYS) {
+        hearing->moments[at].heading = heading_of(hearing, &host->samples[at], &hearing->moments[at]);
+    }
+    calls_find_outside(hearing, PHASE_START);
+    calls_find_outside(hearing, PHASE_REST);
+}
+
+double moments_add_up(const struct hearing *hearing, struct period period, double ms[HEADING_COUNT])
+{
+    double busy_ms = 0;
+
+    memset(ms, 0, HEADING_COUNT * sizeof *ms);
+    FOREACH_SAMPLE(at, hearing, period) {
+        ms[hearing->moments[at].heading] += hearing->host->samples[at].ms;
+        busy_ms += hearing->moments[at].is_busy ? hearing->host->samples[at].ms : 0;
+    }
+    return busy_ms;
+}

@@ -1,0 +1,116 @@
+/* Why steps have slowed. What a usual step does is taken away first, so the call is the one that has grown. */
+#include "health/judge/hearing.h"
+
+struct growth {
+    double idle_ms, all_ms, waited_ms; /* in a step */
+};
+
+static double steps_in(const struct hearing *hearing, struct period period)
+{
+    return (double)MAX(loop_steps_at(&hearing->loop, period.to_ms) - loop_steps_at(&hearing->loop, period.from_ms), 1);
+}
+
+static bool counts(const struct hearing *hearing, size_t at)
+{
+    return hearing->moments[at].call && moment_is_of_pace(hearing, at) && !hearing->host->samples[at].is_traced;
+}
+
+static void add_period(const struct hearing *hearing, struct period period, double sign, struct growth *growths)
+{
+    const double weight = sign / steps_in(hearing, period);
+
+    FOREACH_SAMPLE(at, hearing, period) {
+        const struct moment *moment = &hearing->moments[at];
+        const double ms = weight * hearing->host->samples[at].ms;
+
+        if (counts(hearing, at)) {
+            growths[moment->call->number].all_ms += ms;
+            growths[moment->call->number].idle_ms += moment->heading == HEADING_HOST ? ms : 0;
+            growths[moment->call->number].waited_ms += moment->waits && activity_of(&hearing->host->samples[at]) == ACTIVITY_DEVICE ? ms : 0;
+        }
+    }
+}
+
+/* A call that takes no longer than it did, but now leaves the devices idle, has been exposed by a new wait. */
+static const struct call *find_call(const struct hearing *hearing, bool *is_new_wait)
+{
+    AUTO_FREE struct growth *growths = memory_new(hearing->call_count + 1, sizeof *growths);
+    const struct slowdown *slowdown = &hearing->slowdown;
+    const struct call *idlest = NULL, *longest_wait = NULL;
+    double idle_ms = 0;
+
+    add_period(hearing, slowdown->period, 1, growths);
+    add_period(hearing, slowdown->usual, -1, growths);
+    for (size_t i = 0; i < hearing->call_count; i++) {
+        idle_ms += growths[i].idle_ms;
+        idlest = growths[i].idle_ms > (idlest ? growths[idlest->number].idle_ms : 0) ? hearing->calls[i] : idlest;
+        longest_wait = growths[i].waited_ms > (longest_wait ? growths[longest_wait->number].waited_ms : 0) ? hearing->calls[i] : longest_wait;
+    }
+    if (!idlest || idle_ms < 0.4 * slowdown->lost_ms / (double)MAX(slowdown->steps, 1))
+        return NULL;
+    *is_new_wait = longest_wait && growths[idlest->number].all_ms < growths[idlest->number].idle_ms / 2 &&
+                   growths[longest_wait->number].waited_ms > growths[idlest->number].idle_ms / 4;
+    return *is_new_wait ? longest_wait : idlest;
+}
+
+const struct call *slowdown_call(struct hearing *hearing)
+{
+    bool is_new_wait = false;
+
+    return find_call(hearing, &is_new_wait);
+}
+
+static struct subject subject_of_growth(struct hearing *hearing, const struct call *call)
+{
+    const struct period periods[] = {hearing->slowdown.period, hearing->slowdown.usual};
+    AUTO_PROFILE struct profile profile = profile_new(hearing);
+
+    for (size_t i = 0; i < COUNT(periods); i++) {
+        const double weight = (i ? -1 : 1) / steps_in(hearing, periods[i]);
+
+        FOREACH_SAMPLE(at, hearing, periods[i]) {
+            if (counts(hearing, at) && hearing->moments[at].call == call)
+                profile_add(&profile, hearing->host->samples[at].leaf, weight * hearing->host->samples[at].ms);
+        }
+    }
+    profile_sum(&profile);
+    return subject_of(hearing, call, &profile, periods[0]);
+}
+
+static struct subject find_subject(struct hearing *hearing, const struct recorded_host **host)
+{
+    bool is_new_wait = false;
+    const struct call *call = find_call(hearing, &is_new_wait);
+    struct subject subject = call ? subject_of_growth(hearing, call) : (struct subject){0};
+
+    *host = call ? hearing->host : NULL;
+    if (is_new_wait) {
+        subject.words = words_of("a new wait for the devices in %s", AT(subject.line));
+        subject.advice = "Read that result a step later, or only every so many steps.";
+    } else if (!call && hearing->host->off[OFF_RECORDER]) {
+        subject = (struct subject){.advice = "Without the recorder no line is named, so take a trace."};
+    } else if (!call) {
+        subject = (struct subject){words_of("waiting for the devices"), .advice = "Take a trace, and compare it with an earlier one."};
+    } else if (!subject.advice) {
+        subject.advice = hearing->slowdown.creeps ? "Look for something there that grows with each step, such as a history or a log."
+                                                  : "Make that faster, or move it to another thread.";
+    }
+    return subject;
+}
+
+void slowdown_explain(struct hearing *hearing)
+{
+    const struct slowdown *slowdown = &hearing->slowdown;
+    const struct recorded_host *host;
+    const struct subject subject = find_subject(hearing, &host);
+    struct trouble *trouble = hearing_add_trouble(hearing, INCIDENT_SLOW_STEP, subject.source, host, "slowdown\t%s", subject.source ? subject.source : "");
+
+    trouble->is_state = true;
+    trouble->lasts = slowdown->lasts && hearing->quiet.is_in_loop && host_is_there(hearing->host);
+    APPEND(trouble->repeats, trouble->repeat_count) =
+        (struct repeat){slowdown->period.from_ms, slowdown->period.to_ms, slowdown->steps, 0, slowdown->lost_ms};
+    trouble->headline = text_format("Steps %s from %s to %s%s%s%s.", slowdown->creeps ? "keep slowing," : "slowed", DURATION(slowdown->usual_ms),
+                                    DURATION(slowdown->ms), *subject.words.text ? ", and the time goes to " : "", subject.words.text,
+                                    host ? hearing_on_host(hearing, host).text : "");
+    trouble->explanation = text_copy(subject.advice);
+}

@@ -1,0 +1,219 @@
+#include "health/recording/recording.h"
+
+#include <sys/param.h>
+
+#include "core/base/clock.h"
+
+enum {
+    MOST_SAMPLES = 65536, /* an hour's are 36,000 */
+    MOST_RECENT_SAMPLES = 40000,
+    MOST_MARKS = 4 * MOST_SAMPLES,
+    MOST_SIGHTINGS = 16384,
+    MOST_GAUGES = 8192,
+    WINDOW_MS = 70000,
+};
+
+const char *const presence_names[SEEN_COUNT] = {"starting", "enrolled", "closing", "left",
+                                                "hung_up",  "silent",   "aside"};
+const char *const part_off_names[OFF_COUNT] = {"recorder", "stacks", "devices", "steps", "device_memory"};
+const char *const thread_role_names[THREAD_ROLE_COUNT] = {"thread", "loop", "child", "late_fork"};
+
+struct recording *recording_new(void)
+{
+    struct recording *recording = NEW(struct recording);
+
+    recording->id = recording->target = "";
+    return recording;
+}
+
+static void host_free(struct recorded_host *host)
+{
+    for (size_t i = 0; i < host->program_count; i++)
+        free(host->programs[i].marks);
+    for (size_t i = 0; i < host->stacks.count; i++)
+        free((char *)host->stacks.all[i].name);
+    free(host->stacks.all);
+    free(host->samples);
+    free(host->sightings);
+    free(host->programs);
+    free(host->compilations);
+    free(host->gauges);
+    free(host->checkpoints);
+    free(host->exceptions);
+    free(host->files);
+    free((void *)host->nodes);
+    free(host);
+}
+
+void recording_release(struct recording **recording)
+{
+    if (!*recording)
+        return;
+    HASH_CLEAR(hh, (*recording)->by_agent);
+    for (size_t i = 0; i < (*recording)->host_count; i++)
+        host_free((*recording)->hosts[i]);
+    free((void *)(*recording)->hosts);
+    paths_clear(&(*recording)->paths);
+    free(TAKE(*recording));
+}
+
+struct recorded_host *recording_find(const struct recording *recording, const char *agent)
+{
+    struct recorded_host *host;
+
+    HASH_FIND_STR(recording->by_agent, agent, host);
+    return host;
+}
+
+/* Of items in order of time, each of which begins with its time. */
+static size_t first_after(const void *items, size_t count, size_t size, int64_t at_ms)
+{
+    size_t low = 0;
+
+    while (low < count) {
+        const size_t middle = low + (count - low) / 2;
+
+        if (*(const int64_t *)((const char *)items + middle * size) <= at_ms)
+            low = middle + 1;
+        else
+            count = middle;
+    }
+    return low;
+}
+
+#define FIRST_AFTER(items, count, at_ms) first_after(items, count, sizeof *(items), at_ms)
+
+size_t host_sample_after(const struct recorded_host *host, int64_t at_ms)
+{
+    return FIRST_AFTER(host->samples, host->sample_count, at_ms);
+}
+
+const struct gauge *host_gauge_at(const struct recorded_host *host, int64_t at_ms)
+{
+    const size_t at = FIRST_AFTER(host->gauges, host->gauge_count, at_ms - 1);
+
+    return host->gauge_count ? &host->gauges[MIN(at, host->gauge_count - 1)] : NULL;
+}
+
+size_t program_mark_after(const struct program *program, int64_t at_ms)
+{
+    return FIRST_AFTER(program->marks, program->mark_count, at_ms);
+}
+
+int64_t program_count_at(const struct program *program, int64_t at_ms)
+{
+    const size_t after = program_mark_after(program, at_ms);
+
+    return after ? program->marks[after - 1].count : 0;
+}
+
+/* Bounds */
+
+#define DROP(items, count, from, until)                                                    \
+    do {                                                                                   \
+        if ((until) > (from)) {                                                            \
+            memmove((items) + (from), (items) + (until), ((count) - (until)) * sizeof *(items)); \
+            (count) -= (until) - (from);                                                   \
+        }                                                                                  \
+    } while (0)
+
+/* One of two neighbours stands for both, chosen with the chance of its weight. Shares then stay true. */
+static void merge(struct sample *into, const struct sample *next)
+{
+    const int32_t ms = into->ms + next->ms;
+    const uint64_t draw = (uint64_t)next->end_ms * UINT64_C(0x9E3779B97F4A7C15) >> 32;
+    struct sample merged = (int64_t)(draw % (uint64_t)MAX(ms, 1)) < into->ms ? *into : *next;
+
+    merged.cpu_ms = into->cpu_ms + next->cpu_ms;
+    merged.saw_program = into->saw_program || next->saw_program;
+    merged.saw_op = into->saw_op || next->saw_op;
+    merged.end_ms = next->end_ms;
+    merged.ms = ms;
+    *into = merged;
+}
+
+static void thin_samples(struct recorded_host *host, size_t old)
+{
+    size_t kept = 1;
+
+    for (size_t i = 1; i < old; i++) {
+        struct sample *last = &host->samples[kept - 1];
+        const struct sample *next = &host->samples[i];
+
+        if (next->end_ms - (last->end_ms - last->ms) <= host->resolution_ms && next->end_ms - next->ms == last->end_ms)
+            merge(last, next);
+        else
+            host->samples[kept++] = *next;
+    }
+    DROP(host->samples, host->sample_count, kept, old);
+}
+
+/* The first few tell when the loop began, and the last when it ended. */
+static void thin_marks(struct program *program, int64_t before_ms, int64_t resolution_ms)
+{
+    const size_t old = program_mark_after(program, before_ms);
+    size_t kept = MIN(old, 4);
+
+    for (size_t i = kept; i < old; i++)
+        if (i + 1 == old || program->marks[i + 1].at_ms - program->marks[kept - 1].at_ms > resolution_ms)
+            program->marks[kept++] = program->marks[i];
+    DROP(program->marks, program->mark_count, kept, old);
+}
+
+static void thin_gauges(struct recorded_host *host)
+{
+    const size_t pairs = host->gauge_count / 4;
+
+    for (size_t i = 0; i < pairs; i++)
+        host->gauges[i] = host->gauges[2 * i + 1];
+    DROP(host->gauges, host->gauge_count, pairs, 2 * pairs);
+}
+
+static void keep_window(struct recorded_host *host)
+{
+    const int64_t from_ms = host->until_ms - WINDOW_MS;
+    const size_t samples = host_sample_after(host, from_ms),
+                 sightings = FIRST_AFTER(host->sightings, host->sighting_count, from_ms),
+                 gauges = FIRST_AFTER(host->gauges, host->gauge_count, from_ms);
+
+    DROP(host->samples, host->sample_count, 0, samples);
+    DROP(host->sightings, host->sighting_count, 0, sightings);
+    DROP(host->gauges, host->gauge_count, 0, gauges);
+    for (size_t i = 0; i < host->program_count; i++)
+        thin_marks(&host->programs[i], from_ms, INT64_MAX);
+}
+
+static size_t count_marks(const struct recorded_host *host)
+{
+    size_t count = 0;
+
+    for (size_t i = 0; i < host->program_count; i++)
+        count += host->programs[i].mark_count;
+    return count;
+}
+
+void host_thin_out(struct recorded_host *host)
+{
+    if (!host->is_whole && host->sample_count && host->samples[0].end_ms < host->until_ms - WINDOW_MS * 5 / 4)
+        keep_window(host);
+    if (host->gauge_count >= MOST_GAUGES)
+        thin_gauges(host);
+    if (host->sighting_count >= MOST_SIGHTINGS) {
+        for (size_t i = 0; i < host->sighting_count / 2; i++)
+            host->sightings[i] = host->sightings[2 * i + 1];
+        host->sighting_count /= 2;
+    }
+    if (host->sample_count >= MOST_SAMPLES || (host->sample_count % 256 == 1 && count_marks(host) >= MOST_MARKS)) {
+        const size_t recent = MIN(host->sample_count, count_marks(host) >= MOST_MARKS ? 1000 : MOST_RECENT_SAMPLES);
+        const size_t old = MAX(host->sample_count - recent, 1);
+        const int64_t before_ms = host->samples[old - 1].end_ms;
+
+        host->resolution_ms = MIN((before_ms - host->samples[0].end_ms) / 6000 + 1, HOUR_MS);
+        thin_samples(host, old);
+        for (size_t i = 0; i < host->program_count; i++)
+            thin_marks(&host->programs[i], before_ms, host->resolution_ms);
+        /* Only made-up facts have so many gaps that they cannot be thinned. */
+        if (host->sample_count >= MOST_SAMPLES - MOST_SAMPLES / 8)
+            DROP(host->samples, host->sample_count, 0, (size_t)MOST_SAMPLES / 4);
+    }
+}
