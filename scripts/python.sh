@@ -9,7 +9,8 @@ TEST_PACKAGES=(
     fastapi google-cloud-storage grpcio ipykernel jsonschema mypy nbclient pip protobuf pytest
     pytest-xdist pyyaml ruff selenium setuptools uvicorn wheel
 )
-LIBRARIES=(flax orbax-checkpoint)
+LIBRARIES=(equinox flax numpyro optax orbax-checkpoint)
+KERAS_NEEDS=(h5py namex optree rich) # Beyond what those bring.
 
 # has_packages PYTHON PACKAGE...: those, and a JAX that has all the profiler's options.
 has_packages() {
@@ -69,6 +70,13 @@ use_libraries() {
     has_packages "$PATHPROF_LIBRARY_PYTHON" "${LIBRARIES[@]}" ||
         step "Installing ${LIBRARIES[*]} in $own (about 1 GB, once)" \
             conda_install "$own" python=3.11 "jax=$JAX_VERSION" "jaxlib=$JAX_VERSION=cpu*" "${LIBRARIES[@]}"
+    has_packages "$PATHPROF_LIBRARY_PYTHON" keras "${KERAS_NEEDS[@]}" ||
+        step "Installing keras in $own (once)" install_keras "$own"
+}
+
+# Keras comes without its dependencies, so that solving for them can't change JAX or its libraries.
+install_keras() {
+    conda_install "$1" --no-deps keras && conda_install "$1" --freeze-installed "${KERAS_NEEDS[@]}"
 }
 
 # Exports PATHPROF_OTHER_PYTHONS: with ours, one of each version that the recorder runs on.

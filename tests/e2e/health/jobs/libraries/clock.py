@@ -1,0 +1,96 @@
+"""A job's own account of its time, which it writes to clock.json in its folder at exit.
+
+Each moment goes to one heading. A job waits for its devices before it leaves a heading, or their
+work would fall in the next. `costs` has the milliseconds of each `# Cost: NAME.` that was timed.
+"""
+
+import argparse
+import atexit
+import contextlib
+import json
+import os
+import threading
+import time
+from collections import Counter
+from pathlib import Path
+
+import jax
+
+HEADINGS = "compute", "host", "startup", "compile", "checkpoint", "evaluation"
+STAGES = "jaxpr_trace", "jaxpr_to_mlir_module", "backend_compile"
+COMPILE_EVENTS = {f"/jax/core/compile/{stage}_duration" for stage in STAGES}
+
+
+def arguments(*flags):
+    parser = argparse.ArgumentParser()
+    parser.add_argument("folder", type=lambda name: Path(name).resolve())
+    parser.add_argument("--seconds", type=float, default=10, help="from the second step on")
+    for flag in flags:
+        parser.add_argument(flag, action="store_true")
+    return parser.parse_args()
+
+
+def now():
+    return time.clock_gettime(time.CLOCK_BOOTTIME)
+
+
+def process_start():
+    ticks = Path("/proc/self/stat").read_text().rpartition(")")[2].split()[19]
+    return int(ticks) / os.sysconf("SC_CLK_TCK")
+
+
+class Clock:
+    def __init__(self, args):
+        self.seconds, self.file = args.seconds, args.folder / "clock.json"
+        self.began = self.since = process_start()
+        self.heading, self.cost = "startup", None
+        self.time, self.costs = Counter(), Counter()
+        self.step_starts, self.compiles = [], []
+        args.folder.mkdir(parents=True, exist_ok=True)
+        jax.monitoring.register_event_duration_secs_listener(self.note_compile)
+        atexit.register(self.write)
+
+    def note_compile(self, event, seconds, **_):
+        if event in COMPILE_EVENTS and threading.current_thread() is threading.main_thread():
+            start = now() - seconds
+            while self.compiles and self.compiles[-1][0] > start:  # It was a part of this one.
+                self.compiles.pop()
+            self.compiles.append((start + seconds / 2, seconds))
+
+    def switch(self, heading, cost=None):
+        moment, compiling = now(), sum(seconds for _, seconds in self.compiles)
+        self.time["compile"] += compiling
+        self.time[self.heading] += moment - self.since - compiling
+        self.costs[self.cost] += moment - self.since - compiling
+        self.heading, self.cost, self.since, self.compiles = heading, cost, moment, []
+
+    @contextlib.contextmanager
+    def timing(self, heading, cost=None):
+        outer = self.heading, self.cost
+        self.switch(heading, cost)
+        yield
+        self.switch(*outer)
+
+    def begin_step(self, heading="host"):
+        self.switch(heading)
+        self.step_starts.append(self.since)
+
+    def is_over(self):
+        return len(self.step_starts) > 2 and now() - self.step_starts[1] > self.seconds
+
+    def steps(self):
+        while not self.is_over():
+            self.begin_step()
+            yield len(self.step_starts)
+
+    def write(self):
+        self.switch("host")
+        warm = self.step_starts[1:]
+        account = {
+            "wall_ms": 1000 * (self.since - self.began),
+            "steps": len(self.step_starts),
+            "step_ms": 1000 * (warm[-1] - warm[0]) / (len(warm) - 1) if len(warm) > 1 else None,
+            "time": {f"{heading}_ms": 1000 * self.time[heading] for heading in HEADINGS},
+            "costs": {cost: 1000 * seconds for cost, seconds in self.costs.items() if cost},
+        }
+        self.file.write_text(json.dumps(account, indent=2))
