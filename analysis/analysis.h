@@ -32,6 +32,9 @@ void survey_release(struct survey **variable);
  * the survey afterwards. Fails with ERROR_EMPTY_TRACE if no host has an event. */
 int digest_make(struct survey *survey, bool expect_devices, json_t **out, struct error *error);
 
+/* What a comparison needs of a run, given its public document. */
+json_t *digest_of_run(const json_t *run);
+
 /* The public summary. */
 json_t *digest_summary(const json_t *digest);
 

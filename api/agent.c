@@ -1,9 +1,8 @@
-/* The agent's messages; docs/agent-protocol.md and docs/recorder-protocol.md describe them. */
+/* The agent's messages; docs/agent-protocol.md and docs/recording.md describe them. */
 #include <stdlib.h>
 #include <sys/param.h>
 
 #include "api/agent_message.h"
-#include "api/record_message.h"
 #include "api/routes.h"
 #include "core/base/clock.h"
 
@@ -69,7 +68,7 @@ static int send_order(struct exchange *exchange)
                             json_real((double)MAX(polling->start_us - clock_now_us(), 0) / 1000));
     return reply_take_json(
         exchange, 200,
-        json_pack("{so? so* sb}", "order", polling->order, "ask", polling->question, "records", true));
+        json_pack("{so? so* sO*}", "order", polling->order, "ask", polling->question, "facts", polling->ticket.facts));
 }
 
 static int fetch_order(struct exchange *exchange)
@@ -97,6 +96,13 @@ static int64_t end_of_hold(const struct exchange *exchange)
     return exchange->in_crowd ? end_ms - end_ms % CROWD_BATCH_MS : end_ms;
 }
 
+/* Thousands of polls are held at once. */
+static void forget_facts(struct polling *polling)
+{
+    polling->poll.facts.text = NULL;
+    json_object_del(polling->body, "facts");
+}
+
 static int take_poll(struct exchange *exchange)
 {
     struct polling *polling = exchange->state;
@@ -107,8 +113,7 @@ static int take_poll(struct exchange *exchange)
 
     const int result = fetch_order(exchange);
 
-    record_free(TAKE(polling->poll.record));
-    json_object_del(polling->body, "record"); /* thousands of polls are held at once */
+    forget_facts(polling);
     if (polling->order || polling->question || polling->poll.leaving || polling->ticket.hold_ms == 0)
         return result;
     return exchange_wait(exchange, polling->poll.from.target, end_of_hold(exchange), after_hold);
@@ -116,7 +121,7 @@ static int take_poll(struct exchange *exchange)
 
 static void clear_polling(void *state)
 {
-    record_free(((struct polling *)state)->poll.record);
+    json_decref(((struct polling *)state)->ticket.facts);
 }
 
 int api_agent_poll(struct exchange *exchange)
@@ -157,25 +162,61 @@ int api_agent_report(struct exchange *exchange)
     return exchange_then(exchange, AT_ENGINE, take_report);
 }
 
-static int take_record(struct exchange *exchange)
+static int send_receipt(struct exchange *exchange)
 {
-    const struct agent_poll *poll = &((struct polling *)exchange->state)->poll;
+    struct polling *polling = exchange->state;
 
-    if (agents_on_record(&exchange->api->tracing->targets, &poll->from, poll->record, &exchange->error) < 0)
-        return -1;
-    return reply_no_content(exchange);
+    if (polling->ticket.serial && !polling->poll.leaving)
+        exchange->reply.close_hook = close_hook_new(exchange);
+    return reply_take_json(exchange, 200, json_pack("{so*}", "facts", TAKE(polling->ticket.facts)));
 }
 
-int api_agent_record(struct exchange *exchange)
+static int after_start_hold(struct exchange *exchange)
+{
+    return exchange->client_gone ? after_hold(exchange) : send_receipt(exchange);
+}
+
+static int take_start(struct exchange *exchange)
+{
+    struct polling *polling = exchange->state;
+
+    if (agents_on_start(&exchange->api->tracing->targets, &polling->poll, &polling->ticket, &exchange->error) < 0)
+        return -1;
+    forget_facts(polling);
+    if (polling->poll.leaving || polling->ticket.hold_ms == 0)
+        return exchange_then(exchange, AT_HTTP, send_receipt);
+    return exchange_wait(exchange, polling->poll.from.agent, end_of_hold(exchange), after_start_hold);
+}
+
+int api_agent_start(struct exchange *exchange)
+{
+    struct polling *polling = exchange_state_new(exchange, sizeof *polling, clear_polling);
+
+    if (exchange_read_body(exchange, &polling->body) < 0 ||
+        agent_read_start(polling->body, exchange->held, &polling->poll, &exchange->error) < 0)
+        return -1;
+    return exchange_then(exchange, AT_ENGINE, take_start);
+}
+
+static int take_facts(struct exchange *exchange)
+{
+    struct polling *polling = exchange->state;
+
+    if (agents_on_facts(&exchange->api->tracing->targets, &polling->poll, &polling->ticket, &exchange->error) < 0)
+        return -1;
+    return exchange_then(exchange, AT_HTTP, send_receipt);
+}
+
+int api_agent_facts(struct exchange *exchange)
 {
     struct polling *polling = exchange_state_new(exchange, sizeof *polling, clear_polling);
 
     if (exchange_read_body(exchange, &polling->body) < 0 ||
         agent_read_poll(polling->body, exchange->held, &polling->poll, &exchange->error) < 0)
         return -1;
-    if (!polling->poll.record)
-        return FAIL(&exchange->error, ERROR_INVALID_REQUEST, "record is required, and must be a JSON object");
-    return exchange_then(exchange, AT_ENGINE, take_record);
+    if (!polling->poll.facts.text)
+        return FAIL(&exchange->error, ERROR_INVALID_REQUEST, "facts is required");
+    return exchange_then(exchange, AT_ENGINE, take_facts);
 }
 
 static int take_answer(struct exchange *exchange)

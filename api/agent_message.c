@@ -1,6 +1,7 @@
 #include "api/agent_message.h"
 
-#include "api/record_message.h"
+#include "api/answer_message.h"
+#include "core/base/clock.h"
 #include "core/base/fields.h"
 #include "core/model/location.h"
 
@@ -21,10 +22,23 @@ static const struct field identity_fields[] = {
     {0},
 };
 
+static const struct field starter_fields[] = {
+    {FIELD(struct agent_identity, agent), FIELD_NAME, .required = true},
+    {FIELD(struct agent_identity, target), FIELD_NAME, .required = true},
+    {FIELD(struct agent_identity, host), FIELD_TEXT, .max = NAME_BYTES, .required = true},
+    {0},
+};
+
+static const struct field facts_fields[] = {
+    {FIELD(struct facts, age_ms), FIELD_INTEGER, 0, 3650 * DAY_MS},
+    {FIELD(struct facts, first_name), FIELD_INTEGER, 0, INT32_MAX},
+    {FIELD(struct facts, more), FIELD_BOOLEAN},
+    {0},
+};
+
 static const struct field poll_fields[] = {
     {FIELD(struct agent_poll, trace), FIELD_NAME},
     {FIELD(struct agent_poll, action), FIELD_NAME},
-    {FIELD(struct agent_poll, steps_ms), FIELD_ARRAY, .max = 512},
     {FIELD(struct agent_poll, leaving), FIELD_BOOLEAN},
     {FIELD(struct agent_poll, asked), FIELD_NAME},
     {0},
@@ -75,31 +89,40 @@ static int read_part(const struct field *table, const json_t *object, json_t *he
     return json_array_append_new(held, clean);
 }
 
-static void read_offers(const json_t *can, struct agent_poll *poll)
+/* An agent that sends no facts answers questions in an older form, so it is asked none. */
+static int read_facts(const json_t *body, json_t *held, struct agent_poll *poll, struct error *error)
 {
+    const json_t *facts = json_object_get(body, "facts");
     size_t index;
     json_t *offer;
 
-    poll->recorder = RECORDER_OFF;
     poll->offers = 0;
-    json_array_foreach(can, index, offer) {
+    poll->facts = (struct facts){0};
+    if (!facts)
+        return 0;
+    if (read_part(facts_fields, facts, held, &poll->facts, error) < 0)
+        return FAIL_IN(error, "facts");
+    poll->facts.text = json_get_text(facts, "text");
+    json_array_foreach(json_object_get(body, "can"), index, offer) {
         poll->offers |= OFFER(text_index(json_string_value(offer), question_names, QUESTION_KIND_COUNT));
-        if (text_equal(json_string_value(offer), "record"))
-            poll->recorder = RECORDER_ON;
     }
+    return 0;
 }
 
 int agent_read_poll(json_t *body, json_t *held, struct agent_poll *poll, struct error *error)
 {
-    json_t *record = json_object_get(body, "record");
-
-    poll->record = NULL;
     if (read_part(identity_fields, body, held, &poll->from, error) < 0 ||
         read_part(poll_fields, body, held, poll, error) < 0)
         return -1;
-    read_offers(json_object_get(body, "can"), poll);
-    poll->record = json_is_object(record) ? record_read(record) : NULL;
-    return 0;
+    return read_facts(body, held, poll, error);
+}
+
+int agent_read_start(json_t *body, json_t *held, struct agent_poll *poll, struct error *error)
+{
+    if (read_part(starter_fields, body, held, &poll->from, error) < 0 ||
+        read_part(poll_fields, body, held, poll, error) < 0 || read_facts(body, held, poll, error) < 0)
+        return -1;
+    return poll->facts.text ? 0 : FAIL(error, ERROR_INVALID_REQUEST, "facts is required");
 }
 
 static int read_profile(const json_t *body, json_t *held, struct agent_answer *answer, struct error *error)
@@ -118,15 +141,15 @@ int agent_read_answer(json_t *body, json_t *held, struct agent_answer *answer, s
         read_part(answer_fields, body, held, answer, error) < 0)
         return -1;
     answer->kind = text_index(json_get_text(body, "what"), question_names, QUESTION_KIND_COUNT);
-    answer->error = record_read_sentence(body, "error");
+    answer->error = answer_read_sentence(body, "error");
     if (answer->kind == QUESTION_NONE)
         return FAIL(error, ERROR_INVALID_REQUEST, "what must be stacks, memory or memory_profile");
     if (answer->kind == QUESTION_MEMORY_PROFILE && !*answer->error)
         return read_profile(body, held, answer, error);
     if (answer->kind == QUESTION_STACKS)
-        record_read_threads(body, &answer->threads);
+        answer_read_threads(body, &answer->threads);
     else
-        record_read_arrays(body, &answer->arrays);
+        answer_read_arrays(body, &answer->arrays);
     return 0;
 }
 

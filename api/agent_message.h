@@ -5,6 +5,7 @@
 #include "capture/targets/agents/agents.h"
 
 /* The caller gives poll->record to record_free(). */
+int agent_read_start(json_t *body, json_t *held, struct agent_poll *poll, struct error *error);
 int agent_read_poll(json_t *body, json_t *held, struct agent_poll *poll, struct error *error);
 
 /* The answer starts as {0}, and the caller frees its threads.all. */

@@ -56,6 +56,11 @@ struct engine *api_engine(const struct api *api)
     return api->engine;
 }
 
+struct tracing *api_tracing(const struct api *api)
+{
+    return api->tracing;
+}
+
 void api_end_waits(struct api *api)
 {
     api->closing = true;

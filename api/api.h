@@ -30,6 +30,9 @@ struct api;
 int api_new(const struct api_config *config, struct loop *loop, struct api **out, struct error *error);
 struct engine *api_engine(const struct api *api);
 
+/* Its members belong to the engine's thread. */
+struct tracing *api_tracing(const struct api *api);
+
 /* Answers the clients that are waiting, and lets no other begin to wait. */
 void api_end_waits(struct api *api);
 

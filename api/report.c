@@ -8,7 +8,7 @@
 
 /* Each comes after those that it imports. */
 static const char *const modules[] = {"dom.js",     "format.js",     "figures.js",
-                                      "summary.js", "comparison.js", "report.js"};
+                                      "summary.js", "comparison.js", "account.js", "report.js"};
 
 static const char *text_of(const char *asset)
 {
@@ -63,9 +63,9 @@ static json_t *report_data(const struct report *report)
     return data;
 }
 
-char *report_make(const struct report *report)
+static char *make_page(const char *name, const char *about, const json_t *data)
 {
-    json_auto_t *data = report_data(report);
+    const json_t *subject = json_object_get(data, json_object_get(data, "run") ? "run" : "summary");
     struct buffer page = {0};
 
     buffer_print(&page, "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n"
@@ -74,16 +74,30 @@ char *report_make(const struct report *report)
                         "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; "
                         "script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:\">\n"
                         "<link rel=\"icon\" href=\"data:,\">\n");
-    add_text(&page, "<title>", report->name, " · pathprof</title>");
+    add_text(&page, "<title>", name, " · pathprof</title>");
     buffer_print(&page, "<style>\n%s</style>\n<body class=\"report\">\n", text_of("figures.css"));
-    add_text(&page, "<header><h1>", report->name, "</h1>");
-    add_text(&page, "<p class=\"quiet\">", report->about ? report->about : "", "</p></header>");
+    add_text(&page, "<header><h1>", name, "</h1>");
+    add_text(&page, "<p class=\"quiet\">", about ? about : "", "</p></header>");
     /* Mail programs and some CI servers run no script, and their readers still get the verdicts. */
     add_text(&page, "<article><div class=\"card\"><p class=\"verdict\">",
              json_get_text(json_object_get(data, "comparison"), "verdict"), "</p>");
-    add_text(&page, "<p class=\"verdict\">", json_get_text(json_object_get(data, "summary"), "verdict"),
+    add_text(&page, "<p class=\"verdict\">", json_get_text(subject, "verdict"),
              "</p><p class=\"quiet\">Open this file in a browser to see the figures.</p></div></article>");
     add_data(&page, data);
     add_script(&page);
     return page.data;
+}
+
+char *report_make(const struct report *report)
+{
+    json_auto_t *data = report_data(report);
+
+    return make_page(report->name, report->about, data);
+}
+
+char *report_of_run(const char *name, const json_t *run, const char *base_name, const json_t *comparison)
+{
+    json_auto_t *data = json_pack("{sO so sO*}", "run", run, "base_name", json_text(base_name), "comparison", comparison);
+
+    return make_page(name, "A report by pathprof " PATHPROF_VERSION, data);
 }

@@ -58,5 +58,5 @@ stage api_asset, api_openapi, api_metrics, api_healthz, api_readyz;
 stage api_alertmanager, api_rule_create, api_rule_list, api_rule_delete;
 
 /* agent.c and upload.c */
-stage api_agent_poll, api_agent_report, api_agent_record, api_agent_answer, api_upload_piece,
+stage api_agent_poll, api_agent_report, api_agent_start, api_agent_facts, api_agent_answer, api_upload_piece,
     api_upload_finish;

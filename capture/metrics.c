@@ -66,9 +66,9 @@ static void render_targets(struct buffer *out, const struct targets *targets)
                      schedule_driver(target->schedule)->kind);
     }
     render_one(out, "agents_connected", "gauge", "Agents that are connected, one for each host.", agents);
-    declare(out, "step_seconds", "gauge", "The median of a job's latest steps.");
+    declare(out, "step_seconds", "gauge", "The mean of a job's steps in its last minute.");
     FOREACH_TARGET(target, targets) {
-        const double step_ms = step_times_current(&target->steps);
+        const double step_ms = job_judgement(target->health)->step_ms;
 
         if (step_ms > 0 && roster_connected_count(target->roster) > 0)
             buffer_print(out, "pathprof_step_seconds{target=\"%s\"} %g\n", target->name, step_ms / SECOND_MS);
@@ -79,14 +79,14 @@ static void render_health(struct buffer *out, const struct targets *targets)
 {
     declare(out, "seconds_since_step", "gauge", "Since a connected job began its latest step.");
     FOREACH_TARGET(target, targets) {
-        const double seconds = job_seconds_since_step(target->health);
+        const double seconds = job_seconds_since_step(target->health, targets_now_ms(targets));
 
         if (seconds >= 0)
             buffer_print(out, "pathprof_seconds_since_step{target=\"%s\"} %.3f\n", target->name, seconds);
     }
     declare(out, "target_health", "gauge", "1 for the health that a target has, and 0 for the others.");
     FOREACH_TARGET(target, targets) {
-        const enum health now = job_health(target->health);
+        const enum health now = job_judgement(target->health)->health;
 
         for (enum health health = 0; target->health && health < HEALTH_COUNT; health++)
             buffer_print(out, "pathprof_target_health{target=\"%s\",health=\"%s\"} %d\n", target->name,

@@ -1,51 +1,47 @@
 #include "health/incident.h"
 
-#include <inttypes.h>
-#include <math.h>
-#include <stdlib.h>
 #include <sys/param.h>
 
 #include "core/base/clock.h"
+#include "core/base/text.h"
 
 enum {
-    MOST_INCIDENTS = 32,
-    ALL_HOSTS_TOLD_MS = 7000, /* more than the longest hold of a poll */
+    MOST_INCIDENTS = 64,
+    SAVE_MS = 10000, /* between two saves of an incident that only goes on */
+    SAME_MS = 1000,  /* a restarted service dates the same event a little differently */
 };
-
-const char *const incident_kind_names[INCIDENT_KIND_COUNT] = {"",          "slow_step",     "stall",
-                                                              "recompile", "memory_growth", "crash"};
 
 static json_t *to_json(const struct incident *incident, const char *target)
 {
     const bool costs_time = incident->kind != INCIDENT_MEMORY_GROWTH && incident->kind != INCIDENT_CRASH;
+    AUTO_FREE char *verdict = text_format("%s %s", incident->headline, incident->explanation ? incident->explanation : "");
 
-    return json_pack(
-        "{ss ss ss so so so sI so? ss ss? sO? ss?}", "id", incident->id, "kind",
-        incident_kind_names[incident->kind], "target", target, "hosts", json_copy(incident->hosts),
-        "began_at", time_to_json(incident->began_ms + incident->wall_offset_ms), "ended_at",
-        time_to_json(incident->lasting ? 0 : incident->last_ms + incident->wall_offset_ms), "count",
-        (json_int_t)incident->count, "lost_ms", costs_time ? json_integer(llround(incident->lost_ms)) : NULL,
-        "verdict", incident->verdict, "source", incident->source, "stacks", incident->stacks, "trace",
-        *incident->trace ? incident->trace : NULL);
+    return json_pack("{ss ss ss so so so sI so? ss ss? sO? ss?}", "id", incident->id, "kind", incident_kind_names[incident->kind], "target", target,
+                     "hosts", json_copy(incident->hosts), "began_at", time_to_json(incident->began_ms), "ended_at",
+                     time_to_json(incident->state == INCIDENT_LASTS ? 0 : incident->last_ms), "count", (json_int_t)MAX(llround(incident->count), 1), "lost_ms",
+                     costs_time ? json_integer(llround(incident->lost_ms)) : NULL, "verdict", text_trim(verdict), "source", incident->source, "stacks",
+                     incident->stacks, "trace", *incident->trace ? incident->trace : NULL);
 }
 
 static void take_up(struct incident *incident, const json_t *document)
 {
+    const char *rest = strstr(json_get_text(document, "verdict"), ". ");
+
     TEXT_PRINT(incident->id, "%s", json_get_text(document, "id"));
     TEXT_PRINT(incident->trace, "%s", json_get_text(document, "trace"));
-    incident->began_ms = time_from_json(json_object_get(document, "began_at")) - incident->wall_offset_ms;
-    incident->last_ms = time_from_json(json_object_get(document, "ended_at")) - incident->wall_offset_ms;
-    incident->last_ms = MAX(incident->last_ms, incident->began_ms);
-    incident->count = json_get_integer(document, "count");
+    incident->began_ms = time_from_json(json_object_get(document, "began_at"));
+    incident->last_ms = MAX(time_from_json(json_object_get(document, "ended_at")), incident->began_ms) + SAME_MS;
+    incident->count = json_get_number(document, "count");
     incident->lost_ms = json_get_number(document, "lost_ms");
     incident->stacks = json_get_ref(document, "stacks");
-    incident->archived = incident->hosts_are_past = true;
-    json_array_extend(incident->hosts, json_object_get(document, "hosts"));
+    incident->explanation = text_copy(rest ? rest + 2 : NULL);
+    incident->state = INCIDENT_OVER;
+    incident->archived = true;
 }
 
-static void save(struct incidents *incidents, struct incident *incident)
+static void save(struct incidents *incidents, struct incident *incident, int64_t now_ms)
 {
-    if (!incident->unsaved || !incident->verdict)
+    if (!incident->unsaved || incident->state == INCIDENT_NEW)
         return;
 
     json_auto_t *document = to_json(incident, incidents->target);
@@ -53,14 +49,16 @@ static void save(struct incidents *incidents, struct incident *incident)
     incidents->archive.save(incidents->archive.context, incident->cause, document, !incident->archived);
     incident->unsaved = false;
     incident->archived = true;
+    incident->saved_ms = now_ms;
 }
 
 static void drop(struct incidents *incidents, struct incident *incident)
 {
-    save(incidents, incident);
+    save(incidents, incident, 0);
     HASH_DEL(incidents->first, incident);
     free(incident->cause);
-    free(incident->verdict);
+    free(incident->headline);
+    free(incident->explanation);
     free(incident->source);
     json_decref(incident->hosts);
     json_decref(incident->stacks);
@@ -72,14 +70,14 @@ static void make_room(struct incidents *incidents)
     struct incident *oldest = NULL;
 
     MAP_FOREACH(incident, incidents->first) {
-        if (!incident->lasting && (!oldest || incident->last_ms < oldest->last_ms))
+        if (incident->state != INCIDENT_LASTS && (!oldest || incident->last_ms < oldest->last_ms))
             oldest = incident;
     }
     if (oldest)
         drop(incidents, oldest);
 }
 
-struct incident *incidents_find(const struct incidents *incidents, const char *cause)
+static struct incident *find(const struct incidents *incidents, const char *cause)
 {
     struct incident *incident;
 
@@ -93,202 +91,138 @@ static void file_under(struct incidents *incidents, struct incident *incident, c
     HASH_ADD_KEYPTR(hh, incidents->first, incident->cause, strlen(cause), incident);
 }
 
-void incidents_rename(struct incidents *incidents, struct incident *incident, const char *cause)
+static struct incident *open_incident(struct incidents *incidents, const struct trouble *trouble, const char *cause)
 {
-    HASH_DEL(incidents->first, incident);
-    file_under(incidents, incident, cause);
-}
+    json_auto_t *earlier = incidents->archive.recall(incidents->archive.context, cause);
+    struct incident *incident = NEW(struct incident);
 
-struct incident *incidents_open(struct incidents *incidents, enum incident_kind kind, const char *cause,
-                                int64_t began_ms)
-{
-    struct incident *incident = incidents_find(incidents, cause);
-
-    if (incident)
-        return incident;
     if (HASH_COUNT(incidents->first) >= MOST_INCIDENTS)
         make_room(incidents);
-
-    json_auto_t *earlier = incidents->archive.recall(incidents->archive.context, cause);
-
-    incident = NEW(struct incident);
-    *incident = (struct incident){.kind = kind,
-                                  .hosts = json_array(),
-                                  .began_ms = began_ms,
-                                  .last_ms = began_ms,
-                                  .wall_offset_ms = clock_wall_ms() - clock_now_ms()};
-    trace_make_id(incident->id, clock_wall_ms());
+    *incident = (struct incident){.kind = trouble->kind, .hosts = json_array(), .began_ms = trouble->repeats->began_ms, .is_state = trouble->is_state};
+    trace_make_id(incident->id, trouble->repeats[trouble->repeat_count - 1].ended_ms);
     if (earlier)
         take_up(incident, earlier);
     file_under(incidents, incident, cause);
     return incident;
 }
 
-void incidents_save(struct incidents *incidents, bool only_new)
+/* What a state is put down to can change as it goes on, and it is still the same incident. */
+static struct incident *find_same_state(const struct incidents *incidents, const struct trouble *trouble)
+{
+    struct incident *found = NULL;
+
+    MAP_FOREACH(incident, incidents->first) {
+        if (trouble->is_state && trouble->kind != INCIDENT_MEMORY_GROWTH && incident->is_state && incident->kind == trouble->kind &&
+            trouble->repeats->began_ms + (trouble->kind == INCIDENT_STALL ? SAME_MS / 2 : 0) < incident->last_ms && (!found || incident->last_ms > found->last_ms))
+            found = incident;
+    }
+    return found;
+}
+
+/* Of a repeat that has gone on since it was last seen, only the new part is added. */
+static bool add_repeat(struct incident *incident, const struct repeat *repeat)
+{
+    const bool goes_on = incident->state != INCIDENT_NEW && incident->is_state && repeat->began_ms + SAME_MS / 2 < incident->last_ms;
+    const double part = goes_on ? (double)(repeat->ended_ms - incident->last_ms) / (double)MAX(repeat->ended_ms - repeat->began_ms, 1) : 1;
+
+    if (repeat->ended_ms <= incident->last_ms)
+        return false;
+    incident->count += goes_on && incident->kind != INCIDENT_SLOW_STEP ? 0 : part * (double)repeat->count;
+    incident->lost_ms += part * repeat->lost_ms;
+    incident->last_ms = repeat->ended_ms;
+    return !goes_on;
+}
+
+static bool is_same_text(const char *a, const char *b)
+{
+    return a == b || text_equal(a, b);
+}
+
+/* Returns whether it says more than that the trouble has gone on. */
+static bool explain(struct incident *incident, const struct trouble *trouble)
+{
+    const bool is_news = trouble->explanation && (!is_same_text(incident->source, trouble->source) || !json_equal(incident->hosts, trouble->hosts));
+
+    incident->unsaved |= is_news || !is_same_text(incident->headline, trouble->headline);
+    text_replace(&incident->headline, trouble->headline);
+    if (!trouble->explanation)
+        return false;
+    text_replace(&incident->explanation, trouble->explanation);
+    text_replace(&incident->source, trouble->source);
+    json_array_clear(incident->hosts);
+    json_array_extend(incident->hosts, trouble->hosts);
+    if (trouble->stacks) {
+        json_decref(incident->stacks);
+        incident->stacks = json_incref(trouble->stacks);
+    }
+    return is_news;
+}
+
+struct incident *incidents_take(struct incidents *incidents, const struct trouble *trouble)
+{
+    AUTO_FREE char *cause = text_format("%s\t%s\t%s", incident_kind_names[trouble->kind], trouble->is_of_any_run ? "" : incidents->run, trouble->cause);
+    struct incident *incident = find_same_state(incidents, trouble), *named = find(incidents, cause);
+    const enum incident_state state = trouble->is_state && trouble->lasts ? INCIDENT_LASTS : INCIDENT_OVER;
+    bool is_news = false;
+
+    if (incident && !named && trouble->explanation) {
+        HASH_DEL(incidents->first, incident);
+        file_under(incidents, incident, cause);
+    }
+    incident = incident ? incident : named;
+    if (!incident && (trouble->only_amends || !trouble->explanation))
+        return NULL;
+    incident = incident ? incident : open_incident(incidents, trouble, cause);
+    /* A later repeat has been told of already. */
+    if (trouble->repeats[trouble->repeat_count - 1].ended_ms < incident->last_ms - 3 * SAME_MS && incident->headline && !trouble->lasts && !trouble->only_amends && incident->state != INCIDENT_LASTS)
+        return incident;
+    if (incident->state == INCIDENT_LASTS && !trouble->lasts && trouble->repeats->ended_ms < incident->lasting_since_ms)
+        return incident;
+    for (size_t i = 0; i < trouble->repeat_count && !trouble->only_amends; i++)
+        is_news |= add_repeat(incident, &trouble->repeats[i]);
+    is_news |= explain(incident, trouble) || incident->state != state;
+    incident->state = state;
+    incident->lasting_since_ms = trouble->repeats->began_ms;
+    incident->is_found = true;
+    incident->unsaved |= is_news;
+    incident->saved_ms = is_news || state == INCIDENT_OVER ? 0 : incident->saved_ms;
+    return incident;
+}
+
+static void end(struct incident *incident)
+{
+    incident->state = INCIDENT_OVER;
+    incident->unsaved = true;
+    incident->saved_ms = 0;
+}
+
+void incidents_follow(struct incidents *incidents, const struct judgement *judgement, int64_t now_ms)
 {
     MAP_FOREACH(incident, incidents->first) {
-        if (!only_new || !incident->archived)
-            save(incidents, incident);
+        incident->is_found = false;
+    }
+    for (size_t i = 0; i < MIN(judgement->trouble_count, MOST_INCIDENTS / 2); i++)
+        incidents_take(incidents, &judgement->troubles[judgement->trouble_count - MIN(judgement->trouble_count, MOST_INCIDENTS / 2) + i]);
+    MAP_FOREACH(incident, incidents->first) {
+        if (incident->state == INCIDENT_LASTS && !incident->is_found)
+            end(incident);
+        if (now_ms >= incident->saved_ms + SAVE_MS)
+            save(incidents, incident, now_ms);
     }
 }
 
-void incidents_note_restart(struct incidents *incidents)
+void incidents_save(struct incidents *incidents, int64_t now_ms)
 {
     MAP_FOREACH(incident, incidents->first) {
-        incident->hosts_are_past = true;
+        save(incidents, incident, now_ms);
     }
 }
 
 void incidents_close(struct incidents *incidents)
 {
     while (incidents->first) {
-        if (incidents->first->lasting)
-            incident_end(incidents->first, incidents->first->last_ms);
+        if (incidents->first->state == INCIDENT_LASTS)
+            end(incidents->first);
         drop(incidents, incidents->first);
     }
-}
-
-/* 0 until there are two repeats. */
-static double mean_interval_ms(const struct incident *incident)
-{
-    const struct streak *streak = &incident->streak;
-
-    return streak->count > 1 ? (double)(incident->last_ms - streak->first_ms) / (double)(streak->count - 1)
-                             : 0;
-}
-
-bool incident_repeat(struct incident *incident, const struct repeat *repeat)
-{
-    const double interval_ms = mean_interval_ms(incident),
-                 gap_ms = (double)(repeat->ended_ms - incident->last_ms);
-    struct streak *streak = &incident->streak;
-
-    if (incident->counting_host && incident->counting_host != repeat->host &&
-        gap_ms < ALL_HOSTS_TOLD_MS + repeat->lost_ms / 2)
-        return false;
-    /* Of several repeats that are told together, only the last has a known time. */
-    if (streak->count == 0 || (interval_ms > 0 && gap_ms > fmax(MINUTE_MS, 5 * interval_ms))) {
-        *streak = (struct streak){repeat->ended_ms, repeat->step, repeat->step, 1};
-    } else {
-        const double gap = (double)(repeat->step - streak->last_step) / (double)MAX(repeat->count, 1);
-
-        if (gap == streak->last_gap)
-            streak->steady_gap = gap;
-        streak->last_gap = gap;
-        streak->count += repeat->count;
-        streak->lost_ms += repeat->lost_ms;
-        streak->last_step = repeat->step;
-    }
-    incident->counting_host = repeat->host;
-    incident->count += repeat->count;
-    incident->lost_ms += repeat->lost_ms;
-    incident->last_ms = MAX(incident->last_ms, repeat->ended_ms);
-    incident->unsaved = true;
-    return true;
-}
-
-static double streak_share(const struct incident *incident)
-{
-    const int64_t span_ms = incident->last_ms - incident->streak.first_ms;
-
-    return span_ms > 0 ? fmin(incident->streak.lost_ms / (double)span_ms, 1) : 0;
-}
-
-double incident_recent_share(const struct incident *incident)
-{
-    const double quiet_ms = (double)(clock_now_ms() - incident->last_ms);
-
-    return quiet_ms <= ALL_HOSTS_TOLD_MS + 2 * mean_interval_ms(incident) ? streak_share(incident) : 0;
-}
-
-/* A repeat that went unseen, as one during a trace does, stretches the mean of a steady rhythm. */
-static double steps_between_repeats(const struct streak *streak)
-{
-    const double mean = (double)(streak->last_step - streak->first_step) / (double)MAX(streak->count - 1, 1);
-
-    return streak->steady_gap <= mean && mean < 1.5 * streak->steady_gap ? streak->steady_gap : mean;
-}
-
-struct words incident_describe_repeats(const struct incident *incident)
-{
-    const struct streak *streak = &incident->streak;
-    const double steps = steps_between_repeats(streak);
-    char rhythm[64] = "", share[64] = "";
-    struct words words;
-
-    if (streak->count > 2 && steps >= 1.5)
-        TEXT_PRINT(rhythm, ", about every %.0f steps,", steps);
-    if (streak_share(incident) >= 0.01)
-        TEXT_PRINT(share, " (%.0f%% of the time)", 100 * streak_share(incident));
-    TEXT_PRINT(words.text, "%" PRId64 " times%s and has cost %s%s", incident->count, rhythm,
-               DURATION(incident->lost_ms), share);
-    return words;
-}
-
-struct words incident_describe_hosts(const struct incident *incident, size_t job_size)
-{
-    const size_t count = json_array_size(incident->hosts);
-    const char *names[3];
-    struct words words = {""};
-
-    for (size_t i = 0; i < COUNT(names); i++)
-        names[i] = json_string_value(json_array_get(incident->hosts, i));
-    if (job_size < 2 || count == 0)
-        return words;
-    if (count >= job_size)
-        TEXT_PRINT(words.text, " on every host");
-    else if (count == INCIDENT_HOSTS)
-        TEXT_PRINT(words.text, " on %d or more hosts", INCIDENT_HOSTS);
-    else
-        TEXT_PRINT(words.text, " on %s", words_hosts(names, count).text);
-    return words;
-}
-
-bool incident_add_host(struct incident *incident, const char *host)
-{
-    size_t index;
-    json_t *name;
-
-    if (incident->hosts_are_past)
-        json_array_clear(incident->hosts);
-    incident->hosts_are_past = false;
-    if (json_array_size(incident->hosts) >= INCIDENT_HOSTS)
-        return false;
-    json_array_foreach(incident->hosts, index, name) {
-        if (text_equal(json_string_value(name), host))
-            return false;
-    }
-    json_array_append_new(incident->hosts, json_text(host));
-    incident->unsaved = true;
-    return true;
-}
-
-void incident_explain(struct incident *incident, const char *source, const char *format, ...)
-{
-    char verdict[2048];
-    va_list arguments;
-
-    va_start(arguments, format);
-    text_vprint(verdict, sizeof verdict, format, arguments);
-    va_end(arguments);
-    text_replace(&incident->verdict, verdict);
-    if (source != incident->source)
-        text_replace(&incident->source, *source ? source : NULL);
-    incident->unsaved = true;
-}
-
-void incident_set_stacks(struct incident *incident, json_t *stacks)
-{
-    if (!stacks)
-        return;
-    json_decref(incident->stacks);
-    incident->stacks = stacks;
-    incident->unsaved = true;
-}
-
-void incident_end(struct incident *incident, int64_t ended_ms)
-{
-    incident->last_ms = MAX(ended_ms, incident->began_ms);
-    incident->lasting = false;
-    incident->unsaved = true;
 }

@@ -1,50 +1,30 @@
-/* A job's recent incidents. Each is known by its cause, so a repeat finds the incident that it belongs to. */
+/* A job's recent incidents. The judge finds a trouble anew each time, and here that becomes one incident, which
+ * is known by its cause and counts each repeat once. */
 #pragma once
 
-#include "core/base/json.h"
-#include "core/base/map.h"
 #include "core/model/trace.h"
-#include "core/base/words.h"
+#include "health/judge/judge.h"
 
-enum incident_kind {
-    INCIDENT_NONE,
-    INCIDENT_SLOW_STEP,
-    INCIDENT_STALL,
-    INCIDENT_RECOMPILE,
-    INCIDENT_MEMORY_GROWTH,
-    INCIDENT_CRASH,
-    INCIDENT_KIND_COUNT,
+/* An incident is NEW until it has a repeat. Only a state LASTS; one of events is OVER between its repeats. Either
+ * can come again, so OVER is never final. */
+enum incident_state {
+    INCIDENT_NEW,
+    INCIDENT_LASTS,
+    INCIDENT_OVER,
 };
 
-extern const char *const incident_kind_names[INCIDENT_KIND_COUNT];
-
-enum {
-    INCIDENT_HOSTS = 64
-};
-
-/* Times are monotonic. */
 struct incident {
     char id[TRACE_ID_SIZE], trace[TRACE_ID_SIZE];
     enum incident_kind kind;
-    char *cause, *verdict, *source;
-    json_t *hosts;
-    bool hosts_are_past;       /* they are those of an earlier run, so the next host takes their place */
-    json_t *stacks;            /* or NULL */
+    enum incident_state state;
+    char *cause, *headline, *explanation, *source;
+    json_t *hosts, *stacks;    /* the stacks may be NULL */
     int64_t began_ms, last_ms; /* the end of the latest repeat, or so far */
-    int64_t wall_offset_ms;    /* what makes wall times of them */
-    int64_t count;
-    double lost_ms;
-    bool lasting, unsaved, archived;
-
-    /* The hosts of a job suffer most things together, so only one of them counts the repeats. */
-    uint64_t counting_host;
-
-    /* The repeats since it was last quiet for unusually long. */
-    struct streak {
-        int64_t first_ms, first_step, last_step, count; /* the time at which the first one ended */
-        double lost_ms;
-        double last_gap, steady_gap; /* in steps; the latter is the latest that came twice in a row */
-    } streak;
+    int64_t lasting_since_ms;  /* when that repeat began */
+    double count, lost_ms;
+    bool is_state, is_found; /* the latter, by the judgement at hand */
+    bool unsaved, archived;
+    int64_t saved_ms;
     UT_hash_handle hh;
 };
 
@@ -60,48 +40,19 @@ struct incident_archive {
 
 struct incidents {
     const char *target;
+    const char *run; /* what tells this job's causes from those of the next */
     struct incident_archive archive;
     struct incident *first;
 };
 
-/* Takes up the incident with this cause, from the archive if need be, or else opens one without a verdict.
- * To make room it may drop one that is not lasting, so keep no pointer to such a one. */
-struct incident *incidents_open(struct incidents *incidents, enum incident_kind kind, const char *cause,
-                                int64_t began_ms);
-struct incident *incidents_find(const struct incidents *incidents, const char *cause);
-void incidents_rename(struct incidents *incidents, struct incident *incident, const char *cause);
+/* Opens, continues and ends incidents by what the judge has found, and saves those that are worth it. */
+void incidents_follow(struct incidents *incidents, const struct judgement *judgement, int64_t now_ms);
 
-/* Saves those that have changed. */
-void incidents_save(struct incidents *incidents, bool only_new);
+/* The same for one trouble, without saving. The incident lasts until the next call; it may be NULL. */
+struct incident *incidents_take(struct incidents *incidents, const struct trouble *trouble);
 
-/* The job has been restarted, perhaps on other hosts. */
-void incidents_note_restart(struct incidents *incidents);
+/* Saves all that have changed. */
+void incidents_save(struct incidents *incidents, int64_t now_ms);
 
 /* Ends those that last, saves, and forgets them all. */
 void incidents_close(struct incidents *incidents);
-
-struct repeat {
-    uint64_t host;
-    int64_t count, step, ended_ms;
-    double lost_ms;
-};
-
-/* False, with nothing counted, for what another host has told already. */
-bool incident_repeat(struct incident *incident, const struct repeat *repeat);
-
-/* The part of the time that its repeats cost, if they are still coming. Else 0. */
-double incident_recent_share(const struct incident *incident);
-
-/* "12 times, about every 100 steps, and has cost 9.6 s (53% of the time)" */
-struct words incident_describe_repeats(const struct incident *incident);
-
-/* " on w1", " on every host", or "" in a job of one host. */
-struct words incident_describe_hosts(const struct incident *incident, size_t job_size);
-
-/* False if it had the host already, or has no room for it. */
-bool incident_add_host(struct incident *incident, const char *host);
-void incident_explain(struct incident *incident, const char *source, const char *format, ...) PRINTF(3);
-
-/* Takes the document, which may be NULL. */
-void incident_set_stacks(struct incident *incident, json_t *stacks);
-void incident_end(struct incident *incident, int64_t ended_ms);

@@ -1,66 +1,98 @@
-/* Keeps a job's hosts, and takes each part of a record to the question that it bears on. */
-#include <math.h>
-#include <stdlib.h>
+#include <inttypes.h>
 #include <sys/param.h>
 
+#include "core/base/clock.h"
 #include "health/state.h"
 
 enum {
-    SLICE_MS = 10000,
-    MOST_DEPARTED = 16384,
-    COMPILING_STEPS = 3, /* the time until these have begun is start-up, and says nothing about a step */
-    WATCHED_RECORDS = 15,
+    FEW_HOSTS = 8,      /* a job with no more is judged at each message, and any other once a second */
     WATCHED_HOSTS = 64, /* more would be too many polls */
+    IDLE_JUDGEMENT_MS = 2500,
+    DEAF_MS = 10000,
+    NEXT_POLL_MS = 3500,
 };
 
-struct job_health *job_health_new(const struct job_owner *owner)
+#define UPGRADE "The job's agent is of an older release, so it can be traced but sends no facts: upgrade the pathprof package."
+
+struct words job_field(const char *text)
+{
+    struct words field = words_of("%s", text ? text : "");
+
+    for (char *at = field.text; (at = strpbrk(at, "\t\n"));)
+        *at = ' ';
+    return field;
+}
+
+static void add_lines(struct job_health *job, const struct recorded_host *host, struct buffer *lines)
+{
+    char from[32];
+
+    if (lines->size == 0)
+        return;
+    if (host && host != job->recording->speaking) {
+        TEXT_PRINT(from, "from\t%" PRId64 "\n", host->number);
+        job->owner.on_lines(job->owner.context, from);
+        recording_add(job->recording, from);
+    }
+    job->owner.on_lines(job->owner.context, lines->data);
+    recording_add(job->recording, lines->data);
+}
+
+void job_record(struct job_health *job, const struct recorded_host *host, const char *format, ...)
+{
+    AUTO_BUFFER struct buffer line = {0};
+    va_list arguments;
+
+    va_start(arguments, format);
+    buffer_vprint(&line, format, arguments);
+    va_end(arguments);
+    buffer_add(&line, "\n", 1);
+    add_lines(job, host, &line);
+}
+
+/* Hosts only seem silent to a service that has itself stood still. */
+static void judge(struct job_health *job, int64_t now_ms)
+{
+    judgement_clear(&job->judgement);
+    job->judgement = judge_health(job->recording, now_ms < job->deaf_until_ms ? MIN(now_ms, job->deaf_since_ms) : now_ms);
+    job->judged_facts = job->recording->fact_count;
+    job->judged_ms = now_ms;
+    incidents_follow(&job->incidents, &job->judgement, now_ms);
+    job->owner.on_judgement(job->owner.context);
+}
+
+static void judge_if_small(struct job_health *job, int64_t now_ms)
+{
+    if (job->recording->host_count <= FEW_HOSTS && job->judged_facts != job->recording->fact_count)
+        judge(job, now_ms);
+}
+
+static void begin_recording(struct job_health *job, int64_t now_ms)
+{
+    char id[TRACE_ID_SIZE];
+
+    incidents_close(&job->incidents);
+    arrays_forget(job);
+    judgement_clear(&job->judgement);
+    recording_release(&job->recording);
+    job->recording = recording_new();
+    job->lately_left = NULL;
+    trace_make_id(id, now_ms);
+    text_replace(&job->run, id);
+    job->incidents.run = job->run;
+    job_record(job, NULL, "run\t%s\t%s\t%" PRId64, id, job->owner.target, job->owner.stall_after_ms);
+    job->judgement = judge_health(job->recording, now_ms);
+    job->judged_facts = job->recording->fact_count;
+}
+
+struct job_health *job_health_new(const struct job_owner *owner, int64_t now_ms)
 {
     struct job_health *job = NEW(struct job_health);
 
     job->owner = *owner;
-    job->incidents = (struct incidents){owner->target, owner->archive};
-    job->departed = json_object();
-    TAILQ_INIT(&job->hosts);
+    job->incidents = (struct incidents){owner->target, NULL, owner->archive};
+    begin_recording(job, now_ms);
     return job;
-}
-
-static void host_free(struct host_health *host)
-{
-    struct job_health *job = host->job;
-
-    TAILQ_REMOVE(&job->hosts, host, link);
-    job->host_count--;
-    job->exited_count -= host->exited;
-    job->hung_up_count -= host->hung_up;
-    if (job->first == host)
-        job->first = TAILQ_FIRST(&job->hosts);
-    free(host->agent);
-    free(host->name);
-    free(host->slowdown);
-    free(host);
-}
-
-/* The job is starting up again, on some or all of its hosts. */
-static void forget_steps(struct job_health *job)
-{
-    stall_end(job, job->stall.heard_ms);
-    crash_forget(job);
-    recompile_forget(job);
-    json_decref(job->stall.overdue_stacks);
-    memset(&job->steps, 0, sizeof job->steps);
-    memset(&job->slow, 0, sizeof job->slow);
-    memset(&job->stall, 0, sizeof job->stall);
-    job->stall.after_ms = job->owner.stall_after_ms;
-}
-
-static void forget_all(struct job_health *job)
-{
-    forget_steps(job);
-    leak_end(job, NULL);
-    incidents_close(&job->incidents);
-    places_clear(&job->places);
-    json_object_clear(job->departed);
-    json_decref(TAKE(job->off));
 }
 
 static void discard(void *context, const char *cause, json_t *document, bool is_new)
@@ -73,322 +105,252 @@ void job_health_free(struct job_health *job)
     if (!job)
         return;
     job->incidents.archive.save = discard;
-    while (!TAILQ_EMPTY(&job->hosts))
-        host_free(TAILQ_FIRST(&job->hosts));
-    forget_all(job);
-    json_decref(job->departed);
+    incidents_close(&job->incidents);
+    arrays_forget(job);
+    judgement_clear(&job->judgement);
+    recording_release(&job->recording);
     free(job->run);
     free(job);
 }
 
-struct host_health *job_join(struct job_health *job, const struct newcomer *newcomer)
+static bool is_present(const struct recorded_host *host)
 {
-    struct host_health *host = NEW(struct host_health);
-    const bool has_left = json_object_get(job->departed, newcomer->agent);
-    const bool has_returned = has_left || crash_on_return(job, newcomer->agent);
+    return host->presence < SEEN_CLOSING && !host->exit.at_ms;
+}
 
-    if (!has_left && job->host_count == 0) {
-        forget_all(job);
-    } else if (!has_returned && crash_current(job)) {
-        incidents_note_restart(&job->incidents);
-        forget_steps(job);
-        job->steps.since_ms = clock_now_ms();
+static void see(struct job_health *job, const struct recorded_host *host, enum presence_seen presence, int64_t index, int64_t now_ms)
+{
+    job_record(job, host, "seen\t%" PRId64 "\t%s\t%" PRId64, now_ms, presence_names[presence], index);
+}
+
+/* A process that comes when no other is left begins the next run, and those that have just hung up were killed. */
+static void make_room(struct job_health *job, int64_t now_ms)
+{
+    const struct recording *recording = job->recording;
+
+    for (size_t i = recording->host_count; i-- > 0 && recording->host_count < RECORDING_HOSTS;)
+        if (is_present(recording->hosts[i]) || job->owner.is_one_run)
+            return;
+    if (recording->host_count == 0)
+        return;
+    for (size_t i = 0; i < recording->host_count; i++)
+        if (recording->hosts[i]->presence == SEEN_CLOSING)
+            see(job, recording->hosts[i], SEEN_HUNG_UP, -1, now_ms);
+    judge(job, now_ms);
+    begin_recording(job, now_ms);
+}
+
+static const struct recorded_host *admit(struct job_health *job, const struct speaker *speaker, const struct facts *facts, int64_t now_ms)
+{
+    const struct recorded_host *host = recording_find(job->recording, speaker->agent);
+
+    if (!host) {
+        make_room(job, now_ms);
+        job_record(job, NULL, "host\t%s\t%s\t%" PRId64, speaker->agent, job_field(speaker->host).text, now_ms - facts->age_ms);
+        host = recording_find(job->recording, speaker->agent);
     }
-    *host = (struct host_health){job,
-                                 ++job->joined,
-                                 text_copy(newcomer->agent),
-                                 text_copy(newcomer->host),
-                                 newcomer->index,
-                                 RECORDER_ON,
-                                 .heard_ms = clock_now_ms(),
-                                 .polls_to_trust = has_left ? 2 : 0,
-                                 .serial = -1,
-                                 .event_id = -1};
-    TAILQ_INSERT_TAIL(&job->hosts, host, link);
-    job->host_count++;
-    job->first = job->first ? job->first : host;
-    job->pathways = newcomer->pathways;
-    text_replace(&job->run, newcomer->run);
+    if (!host)
+        return NULL;
+    if (!facts->text && !host->off[OFF_RECORDER])
+        job_record(job, host, "off\trecorder\t" UPGRADE);
+    job->lately_left = host->presence == SEEN_LEFT || (host->presence == SEEN_ASIDE && host->has_enrolled) ? host : job->lately_left == host ? NULL : job->lately_left;
+    if (speaker->run && !text_equal(job->run, speaker->run)) {
+        text_replace(&job->run, speaker->run);
+        job->incidents.run = job->run;
+    }
+    if (speaker->run ? host->presence != SEEN_ENROLLED || host->index != speaker->index : !host->has_enrolled && host->presence != SEEN_STARTING)
+        see(job, host, speaker->run ? SEEN_ENROLLED : SEEN_STARTING, speaker->index, now_ms);
     return host;
 }
 
-void host_depart(struct host_health *host, enum departure departure)
+/* Messages overlap, so the names and chunks that are there already are left out. So is any line that only the service
+ * may write. */
+static void take_facts(struct job_health *job, const struct recorded_host *host, const struct facts *facts)
 {
-    struct job_health *job = host->job;
+    AUTO_BUFFER struct buffer lines = {0};
+    int64_t name = facts->first_name;
+    bool is_chunk_new = false;
 
-    if (json_object_size(job->departed) >= MOST_DEPARTED)
-        json_object_clear(job->departed);
-    if (departure == DEPARTURE_ANNOUNCED)
-        json_object_set_new(job->departed, host->agent, json_null());
-    else if (!host->exited && host->polls_to_trust == 0)
-        crash_on_vanishing(host, departure);
-    slow_steps_on_pace(host, PACE_USUAL);
-    leak_end(job, host);
-    host_free(host);
-    if (job->host_count == 0)
-        stall_end(job, MAX(job->stall.heard_ms, job->reviewed_ms));
-}
+    for (const char *line = facts->text, *end; (end = strchr(line, '\n')); line = end + 1) {
+        const enum line_kind kind = recording_line_kind(line);
 
-void host_on_hang_up(struct host_health *host)
-{
-    host->job->hung_up_count += !host->hung_up;
-    host->hung_up = true;
-}
-
-/* The host that stands for the job has the lowest index, but one that has made a step comes before any that
- * has not. */
-static bool comes_before(const struct host_health *host, const struct host_health *other)
-{
-    const bool has_stepped = host->last_step_ms != 0, other_has_stepped = other->last_step_ms != 0;
-
-    return has_stepped == other_has_stepped ? host->index < other->index : has_stepped;
-}
-
-static void note_heard(struct host_health *host)
-{
-    struct job_health *job = host->job;
-
-    host->heard_ms = clock_now_ms();
-    job->hung_up_count -= host->hung_up;
-    host->hung_up = false;
-    if (comes_before(host, job->first))
-        job->first = host;
-}
-
-void host_on_poll(struct host_health *host, enum recorder recorder, int64_t index)
-{
-    host->recorder = recorder;
-    host->index = index;
-    host->polls_to_trust -= host->polls_to_trust > 0;
-    note_heard(host);
-    if (recorder != RECORDER_ON)
-        host->job->stall.heard_ms = host->heard_ms;
-}
-
-/* Hosts date the same step a little differently, and one of them may tell of it late. */
-static void note_step(struct host_health *host, int64_t step_ms, const char *source)
-{
-    struct job_health *job = host->job;
-
-    host->last_step_ms = step_ms;
-    if (step_ms <= MAX(job->steps.last_ms, job->steps.since_ms))
-        return;
-    if (host->step_count > job->steps.count || host->recorder != RECORDER_ON ||
-        step_ms > job->steps.last_ms + SECOND_MS)
-        stall_on_step(job, step_ms);
-    job->steps.last_ms = step_ms;
-    job->steps.count = host->step_count;
-    TEXT_PRINT(job->steps.source, "%s", source);
-}
-
-void host_on_step_times(struct host_health *host, const json_t *steps_ms, double current_ms)
-{
-    struct job_health *job = host->job;
-    const int64_t now_ms = clock_now_ms(), before_ms = host->last_step_ms;
-    int64_t count = 0;
-    double total_ms = 0;
-
-    job->steps.current_ms = current_ms;
-    for (size_t i = 0; host->recorder != RECORDER_ON && i < json_array_size(steps_ms); i++) {
-        const double ms = json_number_value(json_array_get(steps_ms, i));
-
-        if (ms <= 0 || ms >= (double)DAY_MS)
-            continue;
-        count++;
-        total_ms += ms;
-        series_note_long_step(&job->steps.series, ms);
-        slow_steps_on_time(host, ms);
+        if (kind == LINE_CHUNK)
+            is_chunk_new = strtoll(line + 1, NULL, 10) >= host->next_chunk;
+        if (kind == LINE_NAME ? name++ >= host->names_taken : kind != LINE_OTHER && is_chunk_new)
+            buffer_add(&lines, line, (size_t)(end + 1 - line));
     }
-    if (count == 0)
-        return;
-    /* Each time may stand for a whole burst of steps, so the count is only the least that it can be. */
-    host->step_count += count;
-    note_step(host, now_ms, "marker");
-    series_add(&job->steps.series, count, total_ms, now_ms);
-    if (before_ms)
-        slow_steps_on_pace(host, pace_add_steps(&host->pace, count, total_ms, before_ms, now_ms));
+    add_lines(job, host, &lines);
+}
+
+json_t *job_hear(struct job_health *job, const struct speaker *speaker, const struct facts *facts, int64_t now_ms)
+{
+    const struct recorded_host *host = admit(job, speaker, facts, now_ms);
+
+    if (host && facts->text && facts->first_name <= host->names_taken)
+        take_facts(job, host, facts);
+    /* A host with more to tell would be judged by its past. */
+    if (facts->more)
+        job->catching_up_ms = now_ms;
     else
-        pace_skip(&host->pace, now_ms);
+        judge_if_small(job, now_ms);
+    if (!host || !facts->text)
+        return NULL;
+
+    const size_t step = judge_step_program(host);
+
+    return json_pack("{sI sI so}", "names", (json_int_t)host->names_taken, "chunks", (json_int_t)host->next_chunk, "step", step ? json_integer((json_int_t)step) : json_null());
 }
 
-struct profile host_recent_time(const struct host_health *host, size_t slices)
+void job_on_absence(struct job_health *job, const char *agent, enum presence_seen presence, int64_t now_ms)
 {
-    struct profile sum = {0};
+    const struct recorded_host *host = recording_find(job->recording, agent);
 
-    for (size_t i = 0; i < slices; i++)
-        profile_add(&sum, &host->slices[i], 1);
-    return sum;
-}
-
-static void take_time(struct host_health *host, const struct spending *spending)
-{
-    const struct profile time = profile_of(spending, &host->job->places);
-
-    if (host->slices[0].ms >= SLICE_MS) {
-        memmove(host->slices + 1, host->slices, sizeof host->slices - sizeof *host->slices);
-        host->slices[0] = (struct profile){0};
-    }
-    profile_add(&host->slices[0], &time, 1);
-    pace_add_time(&host->pace, &time);
-    host->compiled = profile_share_of(&time, ACTIVITY_COMPILE) > 0.1;
-
-    const struct profile lately = host_recent_time(host, 2);
-
-    host->share_on_host = profile_share_on_host(&lately);
-    host->share_waiting = profile_share_awaiting_devices(&lately);
-}
-
-static void take_event(struct host_health *host, const struct event *event)
-{
-    const int64_t ended_ms = clock_now_ms() - event->ago_ms;
-
-    if (event->id <= host->event_id)
+    if (!host || !host_is_there(host))
         return;
-    host->event_id = event->id;
-    if (event->type == EVENT_LONG_STEPS) {
-        slow_steps_on_event(host, &event->long_steps, ended_ms);
-    } else if (event->type == EVENT_COMPILATION) {
-        recompile_on_event(host, &event->compilation, ended_ms);
-    } else if (event->type == EVENT_STACKS) {
-        stall_on_overdue(host, &event->stacks, ended_ms);
-    } else if (event->type == EVENT_EXCEPTION) {
-        crash_on_exception(host, &event->exception, ended_ms);
-    } else if (event->type == EVENT_EXIT && !host->exited) {
-        host->exited = true;
-        host->job->exited_count++;
+    presence = host == job->lately_left ? SEEN_LEFT : presence;
+    /* It makes way for another of the job's processes, which is the one that computes. */
+    if (presence == SEEN_LEFT && !host->exit.at_ms && !host->off[OFF_RECORDER] && host->sample_count > 0 && host->exception_count == 0)
+        presence = SEEN_ASIDE;
+    see(job, host, presence, -1, now_ms);
+    judge_if_small(job, now_ms);
+}
+
+static void record_hotspot(const json_t *summary, struct buffer *line)
+{
+    const json_t *scope = json_array_get(json_object_get(summary, "scopes"), 0), *op = json_array_get(json_object_get(summary, "top_ops"), 0);
+    const json_t *hotspot = *json_get_text(scope, "name") && json_get_number(scope, "self_ms") >= json_get_number(op, "self_ms") ? scope : op, *category;
+    double all_ms = 0;
+    size_t index;
+
+    json_array_foreach(json_object_get(summary, "categories"), index, category)
+        all_ms += json_get_number(category, "self_ms");
+    buffer_print(line, "%s\t%s\t%.0f", job_field(json_get_text(hotspot, "name")).text, job_field(json_get_text(hotspot, "source")).text,
+                 percent_of(json_get_number(hotspot, "self_ms"), all_ms));
+}
+
+/* Of a trace's findings, the recording takes those that lie within the devices' work, which samples cannot see. */
+void job_on_trace(struct job_health *job, const json_t *digest, int64_t now_ms)
+{
+    const json_t *summary = json_object_get(digest, "summary"), *samples = json_object_get(digest, "samples"), *finding;
+    const json_t *breakdown = json_object_get(summary, "breakdown");
+    AUTO_BUFFER struct buffer hotspot = {0};
+    size_t index;
+
+    record_hotspot(summary, &hotspot);
+    job_record(job, NULL, "trace\t%" PRId64 "\t%.0f\t%.0f\t%.0f\t%.0f\t%s", now_ms, json_get_number(samples, "count"), json_get_number(samples, "sampled_busy_percent"),
+               json_get_number(samples, "busy_percent"), 100 - percent_of(json_get_number(breakdown, "idle_ms"), json_get_number(breakdown, "total_ms")), hotspot.data);
+    json_array_foreach(json_object_get(summary, "findings"), index, finding) {
+        if (is_any(json_get_text(finding, "code"), WORDS("copy_bound", "collective_bound")))
+            job_record(job, NULL, "found\t%s\t%.0f\t%s\t%s", json_get_text(finding, "code"), json_get_number(finding, "percent"),
+                       job_field(json_get_text(finding, "source")).text, job_field(json_get_text(finding, "message")).text);
     }
 }
 
-/* The agent had found a loop by itself, and has seen it end. */
-static void note_end_of_loop(struct host_health *host)
+void job_review(struct job_health *job, bool is_ending_trace, int64_t now_ms)
 {
-    stall_end(host->job, clock_now_ms());
-    host->last_step_ms = host->job->steps.last_ms = host->job->steps.count = 0;
-}
-
-/* Steps are timed from the last that one record saw begin to the last that a later one did. A loop that runs
- * ahead spends its time waiting, so it is about equally far ahead at both. */
-static void take_steps(struct host_health *host, const struct last_step *step, int64_t count_before,
-                       bool disturbed)
-{
-    const int64_t before_ms = host->last_step_ms, step_ms = MAX(clock_now_ms() - step->ago_ms, before_ms);
-    const int64_t steps = step->count - count_before;
-
-    if (steps == 0)
-        return;
-    if (step->count > 0)
-        note_step(host, step_ms, step->source);
-    else
-        note_end_of_loop(host);
-    if (steps < 0 || count_before < COMPILING_STEPS) {
-        memset(host->slices, 0, sizeof host->slices);
-        host->share_on_host = host->share_waiting = 0;
-        host->pace = (struct pace){0};
-        slow_steps_on_pace(host, PACE_USUAL);
-        return;
+    if (is_ending_trace || (job->reviewed_ms && now_ms > job->reviewed_ms + 3 * SECOND_MS) || now_ms < job->catching_up_ms + SECOND_MS) {
+        job->deaf_since_ms = now_ms < job->deaf_until_ms ? job->deaf_since_ms : MIN(job->reviewed_ms, job->judgement.heard_ms);
+        job->deaf_until_ms = now_ms + DEAF_MS;
     }
-    host->records_of_steps++;
-    if (host == host->job->first)
-        series_add(&host->job->steps.series, steps, (double)(step_ms - before_ms), step_ms);
-    if (disturbed || host->spoilt || count_before < WARM_UP_STEPS)
-        pace_skip(&host->pace, step_ms);
-    else
-        slow_steps_on_pace(
-            host, pace_add_steps(&host->pace, steps, (double)(step_ms - before_ms), before_ms, step_ms));
-    /* The step that is under way has had its share of the disturbance. */
-    host->spoilt = disturbed;
-}
-
-static void take_off_parts(struct job_health *job, const struct record *record)
-{
-    json_decref(job->off);
-    job->off = json_array();
-    for (const struct off_part *off = record->off; off < record->off + record->off_count; off++)
-        json_array_append_new(job->off, json_pack("{ss ss}", "part", off->part, "reason", off->reason));
-}
-
-void host_on_record(struct host_health *host, const struct record *record)
-{
-    const bool is_newest = record->serial > host->serial;
-    const int64_t count_before = host->step_count;
-
-    host->recorder = RECORDER_ON;
-    note_heard(host);
-    take_time(host, &record->time);
-    if (is_newest) {
-        host->serial = record->serial;
-        host->step_count = record->step.count;
-        host->now = *record->now.function ? places_keep(&host->job->places, &record->now) : NULL;
-        host->memory = record->memory;
-        if (record->compiled_ago_ms >= 0 && record->compiled_ago_ms > record->step.ago_ms)
-            host->job->steps.compiled_ms = clock_now_ms() - record->compiled_ago_ms;
-        stall_on_record(host, record);
-    }
-    for (size_t i = 0; i < record->event_count; i++)
-        take_event(host, &record->events[i]);
-    host->spoilt |= record->traced || host->compiled;
-    if (!is_newest)
-        return;
-    take_steps(host, &record->step, count_before, record->traced || host->compiled);
-    leak_on_record(host, record->traced);
-    if (host == host->job->first)
-        take_off_parts(host->job, record);
-}
-
-bool host_is_watched(const struct host_health *host)
-{
-    const bool is_young =
-        host->records_of_steps < WATCHED_RECORDS && clock_now_ms() < host->last_step_ms + ALL_HEARD_MS;
-    const bool is_in_doubt =
-        pace_seems_slow(&host->pace) && host->pace.slow_stretches < WATCHED_RECORDS && !host->slowdown;
-
-    return host->recorder == RECORDER_ON && host->last_step_ms && host->job->host_count <= WATCHED_HOSTS &&
-           (is_young || is_in_doubt);
-}
-
-void job_review(struct job_health *job, enum job_tracing tracing)
-{
-    job->tracing = tracing;
-    slow_steps_review(job);
-    stall_review(job);
-    job->reviewed_ms = clock_now_ms();
-}
-
-void job_save(struct job_health *job)
-{
-    incidents_save(&job->incidents, false);
-}
-
-void job_save_new(struct job_health *job)
-{
-    incidents_save(&job->incidents, true);
+    job->reviewed_ms = now_ms;
+    if (job->judged_facts != job->recording->fact_count || (job->judgement.is_running && now_ms >= job->judged_ms + IDLE_JUDGEMENT_MS))
+        judge(job, now_ms);
+    else if (job->has_lost_saves)
+        incidents_save(&job->incidents, now_ms);
+    job->has_lost_saves = false;
+    arrays_review(job, now_ms);
 }
 
 void job_unsave(struct job_health *job)
 {
+    job->has_lost_saves = true;
     MAP_FOREACH(incident, job->incidents.first) {
         incident->unsaved = true;
+        incident->saved_ms = 0;
     }
 }
 
-char *job_name_cause(const struct job_health *job, enum incident_kind kind, const char *what,
-                     const char *where)
+const struct judgement *job_judgement(const struct job_health *job)
 {
-    return text_format("%s\t%s\t%s\t%s", incident_kind_names[kind], job->run, what, where);
+    static const struct judgement nothing = {HEALTH_UNKNOWN};
+
+    return job ? &job->judgement : &nothing;
 }
 
-double job_step_ms(const struct job_health *job)
+bool job_is_watched(const struct job_health *job, int64_t now_ms)
 {
-    const double usual_ms = job->first ? pace_usual_ms(&job->first->pace) : 0;
+    const bool is_young = !job->judgement.stepped_ms && now_ms < job->recording->began_ms + MINUTE_MS;
 
-    if (usual_ms > 0)
-        return usual_ms;
-    /* The first step times can hold a compilation. */
-    if (job->steps.compiled_ms && job->steps.compiled_ms < job->steps.last_ms && job->steps.count > 1) {
-        const double since_ms =
-            (double)(job->steps.last_ms - job->steps.compiled_ms) / (double)(job->steps.count - 1);
+    return job->recording->host_count <= WATCHED_HOSTS && (is_young || job->judgement.is_in_doubt);
+}
 
-        return job->steps.current_ms > 0 ? fmin(job->steps.current_ms, since_ms) : since_ms;
-    }
-    return job->steps.current_ms;
+const char *job_fullest_agent(const struct job_health *job)
+{
+    const struct recorded_host *host = judge_fullest_host(job->recording);
+
+    return host ? host->agent : NULL;
+}
+
+struct stacks *job_begin_stacks(const struct job_health *job)
+{
+    const struct judgement *judgement = &job->judgement;
+    const struct recorded_host *host = job->recording->speaking;
+    const bool is_stuck = (double)(judgement->heard_ms - judgement->stepped_ms) > fmax(2 * SECOND_MS, 3 * judgement->step_ms);
+
+    return stacks_new(is_stuck, host && text_equal(host->platform, "pathways"));
+}
+
+const char *job_link_trace(struct job_health *job, const char *trace, double step_ms, int64_t now_ms)
+{
+    const struct judgement *judgement = &job->judgement;
+    AUTO_FREE char *headline = text_format("Steps slowed from %s to %s.", DURATION(judgement->usual_ms), DURATION(step_ms));
+    json_auto_t *hosts = json_array();
+    struct repeat repeat = {judgement->stepped_ms - (int64_t)step_ms - SECOND_MS, judgement->stepped_ms, 1, 0, fmax(step_ms - judgement->usual_ms, 0)};
+    struct trouble brief = {INCIDENT_SLOW_STEP, "slowdown\t", .is_state = true, .headline = headline, .explanation = "A rule has taken a trace of them.",
+                            .hosts = hosts, .repeats = &repeat, .repeat_count = 1};
+    const struct trouble *trouble = &brief;
+
+    for (size_t i = 0; i < judgement->trouble_count; i++)
+        if (judgement->troubles[i].kind == INCIDENT_SLOW_STEP && judgement->troubles[i].is_state && judgement->troubles[i].lasts)
+            trouble = &judgement->troubles[i];
+
+    struct incident *incident = incidents_take(&job->incidents, trouble);
+
+    TEXT_PRINT(incident->trace, "%s", trace);
+    incident->unsaved = true;
+    incidents_save(&job->incidents, now_ms);
+    return incident->id;
+}
+
+/* A job that was making steps when it was last heard is taken to go on with that, until it is due again. */
+static double seconds_since_step(const struct job_health *job, int64_t now_ms)
+{
+    const struct judgement *judgement = &job->judgement;
+    const bool was_stepping = (double)(judgement->heard_ms - judgement->stepped_ms) < fmax(2 * judgement->step_ms, SECOND_MS);
+    const bool goes_on = judgement->is_running && was_stepping && now_ms < judgement->heard_ms + NEXT_POLL_MS;
+
+    return (double)MAX((goes_on ? judgement->heard_ms : now_ms) - judgement->stepped_ms, 0) / SECOND_MS;
+}
+
+double job_seconds_since_step(const struct job_health *job, int64_t now_ms)
+{
+    return job && job->judgement.is_running && job->judgement.stepped_ms ? seconds_since_step(job, now_ms) : -1;
+}
+
+static json_t *details_without_agent(void)
+{
+    return json_pack("{sn s[] sn sn s{sb s[{ss ss}]} s[] sn s[]}", "step", "time", "time_host", "memory", "recorder", "on", false, "off", "part", "recorder", "reason",
+                     "The recorder is part of the agent, and this target has none.", "findings", "devices_busy_percent", "programs");
+}
+
+void job_describe(const struct job_health *job, bool details, int64_t now_ms, json_t *target)
+{
+    json_object_set_new(target, "health", json_string(health_names[job_judgement(job)->health]));
+    json_object_set_new(target, "verdict",
+                        json_text(job ? job->judgement.verdict : "Only the agent can tell how a job is. Run the job with it (python -m pathprof train.py), or take a trace."));
+    if (!details)
+        return;
+    json_object_update_new(target, job ? json_deep_copy(job->judgement.details) : details_without_agent());
+    if (job && job->judgement.stepped_ms)
+        json_object_set_new(json_object_get(target, "step"), "seconds_since_last", json_real(seconds_since_step(job, now_ms)));
 }

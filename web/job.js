@@ -1,5 +1,6 @@
 // One job as the recorder sees it: how it is, where its time goes, and what has happened to it.
 
+import { lossesCard, programsCard } from "./account.js";
 import { ask } from "./answers.js";
 import { now, targetPath } from "./api.js";
 import { h } from "./dom.js";
@@ -18,12 +19,13 @@ const ACTIVITIES = {
 const hostNames = (hosts, all = hosts.length) =>
   hosts.slice(0, MOST_HOSTS_NAMED).join(", ") + (all > MOST_HOSTS_NAMED ? ` and ${number(all - MOST_HOSTS_NAMED)} more` : "");
 
-function tiles({ step, memory, state }) {
+function tiles({ step, memory, state, devices_busy_percent: busy }) {
   const withoutUsual = state === "disconnected" ? "when last seen" : "warming up";
   const used = (label, bytes, limit) => bytes && tile(label, size(bytes), limit ? `of ${size(limit)}` : `on ${memory.host}`);
 
   return (step || memory) && h("dl.tiles",
     step?.ms && tile("Step", duration(step.ms), step.usual_ms ? `usually ${duration(step.usual_ms)}` : withoutUsual),
+    step && busy !== null && tile("Devices busy", percent(busy), "of the last minute"),
     step && tile("Last step", duration(Math.round(step.seconds_since_last * 10) * 100), "ago"),
     step?.count && tile("Steps", number(step.count), `by ${step.source}`),
     memory && used("Device memory", memory.device_bytes, memory.device_limit_bytes),
@@ -60,7 +62,7 @@ const timeCard = ({ time: rows, time_host, hosts }) =>
       ({ ...row, about: ACTIVITIES[row.activity], cells: [bar(row.percent, 100), percent(row.percent)] }))));
 
 // The stacks of the loop are open, and those of other threads a click away.
-function stacksView({ groups, silent_hosts, host_count }) {
+function stacksView({ groups, silent_hosts, host_count, threads_left_out }) {
   const group = ({ hosts, host_count: here, thread, loop, frames }) =>
     h("details.stack", { open: loop },
       h("summary", h("strong", thread), ` on ${here === host_count && here > 1 ? `all ${here} hosts` : hostNames(hosts, here)}`),
@@ -69,6 +71,7 @@ function stacksView({ groups, silent_hosts, host_count }) {
   return [
     silent_hosts.length > 0 && note("warn", { message: `No answer came from ${hostNames(silent_hosts)}.` }),
     groups.map(group),
+    threads_left_out > 0 && h("p.quiet", `Left out: ${count(threads_left_out, "thread")}.`),
   ];
 }
 
@@ -106,7 +109,7 @@ function incidentsCard(name, list) {
 
 function healthView(target, snapshots) {
   const { name, state, kind, hosts, recorder, step } = target;
-  const answers = recorder.on && state !== "disconnected";
+  const answers = recorder.on && !["disconnected", "starting"].includes(state);
 
   return [
     h("header.heading",
@@ -119,8 +122,10 @@ function healthView(target, snapshots) {
     snapshotCard("stacks", "Stacks", snapshots.stacks, stacksView),
     snapshotCard("memory", "Live device arrays", snapshots.memory, memoryView),
     tiles(target),
+    lossesCard(target.findings, "in the last minute"),
     step?.series.length > 0 && paceCard(step, askIncidents(name)?.incidents ?? []),
     target.time.length > 0 && timeCard(target),
+    programsCard(target.programs, "in the last minute"),
   ];
 }
 

@@ -59,7 +59,7 @@ export function targetsView(targets, helpIsElsewhere) {
 function ruleView(rule, targets) {
   const { slow_step, last_skip, last_fired_at } = rule;
   const when = slow_step
-    ? `after ${count(slow_step.steps, "step")} over ${slow_step.factor}× the median`
+    ? `after ${count(slow_step.steps, "step")} over ${slow_step.factor}× the usual`
     : `every ${duration(rule.every_ms)}`;
   const target = rule.trace?.target ? targets.find(({ name }) => name === rule.trace.target) : targets[0];
   const skipped = last_skip && stillHolds(last_skip.reason, target);

@@ -19,6 +19,11 @@ struct engine_config {
     double max_auto_percent;
     int64_t stall_after_ms; /* 0 for never */
 
+    /* For a service that follows one run and ends with it. It is called on the engine's thread with each piece of the
+     * run's recording. Else it is NULL. */
+    void (*record)(void *recorder, const char *lines);
+    void *recorder;
+
     /* Called on the engine's thread with the id of a trace whose ending is on disk, the id of a question that
      * has its outcome, or the name of a target that has a new order or question for its agents. It may be
      * NULL. */

@@ -418,6 +418,8 @@ static void after_read(void *context)
         fail(live, &result->error);
     } else {
         live->digest = TAKE(result->digest);
+        if (live->digest && live->engine->on_digest)
+            live->engine->on_digest(live->engine->on_digest_context, live->trace, live->digest);
         end(live, ON_SUCCESS);
     }
     live_check(live);

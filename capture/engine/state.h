@@ -102,6 +102,8 @@ struct engine {
     struct statistics statistics;
     void (*on_release)(void *context, const struct trace *trace, int64_t held_ms);
     void *on_release_context;
+    void (*on_digest)(void *context, const struct trace *trace, const json_t *digest);
+    void *on_digest_context;
 
     struct calls after_commit;
     struct error commit_failure;

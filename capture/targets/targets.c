@@ -68,7 +68,7 @@ int targets_get(const struct targets *targets, const char *name, struct target *
 
 static bool is_disconnected(const struct target *target)
 {
-    return schedule_state(target->schedule) == TARGET_DISCONNECTED;
+    return schedule_state(target->schedule) == TARGET_DISCONNECTED && !roster_is_starting(target->roster);
 }
 
 static bool forget_longest_gone(struct targets *targets)
@@ -156,12 +156,28 @@ static struct schedule *find_schedule(void *context, const struct trace *trace)
     return target && (target->roster != NULL) == trace->by_agents ? target->schedule : NULL;
 }
 
+int64_t targets_now_ms(const struct targets *targets)
+{
+    return clock_now_ms() + targets->wall_offset_ms;
+}
+
+static void check_samples(void *context, const struct trace *trace, const json_t *digest)
+{
+    const struct targets *targets = context;
+    const struct target *target = trace->by_agents ? targets_find(targets, trace->target) : NULL;
+
+    if (target && target->health && roster_connected_count(target->roster) > 0)
+        job_on_trace(target->health, digest, targets_now_ms(targets));
+}
+
 int targets_configure(struct targets *targets, struct engine *engine, struct error *error)
 {
     size_t index;
     json_t *text;
 
     targets->engine = engine;
+    targets->wall_offset_ms = clock_wall_ms() - clock_now_ms();
+    engine_on_digest(engine, check_samples, targets);
     json_array_foreach(engine_config(engine)->targets, index, text) {
         if (configure(targets, json_string_value(text), error) < 0)
             return FAIL_IN(error, "--target %s", json_string_value(text));
@@ -241,19 +257,19 @@ json_t *target_to_json(const struct target *target, bool details)
     const struct schedule *schedule = target->schedule;
     const struct driver *driver = schedule_driver(schedule);
     json_t *hosts = target->address ? json_array() : roster_connected_hosts(target->roster);
-    const double step_ms = step_times_current(&target->steps);
+    const double step_ms = round(job_judgement(target->health)->step_ms * 1000) / 1000;
 
     for (size_t i = 0; target->address && i < target->address->host_count; i++)
         json_array_append_new(hosts, json_text(target->address->hosts[i]));
 
     json_t *json =
         json_pack("{ss ss sb ss so ss? so so so}", "name", target->name, "kind", driver->kind, "pathways",
-                  driver->pathways, "state", states[schedule_state(schedule)], "hosts", hosts, "active_trace",
+                  driver->pathways, "state", roster_is_starting(target->roster) ? "starting" : states[schedule_state(schedule)], "hosts", hosts, "active_trace",
                   schedule_active_trace(schedule), "last_seen", time_to_json(target->last_seen_ms),
                   "last_error", error_to_json(schedule_last_error(schedule)), "step_ms",
                   step_ms > 0 && json_array_size(hosts) > 0 ? json_real(step_ms) : json_null());
 
-    job_describe(target->health, details, json);
+    job_describe(target->health, details, targets_now_ms(target->targets), json);
     return json;
 }
 

@@ -3,7 +3,6 @@
 
 #include "capture/engine/schedule.h"
 #include "capture/targets/address.h"
-#include "capture/targets/step_times.h"
 #include "health/job.h"
 
 struct target {
@@ -11,7 +10,6 @@ struct target {
     struct targets *targets;
     struct schedule *schedule;
     int64_t last_seen_ms; /* wall time, or 0 */
-    struct step_times steps;
 
     /* One of these two is set. */
     struct address *address;
@@ -27,8 +25,8 @@ struct target {
 struct step_watcher {
     bool (*watches)(void *context, const struct target *target);
 
-    /* Gets the lengths of the latest steps, oldest first, and what was usual before them. */
-    void (*observe)(void *context, struct target *target, const json_t *steps_ms, double usual_ms);
+    /* The target's job has been judged anew. */
+    void (*observe)(void *context, struct target *target);
     void *context;
 };
 
@@ -39,12 +37,16 @@ struct targets {
     struct own_host *own_hosts; /* of the jobs' own traces, by alias */
     int64_t complained_ms;      /* when the log last said that there is no room for another */
     bool incidents_uncommitted;
+    int64_t wall_offset_ms;
 };
 
 #define FOREACH_TARGET(item, targets) MAP_FOREACH(item, (targets)->first)
 
 /* Adds those of --target. */
 int targets_configure(struct targets *targets, struct engine *engine, struct error *error);
+
+/* The wall time, as it has gone by since the service started. It never goes back. */
+int64_t targets_now_ms(const struct targets *targets);
 
 /* Takes up the traces and the agents of the last process. */
 int targets_recover(struct targets *targets, struct error *error);

@@ -66,7 +66,7 @@ static int64_t estimate_cost_ms(const struct target *target, const struct option
     const int64_t longest_ms = engine_config(target->targets->engine)->max_duration_ms;
 
     if (options->steps)
-        return (int64_t)fmin((double)(options->steps + 2) * step_times_current(&target->steps),
+        return (int64_t)fmin((double)(options->steps + 2) * job_judgement(target->health)->step_ms,
                              (double)longest_ms);
     return options->duration_ms ? MIN(options->duration_ms, longest_ms) : longest_ms;
 }

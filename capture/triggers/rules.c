@@ -8,11 +8,9 @@
 
 enum {
     MOST_RULES = 256,
-    RETRY_MS = 10000
+    RETRY_MS = 10000,
+    RECENT_MS = 7000,
 };
-
-/* Steps that only dispatch work take microseconds, and their jitter is no slowdown. */
-#define LEAST_SLOWDOWN_MS 1.0
 
 struct rule {
     struct rules *rules;
@@ -20,8 +18,8 @@ struct rule {
     struct rule_definition is;
     json_t *last_skip; /* since it last fired */
     struct timer timer;
-    int64_t slow_steps;       /* in a row */
-    double slow_ms, usual_ms; /* the last of them, and what it was measured against */
+    int64_t seen_ms; /* the last step that it has looked at */
+    double slow_ms;  /* the pace that it last fired for */
     struct firing *firing;    /* while a worker looks at its trace's location */
     UT_hash_handle hh;
 };
@@ -98,9 +96,8 @@ static void link_to_incident(const struct rule *rule, const struct target *targe
     if (!rule->is.slow_step || !target->health || !live)
         return;
     TEXT_PRINT(live_record(live)->incident, "%s",
-               job_link_trace(target->health, id, rule->slow_ms, rule->usual_ms));
+               job_link_trace(target->health, id, rule->slow_ms, targets_now_ms(target->targets)));
     live_touch(live);
-    job_save(target->health);
 }
 
 static bool take_trace(struct rule *rule, const struct placement *placement)
@@ -159,7 +156,6 @@ static void finish_firing(void *context)
     const bool taken = take_trace(rule, &firing->placement);
 
     rule->firing = NULL;
-    rule->slow_steps = taken ? 0 : rule->slow_steps;
     schedule_firing(rule, taken ? rule->is.every_ms : MIN(rule->is.every_ms, RETRY_MS));
 }
 
@@ -241,8 +237,8 @@ static json_t *why_not_fired(const struct rule *rule)
 
     if (rule->is.slow_step && choose_target(rule, &target, &why) < 0)
         return describe_skip(skip_name(SKIP_UNKNOWN_TARGET), why.message);
-    if (target && step_times_usual(&target->steps) == 0)
-        return describe_skip("no_steps", "the job has not reported 20 steps yet; that takes the agent");
+    if (target && job_judgement(target->health)->usual_ms == 0)
+        return describe_skip("no_steps", "the job has not made enough steps to have a usual pace; that takes the agent");
     return rule->last_skip ? json_deep_copy(rule->last_skip) : json_null();
 }
 
@@ -359,28 +355,23 @@ static bool any_watches(void *context, const struct target *target)
     return false;
 }
 
-/* Whether these steps make or continue a long enough run of slow ones. */
-static bool sees_slowdown(struct rule *rule, const json_t *steps_ms, double usual_ms)
+static void observe_steps(void *context, struct target *target)
 {
-    const double limit_ms = MAX(usual_ms * rule->is.factor, usual_ms + LEAST_SLOWDOWN_MS);
-    bool seen = false;
-    size_t index;
-    json_t *step;
+    const struct judgement *judgement = job_judgement(target->health);
 
-    json_array_foreach(steps_ms, index, step) {
-        rule->slow_steps = usual_ms > 0 && json_number_value(step) > limit_ms ? rule->slow_steps + 1 : 0;
-        seen |= rule->slow_steps >= rule->is.steps;
-        rule->slow_ms = rule->slow_steps > 0 ? json_number_value(step) : rule->slow_ms;
-    }
-    rule->usual_ms = usual_ms;
-    return seen;
-}
-
-static void observe_steps(void *context, struct target *target, const json_t *steps_ms, double usual_ms)
-{
     MAP_FOREACH(rule, ((struct rules *)context)->first) {
-        if (watches(rule, target) && sees_slowdown(rule, steps_ms, usual_ms))
+        if (!watches(rule, target))
+            continue;
+
+        /* A slowdown that is long over fires no rule, be that new or the service just restarted. */
+        const int64_t since_ms = MAX(rule->seen_ms, targets_now_ms(target->targets) - RECENT_MS);
+        const double slow_ms = judgement_slow_run(judgement, rule->is.factor, rule->is.steps, since_ms);
+
+        rule->seen_ms = judgement->stepped_ms;
+        if (slow_ms > 0) {
+            rule->slow_ms = slow_ms;
             fire(rule);
+        }
     }
 }
 

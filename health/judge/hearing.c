@@ -159,7 +159,7 @@ struct trouble *hearing_add_trouble(struct hearing *hearing, enum incident_kind 
     va_end(arguments);
     APPEND(judgement->troubles, judgement->trouble_count) =
         (struct trouble){kind, cause.data, .source = text_copy(source && *source ? source : NULL),
-                         .hosts = host ? json_pack("[s]", host->name) : json_array()};
+                         .host = host, .hosts = host ? json_pack("[s]", host->name) : json_array()};
     return &judgement->troubles[judgement->trouble_count - 1];
 }
 

@@ -52,6 +52,7 @@ struct trouble {
     char *headline;
     char *explanation; /* follows the headline. NULL if it is no longer known */
     char *source;      /* or NULL */
+    const struct recorded_host *host; /* the one that it is mostly about, or NULL */
     json_t *hosts, *stacks; /* the stacks may be NULL */
     struct repeat *repeats; /* in order */
     size_t repeat_count;
@@ -75,6 +76,8 @@ struct judgement {
     double step_ms, usual_ms;
     double slowed_ms; /* the pace of a slowdown that lasts */
     int64_t steps, stepped_ms, heard_ms;
+    bool is_on_cpu;
+    bool is_running;  /* some host is still there */
     bool is_in_doubt; /* its pace is new, or the latest steps were slow */
     struct stride *strides;
     size_t stride_count;
@@ -83,6 +86,10 @@ struct judgement {
 /* Hosts that have told nothing for some seconds before now_ms are taken to be silent. */
 struct judgement judge_health(const struct recording *recording, int64_t now_ms);
 void judgement_clear(struct judgement *judgement);
+
+/* The pace of so many steps in a row that each took over factor times the usual, if the last of them ended after
+ * since_ms. Else 0. */
+double judgement_slow_run(const struct judgement *judgement, double factor, int64_t steps, int64_t since_ms);
 
 /* The run, with its account. now_ms counts only for one that has not ended. */
 json_t *judge_run(const struct recording *recording, int64_t now_ms);

@@ -96,7 +96,7 @@ static int64_t end_of_start(const struct hearing *hearing)
         if (program->kind == PROGRAM_JIT && (!hearing->loop.steps || (program->carries && loop_launches_often(&hearing->loop, program))))
             first_ms = MIN(first_ms, program->first_ms);
     }
-    if (first_ms == INT64_MAX && (host->exit.at_ms || !host_is_there(host)))
+    if (first_ms == INT64_MAX && (host->exit.at_ms || !host_is_there(host) || hearing->recording->exit.at_ms))
         return host->program_count > PROGRAM_EAGER ? host->programs[PROGRAM_EAGER].first_ms : host->began_ms;
     return first_ms;
 }

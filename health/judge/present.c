@@ -157,6 +157,10 @@ struct judgement judge_health(const struct recording *recording, int64_t now_ms)
         judgement->stepped_ms = program_last(hearing.loop.steps).at_ms;
         judgement->step_ms = loop_mean_ms(&hearing.loop, (struct period){from_ms, INT64_MAX});
     }
+    FOREACH_HOST_OF_JOB(host, &hearing) {
+        judgement->is_running |= host_is_there(host);
+    }
+    judgement->is_on_cpu = text_equal(hearing.host->platform, "cpu");
     verdict_on_health(&hearing);
 
     const double busy = devices_busy_percent(&hearing, hearing.period);

@@ -1,6 +1,10 @@
 /* Why steps have slowed. What a usual step does is taken away first, so the call is the one that has grown. */
 #include "health/judge/hearing.h"
 
+/* Steps that only dispatch work take microseconds, and their jitter is no slowdown. */
+#define LEAST_SLOWDOWN_MS 1.0
+#define LEAST_STRIDES 3
+
 struct growth {
     double idle_ms, all_ms, waited_ms; /* in a step */
 };
@@ -113,4 +117,24 @@ void slowdown_explain(struct hearing *hearing)
                                     DURATION(slowdown->ms), *subject.words.text ? ", and the time goes to " : "", subject.words.text,
                                     host ? hearing_on_host(hearing, host).text : "");
     trouble->explanation = text_copy(subject.advice);
+}
+
+/* A stride may hold many steps, of which only one was long. So it takes several in a row, as it does steps. */
+double judgement_slow_run(const struct judgement *judgement, double factor, int64_t steps, int64_t since_ms)
+{
+    const double limit_ms = fmax(factor * judgement->usual_ms, judgement->usual_ms + LEAST_SLOWDOWN_MS);
+    struct stride run = {0};
+    int64_t strides = 0;
+
+    for (size_t i = 0; i < judgement->stride_count && judgement->usual_ms > 0; i++) {
+        const struct stride *stride = &judgement->strides[i];
+        const bool is_slow = stride->ms > limit_ms * (double)stride->steps;
+
+        strides = is_slow ? strides + 1 : 0;
+        run = is_slow ? (struct stride){stride->ended_ms, run.steps + stride->steps, run.ms + stride->ms} : (struct stride){0};
+        if (run.ended_ms > since_ms && run.steps >= steps && strides >= MIN(steps, LEAST_STRIDES))
+            return run.ms / (double)run.steps;
+    }
+    /* A loop that runs ahead of its devices has one long step in each burst. */
+    return judgement->slowed_ms > limit_ms && judgement->stepped_ms > since_ms ? judgement->slowed_ms : 0;
 }

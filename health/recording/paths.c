@@ -50,7 +50,7 @@ static struct node *add(struct paths *paths, struct node_key key)
     return node;
 }
 
-const struct node *paths_frame(struct paths *paths, const struct node *parent, const struct file *file,
+const struct node *paths_frame(struct paths *paths, const struct node *parent, const struct code_file *file,
                                const char *function, int32_t line, int32_t loop)
 {
     const struct node_key key = {parent, paths_text(paths, function), file->path, line};

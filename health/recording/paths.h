@@ -31,7 +31,7 @@ enum activity {
 
 extern const char *const activity_names[ACTIVITY_COUNT];
 
-struct file {
+struct code_file {
     const char *path, *package; /* the latter is "" unless the code is installed or Python's own */
     enum owner owner;
 };
@@ -67,7 +67,7 @@ struct paths {
 /* What these return lasts until paths_clear(). Once there is no more room, a new text is "", a new frame is
  * its parent, and a new leaf has only its activity. */
 const char *paths_text(struct paths *paths, const char *text);
-const struct node *paths_frame(struct paths *paths, const struct node *parent, const struct file *file,
+const struct node *paths_frame(struct paths *paths, const struct node *parent, const struct code_file *file,
                                const char *function, int32_t line, int32_t loop);
 const struct node *paths_leaf(struct paths *paths, const struct node *parent, enum activity activity,
                               const char *callee);

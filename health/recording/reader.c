@@ -134,7 +134,7 @@ static void read_file(struct line *line)
     const char *package = take_text(line, NAME_BYTES);
 
     REACH(host->files, host->file_count, number);
-    host->files[number] = (struct file){take_text(line, SOURCE_BYTES - 12), package, owner};
+    host->files[number] = (struct code_file){take_text(line, SOURCE_BYTES - 12), package, owner};
 }
 
 static void define_node(struct recorded_host *host, int64_t number, const struct node *node)

@@ -170,7 +170,7 @@ struct recorded_host {
     struct exit exit;
 
     /* For the reader. */
-    struct file *files;
+    struct code_file *files;
     const struct node **nodes;
     size_t file_count, node_count;
     int64_t names_taken, next_chunk;

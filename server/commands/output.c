@@ -1,6 +1,7 @@
 #include "server/commands/output.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <libgen.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -60,6 +61,20 @@ static int write_output(struct source source, const char *output, struct error *
     if (result < 0)
         unlink(partial);
     return result;
+}
+
+static ssize_t read_descriptor(void *context, void *out, size_t size, struct error *error)
+{
+    const ssize_t got = read(*(int *)context, out, size);
+
+    return got < 0 ? FAIL(error, ERROR_STORAGE, "cannot read back what was written: %s", strerror(errno)) : got;
+}
+
+int output_copy(const char *path, const char *output, struct error *error)
+{
+    AUTO_CLOSE int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+
+    return write_output((struct source){read_descriptor, &descriptor}, output, error);
 }
 
 int output_check(const char *output, struct error *error)

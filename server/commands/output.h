@@ -8,6 +8,9 @@ int output_check(const char *output, struct error *error);
 
 int output_text(const char *text, const char *output, struct error *error);
 
+/* The bytes of a file of our own. */
+int output_copy(const char *path, const char *output, struct error *error);
+
 /* The Perfetto export. Damaged files among several are left out, as by trace_paths_read(). */
 int output_perfetto(struct trace_paths *paths, const char *output, struct error *error);
 

@@ -1,5 +1,6 @@
 #include "api/report.h"
 
+#include "server/commands/account.h"
 #include "server/commands/commands.h"
 #include "server/commands/output.h"
 #include "server/commands/terminal.h"
@@ -19,12 +20,31 @@ static const struct field flag_table[] = {
     {0},
 };
 
+static int write_report_of_run(const char *path, const struct flags *flags, struct error *error)
+{
+    json_auto_t *run = NULL, *base = NULL;
+
+    if (flags->base && !recording_is_file(flags->base))
+        return FAIL(error, ERROR_INVALID_REQUEST, "--base must be a recording too, and %s is none", flags->base);
+    if (account_read(path, &run, error) < 0 || (flags->base && account_read(flags->base, &base, error) < 0))
+        return -1;
+
+    json_auto_t *digest = digest_of_run(run), *base_digest = base ? digest_of_run(base) : NULL;
+    json_auto_t *comparison = base ? digest_compare(digest, base_digest) : NULL;
+    AUTO_FREE char *html = report_of_run(path, run, flags->base, comparison);
+
+    return output_text(html, flags->output, error);
+}
+
 static int write_report(const struct command_line *line, const struct flags *flags, struct error *error)
 {
     AUTO_TRACE_PATHS struct trace_paths *paths = NULL;
     AUTO_TRACE_PATHS struct trace_paths *base = NULL;
     json_auto_t *digest = NULL, *base_digest = NULL;
+    const int is_run = account_is_named(line->operand_count, line->operands, error);
 
+    if (is_run)
+        return is_run < 0 ? -1 : write_report_of_run(line->operands[0], flags, error);
     if (trace_paths_find(line->operand_count, line->operands, &flags->gcs, &paths, error) < 0 ||
         (flags->base && trace_paths_find(1, &flags->base, &flags->gcs, &base, error) < 0) ||
         trace_paths_read(paths, &digest, error) < 0 ||
@@ -48,8 +68,8 @@ static int run(struct command_line *line)
         return terminal_misuse("report", "%s", error.message);
     if (!flags.output)
         return terminal_misuse("report", "say where to write, with -o OUT.html");
-    if (format_of(flags.output) != FORMAT_OTHER)
-        return terminal_misuse("report", "-o %s would overwrite a trace; name the output OUT.html",
+    if (format_of(flags.output) != FORMAT_OTHER || text_ends(flags.output, RECORDING_SUFFIX))
+        return terminal_misuse("report", "-o %s would overwrite a trace or a recording; name the output OUT.html",
                                flags.output);
     return write_report(line, &flags, &error) < 0 ? terminal_fail("report", &error) : 0;
 }
@@ -58,7 +78,7 @@ const struct command report_command = {
     .name = "report",
     .purpose = "write a trace's summary as one HTML file, to send to someone",
     .usage = "-o OUT.html [--base BASE] FILE_OR_DIR...",
-    .about = "Writes what the status page shows of a trace as one HTML file, which opens with no network.\n"
+    .about = "Writes what the status page shows of a trace or a recording as one HTML file, which opens\nwith no network.\n"
              "\n" TRACE_PATHS_HELP,
     .flags = flag_table,
     .least_operands = 1,

@@ -6,19 +6,23 @@
 #include <sys/random.h>
 #include <unistd.h>
 
+#include "api/report.h"
 #include "core/base/log.h"
+#include "server/commands/account.h"
 #include "server/commands/commands.h"
 #include "server/commands/output.h"
 #include "server/commands/service.h"
 #include "server/commands/terminal.h"
+#include "server/launch/logbook.h"
 #include "server/launch/package.h"
 #include "server/launch/relay.h"
 #include "server/launch/run_folder.h"
+#include "server/launch/spot_trace.h"
 #include "storage/files/local.h"
 
 enum {
     RANDOM_NAME_SIZE = 33,
-    WIND_DOWN_MS = 5000,
+    WIND_DOWN_MS = 500,
     STATUS_CANNOT_RUN = 126, /* as a shell has them */
     STATUS_NOT_FOUND = 127,
 };
@@ -50,6 +54,8 @@ struct launch {
     struct run_folder folder;
     struct settings settings;
     struct service *service;
+    struct logbook logbook;
+    struct spot_trace spot_trace;
 };
 
 static int read_arguments(struct command_line *line, struct launch *launch, struct error *error)
@@ -97,6 +103,8 @@ static int start_service(struct launch *launch, struct error *error)
     settings->shutdown_grace_ms = WIND_DOWN_MS;
     settings->tokens[ACCESS_FULL] = launch->full_token;
     settings->tokens[ACCESS_AGENT] = launch->agent_token;
+    settings->record = logbook_add;
+    settings->recorder = &launch->logbook;
     return service_new(settings, launch->loop, &launch->service, error);
 }
 
@@ -117,6 +125,7 @@ static int set_variables(const struct launch *launch, struct error *error)
     child_set_variable(child, "PATHPROF_TOKEN", launch->agent_token);
     child_set_variable(child, "PATHPROF_TARGET", "default");
     child_set_variable(child, "PATHPROF_RUN", launch->run_name);
+    child_set_variable(child, "PATHPROF_UNDER_RUN", "1");
     child_set_variable(child, "PATHPROF_TOKEN_FILE", NULL);
     child_set_variable(child, "PATHPROF_RECORDER", NULL);
     child_set_variable(child, "PATHPROF_ATTACHED_PID", NULL); /* whatever started pathprof is another job */
@@ -132,9 +141,33 @@ static int prepare(struct launch *launch, struct error *error)
     if (child_hold(&launch->child, launch->words, launch->in_python, error) < 0 ||
         loop_new(&launch->loop, error) < 0 ||
         relay_start(&launch->relay, &launch->child, launch->words[0], launch->loop, error) < 0 ||
-        run_folder_make(&launch->folder, error) < 0 || start_service(launch, error) < 0)
+        run_folder_make(&launch->folder, error) < 0 || logbook_open(&launch->logbook, launch->folder.path, error) < 0 ||
+        start_service(launch, error) < 0)
         return -1;
     return set_variables(launch, error);
+}
+
+static int write_outputs(const struct launch *launch, const json_t *run, struct error *error)
+{
+    const struct flags *flags = &launch->flags;
+    AUTO_FREE char *compact = flags->json ? json_print(run) : NULL, *json = compact ? text_format("%s\n", compact) : NULL;
+    AUTO_FREE char *html = flags->report ? report_of_run(launch->words[text_equal(*launch->words, "-m")], run, NULL, NULL) : NULL;
+    int result = flags->record ? output_copy(launch->logbook.path, flags->record, error) : 0;
+
+    result |= json ? output_text(json, flags->json, error) : 0;
+    return result | (html ? output_text(html, flags->report, error) : 0);
+}
+
+/* It is read back from the recording, so it is the very account that the file gives later. */
+static int give_account(struct launch *launch, struct error *error)
+{
+    json_auto_t *run = NULL;
+
+    if (logbook_close(&launch->logbook, launch->child.status, launch->child.ended_ms, error) < 0 || account_read(launch->logbook.path, &run, error) < 0)
+        return -1;
+    fputc('\n', stderr);
+    account_print(stderr, run);
+    return write_outputs(launch, run, error);
 }
 
 /* Returns 0 once the job has ended, or else the status to exit with. */
@@ -145,12 +178,15 @@ static int see_through(struct launch *launch)
     if (prepare(launch, &error) < 0)
         return terminal_fail("run", &error);
     child_release(&launch->child);
+    if (!launch->flags.no_trace)
+        spot_trace_await(&launch->spot_trace, service_tracing(launch->service));
     service_run(launch->service, &launch->relay.job_ended);
     if (child_check_start(&launch->child, &error) < 0) {
         terminal_fail("run", &error);
         return error.code == ERROR_NOT_FOUND ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN;
     }
-    /* The job has ended with launch->child.status, and the service has wound down but is still whole. */
+    if (give_account(launch, &error) < 0)
+        terminal_fail("run", &error);
     return 0;
 }
 
@@ -165,6 +201,8 @@ static int run(struct command_line *line)
     const int failure = see_through(&launch);
     const bool is_stuck = launch.service && !service_free(launch.service);
 
+    if (!is_stuck)
+        logbook_clear(&launch.logbook);
     child_clear(&launch.child);
     relay_clear(&launch.relay);
     run_folder_remove(&launch.folder);

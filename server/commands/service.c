@@ -156,6 +156,8 @@ static int start_api(struct service *service, struct loop *loop, size_t most_cli
         .keep_traces = settings->keep_traces,
         .max_auto_percent = settings->max_auto_percent,
         .stall_after_ms = settings->stall_after_ms,
+        .record = settings->record,
+        .recorder = settings->recorder,
     };
     const struct api_config api = {
         .engine = &engine,
@@ -201,6 +203,11 @@ int service_new(const struct settings *settings, struct loop *loop, struct servi
     }
     *out = service;
     return 0;
+}
+
+struct tracing *service_tracing(const struct service *service)
+{
+    return api_tracing(service->api);
 }
 
 const char *service_url(const struct service *service)

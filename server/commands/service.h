@@ -10,6 +10,9 @@ struct service;
 int service_new(const struct settings *settings, struct loop *loop, struct service **out,
                 struct error *error);
 
+/* Its members belong to the engine's thread. */
+struct tracing *service_tracing(const struct service *service);
+
 /* With the real port, if 0 was asked for. */
 const char *service_url(const struct service *service);
 

@@ -22,6 +22,8 @@ struct settings {
     /* For a service inside another command. No flag sets these. */
     const char *tokens[TOKEN_COUNT];
     bool ignores_variables;
+    void (*record)(void *recorder, const char *lines); /* as in struct engine_config */
+    void *recorder;
 };
 
 #define AUTO_SETTINGS AUTO(settings_clear)

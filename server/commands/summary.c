@@ -1,3 +1,4 @@
+#include "server/commands/account.h"
 #include "server/commands/answer_text.h"
 #include "server/commands/commands.h"
 #include "server/commands/output.h"
@@ -10,7 +11,7 @@ struct flags {
 
 static const struct field flag_table[] = {
     {"--json", offsetof(struct flags, json), FIELD_BOOLEAN,
-     .help = "\tprint what GET /traces/{id}/summary gives"},
+     .help = "\tprint what GET /traces/{id}/summary gives, or of a recording the run"},
     GCS_FLAGS(struct flags),
     {0},
 };
@@ -32,11 +33,30 @@ static json_t *with_warnings(json_t *summary, const json_t *warnings)
     return summary;
 }
 
+static int summarize_run(const char *path, const struct flags *flags, struct error *error)
+{
+    json_auto_t *run = NULL;
+
+    if (account_read(path, &run, error) < 0)
+        return -1;
+
+    AUTO_FREE char *json = flags->json ? json_print(run) : NULL;
+
+    if (json)
+        puts(json);
+    else
+        account_print(stdout, run);
+    return output_flush(error);
+}
+
 static int summarize(const struct command_line *line, const struct flags *flags, struct error *error)
 {
     AUTO_TRACE_PATHS struct trace_paths *paths = NULL;
     json_auto_t *digest = NULL;
+    const int is_run = account_is_named(line->operand_count, line->operands, error);
 
+    if (is_run)
+        return is_run < 0 ? -1 : summarize_run(line->operands[0], flags, error);
     if (trace_paths_find(line->operand_count, line->operands, &flags->gcs, &paths, error) < 0 ||
         trace_paths_read(paths, &digest, error) < 0)
         return -1;
@@ -71,6 +91,7 @@ const struct command summary_command = {
         "Reads every event of a trace, and gives a verdict, where the time goes, and the scopes and ops "
         "that\n"
         "took it, with their lines. Exits with 1 if the trace is empty, or none of its files can be read.\n"
+        "Of a recording, from pathprof run --record, it gives the run's account.\n"
         "\n" TRACE_PATHS_HELP,
     .flags = flag_table,
     .least_operands = 1,

@@ -11,6 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "core/base/clock.h"
 #include "core/base/text.h"
 #include "server/launch/companion.h"
 
@@ -150,8 +151,10 @@ void child_look(struct child *child)
     while (child->pid && waitpid(child->pid, &child->status, WNOHANG | WUNTRACED | WCONTINUED) > 0) {
         child->is_stopped = WIFSTOPPED(child->status);
         child->has_ended = WIFEXITED(child->status) || WIFSIGNALED(child->status);
-        if (child->has_ended)
+        if (child->has_ended) {
             child->pid = 0;
+            child->ended_ms = clock_wall_ms();
+        }
     }
 }
 

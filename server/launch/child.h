@@ -3,6 +3,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 #include "core/base/error.h"
@@ -13,6 +14,7 @@ struct child {
     const char *program; /* NULL for Python */
     bool is_stopped, has_ended;
     int status; /* as from waitpid(), once it has ended */
+    int64_t ended_ms; /* wall time */
 };
 
 /* Notes which signals are blocked and ignored, to give the job the same. main() calls it first. */

@@ -1,7 +1,7 @@
 /* What agents tell the service, and what they are told; docs/agent-protocol.md has the wire. Every message
  * can be repeated safely. roster.c knows who is there, driver.c runs our traces through them, and
- * own_traces.c records the job's own. records.c passes on what the recorder sends, and questions.c asks it
- * for more. */
+ * own_traces.c records the job's own. records.c passes on the recorder's facts, questions.c asks it for more, and
+ * lobby.c hears processes that are still starting. */
 #pragma once
 
 #include "capture/targets/targets.h"
@@ -26,12 +26,10 @@ extern const char *const question_names[QUESTION_KIND_COUNT];
 struct agent_poll {
     struct agent_identity from;
     const char *trace, *action; /* the last order taken, or NULL */
-    json_t *steps_ms;
     bool leaving;
     const char *asked; /* the last question taken, or NULL */
-    enum recorder recorder;
     unsigned offers;
-    struct record *record; /* or NULL */
+    struct facts facts;
 };
 
 struct agent_answer {
@@ -65,10 +63,14 @@ struct agent_report {
 struct poll_ticket {
     uint64_t serial;
     int64_t hold_ms;
+    json_t *facts; /* what the agent is to be told of its facts, or NULL; the caller's to release */
 };
 
 int agents_on_poll(struct targets *targets, const struct agent_poll *poll, struct poll_ticket *ticket,
                    struct error *error);
+
+/* The same for a process that is starting, whose identity has only its agent, target and host. */
+int agents_on_start(struct targets *targets, const struct agent_poll *poll, struct poll_ticket *ticket, struct error *error);
 
 /* The connection of that poll has closed, during it or before the next. */
 void agents_on_hang_up(struct targets *targets, const char *target, const char *id, uint64_t serial);
@@ -79,8 +81,8 @@ json_t *agents_next_order(struct targets *targets, const struct agent_poll *poll
 /* 1 if the agent is to deliver the file of the job's own trace and then report again, else 0. */
 int agents_on_report(struct targets *targets, const struct agent_report *report, struct error *error);
 
-int agents_on_record(struct targets *targets, const struct agent_identity *from, const struct record *record,
-                     struct error *error);
+/* The facts that can't wait for a poll, as a job ends. */
+int agents_on_facts(struct targets *targets, const struct agent_poll *poll, struct poll_ticket *ticket, struct error *error);
 
 /* The question that the agent has yet to take, or NULL. It is announced as an order is. */
 json_t *agents_next_question(struct targets *targets, const struct agent_poll *poll);
@@ -111,6 +113,8 @@ int agents_on_uploaded(struct targets *targets, const struct upload *upload, str
 struct target *agents_expect(struct targets *targets, const char *name, bool pathways);
 int agents_expect_remembered(struct targets *targets, struct error *error);
 
+/* Whether a job is there that has no host yet. */
+bool roster_is_starting(const struct roster *roster);
 bool roster_is_expected(const struct roster *roster);
 void roster_expect_no_more(struct roster *roster);
 size_t roster_connected_count(const struct roster *roster);

@@ -4,33 +4,16 @@
 
 enum {
     HOLD_MS = 3000,
-    LARGE_JOB_HOLD_MS = 5500, /* a poll with a record costs several times as much as one without */
+    LARGE_JOB_HOLD_MS = 5500, /* a poll with facts costs several times as much as one without */
     LARGE_JOB_HOSTS = 1024,
-    WATCHFUL_HOLD_MS = 1000, /* while a rule waits for slow steps, or the job's pace is in doubt */
+    WATCHFUL_HOLD_MS = 1000, /* while a rule waits for slow steps */
 };
-
-static void take_steps(const struct agent *agent, const json_t *steps_ms)
-{
-    struct target *target = agent->roster->target;
-    const struct step_watcher *watcher = &target->targets->watcher;
-    const double usual_ms = step_times_usual(&target->steps);
-    size_t index;
-    json_t *step;
-
-    json_array_foreach(steps_ms, index, step) {
-        if (json_number_value(step) > 0 && json_number_value(step) < (double)DAY_MS)
-            step_times_add(&target->steps, json_number_value(step));
-    }
-    host_on_step_times(agent->health, steps_ms, step_times_current(&target->steps));
-    if (watcher->observe)
-        watcher->observe(watcher->context, target, steps_ms, usual_ms);
-}
 
 /* An order ends the polls of all hosts at the same moment. Each host is held for a slightly different time,
  * or they would poll in step for ever after. */
 static int64_t usual_hold_ms(const struct agent *agent, const struct agent_poll *poll)
 {
-    const int64_t longest_ms = poll->record && agent->count > LARGE_JOB_HOSTS ? LARGE_JOB_HOLD_MS : HOLD_MS;
+    const int64_t longest_ms = poll->facts.text && agent->count > LARGE_JOB_HOSTS ? LARGE_JOB_HOLD_MS : HOLD_MS;
 
     return agent->index > 0 ? longest_ms - agent->index * 37 % (HOLD_MS / 3) : HOLD_MS;
 }
@@ -43,27 +26,22 @@ int agents_on_poll(struct targets *targets, const struct agent_poll *poll, struc
 
     if (roster_hear(targets, &poll->from, &agent, error) < 0)
         return -1;
-    records_on_poll(agent, poll);
+    agent->offers = poll->leaving ? agent->offers : poll->offers;
     if (poll->leaving) {
-        records_depart(agent, DEPARTURE_ANNOUNCED);
+        json_decref(poll->facts.text ? records_on_poll(agent, poll) : NULL);
+        records_depart(agent, SEEN_LEFT);
         roster_dismiss(agent, "the job exited during the trace");
         return 0;
     }
 
     struct target *target = agent->roster->target;
-    const bool speaks = agent == agent->roster->speaker;
-    const bool watched = speaks && watcher->watches && watcher->watches(watcher->context, target);
+    const bool watched = agent == agent->roster->speaker && watcher->watches && watcher->watches(watcher->context, target);
 
+    ticket->facts = records_on_poll(agent, poll);
     part_on_poll(agent, poll);
     questions_on_poll(agent, poll);
-    if (speaks)
-        take_steps(agent, poll->steps_ms);
-    *ticket = (struct poll_ticket){++agent->polls, watched || host_is_watched(agent->health)
-                                                       ? WATCHFUL_HOLD_MS
-                                                       : usual_hold_ms(agent, poll)};
-    /* The agent sends no record until it has had an answer. */
-    if (agent->polls == 1 && poll->recorder == RECORDER_ON && !poll->record)
-        ticket->hold_ms = 0;
+    ticket->serial = ++agent->polls;
+    ticket->hold_ms = records_hold_ms(agent->roster, poll, watched ? WATCHFUL_HOLD_MS : usual_hold_ms(agent, poll));
     return 0;
 }
 
@@ -71,7 +49,7 @@ void agents_on_hang_up(struct targets *targets, const char *target, const char *
 {
     struct agent *agent = roster_find(targets_find(targets, target), id);
 
-    if (agent && agent->polls == serial && agent->presence != AGENT_LOST)
+    if (!lobby_on_hang_up(targets_find(targets, target), id, serial) && agent && agent->polls == serial && agent->presence != AGENT_LOST)
         roster_hang_up(agent);
 }
 

@@ -30,8 +30,6 @@ static void finish(struct question *question)
     struct roster *roster = question->roster;
 
     if (question->stacks) {
-        job_on_stacks(roster->target->health, question->stacks);
-        job_save(roster->target->health);
         json_object_set_new(question->outcome, "answer", stacks_to_json(question->stacks, false));
         stacks_free(question->stacks);
         roster->stacks_question = NULL;
@@ -167,6 +165,9 @@ void agents_on_answer(struct targets *targets, const struct agent_answer *answer
 
     if (!question || !text_equal(question->id, answer->id))
         return;
+
+    const struct speaker speaker = records_speaker(agent);
+
     if (question->stacks)
         set_deadline(question,
                      MAX(question->asked_ms + STACKS_MS,
@@ -178,7 +179,7 @@ void agents_on_answer(struct targets *targets, const struct agent_answer *answer
     else if (*answer->error)
         fail(question, ERROR_TARGET_ERROR, agent->host, answer->error);
     else if (answer->kind == QUESTION_ARRAYS)
-        json_object_set_new(question->outcome, "answer", host_on_arrays(agent->health, &answer->arrays));
+        json_object_set_new(question->outcome, "answer", job_on_arrays(agent->roster->target->health, &speaker, &answer->arrays, targets_now_ms(targets)));
     else
         json_object_set(question->outcome, "answer", answer->profile);
     settle(agent, answer->kind);
@@ -192,7 +193,7 @@ static struct agent *choose_agent(const struct target *target, enum question_kin
         return fullest;
     MAP_FOREACH(agent, target->roster->agents) {
         const bool is_there =
-            agent->presence == AGENT_CONNECTED || (kind == QUESTION_STACKS && agent->health);
+            agent->presence == AGENT_CONNECTED || (kind == QUESTION_STACKS && agent->presence != AGENT_LOST);
 
         if (is_there && agent->offers & OFFER(kind) && (!host || text_equal(agent->host, host)))
             return agent;
@@ -209,6 +210,9 @@ int agents_ask(struct target *target, enum question_kind kind, const char *host,
         return FAIL_HINT(error, ERROR_WRONG_STATE, "Run the job with the agent: python -m pathprof train.py",
                          "target %s has no agent, and only an agent can report its stacks or memory",
                          target->name);
+    if (!agent && roster_is_starting(target->roster))
+        return FAIL_HINT(error, ERROR_WRONG_STATE, "Its verdict says where it is, and a stall's incident has its stacks.",
+                         "the job of target %s is still starting", target->name);
     if (!agent && target->roster->connected == 0)
         return FAIL_HINT(error, ERROR_WRONG_STATE, "GET /incidents tells if the job crashed.",
                          "no host of target %s is connected", target->name);

@@ -74,7 +74,7 @@ static void lose(struct agent *agent, const char *reason)
     struct error error;
 
     error_set(&error, ERROR_TARGET_UNREACHABLE, "%s", reason);
-    records_depart(agent, agent->presence == AGENT_HUNG_UP ? DEPARTURE_HUNG_UP : DEPARTURE_SILENT);
+    records_depart(agent, agent->presence == AGENT_HUNG_UP ? SEEN_HUNG_UP : SEEN_SILENT);
     set_presence(agent, AGENT_LOST, EXPIRY_MS);
     part_drop(agent, &error);
     own_drop(agent, &error);
@@ -116,8 +116,7 @@ void roster_hang_up(struct agent *agent)
 {
     agent->heard_ms = clock_now_ms();
     set_presence(agent, AGENT_HUNG_UP, AGENT_RECONNECT_MS);
-    if (agent->health)
-        host_on_hang_up(agent->health);
+    job_on_absence(agent->roster->target->health, agent->id, SEEN_CLOSING, targets_now_ms(agent->roster->target->targets));
     check(agent->roster);
 }
 
@@ -197,6 +196,11 @@ json_t *roster_connected_hosts(struct roster *roster)
     return hosts;
 }
 
+bool roster_is_starting(const struct roster *roster)
+{
+    return roster && roster->starters && roster->connected == 0;
+}
+
 bool roster_is_expected(const struct roster *roster)
 {
     return roster && !roster->target->last_seen_ms && clock_now_ms() < roster->expected_until_ms;
@@ -207,6 +211,8 @@ struct availability roster_availability(const struct roster *roster)
     const bool more_to_come =
         roster_is_expected(roster) || (roster->connected > 0 && (int64_t)roster->connected < roster->count);
 
+    if (roster_is_starting(roster))
+        return (struct availability){false, clock_now_ms() + SECOND_MS, own_trace_running(roster)};
     return (struct availability){roster->connected > 0, more_to_come ? roster->expected_until_ms : 0,
                                  own_trace_running(roster)};
 }
@@ -215,7 +221,7 @@ static void expire(void *context)
 {
     struct roster *roster = context;
 
-    if (roster->connected == 0 && !schedule_has_traces(roster->target->schedule))
+    if (roster->connected == 0 && !roster->starters && !schedule_has_traces(roster->target->schedule))
         target_free(roster->target);
     else
         loop_set_timer(engine_loop(roster->engine), &roster->expiry, clock_now_ms() + AGENT_RECONNECT_MS,
@@ -252,6 +258,7 @@ void roster_free(struct roster *roster)
         return;
     own_traces_free(roster);
     questions_free(roster);
+    lobby_free(roster);
     records_end(roster);
     while (roster->agents)
         agent_free(roster->agents);
@@ -318,7 +325,6 @@ static int take_over(struct roster *roster, const struct agent_identity *from, s
     while (roster->agents)
         roster_dismiss(roster->agents, "a new run of the job took its place");
     text_replace(&roster->run, from->run);
-    roster->target->steps.count = 0;
     return 0;
 }
 
@@ -383,20 +389,28 @@ static void welcome(struct agent *agent, const struct agent_identity *from)
         dismiss_the_absent(roster);
 }
 
-int roster_hear(struct targets *targets, const struct agent_identity *from, struct agent **out,
-                struct error *error)
+int roster_for(struct targets *targets, const struct agent_identity *from, struct roster **out, struct error *error)
 {
     struct target *target = targets_find(targets, from->target);
-    struct agent *agent = roster_find(target, from->agent);
-    const int64_t now_ms = clock_now_ms();
 
     if (target && target->address)
         return refuse(from, "a --target of the service", error);
     if (!target && add_target(targets, from->target, is_on_pathways(from), &target, error) < 0)
         return -1;
+    *out = target->roster;
+    loop_set_timer(engine_loop(targets->engine), &(*out)->expiry, clock_now_ms() + EXPIRY_MS, expire, *out);
+    return 0;
+}
 
-    struct roster *roster = target->roster;
+int roster_hear(struct targets *targets, const struct agent_identity *from, struct agent **out,
+                struct error *error)
+{
+    struct agent *agent = roster_find(targets_find(targets, from->target), from->agent);
+    const int64_t now_ms = clock_now_ms();
+    struct roster *roster = NULL;
 
+    if (roster_for(targets, from, &roster, error) < 0)
+        return -1;
     if (!agent && (text_equal(roster->run, from->run) ? make_room : take_over)(roster, from, error) < 0)
         return -1;
     if (!agent)
@@ -405,9 +419,8 @@ int roster_hear(struct targets *targets, const struct agent_identity *from, stru
     if (!agent->count)
         welcome(agent, from);
     set_presence(agent, AGENT_CONNECTED, QUIET_MS);
-    records_join(agent);
-    target->last_seen_ms = clock_wall_ms();
-    loop_set_timer(engine_loop(roster->engine), &roster->expiry, now_ms + EXPIRY_MS, expire, roster);
+    lobby_on_enrolment(agent);
+    roster->target->last_seen_ms = clock_wall_ms();
     if (!roster->remembered_ms || now_ms >= roster->remembered_ms + MEMORY_MS / 2)
         remember(roster, MEMORY_MS);
     check(roster);

@@ -41,7 +41,6 @@ struct agent {
     struct part part;
     struct own_host *own;       /* its part in a trace that the job is taking by itself, or NULL */
     int64_t incoming_bytes;     /* of the file that it has announced */
-    struct host_health *health; /* NULL until it has been heard, and once it is lost */
     unsigned offers;
     struct debt {
         struct question *question; /* or NULL */
@@ -55,7 +54,7 @@ struct roster {
     struct engine *engine;
     struct agent *agents, *by_index;
     bool sorted;           /* agents are in the order of their indices */
-    struct agent *speaker; /* the hosts of a job step together, so this one reports the steps for all */
+    struct agent *speaker; /* the hosts of a job step together, so a rule needs only this one to report often */
     char *run;
     int64_t count; /* of the job's hosts, as the newest of them says */
     size_t connected, holding;
@@ -70,6 +69,7 @@ struct roster {
 
     TAILQ_HEAD(, own_trace) own_traces;
 
+    struct starter *starters;
     struct timer health_review;
     struct question *stacks_question; /* or NULL */
 };
@@ -79,6 +79,9 @@ struct roster {
 /* Notes a message from an agent, and admits the agent if it is new. */
 int roster_hear(struct targets *targets, const struct agent_identity *from, struct agent **out,
                 struct error *error);
+
+/* Finds or makes the target, and keeps it for another while. */
+int roster_for(struct targets *targets, const struct agent_identity *from, struct roster **out, struct error *error);
 
 /* The agent of a stored trace's host. */
 struct agent *roster_expect(struct roster *roster, const struct host *host);
@@ -136,11 +139,24 @@ void own_traces_free(struct roster *roster);
 void records_begin(struct roster *roster);
 void records_end(struct roster *roster);
 
-/* Both may be repeated. */
-void records_join(struct agent *agent);
-void records_depart(struct agent *agent, enum departure departure);
+/* It may be repeated. */
+void records_depart(struct agent *agent, enum presence_seen presence);
 
-void records_on_poll(struct agent *agent, const struct agent_poll *poll);
+/* Returns what to tell the agent of its facts, or NULL. */
+json_t *records_on_poll(struct agent *agent, const struct agent_poll *poll);
+struct speaker records_speaker(const struct agent *agent);
+
+/* How long a poll may be held, at most usual_ms. */
+int64_t records_hold_ms(const struct roster *roster, const struct agent_poll *poll, int64_t usual_ms);
+
+/* lobby.c */
+
+/* The agent has enrolled. If the job then has all its hosts, the others that are starting are none of them. */
+void lobby_on_enrolment(struct agent *agent);
+
+/* False if the serial is of no poll in the lobby. */
+bool lobby_on_hang_up(const struct target *target, const char *id, uint64_t serial);
+void lobby_free(struct roster *roster);
 
 /* questions.c */
 

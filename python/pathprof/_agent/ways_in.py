@@ -19,10 +19,10 @@ def by_call(url: str | None, target: str | None, token: str | None) -> None:
         attachment.insist(arguments)
 
 
-def automatically() -> None:
-    """Autoattach runs in a finder, and in every program that the job starts too."""
+def automatically(may_wait: bool = False) -> None:
+    """For every program that the job starts too. Autoattach runs in a finder, which may not wait."""
     with contained("attach"):
-        _attach(Arguments(), is_root=not (root.is_an_ancestor() or _is_worker()), may_wait=False)
+        _attach(Arguments(), is_root=not (root.is_an_ancestor() or _is_worker()), may_wait=may_wait)
 
 
 def in_spawned_child(**arguments: str | None) -> None:

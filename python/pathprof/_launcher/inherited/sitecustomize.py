@@ -16,9 +16,9 @@ def attach():
     # type: () -> None
     sys.path.insert(0, PACKAGES)
     try:
-        import pathprof
+        from pathprof._agent import ways_in
 
-        pathprof.attach()
+        ways_in.automatically(may_wait=True)
     except Exception as error:
         if sys.stderr:
             sys.stderr.write("pathprof: not attached: " + repr(error) + "\n")

@@ -1,0 +1,151 @@
+#include "server/commands/account.h"
+
+#include <sys/param.h>
+
+#include "core/base/text.h"
+#include "server/commands/terminal.h"
+
+enum {
+    WRAP_COLUMN = 100,
+    MOST_PROGRAMS = 5,
+};
+
+#define CUT_SHORT "The recording is cut short, so this account is partial."
+
+static const struct {
+    const char *key, *name;
+} headings[] = {
+    {"compute_ms", "compute"}, {"host_ms", "host"}, {"startup_ms", "start-up"}, {"compile_ms", "compiling"}, {"checkpoint_ms", "checkpoints"},
+    {"evaluation_ms", "evaluation"}, {"stall_ms", "stall"}, {"restart_ms", "restarts"}, {"redone_ms", "redone"}, {"unknown_ms", "unknown"},
+};
+
+int account_read(const char *path, json_t **run, struct error *error)
+{
+    AUTO_RECORDING struct recording *recording = NULL;
+
+    if (recording_read(path, &recording, error) < 0)
+        return -1;
+    *run = judge_run(recording, recording->ended_ms);
+    if (recording->ended_ms)
+        return 0;
+
+    AUTO_FREE char *verdict = text_format(CUT_SHORT " %s", json_get_text(*run, "verdict"));
+
+    json_object_set_new(*run, "verdict", json_string(verdict));
+    warning_add(json_object_get(*run, "warnings"), "partial", CUT_SHORT);
+    return 0;
+}
+
+int account_is_named(size_t count, const char *const *arguments, struct error *error)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (recording_is_file(arguments[i]))
+            return count == 1 ? 1 : FAIL_HINT(error, ERROR_INVALID_REQUEST, "Name it alone.", "%s is a recording, which holds a whole run", arguments[i]);
+    }
+    return 0;
+}
+
+/* The first line begins with lead, and the others are indented as far. */
+static void print_wrapped(FILE *stream, const char *lead, const char *text)
+{
+    const int indent = (int)strlen(lead);
+    const size_t columns = WRAP_COLUMN - (size_t)indent;
+
+    while (*text) {
+        const char *space = strlen(text) > columns ? memrchr(text, ' ', columns) : NULL;
+        const size_t length = space ? (size_t)(space - text) : strlen(text);
+
+        terminal_line(stream, "%*s%.*s", indent, lead, (int)length, text);
+        text += length + (space != NULL);
+        lead = "";
+    }
+}
+
+static void print_row(FILE *stream, double ms, double percent, const char *text)
+{
+    print_wrapped(stream, words_of("  %11s  %4.0f%%   ", DURATION(ms), percent).text, text);
+}
+
+static void print_findings(FILE *stream, const json_t *findings)
+{
+    const json_t *finding;
+    size_t index;
+
+    if (json_array_size(findings) > 0)
+        fprintf(stream, "\n  %11s  %5s   %s\n", "lost", "share", "where");
+    json_array_foreach(findings, index, finding) {
+        const char *message = json_get_text(finding, "message"), *what = strstr(message, LOSS_LEAD);
+
+        print_row(stream, json_get_number(finding, "lost_ms"), json_get_number(finding, "percent"), what && what - message <= 3 ? what + strlen(LOSS_LEAD) : message);
+    }
+}
+
+static void print_programs(FILE *stream, const json_t *run)
+{
+    const json_t *programs = json_object_get(run, "programs"), *hotspot = json_object_get(run, "hotspot");
+
+    for (size_t i = 0; i < MIN(json_array_size(programs), MOST_PROGRAMS) && json_get_number(json_array_get(programs, i), "percent") >= 1; i++) {
+        const json_t *program = json_array_get(programs, i);
+        const int64_t launches = json_get_integer(program, "launches");
+
+        if (i == 0)
+            fprintf(stream, "\n  %11s  %5s   %s\n", "busy", "share", "with");
+        print_row(stream, json_get_number(program, "busy_ms"), json_get_number(program, "percent"),
+                  *json_get_text(program, "name") ? words_of("%s, launched %lld time%s", PLACE(json_get_text(program, "name"), json_get_text(program, "source")), (long long)launches, PLURAL(launches)).text
+                                                  : "programs that were queued together, and cannot be told apart");
+    }
+    if (json_is_object(hotspot)) {
+        fputc('\n', stream);
+        print_wrapped(stream, "", words_of("In a short trace, %.0f%% of the ops' time is in %s.", json_get_number(hotspot, "percent"),
+                                           PLACE(json_get_text(hotspot, "name"), json_get_text(hotspot, "source"))).text);
+    }
+}
+
+static void print_totals(FILE *stream, const json_t *run)
+{
+    const json_t *step = json_object_get(run, "step"), *busy = json_object_get(run, "devices_busy_percent");
+    AUTO_BUFFER struct buffer line = {0};
+
+    for (size_t i = 0; i < COUNT(headings); i++) {
+        const double percent = percent_of(json_get_number(json_object_get(run, "time"), headings[i].key), json_get_number(run, "wall_ms"));
+
+        if (percent >= 0.5)
+            buffer_print(&line, "%s%s %.0f%%", line.size ? ", " : "All of the time: ", headings[i].name, percent);
+    }
+    buffer_print(&line, "%s", line.size ? "." : "");
+    if (json_is_object(step))
+        buffer_print(&line, " %lld step%s of %s%s.", (long long)json_get_integer(step, "count"), PLURAL(json_get_integer(step, "count")), DURATION(json_get_number(step, "ms")),
+                     json_is_number(busy) ? words_of(", with the devices busy for %.0f%% of that", json_number_value(busy)).text : "");
+    fputc('\n', stream);
+    print_wrapped(stream, "", line.data);
+}
+
+/* The table says what the rest of the verdict does. */
+static void print_verdict(FILE *stream, const json_t *run)
+{
+    AUTO_FREE char *verdict = text_copy(json_get_text(run, "verdict"));
+    char *losses = strstr(verdict, "%" LOSS_LEAD);
+
+    while (losses && losses > verdict && *losses != ' ')
+        losses--;
+    if (losses)
+        *losses = '\0';
+    print_wrapped(stream, "", verdict);
+}
+
+void account_print(FILE *stream, const json_t *run)
+{
+    const json_t *warning;
+    size_t index;
+
+    print_verdict(stream, run);
+    if (json_get_integer(run, "host_count") == 0)
+        return;
+    print_findings(stream, json_object_get(run, "findings"));
+    print_programs(stream, run);
+    print_totals(stream, run);
+    json_array_foreach(json_object_get(run, "warnings"), index, warning) {
+        if (!text_equal(json_get_text(warning, "code"), "partial"))
+            print_wrapped(stream, "Note: ", json_get_text(warning, "message"));
+    }
+}
