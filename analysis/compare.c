@@ -146,16 +146,19 @@ static void print_cause(const struct comparison *comparison, struct buffer *out)
                           fabs(task->change_ms) >= fabs(ms) / (part == BREAKDOWN_IDLE ? 4 : 2);
 
     if (is_hosts && !text_equal(json_get_text(finding, "code"), "slow_host"))
-        buffer_print(
-            out, " The largest change is on the host, where %s keeps the devices waiting %s %s a step.",
-            PLACE(task->op->name, task->op->source), DURATION_PS(fabs(task->change_ms) * PS_PER_MS), direction);
+        buffer_print(out,
+                     " The largest change is on the host, where %s keeps the devices waiting %s %s a step.",
+                     PLACE(task->op->name, task->op->source), DURATION_PS(fabs(task->change_ms) * PS_PER_MS),
+                     direction);
     else if (finding && part != BREAKDOWN_COMPUTE)
         print_claim(finding, out);
     else if (part == BREAKDOWN_IDLE)
         buffer_print(out, " The devices idle %s %s a step, so the change is on the host.%s",
-                     DURATION_PS(fabs(ms) * PS_PER_MS), direction, is_of_runs(comparison) ? "" : " " ADVICE_SHOW_HOST);
+                     DURATION_PS(fabs(ms) * PS_PER_MS), direction,
+                     is_of_runs(comparison) ? "" : " " ADVICE_SHOW_HOST);
     else if (part != BREAKDOWN_PARTS && is_of_runs(comparison))
-        buffer_print(out, " The devices work %s %s a step: compare a trace of each to see on what.", DURATION(fabs(ms)), direction);
+        buffer_print(out, " The devices work %s %s a step: compare a trace of each to see on what.",
+                     DURATION(fabs(ms)), direction);
     else if (part != BREAKDOWN_PARTS)
         print_ops_to_blame(comparison, ms, out);
 }
@@ -192,7 +195,8 @@ static void print_grown_share(const struct comparison *comparison, struct buffer
 static void print_doubtful_change(const struct comparison *comparison, const char *times, struct buffer *out)
 {
     if (comparison->step.is_large)
-        buffer_print(out, "The %s cannot tell whether a change of %+.0f%% is real", is_of_runs(comparison) ? "runs" : "traces",
+        buffer_print(out, "The %s cannot tell whether a change of %+.0f%% is real",
+                     is_of_runs(comparison) ? "runs" : "traces",
                      percent_of(comparison->step.ms, comparison->base.step_ms));
     else
         buffer_print(out, "No significant change");
@@ -213,7 +217,9 @@ static json_t *verdict_to_json(const struct comparison *comparison)
     AUTO_BUFFER struct buffer verdict = {0};
 
     if (is_of_runs(comparison) && (!now->has_steps || !base->has_steps)) {
-        buffer_print(&verdict, "The step times cannot be compared, as a run has no steps. Call pathprof.step() in its loop.");
+        buffer_print(
+            &verdict,
+            "The step times cannot be compared, as a run has no steps. Call pathprof.step() in its loop.");
     } else if (is_of_runs(comparison) && isnan(comparison->step.noise_ms)) {
         buffer_print(&verdict, "A step %s, but the runs are too short to tell a change from noise.", times);
     } else if (!now->has_steps || !base->has_steps) {

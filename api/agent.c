@@ -66,9 +66,9 @@ static int send_order(struct exchange *exchange)
     if (polling->start_us)
         json_object_set_new(polling->order, "delay_ms",
                             json_real((double)MAX(polling->start_us - clock_now_us(), 0) / 1000));
-    return reply_take_json(
-        exchange, 200,
-        json_pack("{so? so* sO*}", "order", polling->order, "ask", polling->question, "facts", polling->ticket.facts));
+    return reply_take_json(exchange, 200,
+                           json_pack("{so? so* sO*}", "order", polling->order, "ask", polling->question,
+                                     "facts", polling->ticket.facts));
 }
 
 static int fetch_order(struct exchange *exchange)
@@ -180,7 +180,8 @@ static int take_start(struct exchange *exchange)
 {
     struct polling *polling = exchange->state;
 
-    if (agents_on_start(&exchange->api->tracing->targets, &polling->poll, &polling->ticket, &exchange->error) < 0)
+    if (agents_on_start(&exchange->api->tracing->targets, &polling->poll, &polling->ticket,
+                        &exchange->error) < 0)
         return -1;
     forget_facts(polling);
     if (polling->poll.leaving || polling->ticket.hold_ms == 0)
@@ -202,7 +203,8 @@ static int take_facts(struct exchange *exchange)
 {
     struct polling *polling = exchange->state;
 
-    if (agents_on_facts(&exchange->api->tracing->targets, &polling->poll, &polling->ticket, &exchange->error) < 0)
+    if (agents_on_facts(&exchange->api->tracing->targets, &polling->poll, &polling->ticket,
+                        &exchange->error) < 0)
         return -1;
     return exchange_then(exchange, AT_HTTP, send_receipt);
 }

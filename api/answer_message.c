@@ -99,8 +99,10 @@ void answer_read_threads(json_t *answer, struct threads *out)
     for (size_t i = 0; i < out->count; i++) {
         json_t *json = json_array_get(list, i);
 
-        out->all[i] = (struct thread){read_name(json, "name"), text_index(json_get_text(json, "role"), thread_role_names, THREAD_ROLE_COUNT),
-                                      read_place(json_object_get(json, "place")), read_frames(json)};
+        out->all[i] =
+            (struct thread){read_name(json, "name"),
+                            text_index(json_get_text(json, "role"), thread_role_names, THREAD_ROLE_COUNT),
+                            read_place(json_object_get(json, "place")), read_frames(json)};
     }
 }
 

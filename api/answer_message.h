@@ -1,5 +1,6 @@
-/* Reads the recorder's answers to questions; docs/recording.md has the wire. Nothing in one is refused: what is over
- * a limit is cut, and what has the wrong type counts as left out. Texts are mended in the JSON, and borrowed from it. */
+/* Reads the recorder's answers to questions; docs/recording.md has the wire. Nothing in one is refused: what
+ * is over a limit is cut, and what has the wrong type counts as left out. Texts are mended in the JSON, and
+ * borrowed from it. */
 #pragma once
 
 #include "health/job.h"

@@ -7,8 +7,8 @@
 #include "core/base/text.h"
 
 /* Each comes after those that it imports. */
-static const char *const modules[] = {"dom.js",     "format.js",     "figures.js",
-                                      "summary.js", "comparison.js", "account.js", "report.js"};
+static const char *const modules[] = {"dom.js",        "format.js",  "figures.js", "summary.js",
+                                      "comparison.js", "account.js", "report.js"};
 
 static const char *text_of(const char *asset)
 {
@@ -97,7 +97,8 @@ char *report_make(const struct report *report)
 
 char *report_of_run(const char *name, const json_t *run, const char *base_name, const json_t *comparison)
 {
-    json_auto_t *data = json_pack("{sO so sO*}", "run", run, "base_name", json_text(base_name), "comparison", comparison);
+    json_auto_t *data =
+        json_pack("{sO so sO*}", "run", run, "base_name", json_text(base_name), "comparison", comparison);
 
     return make_page(name, "A report by pathprof " PATHPROF_VERSION, data);
 }

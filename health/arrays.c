@@ -1,5 +1,5 @@
-/* Which lines made a host's live device arrays. When memory rises, the line to blame is the one whose arrays grew
- * between two looks at them: the largest is usually just the model. */
+/* Which lines made a host's live device arrays. When memory rises, the line to blame is the one whose arrays
+ * grew between two looks at them: the largest is usually just the model. */
 #include <inttypes.h>
 
 #include "health/state.h"
@@ -49,7 +49,8 @@ void arrays_review(struct job_health *job, int64_t now_ms)
     }
 }
 
-static void take_look(struct job_health *job, const struct rise *rise, const struct arrays *arrays, int64_t now_ms)
+static void take_look(struct job_health *job, const struct rise *rise, const struct arrays *arrays,
+                      int64_t now_ms)
 {
     struct looks *looks = &job->looks;
     const struct array_line *grown = NULL;
@@ -60,7 +61,8 @@ static void take_look(struct job_health *job, const struct rise *rise, const str
         looks->looked_ms = now_ms;
         looks->looked_bytes = rise->to.bytes;
         for (size_t i = 0; i < arrays->line_count; i++)
-            json_object_set_new(looks->bytes_by_line, arrays->lines[i].source, json_integer(arrays->lines[i].bytes));
+            json_object_set_new(looks->bytes_by_line, arrays->lines[i].source,
+                                json_integer(arrays->lines[i].bytes));
         return;
     }
     for (const struct array_line *line = arrays->lines; line < arrays->lines + arrays->line_count; line++) {
@@ -71,8 +73,10 @@ static void take_look(struct job_health *job, const struct rise *rise, const str
             grown = line;
         }
     }
-    if (now_ms >= looks->looked_ms + BETWEEN_LOOKS_MS / 2 && (grown || (double)(rise->to.bytes - looks->looked_bytes) > most))
-        job_record(job, looks->host, "piling\t%" PRId64 "\t%s\t%s", now_ms, grown ? grown->function : "", grown ? grown->source : "");
+    if (now_ms >= looks->looked_ms + BETWEEN_LOOKS_MS / 2 &&
+        (grown || (double)(rise->to.bytes - looks->looked_bytes) > most))
+        job_record(job, looks->host, "piling\t%" PRId64 "\t%s\t%s", now_ms, grown ? grown->function : "",
+                   grown ? grown->source : "");
 }
 
 static char *judge(const char *name, const struct recorded_host *host, const struct arrays *arrays)
@@ -95,7 +99,8 @@ static char *judge(const char *name, const struct recorded_host *host, const str
     return verdict.data;
 }
 
-json_t *job_on_arrays(struct job_health *job, const struct speaker *speaker, const struct arrays *arrays, int64_t now_ms)
+json_t *job_on_arrays(struct job_health *job, const struct speaker *speaker, const struct arrays *arrays,
+                      int64_t now_ms)
 {
     const struct recorded_host *host = recording_find(job->recording, speaker->agent);
     const char *name = speaker->host;
@@ -110,6 +115,6 @@ json_t *job_on_arrays(struct job_health *job, const struct speaker *speaker, con
 
     AUTO_FREE char *verdict = judge(name, host, arrays);
 
-    return json_pack("{ss ss sI sI so}", "verdict", verdict, "host", name, "bytes",
-                     (json_int_t)arrays->bytes, "arrays", (json_int_t)arrays->count, "lines", lines);
+    return json_pack("{ss ss sI sI so}", "verdict", verdict, "host", name, "bytes", (json_int_t)arrays->bytes,
+                     "arrays", (json_int_t)arrays->count, "lines", lines);
 }

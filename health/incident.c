@@ -14,13 +14,17 @@ enum {
 static json_t *to_json(const struct incident *incident, const char *target)
 {
     const bool costs_time = incident->kind != INCIDENT_MEMORY_GROWTH && incident->kind != INCIDENT_CRASH;
-    AUTO_FREE char *verdict = text_format("%s %s", incident->headline, incident->explanation ? incident->explanation : "");
+    AUTO_FREE char *verdict =
+        text_format("%s %s", incident->headline, incident->explanation ? incident->explanation : "");
 
-    return json_pack("{ss ss ss so so so sI so? ss ss? sO? ss?}", "id", incident->id, "kind", incident_kind_names[incident->kind], "target", target,
-                     "hosts", json_copy(incident->hosts), "began_at", time_to_json(incident->began_ms), "ended_at",
-                     time_to_json(incident->state == INCIDENT_LASTS ? 0 : incident->last_ms), "count", (json_int_t)MAX(llround(incident->count), 1), "lost_ms",
-                     costs_time ? json_integer(llround(incident->lost_ms)) : NULL, "verdict", text_trim(verdict), "source", incident->source, "stacks",
-                     incident->stacks, "trace", *incident->trace ? incident->trace : NULL);
+    return json_pack("{ss ss ss so so so sI so? ss ss? sO? ss?}", "id", incident->id, "kind",
+                     incident_kind_names[incident->kind], "target", target, "hosts",
+                     json_copy(incident->hosts), "began_at", time_to_json(incident->began_ms), "ended_at",
+                     time_to_json(incident->state == INCIDENT_LASTS ? 0 : incident->last_ms), "count",
+                     (json_int_t)MAX(llround(incident->count), 1), "lost_ms",
+                     costs_time ? json_integer(llround(incident->lost_ms)) : NULL, "verdict",
+                     text_trim(verdict), "source", incident->source, "stacks", incident->stacks, "trace",
+                     *incident->trace ? incident->trace : NULL);
 }
 
 static void take_up(struct incident *incident, const json_t *document)
@@ -30,7 +34,8 @@ static void take_up(struct incident *incident, const json_t *document)
     TEXT_PRINT(incident->id, "%s", json_get_text(document, "id"));
     TEXT_PRINT(incident->trace, "%s", json_get_text(document, "trace"));
     incident->began_ms = time_from_json(json_object_get(document, "began_at"));
-    incident->last_ms = MAX(time_from_json(json_object_get(document, "ended_at")), incident->began_ms) + SAME_MS;
+    incident->last_ms =
+        MAX(time_from_json(json_object_get(document, "ended_at")), incident->began_ms) + SAME_MS;
     incident->count = json_get_number(document, "count");
     incident->lost_ms = json_get_number(document, "lost_ms");
     incident->stacks = json_get_ref(document, "stacks");
@@ -91,14 +96,18 @@ static void file_under(struct incidents *incidents, struct incident *incident, c
     HASH_ADD_KEYPTR(hh, incidents->first, incident->cause, strlen(cause), incident);
 }
 
-static struct incident *open_incident(struct incidents *incidents, const struct trouble *trouble, const char *cause)
+static struct incident *open_incident(struct incidents *incidents, const struct trouble *trouble,
+                                      const char *cause)
 {
     json_auto_t *earlier = incidents->archive.recall(incidents->archive.context, cause);
     struct incident *incident = NEW(struct incident);
 
     if (HASH_COUNT(incidents->first) >= MOST_INCIDENTS)
         make_room(incidents);
-    *incident = (struct incident){.kind = trouble->kind, .hosts = json_array(), .began_ms = trouble->repeats->began_ms, .is_state = trouble->is_state};
+    *incident = (struct incident){.kind = trouble->kind,
+                                  .hosts = json_array(),
+                                  .began_ms = trouble->repeats->began_ms,
+                                  .is_state = trouble->is_state};
     trace_make_id(incident->id, trouble->repeats[trouble->repeat_count - 1].ended_ms);
     if (earlier)
         take_up(incident, earlier);
@@ -112,8 +121,11 @@ static struct incident *find_same_state(const struct incidents *incidents, const
     struct incident *found = NULL;
 
     MAP_FOREACH(incident, incidents->first) {
-        if (trouble->is_state && trouble->kind != INCIDENT_MEMORY_GROWTH && incident->is_state && incident->kind == trouble->kind &&
-            trouble->repeats->began_ms + (trouble->kind == INCIDENT_STALL ? SAME_MS / 2 : 0) < incident->last_ms && (!found || incident->last_ms > found->last_ms))
+        if (trouble->is_state && trouble->kind != INCIDENT_MEMORY_GROWTH && incident->is_state &&
+            incident->kind == trouble->kind &&
+            trouble->repeats->began_ms + (trouble->kind == INCIDENT_STALL ? SAME_MS / 2 : 0) <
+                incident->last_ms &&
+            (!found || incident->last_ms > found->last_ms))
             found = incident;
     }
     return found;
@@ -122,8 +134,11 @@ static struct incident *find_same_state(const struct incidents *incidents, const
 /* Of a repeat that has gone on since it was last seen, only the new part is added. */
 static bool add_repeat(struct incident *incident, const struct repeat *repeat)
 {
-    const bool goes_on = incident->state != INCIDENT_NEW && incident->is_state && repeat->began_ms + SAME_MS / 2 < incident->last_ms;
-    const double part = goes_on ? (double)(repeat->ended_ms - incident->last_ms) / (double)MAX(repeat->ended_ms - repeat->began_ms, 1) : 1;
+    const bool goes_on = incident->state != INCIDENT_NEW && incident->is_state &&
+                         repeat->began_ms + SAME_MS / 2 < incident->last_ms;
+    const double part = goes_on ? (double)(repeat->ended_ms - incident->last_ms) /
+                                      (double)MAX(repeat->ended_ms - repeat->began_ms, 1)
+                                : 1;
 
     if (repeat->ended_ms <= incident->last_ms)
         return false;
@@ -141,7 +156,8 @@ static bool is_same_text(const char *a, const char *b)
 /* Returns whether it says more than that the trouble has gone on. */
 static bool explain(struct incident *incident, const struct trouble *trouble)
 {
-    const bool is_news = trouble->explanation && (!is_same_text(incident->source, trouble->source) || !json_equal(incident->hosts, trouble->hosts));
+    const bool is_news = trouble->explanation && (!is_same_text(incident->source, trouble->source) ||
+                                                  !json_equal(incident->hosts, trouble->hosts));
 
     incident->unsaved |= is_news || !is_same_text(incident->headline, trouble->headline);
     text_replace(&incident->headline, trouble->headline);
@@ -160,7 +176,8 @@ static bool explain(struct incident *incident, const struct trouble *trouble)
 
 struct incident *incidents_take(struct incidents *incidents, const struct trouble *trouble)
 {
-    AUTO_FREE char *cause = text_format("%s\t%s\t%s", incident_kind_names[trouble->kind], trouble->is_of_any_run ? "" : incidents->run, trouble->cause);
+    AUTO_FREE char *cause = text_format("%s\t%s\t%s", incident_kind_names[trouble->kind],
+                                        trouble->is_of_any_run ? "" : incidents->run, trouble->cause);
     struct incident *incident = find_same_state(incidents, trouble), *named = find(incidents, cause);
     const enum incident_state state = trouble->is_state && trouble->lasts ? INCIDENT_LASTS : INCIDENT_OVER;
     bool is_news = false;
@@ -174,9 +191,11 @@ struct incident *incidents_take(struct incidents *incidents, const struct troubl
         return NULL;
     incident = incident ? incident : open_incident(incidents, trouble, cause);
     /* A later repeat has been told of already. */
-    if (trouble->repeats[trouble->repeat_count - 1].ended_ms < incident->last_ms - 3 * SAME_MS && incident->headline && !trouble->lasts && !trouble->only_amends && incident->state != INCIDENT_LASTS)
+    if (trouble->repeats[trouble->repeat_count - 1].ended_ms < incident->last_ms - 3 * SAME_MS &&
+        incident->headline && !trouble->lasts && !trouble->only_amends && incident->state != INCIDENT_LASTS)
         return incident;
-    if (incident->state == INCIDENT_LASTS && !trouble->lasts && trouble->repeats->ended_ms < incident->lasting_since_ms)
+    if (incident->state == INCIDENT_LASTS && !trouble->lasts &&
+        trouble->repeats->ended_ms < incident->lasting_since_ms)
         return incident;
     for (size_t i = 0; i < trouble->repeat_count && !trouble->only_amends; i++)
         is_news |= add_repeat(incident, &trouble->repeats[i]);
@@ -202,7 +221,9 @@ void incidents_follow(struct incidents *incidents, const struct judgement *judge
         incident->is_found = false;
     }
     for (size_t i = 0; i < MIN(judgement->trouble_count, MOST_INCIDENTS / 2); i++)
-        incidents_take(incidents, &judgement->troubles[judgement->trouble_count - MIN(judgement->trouble_count, MOST_INCIDENTS / 2) + i]);
+        incidents_take(incidents,
+                       &judgement->troubles[judgement->trouble_count -
+                                            MIN(judgement->trouble_count, MOST_INCIDENTS / 2) + i]);
     MAP_FOREACH(incident, incidents->first) {
         if (incident->state == INCIDENT_LASTS && !incident->is_found)
             end(incident);

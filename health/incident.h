@@ -1,12 +1,12 @@
-/* A job's recent incidents. The judge finds a trouble anew each time, and here that becomes one incident, which
- * is known by its cause and counts each repeat once. */
+/* A job's recent incidents. The judge finds a trouble anew each time, and here that becomes one incident,
+ * which is known by its cause and counts each repeat once. */
 #pragma once
 
 #include "core/model/trace.h"
 #include "health/judge/judge.h"
 
-/* An incident is NEW until it has a repeat. Only a state LASTS; one of events is OVER between its repeats. Either
- * can come again, so OVER is never final. */
+/* An incident is NEW until it has a repeat. Only a state LASTS; one of events is OVER between its repeats.
+ * Either can come again, so OVER is never final. */
 enum incident_state {
     INCIDENT_NEW,
     INCIDENT_LASTS,

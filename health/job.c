@@ -12,7 +12,9 @@ enum {
     NEXT_POLL_MS = 3500,
 };
 
-#define UPGRADE "The job's agent is of an older release, so it can be traced but sends no facts: upgrade the pathprof package."
+#define UPGRADE                                                                                             \
+    "The job's agent is of an older release, so it can be traced but sends no facts: upgrade the pathprof " \
+    "package."
 
 struct words job_field(const char *text)
 {
@@ -54,7 +56,8 @@ void job_record(struct job_health *job, const struct recorded_host *host, const 
 static void judge(struct job_health *job, int64_t now_ms)
 {
     judgement_clear(&job->judgement);
-    job->judgement = judge_health(job->recording, now_ms < job->deaf_until_ms ? MIN(now_ms, job->deaf_since_ms) : now_ms);
+    job->judgement =
+        judge_health(job->recording, now_ms < job->deaf_until_ms ? MIN(now_ms, job->deaf_since_ms) : now_ms);
     job->judged_facts = job->recording->fact_count;
     job->judged_ms = now_ms;
     incidents_follow(&job->incidents, &job->judgement, now_ms);
@@ -118,12 +121,14 @@ static bool is_present(const struct recorded_host *host)
     return host->presence < SEEN_CLOSING && !host->exit.at_ms;
 }
 
-static void see(struct job_health *job, const struct recorded_host *host, enum presence_seen presence, int64_t index, int64_t now_ms)
+static void see(struct job_health *job, const struct recorded_host *host, enum presence_seen presence,
+                int64_t index, int64_t now_ms)
 {
     job_record(job, host, "seen\t%" PRId64 "\t%s\t%" PRId64, now_ms, presence_names[presence], index);
 }
 
-/* A process that comes when no other is left begins the next run, and those that have just hung up were killed. */
+/* A process that comes when no other is left begins the next run, and those that have just hung up were
+ * killed. */
 static void make_room(struct job_health *job, int64_t now_ms)
 {
     const struct recording *recording = job->recording;
@@ -140,31 +145,37 @@ static void make_room(struct job_health *job, int64_t now_ms)
     begin_recording(job, now_ms);
 }
 
-static const struct recorded_host *admit(struct job_health *job, const struct speaker *speaker, const struct facts *facts, int64_t now_ms)
+static const struct recorded_host *admit(struct job_health *job, const struct speaker *speaker,
+                                         const struct facts *facts, int64_t now_ms)
 {
     const struct recorded_host *host = recording_find(job->recording, speaker->agent);
 
     if (!host) {
         make_room(job, now_ms);
-        job_record(job, NULL, "host\t%s\t%s\t%" PRId64, speaker->agent, job_field(speaker->host).text, now_ms - facts->age_ms);
+        job_record(job, NULL, "host\t%s\t%s\t%" PRId64, speaker->agent, job_field(speaker->host).text,
+                   now_ms - facts->age_ms);
         host = recording_find(job->recording, speaker->agent);
     }
     if (!host)
         return NULL;
     if (!facts->text && !host->off[OFF_RECORDER])
         job_record(job, host, "off\trecorder\t" UPGRADE);
-    job->lately_left = host->presence == SEEN_LEFT || (host->presence == SEEN_ASIDE && host->has_enrolled) ? host : job->lately_left == host ? NULL : job->lately_left;
+    job->lately_left = host->presence == SEEN_LEFT || (host->presence == SEEN_ASIDE && host->has_enrolled)
+                           ? host
+                       : job->lately_left == host ? NULL
+                                                  : job->lately_left;
     if (speaker->run && !text_equal(job->run, speaker->run)) {
         text_replace(&job->run, speaker->run);
         job->incidents.run = job->run;
     }
-    if (speaker->run ? host->presence != SEEN_ENROLLED || host->index != speaker->index : !host->has_enrolled && host->presence != SEEN_STARTING)
+    if (speaker->run ? host->presence != SEEN_ENROLLED || host->index != speaker->index
+                     : !host->has_enrolled && host->presence != SEEN_STARTING)
         see(job, host, speaker->run ? SEEN_ENROLLED : SEEN_STARTING, speaker->index, now_ms);
     return host;
 }
 
-/* Messages overlap, so the names and chunks that are there already are left out. So is any line that only the service
- * may write. */
+/* Messages overlap, so the names and chunks that are there already are left out. So is any line that only the
+ * service may write. */
 static void take_facts(struct job_health *job, const struct recorded_host *host, const struct facts *facts)
 {
     AUTO_BUFFER struct buffer lines = {0};
@@ -182,7 +193,8 @@ static void take_facts(struct job_health *job, const struct recorded_host *host,
     add_lines(job, host, &lines);
 }
 
-json_t *job_hear(struct job_health *job, const struct speaker *speaker, const struct facts *facts, int64_t now_ms)
+json_t *job_hear(struct job_health *job, const struct speaker *speaker, const struct facts *facts,
+                 int64_t now_ms)
 {
     const struct recorded_host *host = admit(job, speaker, facts, now_ms);
 
@@ -198,7 +210,9 @@ json_t *job_hear(struct job_health *job, const struct speaker *speaker, const st
 
     const size_t step = judge_step_program(host);
 
-    return json_pack("{sI sI so}", "names", (json_int_t)host->names_taken, "chunks", (json_int_t)host->next_chunk, "step", step ? json_integer((json_int_t)step) : json_null());
+    return json_pack("{sI sI so}", "names", (json_int_t)host->names_taken, "chunks",
+                     (json_int_t)host->next_chunk, "step",
+                     step ? json_integer((json_int_t)step) : json_null());
 }
 
 void job_on_absence(struct job_health *job, const char *agent, enum presence_seen presence, int64_t now_ms)
@@ -209,7 +223,8 @@ void job_on_absence(struct job_health *job, const char *agent, enum presence_see
         return;
     presence = host == job->lately_left ? SEEN_LEFT : presence;
     /* It makes way for another of the job's processes, which is the one that computes. */
-    if (presence == SEEN_LEFT && !host->exit.at_ms && !host->off[OFF_RECORDER] && host->sample_count > 0 && host->exception_count == 0)
+    if (presence == SEEN_LEFT && !host->exit.at_ms && !host->off[OFF_RECORDER] && host->sample_count > 0 &&
+        host->exception_count == 0)
         presence = SEEN_ASIDE;
     see(job, host, presence, -1, now_ms);
     judge_if_small(job, now_ms);
@@ -217,43 +232,59 @@ void job_on_absence(struct job_health *job, const char *agent, enum presence_see
 
 static void record_hotspot(const json_t *summary, struct buffer *line)
 {
-    const json_t *scope = json_array_get(json_object_get(summary, "scopes"), 0), *op = json_array_get(json_object_get(summary, "top_ops"), 0);
-    const json_t *hotspot = *json_get_text(scope, "name") && json_get_number(scope, "self_ms") >= json_get_number(op, "self_ms") ? scope : op, *category;
+    const json_t *scope = json_array_get(json_object_get(summary, "scopes"), 0),
+                 *op = json_array_get(json_object_get(summary, "top_ops"), 0);
+    const json_t *hotspot = *json_get_text(scope, "name") &&
+                                    json_get_number(scope, "self_ms") >= json_get_number(op, "self_ms")
+                                ? scope
+                                : op,
+                 *category;
     double all_ms = 0;
     size_t index;
 
     json_array_foreach(json_object_get(summary, "categories"), index, category)
         all_ms += json_get_number(category, "self_ms");
-    buffer_print(line, "%s\t%s\t%.0f", job_field(json_get_text(hotspot, "name")).text, job_field(json_get_text(hotspot, "source")).text,
+    buffer_print(line, "%s\t%s\t%.0f", job_field(json_get_text(hotspot, "name")).text,
+                 job_field(json_get_text(hotspot, "source")).text,
                  percent_of(json_get_number(hotspot, "self_ms"), all_ms));
 }
 
-/* Of a trace's findings, the recording takes those that lie within the devices' work, which samples cannot see. */
+/* Of a trace's findings, the recording takes those that lie within the devices' work, which samples cannot
+ * see. */
 void job_on_trace(struct job_health *job, const json_t *digest, int64_t now_ms)
 {
-    const json_t *summary = json_object_get(digest, "summary"), *samples = json_object_get(digest, "samples"), *finding;
+    const json_t *summary = json_object_get(digest, "summary"), *samples = json_object_get(digest, "samples"),
+                 *finding;
     const json_t *breakdown = json_object_get(summary, "breakdown");
     AUTO_BUFFER struct buffer hotspot = {0};
     size_t index;
 
     record_hotspot(summary, &hotspot);
-    job_record(job, NULL, "trace\t%" PRId64 "\t%.0f\t%.0f\t%.0f\t%.0f\t%s", now_ms, json_get_number(samples, "count"), json_get_number(samples, "sampled_busy_percent"),
-               json_get_number(samples, "busy_percent"), 100 - percent_of(json_get_number(breakdown, "idle_ms"), json_get_number(breakdown, "total_ms")), hotspot.data);
+    job_record(job, NULL, "trace\t%" PRId64 "\t%.0f\t%.0f\t%.0f\t%.0f\t%s", now_ms,
+               json_get_number(samples, "count"), json_get_number(samples, "sampled_busy_percent"),
+               json_get_number(samples, "busy_percent"),
+               100 -
+                   percent_of(json_get_number(breakdown, "idle_ms"), json_get_number(breakdown, "total_ms")),
+               hotspot.data);
     json_array_foreach(json_object_get(summary, "findings"), index, finding) {
         if (is_any(json_get_text(finding, "code"), WORDS("copy_bound", "collective_bound")))
-            job_record(job, NULL, "found\t%s\t%.0f\t%s\t%s", json_get_text(finding, "code"), json_get_number(finding, "percent"),
-                       job_field(json_get_text(finding, "source")).text, job_field(json_get_text(finding, "message")).text);
+            job_record(job, NULL, "found\t%s\t%.0f\t%s\t%s", json_get_text(finding, "code"),
+                       json_get_number(finding, "percent"), job_field(json_get_text(finding, "source")).text,
+                       job_field(json_get_text(finding, "message")).text);
     }
 }
 
 void job_review(struct job_health *job, bool is_ending_trace, int64_t now_ms)
 {
-    if (is_ending_trace || (job->reviewed_ms && now_ms > job->reviewed_ms + 3 * SECOND_MS) || now_ms < job->catching_up_ms + SECOND_MS) {
-        job->deaf_since_ms = now_ms < job->deaf_until_ms ? job->deaf_since_ms : MIN(job->reviewed_ms, job->judgement.heard_ms);
+    if (is_ending_trace || (job->reviewed_ms && now_ms > job->reviewed_ms + 3 * SECOND_MS) ||
+        now_ms < job->catching_up_ms + SECOND_MS) {
+        job->deaf_since_ms =
+            now_ms < job->deaf_until_ms ? job->deaf_since_ms : MIN(job->reviewed_ms, job->judgement.heard_ms);
         job->deaf_until_ms = now_ms + DEAF_MS;
     }
     job->reviewed_ms = now_ms;
-    if (job->judged_facts != job->recording->fact_count || (job->judgement.is_running && now_ms >= job->judged_ms + IDLE_JUDGEMENT_MS))
+    if (job->judged_facts != job->recording->fact_count ||
+        (job->judgement.is_running && now_ms >= job->judged_ms + IDLE_JUDGEMENT_MS))
         judge(job, now_ms);
     else if (job->has_lost_saves)
         incidents_save(&job->incidents, now_ms);
@@ -295,7 +326,8 @@ struct stacks *job_begin_stacks(const struct job_health *job)
 {
     const struct judgement *judgement = &job->judgement;
     const struct recorded_host *host = job->recording->speaking;
-    const bool is_stuck = (double)(judgement->heard_ms - judgement->stepped_ms) > fmax(2 * SECOND_MS, 3 * judgement->step_ms);
+    const bool is_stuck =
+        (double)(judgement->heard_ms - judgement->stepped_ms) > fmax(2 * SECOND_MS, 3 * judgement->step_ms);
 
     return stacks_new(is_stuck, host && text_equal(host->platform, "pathways"));
 }
@@ -303,15 +335,24 @@ struct stacks *job_begin_stacks(const struct job_health *job)
 const char *job_link_trace(struct job_health *job, const char *trace, double step_ms, int64_t now_ms)
 {
     const struct judgement *judgement = &job->judgement;
-    AUTO_FREE char *headline = text_format("Steps slowed from %s to %s.", DURATION(judgement->usual_ms), DURATION(step_ms));
+    AUTO_FREE char *headline =
+        text_format("Steps slowed from %s to %s.", DURATION(judgement->usual_ms), DURATION(step_ms));
     json_auto_t *hosts = json_array();
-    struct repeat repeat = {judgement->stepped_ms - (int64_t)step_ms - SECOND_MS, judgement->stepped_ms, 1, 0, fmax(step_ms - judgement->usual_ms, 0)};
-    struct trouble brief = {INCIDENT_SLOW_STEP, "slowdown\t", .is_state = true, .headline = headline, .explanation = "A rule has taken a trace of them.",
-                            .hosts = hosts, .repeats = &repeat, .repeat_count = 1};
+    struct repeat repeat = {judgement->stepped_ms - (int64_t)step_ms - SECOND_MS, judgement->stepped_ms, 1, 0,
+                            fmax(step_ms - judgement->usual_ms, 0)};
+    struct trouble brief = {INCIDENT_SLOW_STEP,
+                            "slowdown\t",
+                            .is_state = true,
+                            .headline = headline,
+                            .explanation = "A rule has taken a trace of them.",
+                            .hosts = hosts,
+                            .repeats = &repeat,
+                            .repeat_count = 1};
     const struct trouble *trouble = &brief;
 
     for (size_t i = 0; i < judgement->trouble_count; i++)
-        if (judgement->troubles[i].kind == INCIDENT_SLOW_STEP && judgement->troubles[i].is_state && judgement->troubles[i].lasts)
+        if (judgement->troubles[i].kind == INCIDENT_SLOW_STEP && judgement->troubles[i].is_state &&
+            judgement->troubles[i].lasts)
             trouble = &judgement->troubles[i];
 
     struct incident *incident = incidents_take(&job->incidents, trouble);
@@ -326,7 +367,8 @@ const char *job_link_trace(struct job_health *job, const char *trace, double ste
 static double seconds_since_step(const struct job_health *job, int64_t now_ms)
 {
     const struct judgement *judgement = &job->judgement;
-    const bool was_stepping = (double)(judgement->heard_ms - judgement->stepped_ms) < fmax(2 * judgement->step_ms, SECOND_MS);
+    const bool was_stepping =
+        (double)(judgement->heard_ms - judgement->stepped_ms) < fmax(2 * judgement->step_ms, SECOND_MS);
     const bool goes_on = judgement->is_running && was_stepping && now_ms < judgement->heard_ms + NEXT_POLL_MS;
 
     return (double)MAX((goes_on ? judgement->heard_ms : now_ms) - judgement->stepped_ms, 0) / SECOND_MS;
@@ -334,23 +376,29 @@ static double seconds_since_step(const struct job_health *job, int64_t now_ms)
 
 double job_seconds_since_step(const struct job_health *job, int64_t now_ms)
 {
-    return job && job->judgement.is_running && job->judgement.stepped_ms ? seconds_since_step(job, now_ms) : -1;
+    return job && job->judgement.is_running && job->judgement.stepped_ms ? seconds_since_step(job, now_ms)
+                                                                         : -1;
 }
 
 static json_t *details_without_agent(void)
 {
-    return json_pack("{sn s[] sn sn s{sb s[{ss ss}]} s[] sn s[]}", "step", "time", "time_host", "memory", "recorder", "on", false, "off", "part", "recorder", "reason",
-                     "The recorder is part of the agent, and this target has none.", "findings", "devices_busy_percent", "programs");
+    return json_pack("{sn s[] sn sn s{sb s[{ss ss}]} s[] sn s[]}", "step", "time", "time_host", "memory",
+                     "recorder", "on", false, "off", "part", "recorder", "reason",
+                     "The recorder is part of the agent, and this target has none.", "findings",
+                     "devices_busy_percent", "programs");
 }
 
 void job_describe(const struct job_health *job, bool details, int64_t now_ms, json_t *target)
 {
     json_object_set_new(target, "health", json_string(health_names[job_judgement(job)->health]));
     json_object_set_new(target, "verdict",
-                        json_text(job ? job->judgement.verdict : "Only the agent can tell how a job is. Run the job with it (python -m pathprof train.py), or take a trace."));
+                        json_text(job ? job->judgement.verdict
+                                      : "Only the agent can tell how a job is. Run the job with it (python "
+                                        "-m pathprof train.py), or take a trace."));
     if (!details)
         return;
     json_object_update_new(target, job ? json_deep_copy(job->judgement.details) : details_without_agent());
     if (job && job->judgement.stepped_ms)
-        json_object_set_new(json_object_get(target, "step"), "seconds_since_last", json_real(seconds_since_step(job, now_ms)));
+        json_object_set_new(json_object_get(target, "step"), "seconds_since_last",
+                            json_real(seconds_since_step(job, now_ms)));
 }

@@ -1,5 +1,5 @@
-/* A job as the service follows it. What its hosts say goes into a recording, the judge reads that, and incidents
- * follow what the judge finds. One thread uses a job. Times are wall times that never go back. */
+/* A job as the service follows it. What its hosts say goes into a recording, the judge reads that, and
+ * incidents follow what the judge finds. One thread uses a job. Times are wall times that never go back. */
 #pragma once
 
 #include "health/incident.h"
@@ -38,7 +38,8 @@ struct speaker {
 };
 
 /* Returns what to tell the agent: {names, chunks, step}. */
-json_t *job_hear(struct job_health *job, const struct speaker *speaker, const struct facts *facts, int64_t now_ms);
+json_t *job_hear(struct job_health *job, const struct speaker *speaker, const struct facts *facts,
+                 int64_t now_ms);
 
 /* For an agent that has gone, or may have. It need not be known. */
 void job_on_absence(struct job_health *job, const char *agent, enum presence_seen presence, int64_t now_ms);
@@ -75,7 +76,8 @@ struct arrays {
 };
 
 /* Returns the public document. */
-json_t *job_on_arrays(struct job_health *job, const struct speaker *speaker, const struct arrays *arrays, int64_t now_ms);
+json_t *job_on_arrays(struct job_health *job, const struct speaker *speaker, const struct arrays *arrays,
+                      int64_t now_ms);
 
 /* A rule has taken a trace because steps took step_ms. Returns the id of the incident that is about them. */
 const char *job_link_trace(struct job_health *job, const char *trace, double step_ms, int64_t now_ms);

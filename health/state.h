@@ -13,7 +13,7 @@ struct job_health {
     bool has_lost_saves;
     size_t judged_facts;
     int64_t judged_ms, reviewed_ms, catching_up_ms;
-    int64_t deaf_since_ms, deaf_until_ms; /* meanwhile, the hosts' silence is no evidence */
+    int64_t deaf_since_ms, deaf_until_ms;    /* meanwhile, the hosts' silence is no evidence */
     const struct recorded_host *lately_left; /* a late poll of its may still arrive */
 
     /* At the arrays of a host whose memory rises. */
@@ -25,8 +25,8 @@ struct job_health {
     } looks;
 };
 
-/* Adds a line of the service's own to the recording, about a host or with NULL about the run. Texts must have no
- * tab or newline: job_field() sees to that. */
+/* Adds a line of the service's own to the recording, about a host or with NULL about the run. Texts must have
+ * no tab or newline: job_field() sees to that. */
 void job_record(struct job_health *job, const struct recorded_host *host, const char *format, ...) PRINTF(3);
 struct words job_field(const char *text);
 

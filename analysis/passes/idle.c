@@ -46,7 +46,7 @@ static json_t *rows_to_json(const struct report *report)
 struct toll {
     double percent;
     const struct rank *rank; /* NULL if it is no finding */
-    struct words phrase;    /* "78.2 ms of each step (90%)", or "90% of the time" */
+    struct words phrase;     /* "78.2 ms of each step (90%)", or "90% of the time" */
 };
 
 static struct toll claim_toll(struct report *report, enum use use)

@@ -75,8 +75,9 @@ struct pass {
 extern const struct pass *const passes[];
 extern const size_t pass_count;
 
-extern const struct pass steps_pass, breakdown_pass, samples_pass, ops_pass, utilization_pass, straggler_pass, stall_pass,
-    compilations_pass, spikes_pass, collectives_pass, copies_pass, idle_pass, integrity_pass, verdict_pass;
+extern const struct pass steps_pass, breakdown_pass, samples_pass, ops_pass, utilization_pass, straggler_pass,
+    stall_pass, compilations_pass, spikes_pass, collectives_pass, copies_pass, idle_pass, integrity_pass,
+    verdict_pass;
 
 /* Whether the rank ran ops on the job's kind of device. */
 static inline bool rank_has_devices(const struct report *report, const struct rank *rank)

@@ -1,9 +1,9 @@
 #include "analysis/passes/pass.h"
 
 const struct pass *const passes[] = {
-    &steps_pass, &breakdown_pass,    &ops_pass,     &utilization_pass, &straggler_pass,
-    &stall_pass, &compilations_pass, &spikes_pass,  &collectives_pass, &copies_pass,
-    &idle_pass, &samples_pass,  &integrity_pass,    &verdict_pass,
+    &steps_pass, &breakdown_pass,    &ops_pass,       &utilization_pass, &straggler_pass,
+    &stall_pass, &compilations_pass, &spikes_pass,    &collectives_pass, &copies_pass,
+    &idle_pass,  &samples_pass,      &integrity_pass, &verdict_pass,
 };
 const size_t pass_count = COUNT(passes);
 

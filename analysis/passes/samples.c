@@ -1,5 +1,6 @@
-/* Whether the recorder's samples tell the truth about the devices. Each is set against what the devices did at
- * the moment that it was taken. Samples inside a launch are left out, since a CPU runs small programs there. */
+/* Whether the recorder's samples tell the truth about the devices. Each is set against what the devices did
+ * at the moment that it was taken. Samples inside a launch are left out, since a CPU runs small programs
+ * there. */
 #include "analysis/passes/pass.h"
 
 #define MOMENT_PS INT64_C(100000000) /* 0.1 ms */
@@ -30,7 +31,8 @@ static void merge(void *into, void *other)
     struct note *sum = into;
     const struct note *note = other;
 
-    *sum = (struct note){sum->count + note->count, sum->sampled_busy + note->sampled_busy, sum->busy + note->busy};
+    *sum = (struct note){sum->count + note->count, sum->sampled_busy + note->sampled_busy,
+                         sum->busy + note->busy};
 }
 
 static void report_samples(struct report *report, void *const *notes)
@@ -40,8 +42,8 @@ static void report_samples(struct report *report, void *const *notes)
     if (note->count > 0)
         json_object_set_new(report->digest, "samples",
                             json_pack("{sf so so}", "count", note->count, "sampled_busy_percent",
-                                      json_percent(percent_of(note->sampled_busy, note->count)), "busy_percent",
-                                      json_percent(percent_of(note->busy, note->count))));
+                                      json_percent(percent_of(note->sampled_busy, note->count)),
+                                      "busy_percent", json_percent(percent_of(note->busy, note->count))));
 }
 
 const struct pass samples_pass = {sizeof(struct note), study, merge, report_samples};

@@ -97,7 +97,7 @@ static struct suspect find_suspect(const struct report *report, void *const *not
 
 /* Fills in what is known of the stuck host, and says where it is. */
 static struct words locate(const struct report *report, const struct suspect *suspect,
-                            struct finding *finding)
+                           struct finding *finding)
 {
     const bool names_host = suspect->is_alone && report_has_hosts(report);
     const char *host = suspect->rank->host->name;

@@ -2,8 +2,8 @@
  * memory. A host's file holds one process, unless several files were joined into it. */
 #pragma once
 
-#include "core/model/callee.h"
 #include "analysis/timeline/runs.h"
+#include "core/model/callee.h"
 
 #define PROCESS_MAX_DEVICES 256
 
@@ -125,7 +125,7 @@ struct process {
 
     double peak_bytes, limit_bytes; /* of the fullest device; 0 if unknown */
     struct main_thread main;
-    struct main_thread sampled; /* the same thread, by the samples alone */
+    struct main_thread sampled;   /* the same thread, by the samples alone */
     struct spans sampled_devices; /* a span's `what` says whether the sample found them busy */
     struct steps steps;
 };

@@ -3,8 +3,8 @@
  */
 #pragma once
 
-#include "core/model/callee.h"
 #include "analysis/xspace/hlo.h"
+#include "core/model/callee.h"
 
 enum frame_kind {
     FRAME_UNKNOWN, /* the user's, unless a library called it */

@@ -51,7 +51,8 @@ void samples_add(struct scan *scan)
     note_profilers_calls(scan, xspace_text(scan->space, ROLE_CALLEE, text));
     process->sample_count += kind != TASK_TRACE;
     if (*xspace_text(scan->space, ROLE_SAMPLED_DEVICES, devices) && kind != TASK_DISPATCH)
-        spans_add(&process->sampled_devices, (struct span){scan->time, text_equal(devices, "busy")}, SPANS_MAX);
+        spans_add(&process->sampled_devices, (struct span){scan->time, text_equal(devices, "busy")},
+                  SPANS_MAX);
     if (task != NO_TASK)
         spans_add(
             &process->sampled.doings,

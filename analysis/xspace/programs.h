@@ -3,8 +3,8 @@
 #pragma once
 
 #include "analysis/xspace/hlo.h"
-#include "core/base/table.h"
 #include "analysis/xspace/xspace.h"
+#include "core/base/table.h"
 
 #define PROGRAMS_MAX 16384
 

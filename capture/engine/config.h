@@ -19,8 +19,8 @@ struct engine_config {
     double max_auto_percent;
     int64_t stall_after_ms; /* 0 for never */
 
-    /* For a service that follows one run and ends with it. It is called on the engine's thread with each piece of the
-     * run's recording. Else it is NULL. */
+    /* For a service that follows one run and ends with it. It is called on the engine's thread with each
+     * piece of the run's recording. Else it is NULL. */
     void (*record)(void *recorder, const char *lines);
     void *recorder;
 

@@ -280,7 +280,8 @@ void engine_announce(const struct engine *engine, const char *topic)
         engine->config.announce(engine->config.listener, topic);
 }
 
-void engine_on_digest(struct engine *engine, void (*call)(void *context, const struct trace *trace, const json_t *digest),
+void engine_on_digest(struct engine *engine,
+                      void (*call)(void *context, const struct trace *trace, const json_t *digest),
                       void *context)
 {
     engine->on_digest = call;

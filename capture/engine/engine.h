@@ -69,7 +69,8 @@ void engine_announce(const struct engine *engine, const char *topic);
 const struct statistics *engine_statistics(const struct engine *engine);
 
 /* Has a function told of what each live trace's files show. */
-void engine_on_digest(struct engine *engine, void (*call)(void *context, const struct trace *trace, const json_t *digest),
+void engine_on_digest(struct engine *engine,
+                      void (*call)(void *context, const struct trace *trace, const json_t *digest),
                       void *context);
 
 /* Has a function told of each trace that we ordered, as it lets go of its target after held_ms. */

@@ -262,12 +262,13 @@ json_t *target_to_json(const struct target *target, bool details)
     for (size_t i = 0; target->address && i < target->address->host_count; i++)
         json_array_append_new(hosts, json_text(target->address->hosts[i]));
 
-    json_t *json =
-        json_pack("{ss ss sb ss so ss? so so so}", "name", target->name, "kind", driver->kind, "pathways",
-                  driver->pathways, "state", roster_is_starting(target->roster) ? "starting" : states[schedule_state(schedule)], "hosts", hosts, "active_trace",
-                  schedule_active_trace(schedule), "last_seen", time_to_json(target->last_seen_ms),
-                  "last_error", error_to_json(schedule_last_error(schedule)), "step_ms",
-                  step_ms > 0 && json_array_size(hosts) > 0 ? json_real(step_ms) : json_null());
+    json_t *json = json_pack(
+        "{ss ss sb ss so ss? so so so}", "name", target->name, "kind", driver->kind, "pathways",
+        driver->pathways, "state",
+        roster_is_starting(target->roster) ? "starting" : states[schedule_state(schedule)], "hosts", hosts,
+        "active_trace", schedule_active_trace(schedule), "last_seen", time_to_json(target->last_seen_ms),
+        "last_error", error_to_json(schedule_last_error(schedule)), "step_ms",
+        step_ms > 0 && json_array_size(hosts) > 0 ? json_real(step_ms) : json_null());
 
     job_describe(target->health, details, targets_now_ms(target->targets), json);
     return json;

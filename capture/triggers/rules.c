@@ -18,9 +18,9 @@ struct rule {
     struct rule_definition is;
     json_t *last_skip; /* since it last fired */
     struct timer timer;
-    int64_t seen_ms; /* the last step that it has looked at */
-    double slow_ms;  /* the pace that it last fired for */
-    struct firing *firing;    /* while a worker looks at its trace's location */
+    int64_t seen_ms;       /* the last step that it has looked at */
+    double slow_ms;        /* the pace that it last fired for */
+    struct firing *firing; /* while a worker looks at its trace's location */
     UT_hash_handle hh;
 };
 
@@ -238,7 +238,8 @@ static json_t *why_not_fired(const struct rule *rule)
     if (rule->is.slow_step && choose_target(rule, &target, &why) < 0)
         return describe_skip(skip_name(SKIP_UNKNOWN_TARGET), why.message);
     if (target && job_judgement(target->health)->usual_ms == 0)
-        return describe_skip("no_steps", "the job has not made enough steps to have a usual pace; that takes the agent");
+        return describe_skip("no_steps",
+                             "the job has not made enough steps to have a usual pace; that takes the agent");
     return rule->last_skip ? json_deep_copy(rule->last_skip) : json_null();
 }
 

@@ -56,11 +56,13 @@ const char *callee_advice(enum callee callee)
         [CALLEE_EQUINOX] =
             "That is Equinox filtering the model in Python at each call: flatten it once outside the "
             "loop, or run several steps in one lax.scan.",
-        [CALLEE_GRAIN] = "That is Grain, which cannot keep up: raise its worker_count or num_threads, or add mp_prefetch.",
+        [CALLEE_GRAIN] =
+            "That is Grain, which cannot keep up: raise its worker_count or num_threads, or add mp_prefetch.",
         [CALLEE_KERAS_DATA] = "Make the PyDataset faster, or give it workers, so that Keras loads ahead.",
         [CALLEE_KERAS_SAVE] = "Save less often with save_freq, or only the weights with save_weights_only.",
         [CALLEE_SERIALIZER] = "Save less often, or with Orbax, which writes in the background.",
-        [CALLEE_OWN_SAVE] = "Save less often, or write on another thread, as asynchronous checkpointing does.",
+        [CALLEE_OWN_SAVE] =
+            "Save less often, or write on another thread, as asynchronous checkpointing does.",
         [CALLEE_RESTORE] = "Restore from faster storage, or only what the job needs.",
     };
 

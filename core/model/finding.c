@@ -67,8 +67,8 @@ json_t *findings_to_json(const struct findings *findings)
     for (size_t i = 0; i < findings->count; i++) {
         const struct finding *finding = &findings->all[i];
         AUTO_FREE char *message = text_format("%s %s", finding->claim, finding->advice);
-        json_t *row = json_pack("{ss ss ss? ss? so}", "code", finding->code, "message", text_trim(message), "host",
-                                finding->host, "source", finding->source, "percent",
+        json_t *row = json_pack("{ss ss ss? ss? so}", "code", finding->code, "message", text_trim(message),
+                                "host", finding->host, "source", finding->source, "percent",
                                 finding->percent > 0 ? json_percent(finding->percent) : json_null());
 
         if (finding->lost_ms > 0)

@@ -16,7 +16,8 @@ bool frame_is_wrapper(const struct node *frame)
         return false;
     return mentions_any(function, WORDS("wrap", "inner", "decorat", "error_handler", "<")) ||
            starts_with_any(frame->key.name, WORDS("CallbackList.", "_GeneratorContextManager.")) ||
-           is_any(node_module(frame).text, WORDS("callback_list", "contextlib", "functools", "traceback_utils"));
+           is_any(node_module(frame).text,
+                  WORDS("callback_list", "contextlib", "functools", "traceback_utils"));
 }
 
 const struct node *launch_site(const struct node *node)
@@ -59,10 +60,23 @@ static const struct node *last_of_users(const struct node *node)
     return last;
 }
 
+/* The line that launches the step may also fetch its batch. What it calls to launch is a wrapper, such as
+ * nnx.jit. */
+static bool is_on_way_to_launch(const struct program *main, const struct node *frame)
+{
+    const struct node *way = main->frame;
+
+    while (way && way->depth > frame->depth)
+        way = way->key.parent;
+    return main->kind == PROGRAM_LOOP || frame->owner == OWNER_JAX ||
+           (way && way->depth == frame->depth && way->key.name == frame->key.name);
+}
+
 struct call *call_in_loop(struct hearing *hearing, const struct node *node)
 {
     const struct node *path[PATH_DEPTH], *step[PATH_DEPTH];
-    const size_t depth = node_path(node, path) - node_is_leaf(node), step_depth = node_path(hearing->loop.launch, step);
+    const size_t depth = node_path(node, path) - node_is_leaf(node),
+                 step_depth = node_path(hearing->loop.launch, step);
     size_t at = 0;
 
     if (kind_of(node) != CALL_LINE || depth == 0)
@@ -71,10 +85,10 @@ struct call *call_in_loop(struct hearing *hearing, const struct node *node)
         return keep_call(hearing, (struct call){CALL_LINE, PHASE_LOOP, last_of_users(node)});
     while (at < MIN(depth, step_depth) && path[at] == step[at])
         at++;
-    if (at == step_depth)
+    if (at == step_depth && (at == depth || is_on_way_to_launch(hearing->loop.main, path[at])))
         return keep_call(hearing, (struct call){CALL_STEP, PHASE_LOOP, hearing->loop.launch});
     /* Either another line of the same function, or another function that the same line calls. */
-    if (at > 0 && (at == depth || path[at]->key.name != step[at]->key.name))
+    if (at > 0 && (at == depth || at == step_depth || path[at]->key.name != step[at]->key.name))
         at--;
 
     struct call call = {CALL_LINE, PHASE_LOOP, path[at]};
@@ -91,10 +105,10 @@ static enum callee callee_of_frame(const struct node *frame)
 
     if (!node_is_users(frame))
         return callee_of(node_module(frame).text, name);
-    if (!text_equal(name, "save") &&
-        !mentions_any(name, WORDS("checkpoint", "ckpt", "save_model", "save_state", "save_params", "save_weights")))
+    if (!text_equal(name, "save") && !mentions_any(name, WORDS("checkpoint", "ckpt", "save_model",
+                                                               "save_state", "save_params", "save_weights")))
         return CALLEE_OTHER;
-    return mentions_any(name, WORDS("load", "restore", "resume")) ? CALLEE_RESTORE
+    return mentions_any(name, WORDS("load", "restore", "resume"))                         ? CALLEE_RESTORE
            : mentions_any(name, WORDS("save", "write")) || text_equal(name, "checkpoint") ? CALLEE_OWN_SAVE
                                                                                           : CALLEE_OTHER;
 }
@@ -110,22 +124,30 @@ static enum callee callee_of_path(const struct hearing *hearing, const struct no
 
         const enum callee callee = callee_of_frame(frame);
 
-        if (callee != CALLEE_OTHER && (callee_saves(found) ? callee_saves(callee) && !node_is_users(frame) : true))
+        if (callee != CALLEE_OTHER &&
+            (callee_saves(found) ? callee_saves(callee) && !node_is_users(frame) : true))
             found = callee;
     }
     return found;
+}
+
+/* Several functions may be compiled under one frame. A leaf has the name that JAX gave, which for pmap is
+ * another. */
+static int fit_of(const struct compilation *compilation, const struct node *leaf)
+{
+    return compilation->frame != leaf->key.parent ? 0
+           : compilation->name == leaf->key.name  ? 3
+           : compilation->is_eager                ? 2
+                                                  : 1;
 }
 
 static const struct compilation *compilation_at(const struct recorded_host *host, const struct node *leaf)
 {
     const struct compilation *found = NULL;
 
-    for (size_t i = 0; i < host->compilation_count && leaf->key.activity == ACTIVITY_COMPILE; i++) {
-        const struct compilation *compilation = &host->compilations[i];
-
-        if (compilation->frame == leaf->key.parent && (!found || found->is_eager || !compilation->is_eager))
-            found = compilation;
-    }
+    for (size_t i = 0; i < host->compilation_count && leaf->key.activity == ACTIVITY_COMPILE; i++)
+        if (fit_of(&host->compilations[i], leaf) >= (found ? fit_of(found, leaf) : 1))
+            found = &host->compilations[i];
     return found;
 }
 
@@ -139,7 +161,8 @@ struct meaning *meaning_of(struct hearing *hearing, const struct node *leaf)
     meaning->is_known = true;
     meaning->callee = leaf->key.activity == ACTIVITY_IMPORT ? CALLEE_OTHER : callee_of_path(hearing, leaf);
     meaning->is_in_loop = loop_holds(&hearing->loop, leaf);
-    meaning->is_in_framework = frame && (frame->owner == OWNER_JAX || (!node_is_users(frame) && is_any(frame->package, FRAMEWORKS)));
+    meaning->is_in_framework =
+        frame && (frame->owner == OWNER_JAX || (!node_is_users(frame) && is_any(frame->package, FRAMEWORKS)));
     meaning->compilation = compilation_at(hearing->host, leaf);
     return meaning;
 }
@@ -167,7 +190,8 @@ static bool is_outside_cost(struct hearing *hearing, size_t at, enum phase phase
            !sample_compiles_function(hearing, sample);
 }
 
-/* What costs too little by itself goes to the line that called it, as far as the lines that lead to the loop. */
+/* What costs too little by itself goes to the line that called it, as far as the lines that lead to the loop.
+ */
 static void gather_small_costs(const struct hearing *hearing, double *ms)
 {
     const struct paths *paths = &hearing->recording->paths;
@@ -189,14 +213,17 @@ void calls_find_outside(struct hearing *hearing, enum phase phase)
     AUTO_FREE double *ms = memory_new(hearing->recording->paths.count + 1, sizeof *ms);
     const struct sample *samples = hearing->host->samples;
 
-    FOREACH_SAMPLE(at, hearing, ALWAYS) {
-        const struct node *frame = is_outside_cost(hearing, at, phase) ? last_of_users(samples[at].leaf) : NULL;
+    FOREACH_SAMPLE(at, hearing, ALWAYS)
+    {
+        const struct node *frame =
+            is_outside_cost(hearing, at, phase) ? last_of_users(samples[at].leaf) : NULL;
 
         if (frame && activity_of(&samples[at]) != ACTIVITY_IMPORT)
             ms[frame->number] += samples[at].ms;
     }
     gather_small_costs(hearing, ms);
-    FOREACH_SAMPLE(at, hearing, ALWAYS) {
+    FOREACH_SAMPLE(at, hearing, ALWAYS)
+    {
         if (!is_outside_cost(hearing, at, phase))
             continue;
 
@@ -206,8 +233,9 @@ void calls_find_outside(struct hearing *hearing, enum phase phase)
         while (frame && ms[frame->number] < 0)
             frame = frame->key.parent;
         if (!*call)
-            *call = keep_call(hearing, activity_of(&samples[at]) == ACTIVITY_IMPORT ? (struct call){CALL_IMPORTS, phase}
-                                                                                    : (struct call){CALL_LINE, phase, frame});
+            *call = keep_call(hearing, activity_of(&samples[at]) == ACTIVITY_IMPORT
+                                           ? (struct call){CALL_IMPORTS, phase}
+                                           : (struct call){CALL_LINE, phase, frame});
         hearing->moments[at].call = *call;
     }
 }

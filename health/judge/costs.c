@@ -27,7 +27,8 @@ static struct cost cost_of(struct hearing *hearing, const struct call *call)
 {
     struct cost cost = {hearing, call, profile_new(hearing)};
 
-    FOREACH_SAMPLE(at, hearing, hearing->period) {
+    FOREACH_SAMPLE(at, hearing, hearing->period)
+    {
         const struct sample *sample = &hearing->host->samples[at];
 
         if (hearing->moments[at].call != call || !is_cost_of_call(hearing, at))
@@ -36,11 +37,13 @@ static struct cost cost_of(struct hearing *hearing, const struct call *call)
         cost.op_ms += hearing->moments[at].is_op ? sample->ms : 0;
         cost.by_heading[hearing->moments[at].heading] += sample->ms;
         /* The loop may be elsewhere while the devices run what this call has launched. */
-        profile_add(&cost.profile, node_is_under(sample->leaf, call->frame) ? sample->leaf : call->frame, sample->ms);
+        profile_add(&cost.profile, node_is_under(sample->leaf, call->frame) ? sample->leaf : call->frame,
+                    sample->ms);
     }
     profile_sum(&cost.profile);
     cost.subject = subject_of(hearing, call, &cost.profile, hearing->period);
-    cost.finding = (struct finding){"host_bound", .source = cost.subject.source, .advice = cost.subject.advice, .lost_ms = cost.ms};
+    cost.finding = (struct finding){"host_bound", .source = cost.subject.source,
+                                    .advice = cost.subject.advice, .lost_ms = cost.ms};
     return cost;
 }
 
@@ -57,10 +60,13 @@ static struct words how_often(const struct cost *cost)
     const struct call *call = cost->call;
     const struct hearing *hearing = cost->hearing;
 
-    if (!call->is_occasional || call->visits == 0 || call->samples < 3 * call->visits || hearing->host->resolution_ms)
+    if (!call->is_occasional || call->visits == 0 || call->samples < 3 * call->visits ||
+        hearing->host->resolution_ms)
         return words_of("%s", "");
     if (hearing->is_live)
-        return call->visits > 2 ? words_of(", about every %" PRId64 " steps", hearing->loop.count / call->visits) : words_of("%s", "");
+        return call->visits > 2
+                   ? words_of(", about every %" PRId64 " steps", hearing->loop.count / call->visits)
+                   : words_of("%s", "");
     return call->visits == 1 ? words_of(", once") : words_of(", %" PRId64 " times", call->visits);
 }
 
@@ -75,8 +81,10 @@ static int64_t count_compilations(const struct cost *cost)
         const struct compilation *compilation = &host->compilations[i];
         const size_t at = host_sample_after(host, compilation->at_ms - 1);
 
-        if (compilation->is_eager && at < host->sample_count && cost->hearing->moments[at].phase == cost->call->phase &&
-            compilation->at_ms > cost->hearing->period.from_ms && node_is_under(compilation->frame, cost->call->frame))
+        if (compilation->is_eager && at < host->sample_count &&
+            cost->hearing->moments[at].phase == cost->call->phase &&
+            compilation->at_ms > cost->hearing->period.from_ms &&
+            node_is_under(compilation->frame, cost->call->frame))
             count += compilation->count;
     }
     return count;
@@ -94,17 +102,20 @@ static const char *framework_under(const struct cost *cost)
 
     while (frame && (node_is_users(frame) || frame->owner == OWNER_JAX))
         frame = profile_main_child(&cost->profile, frame);
-    return frame ? frame->package : "";
+    return !frame                                                          ? ""
+           : !node_is_leaf(frame) && strstr(frame->key.file, "/flax/nnx/") ? "nnx"
+                                                                           : frame->package;
 }
 
-/* The innermost function of the user's that holds nearly all of it, and is called by name. Returns the line that
- * calls it, or the call's own. */
+/* The innermost function of the user's that holds nearly all of it, and is called by name. Returns the line
+ * that calls it, or the call's own. */
 static const struct node *find_function_to_jit(const struct cost *cost, const char **name)
 {
     const struct node *line = node_users_frame(cost->call->frame), *caller = line;
 
     *name = NULL;
-    for (const struct node *at = cost->call->frame; (at = profile_main_child(&cost->profile, at)) && !node_is_leaf(at);) {
+    for (const struct node *at = cost->call->frame;
+         (at = profile_main_child(&cost->profile, at)) && !node_is_leaf(at);) {
         if (at->owner == OWNER_LIBRARY || *node_function(at) == '_')
             break;
         if (!node_is_users(at))
@@ -126,28 +137,34 @@ static struct words advise_jit(const struct cost *cost, const char *name)
 
     if (is_any(framework, WORDS("keras", "numpyro")) && !node_is_users(cost->call->frame))
         return words_of("Have %s compile it: %s.", library_name(framework).text,
-                        *framework == 'k' ? "pass jit_compile=True, and leave run_eagerly off" : "jit the function that it is given");
+                        *framework == 'k' ? "pass jit_compile=True, and leave run_eagerly off"
+                                          : "jit the function that it is given");
     return words_of("Jit %s, with %s.", name ? name : "that code",
                     text_equal(framework, "equinox") ? "eqx.filter_jit"
-                    : text_equal(framework, "flax")  ? "jax.jit or nnx.jit"
+                    : text_equal(framework, "nnx")   ? "nnx.jit"
                                                      : "jax.jit");
 }
 
 static void add_op_by_op(struct cost *cost, const char *code)
 {
     const char *name;
-    const struct node *line = find_function_to_jit(cost, &name), *own_line = node_users_frame(cost->call->frame);
+    const struct node *line = find_function_to_jit(cost, &name),
+                      *own_line = node_users_frame(cost->call->frame);
     const int64_t compiled = count_compilations(cost);
     const struct words advice = advise_jit(cost, name);
-    struct words what = name ? words_of("%s, called in %s", name, AT(line)) : node_is_users(cost->call->frame) ? node_place(line) : cost->subject.words;
+    struct words what = name                               ? words_of("%s, called in %s", name, AT(line))
+                        : node_is_users(cost->call->frame) ? node_place(line)
+                                                           : cost->subject.words;
 
     if (line != own_line)
-        what = words_of("%s, from %s", what.text, PLACE("", node_source(own_line)));
+        what = words_of("%s, under %s", what.text, PLACE("", node_source(own_line)));
     cost->finding.source = node_source(line);
     cost->finding.advice = advice.text;
     add(cost, code, NULL,
         words_of("%s%s, which runs op by op%s", what.text, how_often(cost).text,
-                 compiled >= MANY_OPERATIONS ? words_of(" and compiles %" PRId64 " small programs", compiled).text : ""));
+                 compiled >= MANY_OPERATIONS
+                     ? words_of(" and compiles %" PRId64 " small programs", compiled).text
+                     : ""));
 }
 
 /* Outside the loop */
@@ -158,12 +175,31 @@ static void add_imports(struct cost *cost)
     const struct node *best = NULL;
 
     for (size_t i = 0; i < paths->count; i++)
-        if (node_is_leaf(paths->nodes[i]) && cost->profile.ms[i] > (best ? cost->profile.ms[best->number] : 0))
+        if (node_is_leaf(paths->nodes[i]) &&
+            cost->profile.ms[i] > (best ? cost->profile.ms[best->number] : 0))
             best = paths->nodes[i];
     cost->finding.source = node_source(best);
     cost->finding.advice = NULL;
-    add(cost, "slow_startup", best && !is_any(best->key.name, WORDS("jax", "")) ? "Import what the job does not always need only where it is used." : NULL,
-        words_of("start-up: imports%s", best && *best->key.name ? words_of(", longest of %s in %s", best->key.name, PLACE("", node_source(best))).text : ""));
+    add(cost, "slow_startup",
+        best && !is_any(best->key.name, WORDS("jax", ""))
+            ? "Import what the job does not always need only where it is used."
+            : NULL,
+        words_of("start-up: imports%s",
+                 best && *best->key.name
+                     ? words_of(", longest of %s in %s", best->key.name, PLACE("", node_source(best))).text
+                     : ""));
+}
+
+/* "Flax's Module.init, in ", for a line that calls a library. */
+static struct words describe_entry(const struct cost *cost)
+{
+    const struct node *entry = profile_main_child(&cost->profile, cost->call->frame);
+
+    while (entry && !node_is_leaf(entry) && frame_is_wrapper(entry))
+        entry = profile_main_child(&cost->profile, entry);
+    if (!entry || node_is_leaf(entry) || entry->owner != OWNER_LIBRARY || *node_function(entry) == '_')
+        return words_of("%s", "");
+    return words_of("%s's %s, in ", library_name(entry->package).text, entry->key.name);
 }
 
 static void add_start_up(struct cost *cost)
@@ -173,7 +209,8 @@ static void add_start_up(struct cost *cost)
     const bool is_ours_to_jit = !is_any(framework, WORDS("keras", "numpyro"));
 
     if (profile_share_of(&cost->profile, ACTIVITY_BACKEND) > 0.5) {
-        add(cost, "slow_startup", NULL, words_of("start-up: JAX starting its backends, in %s", AT(cost->call->frame)));
+        add(cost, "slow_startup", NULL,
+            words_of("start-up: JAX starting its backends, in %s", AT(cost->call->frame)));
     } else if (profile_share_of(&cost->profile, ACTIVITY_JOIN) > 0.5) {
         add(cost, "slow_startup", "Find the host that starts last.",
             words_of("start-up: waiting for the other hosts in %s", AT(cost->call->frame)));
@@ -182,18 +219,23 @@ static void add_start_up(struct cost *cost)
     } else if (compiled >= MANY_OPERATIONS || cost->by_heading[HEADING_COMPILE] < cost->ms / 2) {
         const struct node *line = cost->call->frame;
         const struct words advice = words_of(
-            "%s", !is_ours_to_jit ? "Set jax_compilation_cache_dir, with jax_persistent_cache_min_compile_time_secs at 0."
-                  : text_equal(framework, "flax")    ? "Jit it: jax.jit(model.init), or with NNX build the model under nnx.jit."
+            "%s", !is_ours_to_jit
+                      ? "Set jax_compilation_cache_dir, with jax_persistent_cache_min_compile_time_secs at 0."
+                  : text_equal(framework, "flax")    ? "Jit it, as in jax.jit(model.init)."
+                  : text_equal(framework, "nnx")     ? "Jit it: build the model under nnx.jit."
                   : text_equal(framework, "equinox") ? "Jit it: build the model under eqx.filter_jit."
                                                      : "Jit it, or do that set-up in NumPy.");
 
         cost->finding = (struct finding){.source = node_source(line), .lost_ms = cost->ms};
         add(cost, "slow_startup", advice.text,
-            words_of("start-up: %s%s, which runs op by op%s", AT(line), *framework ? words_of(", in %s", library_name(framework).text).text : "",
-                     compiled >= MANY_OPERATIONS ? words_of(" and compiles %" PRId64 " small programs", compiled).text : ""));
+            words_of("start-up: %s%s, which runs op by op%s", describe_entry(cost).text, AT(line),
+                     compiled >= MANY_OPERATIONS
+                         ? words_of(" and compiles %" PRId64 " small programs", compiled).text
+                         : ""));
     } else {
         cost->finding = (struct finding){.source = node_source(cost->call->frame), .lost_ms = cost->ms};
-        add(cost, "slow_startup", NULL, words_of("start-up: compiling JAX's own operations for %s", AT(cost->call->frame)));
+        add(cost, "slow_startup", NULL,
+            words_of("start-up: compiling JAX's own operations for %s", AT(cost->call->frame)));
     }
 }
 
@@ -205,8 +247,8 @@ static const struct call *find_sync(const struct hearing *hearing)
     const struct call *best = NULL;
 
     for (size_t i = 0; i < hearing->call_count && !hearing->queue_fills; i++)
-        if (hearing->calls[i]->frame && !hearing->calls[i]->is_occasional && !hearing->calls[i]->is_evaluation &&
-            hearing->calls[i]->device_ms > (best ? best->device_ms : 0))
+        if (hearing->calls[i]->frame && !hearing->calls[i]->is_occasional &&
+            !hearing->calls[i]->is_evaluation && hearing->calls[i]->device_ms > (best ? best->device_ms : 0))
             best = hearing->calls[i];
     return best && best->device_ms > 0.05 * period_ms(hearing->loop.period) ? best : NULL;
 }
@@ -215,8 +257,10 @@ static const struct node *waiting_line(struct hearing *hearing, const struct cal
 {
     AUTO_PROFILE struct profile waits = profile_new(hearing);
 
-    FOREACH_SAMPLE(at, hearing, hearing->period) {
-        if (hearing->moments[at].call == sync && hearing->moments[at].waits && activity_of(&hearing->host->samples[at]) == ACTIVITY_DEVICE)
+    FOREACH_SAMPLE(at, hearing, hearing->period)
+    {
+        if (hearing->moments[at].call == sync && hearing->moments[at].waits &&
+            activity_of(&hearing->host->samples[at]) == ACTIVITY_DEVICE)
             profile_add(&waits, hearing->host->samples[at].leaf, hearing->host->samples[at].ms);
     }
     profile_sum(&waits);
@@ -235,32 +279,51 @@ static bool add_sync(struct cost *cost)
         cost->call->kind > CALL_STEP || !node_is_users(sync->frame))
         return false;
     cost->finding.source = line->source;
-    cost->finding.advice = "Read results a step later, or only every so many steps: float(), print(), np.asarray() and block_until_ready() all wait.";
+    cost->finding.advice = "Read results a step later, or only every so many steps: float(), print(), "
+                           "np.asarray() and block_until_ready() all wait.";
     add(cost, "host_sync", NULL,
         line == cost->subject.line
-            ? words_of("%s, where the loop waits for a result in every step, so that the devices idle until the next", AT(line))
-            : words_of("%s, which the devices wait for because the loop reads a result in every step, in %s",
-                       cost->call->kind == CALL_STEP ? "launching the next step" : cost->subject.words.text, AT(line)));
+            ? words_of("%s, where the loop waits for a result in every step, so that the devices idle until "
+                       "the next",
+                       AT(line))
+            : words_of("%s; the devices wait for that because the loop reads a result in every step, in %s",
+                       cost->call->kind == CALL_STEP ? "launching the next step" : cost->subject.words.text,
+                       AT(line)));
     return true;
 }
 
+static bool is_in_keras(const struct cost *cost)
+{
+    return cost->call->frame && text_equal(cost->call->frame->package, "keras");
+}
+
+#define ADVICE_KERAS_STEPS "Give Keras's compile a steps_per_execution, or use a larger batch."
+
 static void add_launching(struct cost *cost)
 {
-    const struct program *main = cost->hearing->loop.main;
-    const struct node *own_line = node_users_frame(cost->call->frame), *line = cost->subject.line;
-    const struct node *child = profile_main_child(&cost->profile, cost->call->frame);
+    const struct hearing *hearing = cost->hearing;
+    const struct program *main = hearing->loop.main;
+    const struct node *own_line = node_users_frame(cost->call->frame),
+                      *child = profile_main_child(&cost->profile, cost->call->frame);
+    const double step_ms = cost->ms / (double)MAX(loop_steps_at(&hearing->loop, hearing->period.to_ms) -
+                                                      loop_steps_at(&hearing->loop, hearing->period.from_ms),
+                                                  1);
+    const bool is_too_long = child && node_is_leaf(child) && step_ms > 2 * dispatch_allowance_ms(main);
 
-    if (line && line != own_line && child && child->owner == OWNER_JAX) {
-        add(cost, "host_bound", "Take jax.debug.print and other callbacks out of the step, or run them less often.",
-            words_of("%s, a callback from inside %s", cost->subject.words.text, main->name));
-    } else if ((line && line != own_line) || (child && !node_is_leaf(child) && !node_is_under(main->frame, child) && !cost->subject.callee && child->owner == OWNER_LIBRARY && !frame_is_wrapper(child) && child->package != launch_site(main->frame)->package)) {
-        add(cost, "host_bound", "Make that faster, or do it ahead of time on another thread.", cost->subject.words);
-    } else if (!add_sync(cost)) {
+    if (cost->subject.line != own_line && child && child->owner == OWNER_JAX) {
+        add(cost, "host_bound",
+            "Take jax.debug.print and other callbacks out of the step, or run them less often.",
+            words_of("%s, a callback from inside %s", AT(cost->subject.line), main->name));
+    } else if (cost->subject.callee || is_too_long || !add_sync(cost)) {
         cost->finding.source = node_source(own_line);
-        add(cost, "dispatch_bound", "Do more work in each call: use a larger batch, or run several steps in one lax.scan.",
-            words_of("launching %s in %s, with the Python that leads up to it: %s a step", main->name, AT(cost->call->frame),
-                     DURATION(cost->ms / (double)MAX(loop_steps_at(&cost->hearing->loop, cost->hearing->period.to_ms) -
-                                                     loop_steps_at(&cost->hearing->loop, cost->hearing->period.from_ms), 1))));
+        add(cost, "dispatch_bound",
+            is_too_long ? "That is far more than a launch takes: look at the Python just before it, at NumPy "
+                          "arguments that it copies, and at large arrays that it frees."
+            : is_in_keras(cost)
+                ? ADVICE_KERAS_STEPS
+                : "Do more work in each call: use a larger batch, or run several steps in one lax.scan.",
+            words_of("launching %s in %s, with the Python around that: %s a step", main->name,
+                     AT(cost->call->frame), DURATION(step_ms)));
     }
 }
 
@@ -269,22 +332,28 @@ static void add_slowing(struct cost *cost)
     const struct slowdown *slowdown = &cost->hearing->slowdown;
 
     add(cost, "slowing", "Look for something there that grows with each step, such as a history or a log.",
-        words_of("%s, which keeps slowing: steps have gone from %s to %s", cost->subject.words.text, DURATION(slowdown->usual_ms),
-                 DURATION(slowdown->ms)));
+        words_of("%s; that keeps slowing: steps have gone from %s to %s", cost->subject.words.text,
+                 DURATION(slowdown->usual_ms), DURATION(slowdown->ms)));
 }
 
 static void add_host_work(struct cost *cost)
 {
     const struct hearing *hearing = cost->hearing;
-    const char *caveat = !hearing->is_blind ? "" : find_sync(hearing) || hearing->queue_fills
-                                                        ? ", though the devices may have work meanwhile"
-                                                        : ", and the loop hardly waits for the devices";
+    const char *caveat = !hearing->is_blind ? ""
+                         : find_sync(hearing) || hearing->queue_fills
+                             ? ", though the devices may have work meanwhile"
+                             : ", and the loop hardly waits for the devices";
     const struct words what = words_of("%s%s%s", cost->subject.words.text, how_often(cost).text, caveat);
 
     if (cost->call->phase == PHASE_REST)
-        add(cost, "host_bound", NULL, words_of("%s%s", hearing->loop.steps ? "work outside the loop: " : "", cost->subject.words.text));
+        add(cost, "host_bound", NULL,
+            words_of("%s%s", hearing->loop.steps ? "work outside the loop: " : "", cost->subject.words.text));
     else if (cost->call->is_occasional)
         add(cost, "step_spike", "Do that less often, or on another thread.", what);
+    else if (is_in_keras(cost) && cost->subject.line == node_users_frame(cost->call->frame) &&
+             !cost->subject.callee)
+        add(cost, profile_share_of(&cost->profile, ACTIVITY_DEVICE) > 0.5 ? "host_sync" : "host_bound",
+            ADVICE_KERAS_STEPS, what);
     else if (!add_sync(cost))
         add(cost, "host_bound", "Make that faster, or do it ahead of time on another thread.", what);
 }
@@ -298,20 +367,26 @@ static void add_cost(struct cost *cost, const struct call *slowing)
         add_imports(cost);
     else if (cost->by_heading[HEADING_CHECKPOINT] > cost->ms / 2)
         add(cost, "checkpoint_wait", "Save less often.",
-            words_of("%s in %s%s", cost->subject.callee == CALLEE_RESTORE ? "restoring a checkpoint" : "saving checkpoints",
+            words_of("%s in %s%s",
+                     cost->subject.callee == CALLEE_RESTORE ? "restoring a checkpoint" : "saving checkpoints",
                      cost->subject.words.text, how_often(cost).text));
     else if (call->phase == PHASE_START)
         add_start_up(cost);
     else if (call == slowing)
         add_slowing(cost);
-    else if (runs_op_by_op(cost) && (cost->by_heading[HEADING_COMPILE] < cost->ms / 2 || count_compilations(cost) >= MANY_OPERATIONS) &&
+    else if (runs_op_by_op(cost) &&
+             (cost->by_heading[HEADING_COMPILE] < cost->ms / 2 ||
+              count_compilations(cost) >= MANY_OPERATIONS) &&
              (call->kind != CALL_STEP || cost->hearing->loop.main->kind == PROGRAM_LOOP))
         add_op_by_op(cost, evaluates ? "evaluation" : "not_jitted");
     else if (cost->by_heading[HEADING_COMPILE] > cost->ms / 2)
-        add(cost, "slow_compile", NULL, words_of("compiling JAX's own operations for %s", AT(cost->subject.line)));
+        add(cost, "slow_compile", NULL,
+            words_of("compiling JAX's own operations for %s", AT(cost->subject.line)));
     else if (evaluates)
-        add(cost, "evaluation", call->phase == PHASE_LOOP ? "If that is too much, run it less often or on less data." : NULL,
-            words_of("other programs than the step, in %s%s", cost->subject.words.text, how_often(cost).text));
+        add(cost, "evaluation",
+            call->phase == PHASE_LOOP ? "If that is too much, run it less often or on less data." : NULL,
+            words_of("other programs than the step, in %s%s", cost->subject.words.text,
+                     how_often(cost).text));
     else if (call->kind == CALL_STEP && cost->hearing->loop.main->kind == PROGRAM_JIT)
         add_launching(cost);
     else
@@ -332,16 +407,20 @@ static void blame_straggler(struct hearing *hearing)
                                     .advice = "Find out why that is slower there than on the other hosts.",
                                     .lost_ms = straggler->share * fmin(period_ms(period), seen_ms)};
 
-    hearing_add_loss(hearing, finding, "%s on %.128s, which the other hosts wait for", subject.words.text, straggler->host->name);
+    hearing_add_loss(hearing, finding, "%s on %.128s, which the other hosts wait for", subject.words.text,
+                     straggler->host->name);
 }
 
-static void add_call(struct hearing *hearing, const struct call *call, const struct call *slowing, bool holds_others_up)
+static void add_call(struct hearing *hearing, const struct call *call, const struct call *slowing,
+                     bool holds_others_up)
 {
     struct cost cost = cost_of(hearing, call);
 
     if (holds_others_up) {
         cost.finding.advice = "Find out why that is slower there than on the other hosts.";
-        add(&cost, "slow_host", NULL, words_of("%s on %.128s, which the other hosts wait for", cost.subject.words.text, hearing->host->name));
+        add(&cost, "slow_host", NULL,
+            words_of("%s on %.128s, which the other hosts wait for", cost.subject.words.text,
+                     hearing->host->name));
     } else {
         add_cost(&cost, slowing);
     }
@@ -354,7 +433,8 @@ void find_costs(struct hearing *hearing)
     const struct call *slowing = hearing->slowdown.creeps ? slowdown_call(hearing) : NULL, *costliest = NULL;
     double spread_ms = 0;
 
-    FOREACH_SAMPLE(at, hearing, hearing->period) {
+    FOREACH_SAMPLE(at, hearing, hearing->period)
+    {
         if (is_cost_of_call(hearing, at))
             ms[hearing->moments[at].call->number] += hearing->host->samples[at].ms;
     }
@@ -363,10 +443,16 @@ void find_costs(struct hearing *hearing)
             costliest = hearing->calls[i];
     for (size_t i = 0; i < hearing->call_count; i++) {
         if (percent_of(ms[i], period_ms(hearing->period)) >= LEAST_PERCENT)
-            add_call(hearing, hearing->calls[i], slowing, hearing->calls[i] == costliest && hearing->straggler.host == hearing->host);
+            add_call(hearing, hearing->calls[i], slowing,
+                     hearing->calls[i] == costliest && hearing->straggler.host == hearing->host);
         else if (hearing->calls[i]->phase == PHASE_LOOP)
             spread_ms += ms[i];
     }
+    if (hearing->host->exit.at_ms)
+        hearing_add_loss(hearing,
+                         (struct finding){"host_bound", .lost_ms = period_ms((struct period){
+                                                            hearing->host->until_ms, hearing->period.to_ms})},
+                         "shutting Python and JAX down, after the job's last line");
     if (hearing->straggler.host && hearing->straggler.host != hearing->host)
         blame_straggler(hearing);
     if (percent_of(spread_ms, period_ms(hearing->period)) >= SPREAD_PERCENT)

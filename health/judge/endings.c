@@ -37,10 +37,12 @@ static const struct recorded_host *first_to_fail(const struct hearing *hearing)
     const int64_t stepped_ms = hearing->loop.steps ? program_last(hearing->loop.steps).at_ms : 0;
     const struct recorded_host *first = NULL;
 
-    FOREACH_HOST_OF_JOB(host, hearing) {
+    FOREACH_HOST_OF_JOB(host, hearing)
+    {
         const int64_t at_ms = failed_at(host);
 
-        if (at_ms && (double)(stepped_ms - at_ms) <= SILENCE_MS + 2 * hearing->loop.mean_ms && (!first || at_ms < failed_at(first)))
+        if (at_ms && (double)(stepped_ms - at_ms) <= SILENCE_MS + 2 * hearing->loop.mean_ms &&
+            (!first || at_ms < failed_at(first)))
             first = host;
     }
     return first;
@@ -55,12 +57,15 @@ static struct words describe_steps(const struct recorded_host *host)
 {
     const struct loop_found loop = loop_find(host, false);
 
-    return loop.steps && loop.is_counted ? words_of(" after %" PRId64 " step%s", loop.count, PLURAL(loop.count)) : words_of("%s", "");
+    return loop.steps && loop.is_counted
+               ? words_of(" after %" PRId64 " step%s", loop.count, PLURAL(loop.count))
+               : words_of("%s", "");
 }
 
-/* The error of a program that was launched comes out wherever its result is first read. A program that cannot even
- * be launched has just been compiled. */
-static void explain_memory(const struct recorded_host *host, const struct exception *exception, struct ending *ending)
+/* The error of a program that was launched comes out wherever its result is first read. A program that cannot
+ * even be launched has just been compiled. */
+static void explain_memory(const struct recorded_host *host, const struct exception *exception,
+                           struct ending *ending)
 {
     const char *figure = strstr(exception->message, "allocating "), *name = NULL;
     const struct node *frame = NULL;
@@ -70,7 +75,8 @@ static void explain_memory(const struct recorded_host *host, const struct except
     for (size_t i = PROGRAM_EAGER; i < host->program_count; i++) {
         const struct program *program = &host->programs[i];
 
-        if ((program->kind == PROGRAM_JIT || program->kind == PROGRAM_EAGER) && program_last(program).at_ms > latest_ms) {
+        if ((program->kind == PROGRAM_JIT || program->kind == PROGRAM_EAGER) &&
+            program_last(program).at_ms > latest_ms) {
             latest_ms = program_last(program).at_ms;
             name = program->name;
             frame = program->frame;
@@ -85,37 +91,48 @@ static void explain_memory(const struct recorded_host *host, const struct except
 
     if (name && *name && node_source(frame)) {
         ending->source = node_source(frame);
-        TEXT_PRINT(ending->advice, "The last program to be launched was %s, in %s%s: give it a smaller batch, or look for a large temporary in it.",
-                   name, PLACE("", ending->source), bytes > 0 && text_starts(unit, " bytes") ? words_of(", and %s were asked for", BYTES(bytes)).text : "");
+        TEXT_PRINT(ending->advice,
+                   "The last program to be launched was %s, in %s%s: give it a smaller batch, or look for a "
+                   "large temporary in it.",
+                   name, PLACE("", ending->source),
+                   bytes > 0 && text_starts(unit, " bytes")
+                       ? words_of(", and %s were asked for", BYTES(bytes)).text
+                       : "");
     } else {
-        TEXT_PRINT(ending->advice, "The device ran out of memory, so try a smaller batch, or look for a leak.");
+        TEXT_PRINT(ending->advice,
+                   "The device ran out of memory, so try a smaller batch, or look for a leak.");
     }
 }
 
-static void explain_exception(const struct hearing *hearing, const struct recorded_host *host, struct ending *ending)
+static void explain_exception(const struct hearing *hearing, const struct recorded_host *host,
+                              struct ending *ending)
 {
     const struct exception *exception = fatal_exception(host);
     const struct place *place = &exception->thread.place;
 
     ending->source = place->source;
     ending->exit_code = 1;
-    TEXT_PRINT(ending->how, "failed%s%s%s%s, with %s%s%s%s", hearing_on_host(hearing, host).text, describe_steps(host).text,
-               *place->source ? ", in " : "", *place->source ? LINE(place) : "", exception->name, *exception->message ? ": " : "",
-               exception->message, full_stop(exception->message));
+    TEXT_PRINT(ending->how, "failed%s%s%s%s, with %s%s%s%s", hearing_on_host(hearing, host).text,
+               describe_steps(host).text, *place->source ? ", in " : "", *place->source ? LINE(place) : "",
+               exception->name, *exception->message ? ": " : "", exception->message,
+               full_stop(exception->message));
     if (mentions_any(exception->message, WORDS("RESOURCE_EXHAUSTED", "Out of memory")))
         explain_memory(host, exception, ending);
 }
 
-static void explain_status(const struct hearing *hearing, const struct recorded_host *host, const struct exit *exit, struct ending *ending)
+static void explain_status(const struct hearing *hearing, const struct recorded_host *host,
+                           const struct exit *exit, struct ending *ending)
 {
     ending->source = exit->place.source;
     ending->exit_code = exit->status;
-    TEXT_PRINT(ending->how, "failed%s%s: it exited with status %" PRId64 "%s%s%s%s%s", hearing_on_host(hearing, host).text, describe_steps(host).text,
-               exit->status, *exit->place.source ? " in " : "", *exit->place.source ? LINE(&exit->place) : "",
+    TEXT_PRINT(ending->how, "failed%s%s: it exited with status %" PRId64 "%s%s%s%s%s",
+               hearing_on_host(hearing, host).text, describe_steps(host).text, exit->status,
+               *exit->place.source ? " in " : "", *exit->place.source ? LINE(&exit->place) : "",
                *exit->message ? ", saying: " : "", exit->message, full_stop(exit->message));
 }
 
-static void explain_vanishing(const struct hearing *hearing, const struct recorded_host *host, struct ending *ending)
+static void explain_vanishing(const struct hearing *hearing, const struct recorded_host *host,
+                              struct ending *ending)
 {
     const struct gauge *gauge = host_gauge_at(host, INT64_MAX);
     const struct node *leaf = host->sample_count ? host->samples[host->sample_count - 1].leaf : NULL;
@@ -124,15 +141,21 @@ static void explain_vanishing(const struct hearing *hearing, const struct record
     const bool is_known = exit->kind == EXIT_SIGNAL && sigabbrev_np((int)exit->status);
 
     ending->state = RUN_LOST;
-    TEXT_PRINT(ending->how, "%s%s%s%s%s%s%s.", host->presence == SEEN_SILENT ? "stopped answering" : "was killed",
-               is_known ? words_of(" by SIG%s", sigabbrev_np((int)exit->status)).text : "", hearing_on_host(hearing, host).text, describe_steps(host).text,
-               leaf ? words_of(", and was last seen in %s", AT(leaf)).text : "", bytes ? words_of(", using %s", BYTES(bytes)).text : "",
-               bytes ? words_of("%s of host memory", limit ? words_of(" of its %s", BYTES(limit)).text : "").text : "");
+    TEXT_PRINT(
+        ending->how, "%s%s%s%s%s%s%s.", host->presence == SEEN_SILENT ? "stopped answering" : "was killed",
+        is_known ? words_of(" by SIG%s", sigabbrev_np((int)exit->status)).text : "",
+        hearing_on_host(hearing, host).text, describe_steps(host).text,
+        leaf ? words_of(", and was last seen in %s", AT(leaf)).text : "",
+        bytes ? words_of(", using %s", BYTES(bytes)).text : "",
+        bytes ? words_of("%s of host memory", limit ? words_of(" of its %s", BYTES(limit)).text : "").text
+              : "");
     TEXT_PRINT(ending->advice, "%s",
-               limit && (double)bytes > NEARLY_FULL * (double)limit ? "That is nearly full, so suspect the out-of-memory killer."
-               : host->presence == SEEN_SILENT                      ? "Check whether its machine is up, and can reach pathprof."
-               : is_known ? ""
-                          : "Look for an out-of-memory kill, a preemption or a fault in native code in its log and its exit code.");
+               limit && (double)bytes > NEARLY_FULL * (double)limit
+                   ? "That is nearly full, so suspect the out-of-memory killer."
+               : host->presence == SEEN_SILENT ? "Check whether its machine is up, and can reach pathprof."
+               : is_known                      ? ""
+                          : "Look for an out-of-memory kill, a preemption or a fault in native code in its "
+                            "log and its exit code.");
 }
 
 static struct ending ending_of_failure(const struct hearing *hearing, const struct recorded_host *host)
@@ -154,9 +177,11 @@ static struct ending ending_of_command(const struct hearing *hearing, const stru
     const struct exit *exit = &hearing->recording->exit;
     struct ending ending = {RUN_FINISHED, exit->at_ms, exit->kind == EXIT_SIGNAL ? -1 : exit->status, ""};
 
-    if ((exit->kind == EXIT_SIGNAL && exit->status == SIGINT) || (exit->status && hearing->host->exit.kind == EXIT_INTERRUPT)) {
+    if ((exit->kind == EXIT_SIGNAL && exit->status == SIGINT) ||
+        (exit->status && hearing->host->exit.kind == EXIT_INTERRUPT)) {
         ending.state = RUN_INTERRUPTED;
-    } else if (failed && (!has_vanished(failed) || exit->kind == EXIT_SIGNAL || (exit->status && hearing->host_count > 1))) {
+    } else if (failed && (!has_vanished(failed) || exit->kind == EXIT_SIGNAL ||
+                          (exit->status && hearing->host_count > 1))) {
         const int64_t code = ending.exit_code;
 
         ending = ending_of_failure(hearing, failed);
@@ -181,7 +206,8 @@ struct ending ending_of_run(const struct hearing *hearing)
         return ending_of_command(hearing, failed);
     if (failed)
         ending = ending_of_failure(hearing, failed);
-    FOREACH_HOST_OF_JOB(host, hearing) {
+    FOREACH_HOST_OF_JOB(host, hearing)
+    {
         is_running |= host_is_there(host) && !host->exit.at_ms && !fatal_exception(host);
         ending.at_ms = MAX(ending.at_ms, MAX(host->until_ms, host->exit.at_ms));
         if (!failed && host->exit.kind == EXIT_INTERRUPT)
@@ -197,9 +223,11 @@ struct ending ending_of_run(const struct hearing *hearing)
 
 /* Troubles */
 
-static struct trouble *add_crash(struct hearing *hearing, const struct recorded_host *host, int64_t at_ms, const char *source, const char *what)
+static struct trouble *add_crash(struct hearing *hearing, const struct recorded_host *host, int64_t at_ms,
+                                 const char *source, const char *what)
 {
-    struct trouble *trouble = hearing_add_trouble(hearing, INCIDENT_CRASH, source, host, "%s\t%s", what, source ? source : "");
+    struct trouble *trouble =
+        hearing_add_trouble(hearing, INCIDENT_CRASH, source, host, "%s\t%s", what, source ? source : "");
 
     APPEND(trouble->repeats, trouble->repeat_count) = (struct repeat){at_ms, at_ms, 1};
     return trouble;
@@ -219,17 +247,23 @@ static void add_failure(struct hearing *hearing, const struct recorded_host *fir
 {
     const struct ending ending = ending_of_failure(hearing, first);
     const struct exception *exception = fatal_exception(first);
-    struct trouble *trouble = add_crash(hearing, first, ending.at_ms, has_vanished(first) && !exception ? NULL : ending.source,
-                                        exception ? exception->name : has_vanished(first) ? words_of("vanished\t%s", first->name).text : "exit");
+    struct trouble *trouble =
+        add_crash(hearing, first, ending.at_ms, has_vanished(first) && !exception ? NULL : ending.source,
+                  exception             ? exception->name
+                  : has_vanished(first) ? words_of("vanished\t%s", first->name).text
+                                        : "exit");
 
     trouble->is_of_any_run = exception || !has_vanished(first);
     trouble->headline = text_format("The job %s", ending.how);
     trouble->explanation = text_copy(ending.advice);
     trouble->stacks = exception ? stacks_of_exception(first, exception) : NULL;
-    FOREACH_HOST_OF_JOB(host, hearing) {
+    FOREACH_HOST_OF_JOB(host, hearing)
+    {
         const struct exception *its = fatal_exception(host);
-        const bool is_alike = exception ? its && its->name == exception->name && its->thread.place.source == exception->thread.place.source
-                                        : !its && failed_at(host) && failed_at(host) < ending.at_ms + SECOND_MS;
+        const bool is_alike = exception
+                                  ? its && its->name == exception->name &&
+                                        its->thread.place.source == exception->thread.place.source
+                                  : !its && failed_at(host) && failed_at(host) < ending.at_ms + SECOND_MS;
 
         if (host != first && is_alike && json_array_size(trouble->hosts) < MOST_HOSTS_NAMED)
             json_array_append_new(trouble->hosts, json_text(host->name));
@@ -244,24 +278,28 @@ static void add_dead_threads(struct hearing *hearing, const struct recorded_host
         if (exception->thread.role == THREAD_LOOP)
             continue;
 
-        struct trouble *trouble = add_crash(hearing, host, exception->at_ms, exception->thread.place.source, exception->name);
+        struct trouble *trouble =
+            add_crash(hearing, host, exception->at_ms, exception->thread.place.source, exception->name);
 
         trouble->is_of_any_run = true;
         trouble->stacks = stacks_of_exception(host, exception);
-        trouble->headline = text_format("Thread %s died%s in %s, with %s%s%s%s", exception->thread.name, hearing_on_host(hearing, host).text,
-                                        LINE(&exception->thread.place), exception->name, *exception->message ? ": " : "", exception->message,
-                                        full_stop(exception->message));
+        trouble->headline =
+            text_format("Thread %s died%s in %s, with %s%s%s%s", exception->thread.name,
+                        hearing_on_host(hearing, host).text, LINE(&exception->thread.place), exception->name,
+                        *exception->message ? ": " : "", exception->message, full_stop(exception->message));
         trouble->explanation = text_copy("");
     }
 }
 
 static void add_return(struct hearing *hearing, const struct recorded_host *host)
 {
-    struct trouble *trouble = add_crash(hearing, host, host->vanished_ms, NULL, words_of("vanished\t%s", host->name).text);
+    struct trouble *trouble =
+        add_crash(hearing, host, host->vanished_ms, NULL, words_of("vanished\t%s", host->name).text);
 
     trouble->only_amends = true;
-    trouble->headline = text_format("%s vanished for %s and came back, so it was frozen or cut off, and did not crash.", host->name,
-                                    DURATION(host->returned_ms - host->vanished_ms));
+    trouble->headline =
+        text_format("%s vanished for %s and came back, so it was frozen or cut off, and did not crash.",
+                    host->name, DURATION(host->returned_ms - host->vanished_ms));
     trouble->explanation = text_copy("");
 }
 
@@ -271,7 +309,8 @@ void ask_of_endings(struct hearing *hearing)
 
     if (!hearing->is_live)
         return;
-    FOREACH_HOST_OF_JOB(host, hearing) {
+    FOREACH_HOST_OF_JOB(host, hearing)
+    {
         if (!with_dead_thread && host->exception_count > (fatal_exception(host) != NULL))
             with_dead_thread = host;
         if (host->returned_ms && !has_vanished(host) && hearing->judgement.trouble_count < MOST_HOSTS_NAMED)

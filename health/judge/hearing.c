@@ -6,12 +6,14 @@ enum {
     STRAGGLER_MS = 20000
 };
 
-const struct recorded_host *next_host_of_job(const struct recording *recording, const struct recorded_host *host)
+const struct recorded_host *next_host_of_job(const struct recording *recording,
+                                             const struct recorded_host *host)
 {
     for (size_t i = host ? (size_t)host->number + 1 : 0; i < recording->host_count; i++) {
         const struct recorded_host *next = recording->hosts[i];
 
-        if (next->presence != SEEN_ASIDE && (next->has_enrolled || !recording->has_enrolled || host_is_there(next)))
+        if (next->presence != SEEN_ASIDE &&
+            (next->has_enrolled || !recording->has_enrolled || host_is_there(next)))
             return next;
     }
     return NULL;
@@ -22,10 +24,12 @@ bool host_is_crowded(const struct recorded_host *host, int64_t at_ms)
     const struct gauge *gauge = host_gauge_at(host, at_ms);
     const int64_t all_ms = gauge ? gauge->machine_cpu_ms + gauge->machine_idle_ms : 0;
 
-    return all_ms > 0 && 2 * gauge->machine_idle_ms < all_ms && 6 * (gauge->machine_cpu_ms - gauge->cpu_ms) > all_ms;
+    return all_ms > 0 && 2 * gauge->machine_idle_ms < all_ms &&
+           6 * (gauge->machine_cpu_ms - gauge->cpu_ms) > all_ms;
 }
 
-/* A host that makes steps comes before one that only launches programs, and that before one that does neither. */
+/* A host that makes steps comes before one that only launches programs, and that before one that does
+ * neither. */
 static int standing_of(const struct recorded_host *host, bool is_live)
 {
     const int work = loop_find(host, is_live).steps ? 2 : host->program_count > 0;
@@ -38,7 +42,8 @@ static const struct recorded_host *choose_host(const struct hearing *hearing)
     const struct recorded_host *best = NULL;
     int best_standing = -1;
 
-    FOREACH_HOST_OF_JOB(host, hearing) {
+    FOREACH_HOST_OF_JOB(host, hearing)
+    {
         if (!host->is_whole && best && host_is_there(best) >= host_is_there(host))
             continue;
 
@@ -55,7 +60,8 @@ static const struct recorded_host *choose_host(const struct hearing *hearing)
 static void hear(struct hearing *hearing, const struct recorded_host *host)
 {
     hearing->host = host;
-    hearing->is_blind = host->off[OFF_DEVICES] || host->off[OFF_RECORDER] || hearing->recording->traced.doubted_ms;
+    hearing->is_blind =
+        host->off[OFF_DEVICES] || host->off[OFF_RECORDER] || hearing->recording->traced.doubted_ms;
     hearing->loop = loop_find(host, hearing->is_live);
 }
 
@@ -64,7 +70,8 @@ static void hear_straggler(struct hearing *hearing)
 {
     const struct period last = {hearing->host->until_ms - STRAGGLER_MS, INT64_MAX};
 
-    hearing->straggler = find_straggler(hearing, period_within(hearing->loop.period, hearing->is_live ? last : ALWAYS));
+    hearing->straggler =
+        find_straggler(hearing, period_within(hearing->loop.period, hearing->is_live ? last : ALWAYS));
     if (hearing->straggler.host && (hearing->is_live || hearing->straggler.host->is_whole))
         hear(hearing, hearing->straggler.host);
 }
@@ -74,7 +81,8 @@ void hearing_open(struct hearing *hearing, const struct recording *recording, in
     static const struct recorded_host nobody = {"", "", .platform = "", .stall_after_ms = -1};
 
     *hearing = (struct hearing){recording, now_ms, is_live};
-    FOREACH_HOST_OF_JOB(host, hearing) {
+    FOREACH_HOST_OF_JOB(host, hearing)
+    {
         hearing->host_count++;
     }
     hear(hearing, hearing->host_count ? choose_host(hearing) : &nobody);
@@ -223,10 +231,13 @@ struct words repeats_describe(const struct trouble *trouble)
     if (sum.count == 1)
         return words_of("That has cost %s", DURATION(sum.lost_ms));
 
-    const bool has_rhythm = trouble->repeat_count > 2 && sum.count == (int64_t)trouble->repeat_count && steady_gap(trouble) > 1;
+    const bool has_rhythm =
+        trouble->repeat_count > 2 && sum.count == (int64_t)trouble->repeat_count && steady_gap(trouble) > 1;
 
     return words_of("That has happened %" PRId64 " times%s and has cost %s%s", sum.count,
                     has_rhythm ? words_of(", about every %" PRId64 " steps,", steady_gap(trouble)).text : "",
                     DURATION(sum.lost_ms),
-                    repeats_share(trouble) >= 0.01 ? words_of(" (%.0f%% of the time)", 100 * repeats_share(trouble)).text : "");
+                    repeats_share(trouble) >= 0.01
+                        ? words_of(" (%.0f%% of the time)", 100 * repeats_share(trouble)).text
+                        : "");
 }

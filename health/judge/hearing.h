@@ -1,8 +1,8 @@
 /* What the judge knows while it looks at a recording. Only the files of this folder may include this.
  *
  * It hears one host, which stands for the job. loop.c finds that host's steps, calls.c puts each call path
- * under one call of the loop, and moments.c gives each sample its heading. Then each question has a file, which
- * adds findings, troubles or both. verdict.c and account.c put the answers together. */
+ * under one call of the loop, and moments.c gives each sample its heading. Then each question has a file,
+ * which adds findings, troubles or both. verdict.c and account.c put the answers together. */
 #pragma once
 
 #include <sys/param.h>
@@ -45,11 +45,11 @@ static inline struct period period_within(struct period period, struct period bo
 struct loop_found {
     const struct program *steps; /* what is counted, or NULL if there is no loop */
     const struct program *main;  /* the program that a step launches, or NULL */
-    const struct node *launch;   /* where: the last frame on the way that is the user's or is in a loop */
+    const struct node *launch;   /* where: the user's line, or in a library's loop the frame itself */
     const struct node *frame;    /* the frame that holds the outermost loop around that, or NULL */
     int64_t skipped;             /* marks that came before any work, and are no steps */
     int64_t count;
-    bool is_counted; /* no launch went unheard */
+    bool is_counted;      /* no launch went unheard */
     struct period period; /* from the first step's start to the last one's end */
     double mean_ms;
 };
@@ -86,7 +86,8 @@ struct call {
     } kind;
     enum phase phase;
     const struct node *frame; /* that makes the call, or NULL */
-    const struct node *part;  /* in a library's loop: the first frame under that which is no wrapper, or NULL */
+    const struct node
+        *part; /* in a library's loop: the first frame under that which is no wrapper, or NULL */
     size_t number;
 
     /* Of the whole loop. */
@@ -159,11 +160,12 @@ struct hearing {
     } quiet;
 };
 
-#define FOREACH_SAMPLE(at, hearing, within)                                       \
-    for (size_t (at) = host_sample_after((hearing)->host, (within).from_ms);      \
-         (at) < (hearing)->host->sample_count && (hearing)->host->samples[at].end_ms <= (within).to_ms; (at)++)
+#define FOREACH_SAMPLE(at, hearing, within)                                                             \
+    for (size_t(at) = host_sample_after((hearing)->host, (within).from_ms);                             \
+         (at) < (hearing)->host->sample_count && (hearing)->host->samples[at].end_ms <= (within).to_ms; \
+         (at)++)
 
-#define FOREACH_HOST_OF_JOB(item, hearing)                                               \
+#define FOREACH_HOST_OF_JOB(item, hearing)                                                          \
     for (const struct recorded_host *(item) = next_host_of_job((hearing)->recording, NULL); (item); \
          (item) = next_host_of_job((hearing)->recording, item))
 
@@ -212,7 +214,8 @@ struct words repeats_describe(const struct trouble *trouble);
 struct words hearing_on_host(const struct hearing *hearing, const struct recorded_host *host);
 
 /* A launcher or a loader is recorded too, until it is plain that others are the hosts. */
-const struct recorded_host *next_host_of_job(const struct recording *recording, const struct recorded_host *host);
+const struct recorded_host *next_host_of_job(const struct recording *recording,
+                                             const struct recorded_host *host);
 
 /* Whether others take so much of the machine that the job's pace is not its own. */
 bool host_is_crowded(const struct recorded_host *host, int64_t at_ms);
@@ -256,6 +259,9 @@ void moments_find(struct hearing *hearing);
 /* Adds up the headings of a period, and returns the ms in which the devices were busy. */
 double moments_add_up(const struct hearing *hearing, struct period period, double ms[HEADING_COUNT]);
 
+/* The longest that it can take only to launch it. */
+double dispatch_allowance_ms(const struct program *program);
+
 /* For any host: whether its devices had work, or it waited for them. */
 bool sample_seems_busy(const struct sample *sample);
 
@@ -276,7 +282,8 @@ void profile_clear(struct profile *profile);
 void profile_add(struct profile *profile, const struct node *leaf, double ms);
 void profile_sum(struct profile *profile);
 
-/* The innermost frame of the user's, at or under `from`, that has so large a part; else the one around that. */
+/* The innermost frame of the user's, at or under `from`, that has so large a part; else the one around that.
+ */
 const struct node *profile_hot_line(const struct profile *profile, const struct node *from, double share);
 
 /* The child that has half of a frame's time, going by functions and not by their lines; or NULL. */
@@ -339,8 +346,8 @@ struct ending {
     int64_t at_ms, exit_code; /* the code is -1 if it is not known */
     const char *source;
     bool others_are_left; /* some hosts still run */
-    char how[1400];    /* "failed in load_batch (train.py:44), with ValueError: bad shard." */
-    char advice[1024]; /* a sentence, or "" */
+    char how[1400];       /* "failed in load_batch (train.py:44), with ValueError: bad shard." */
+    char advice[1024];    /* a sentence, or "" */
 };
 
 struct ending ending_of_run(const struct hearing *hearing);

@@ -1,5 +1,5 @@
-/* The one judge of a job. It is a function of a recording and a time, so that any verdict can be replayed from
- * a file. hearing.h says how it goes about that. */
+/* The one judge of a job. It is a function of a recording and a time, so that any verdict can be replayed
+ * from a file. hearing.h says how it goes about that. */
 #pragma once
 
 #include "core/base/json.h"
@@ -44,17 +44,17 @@ struct repeat {
  * shows it. */
 struct trouble {
     enum incident_kind kind;
-    char *cause;       /* the same for the same trouble, though it may be found out only as that goes on */
+    char *cause;        /* the same for the same trouble, though it may be found out only as that goes on */
     bool is_of_any_run; /* another run can have this very cause */
-    bool is_state;     /* the job is in it, at most one of a kind at a time; else it is made of events */
-    bool lasts;        /* a state that the job is still in, or events that still slow it */
-    bool only_amends;  /* it corrects an incident, and opens none */
+    bool is_state;      /* the job is in it, at most one of a kind at a time; else it is made of events */
+    bool lasts;         /* a state that the job is still in, or events that still slow it */
+    bool only_amends;   /* it corrects an incident, and opens none */
     char *headline;
-    char *explanation; /* follows the headline. NULL if it is no longer known */
-    char *source;      /* or NULL */
+    char *explanation;                /* follows the headline. NULL if it is no longer known */
+    char *source;                     /* or NULL */
     const struct recorded_host *host; /* the one that it is mostly about, or NULL */
-    json_t *hosts, *stacks; /* the stacks may be NULL */
-    struct repeat *repeats; /* in order */
+    json_t *hosts, *stacks;           /* the stacks may be NULL */
+    struct repeat *repeats;           /* in order */
     size_t repeat_count;
 };
 
@@ -87,8 +87,8 @@ struct judgement {
 struct judgement judge_health(const struct recording *recording, int64_t now_ms);
 void judgement_clear(struct judgement *judgement);
 
-/* The pace of so many steps in a row that each took over factor times the usual, if the last of them ended after
- * since_ms. Else 0. */
+/* The pace of so many steps in a row that each took over factor times the usual, if the last of them ended
+ * after since_ms. Else 0. */
 double judgement_slow_run(const struct judgement *judgement, double factor, int64_t steps, int64_t since_ms);
 
 /* The run, with its account. now_ms counts only for one that has not ended. */

@@ -17,7 +17,8 @@ static int64_t span_of(const struct program *program)
     return MAX(program_last(program).at_ms - program->first_ms, 0);
 }
 
-/* The user's, since a thread pool or a notebook has a loop of its own around all. Failing that, a library's. */
+/* The user's, since a thread pool or a notebook has a loop of its own around all. Failing that, a library's.
+ */
 static const struct node *outermost_loop(const struct node *node)
 {
     const struct node *users = NULL, *librarys = NULL;
@@ -44,8 +45,8 @@ static bool has_settled(const struct recorded_host *host, const struct program *
            4 * compiling_ms < span_of(program);
 }
 
-static bool may_be_step(const struct recorded_host *host, const struct program *program, enum program_kind kind,
-                        int64_t after_ms)
+static bool may_be_step(const struct recorded_host *host, const struct program *program,
+                        enum program_kind kind, int64_t after_ms)
 {
     const struct mark last = program_last(program);
 
@@ -61,16 +62,19 @@ static bool is_better(const struct program *program, const struct program *other
 {
     const double size = (double)program->size, others = (double)other->size;
 
-    if (program->carries != other->carries && fmax(size, others) < RAREST * RAREST * fmax(fmin(size, others), 1))
+    if (program->carries != other->carries &&
+        fmax(size, others) < RAREST * RAREST * fmax(fmin(size, others), 1))
         return program->carries;
     if (size > SIMILAR_SIZE * others || others > SIMILAR_SIZE * size)
         return size > others;
     return program_last(program).count > program_last(other).count;
 }
 
-static const struct program *best_of_kind(const struct recorded_host *host, enum program_kind kind, int64_t after_ms)
+static const struct program *best_of_kind(const struct recorded_host *host, enum program_kind kind,
+                                          int64_t after_ms)
 {
-    const struct program *best = NULL, *const end = host->programs ? host->programs + host->program_count : NULL;
+    const struct program *best = NULL, *const end =
+                                           host->programs ? host->programs + host->program_count : NULL;
     int64_t longest_ms = 0, most = 0;
 
     for (const struct program *program = host->programs; program != end; program++)
@@ -82,7 +86,8 @@ static const struct program *best_of_kind(const struct recorded_host *host, enum
     for (const struct program *program = host->programs; program != end; program++) {
         if (!may_be_step(host, program, kind, after_ms) || 2 * span_of(program) < longest_ms)
             continue;
-        if ((program->carries || RAREST * program_last(program).count >= most) && (!best || is_better(program, best)))
+        if ((program->carries || RAREST * program_last(program).count >= most) &&
+            (!best || is_better(program, best)))
             best = program;
     }
     return best;
@@ -96,8 +101,8 @@ static const struct program *best_program(const struct recorded_host *host, int6
 
     if (!compiled || !eager)
         return compiled ? compiled : eager;
-    return span_of(eager) > 2 * span_of(compiled) && outermost_loop(eager->frame) != outermost_loop(compiled->frame) &&
-                   !compiled->carries
+    return span_of(eager) > 2 * span_of(compiled) &&
+                   outermost_loop(eager->frame) != outermost_loop(compiled->frame) && !compiled->carries
                ? eager
                : compiled;
 }
@@ -115,7 +120,8 @@ static bool has_left(const struct recorded_host *host, const struct program *pro
     const struct mark last = program_last(program);
 
     return host->until_ms - last.at_ms > MAX(OVERDUE_MS, 3 * span_of(program) / last.count) &&
-           !host->off[OFF_STACKS] && !is_in_loop(outermost_loop(program->frame), host->samples[host->sample_count - 1].leaf);
+           !host->off[OFF_STACKS] &&
+           !is_in_loop(outermost_loop(program->frame), host->samples[host->sample_count - 1].leaf);
 }
 
 static const struct program *current_program(const struct recorded_host *host)
@@ -124,7 +130,8 @@ static const struct program *current_program(const struct recorded_host *host)
 
     while (program) {
         const int64_t last_ms = program_last(program).at_ms;
-        const bool is_over = has_left(host, program) || host->until_ms - last_ms > MAX(span_of(program), SILENCE_MS);
+        const bool is_over =
+            has_left(host, program) || host->until_ms - last_ms > MAX(span_of(program), SILENCE_MS);
         const struct program *next = is_over ? best_of_kind(host, PROGRAM_JIT, last_ms + OVERDUE_MS) : NULL;
 
         if (!next && has_left(host, program))
@@ -172,7 +179,8 @@ static int64_t end_of(const struct recorded_host *host, const struct loop_found 
     for (size_t i = host_sample_after(host, end_ms); i < host->sample_count; i++) {
         const struct sample *sample = &host->samples[i];
         const bool drains = *drained_ms == end_ms && sample_seems_busy(sample) &&
-                            (sample->running ? sample->running == main : !sample->saw_program || end_ms >= sample->end_ms - sample->ms);
+                            (sample->running ? sample->running == main
+                                             : !sample->saw_program || end_ms >= sample->end_ms - sample->ms);
 
         if (!drains && !is_in_loop(loop->frame, sample->leaf))
             break;
@@ -192,16 +200,19 @@ static double mean_of(const struct loop_found *loop, int64_t drained_ms)
     while (first->count < last.count && first->count - loop->skipped < (loop->count >= WARM_UP_STEPS ? 3 : 2))
         first++;
     if (2 * (last.count - first->count) < loop->count - 2 || first->count == last.count ||
-        (loop->count <= 2 * RUN_AHEAD_STEPS && drained_ms - last.at_ms > 4 * (last.at_ms - first->at_ms) / (last.count - first->count)))
+        (loop->count <= 2 * RUN_AHEAD_STEPS &&
+         drained_ms - last.at_ms > 4 * (last.at_ms - first->at_ms) / (last.count - first->count)))
         return (double)(drained_ms - loop->period.from_ms) / (double)MAX(loop->count, 1);
     return (double)(last.at_ms - first->at_ms) / (double)(last.count - first->count);
 }
 
+/* Where the loop is a library's, the user has no line that tells its parts apart. */
 static const struct node *find_launch(const struct node *frame)
 {
-    while (frame && !node_is_users(frame) && !(frame->loop && frame->owner == OWNER_LIBRARY && !frame_is_wrapper(frame)))
-        frame = frame->key.parent;
-    return frame;
+    for (const struct node *at = frame; at && !node_is_users(at); at = at->key.parent)
+        if (at->loop && at->owner == OWNER_LIBRARY && !frame_is_wrapper(at))
+            return launch_site(frame);
+    return node_users_frame(frame) ? node_users_frame(frame) : launch_site(frame);
 }
 
 struct loop_found loop_find(const struct recorded_host *host, bool is_current)
@@ -220,8 +231,9 @@ struct loop_found loop_find(const struct recorded_host *host, bool is_current)
             skip_empty_steps(&loop);
     }
     loop.count = program_last(loop.steps).count - loop.skipped;
-    loop.is_counted = loop.main != loop.steps || host->deaf_ms == 0 || host->deaf_until_ms < loop.period.from_ms ||
-                      loop.period.from_ms + span_of(loop.steps) < host->deaf_until_ms - host->deaf_ms - SILENCE_MS;
+    loop.is_counted =
+        loop.main != loop.steps || host->deaf_ms == 0 || host->deaf_until_ms < loop.period.from_ms ||
+        loop.period.from_ms + span_of(loop.steps) < host->deaf_until_ms - host->deaf_ms - SILENCE_MS;
     loop.period.to_ms = end_of(host, &loop, &drained_ms);
     loop.mean_ms = mean_of(&loop, drained_ms);
     return loop;
@@ -234,7 +246,9 @@ bool loop_holds(const struct loop_found *loop, const struct node *leaf)
 
 const char *loop_source(const struct loop_found *loop)
 {
-    return loop->steps->kind == PROGRAM_MARKER ? "marker" : loop->steps->kind == PROGRAM_CALL ? "call" : "found";
+    return loop->steps->kind == PROGRAM_MARKER ? "marker"
+           : loop->steps->kind == PROGRAM_CALL ? "call"
+                                               : "found";
 }
 
 int64_t loop_steps_at(const struct loop_found *loop, int64_t at_ms)
@@ -247,8 +261,10 @@ double loop_mean_ms(const struct loop_found *loop, struct period period)
     if (!loop->steps || loop->count < 2)
         return 0;
 
-    const size_t after = program_mark_after(loop->steps, period.from_ms), end = program_mark_after(loop->steps, period.to_ms);
-    const struct mark *first = &loop->steps->marks[after ? after - 1 : 0], *last = &loop->steps->marks[end ? end - 1 : 0];
+    const size_t after = program_mark_after(loop->steps, period.from_ms),
+                 end = program_mark_after(loop->steps, period.to_ms);
+    const struct mark *first = &loop->steps->marks[after ? after - 1 : 0],
+                      *last = &loop->steps->marks[end ? end - 1 : 0];
 
     if (first->count - loop->skipped < 3 || first >= last)
         return loop->mean_ms;
@@ -266,7 +282,8 @@ bool loop_launches_often(const struct loop_found *loop, const struct program *pr
         return true;
     for (size_t i = 0; i < program->mark_count && !is_apart; i++) {
         const struct mark *mark = &program->marks[i];
-        const int64_t step = loop_steps_at(loop, mark->at_ms + 1), earlier = loop_steps_at(loop, mark->at_ms - 300);
+        const int64_t step = loop_steps_at(loop, mark->at_ms + 1),
+                      earlier = loop_steps_at(loop, mark->at_ms - 300);
 
         covered += MIN(mark->count - (i ? mark[-1].count : 0), step - MAX(seen, i ? earlier - 1 : 0));
         seen = step;

@@ -8,6 +8,11 @@
 /* Of the loop's time. */
 #define FULL_QUEUE_SHARE 0.1
 
+double dispatch_allowance_ms(const struct program *program)
+{
+    return DISPATCH_MS + DISPATCH_MS_PER_LEAF * (double)program->leaves;
+}
+
 bool sample_seems_busy(const struct sample *sample)
 {
     const enum activity activity = activity_of(sample);
@@ -17,10 +22,12 @@ bool sample_seems_busy(const struct sample *sample)
     return activity == ACTIVITY_DEVICE || (activity == ACTIVITY_DISPATCH && !sample->is_late);
 }
 
-/* A sample that had to wait for the GIL shows where Python let go of that, and not where it spent the time. */
+/* A sample that had to wait for the GIL shows where Python let go of that, and not where it spent the time.
+ */
 static bool is_inside_launch(const struct sample *sample)
 {
-    return (activity_of(sample) == ACTIVITY_DISPATCH || activity_of(sample) == ACTIVITY_OP) && !sample->is_late;
+    return (activity_of(sample) == ACTIVITY_DISPATCH || activity_of(sample) == ACTIVITY_OP) &&
+           !sample->is_late;
 }
 
 struct site {
@@ -40,11 +47,12 @@ static void allow_for_launches(const struct hearing *hearing, struct site *sites
     for (size_t i = PROGRAM_EAGER; i < hearing->host->program_count; i++) {
         const struct program *program = &hearing->host->programs[i];
         const struct node *frame = launch_site(program->frame);
-        const int64_t launches = program_last(program).count - program_count_at(program, hearing->host->samples[0].end_ms - 1);
+        const int64_t launches =
+            program_last(program).count - program_count_at(program, hearing->host->samples[0].end_ms - 1);
 
         if (program->kind == PROGRAM_EAGER || (program->kind == PROGRAM_JIT && frame))
             sites[frame ? frame->number : hearing->recording->paths.count].allowed_ms +=
-                (double)launches * (DISPATCH_MS + DISPATCH_MS_PER_LEAF * (double)program->leaves);
+                (double)launches * dispatch_allowance_ms(program);
     }
 }
 
@@ -57,18 +65,21 @@ static void find_blocking_launches(struct hearing *hearing)
     const bool is_cpu = text_equal(hearing->host->platform, "cpu");
 
     allow_for_launches(hearing, sites);
-    FOREACH_SAMPLE(at, hearing, ALWAYS) {
+    FOREACH_SAMPLE(at, hearing, ALWAYS)
+    {
         if (is_inside_launch(&samples[at]) && (hearing->is_blind || samples[at].devices != DEVICES_BUSY)) {
             site_of(hearing, sites, samples[at].leaf)->ms += samples[at].ms;
             site_of(hearing, sites, samples[at].leaf)->cpu_ms += samples[at].cpu_ms;
         }
     }
-    FOREACH_SAMPLE(at, hearing, ALWAYS) {
+    FOREACH_SAMPLE(at, hearing, ALWAYS)
+    {
         if (is_inside_launch(&samples[at])) {
             const struct site *site = site_of(hearing, sites, samples[at].leaf);
 
-            meaning_of(hearing, samples[at].leaf)->blocks = site->allowed_ms > 0 && site->ms > site->allowed_ms &&
-                                                            !hearing->host->deaf_ms && (is_cpu || site->cpu_ms < site->ms / 2);
+            meaning_of(hearing, samples[at].leaf)->blocks =
+                site->allowed_ms > 0 && site->ms > site->allowed_ms && !hearing->host->deaf_ms &&
+                (is_cpu || site->cpu_ms < site->ms / 2);
         }
     }
 }
@@ -79,8 +90,9 @@ static void read_devices(struct hearing *hearing, const struct sample *sample, s
     const bool blocks = is_inside_launch(sample) && meaning_of(hearing, sample->leaf)->blocks;
     const bool fetches = activity_of(sample) == ACTIVITY_DEVICE;
 
-    moment->is_busy = devices == DEVICES_UNKNOWN ? fetches || blocks
-                                                 : devices == DEVICES_BUSY || (blocks && text_equal(hearing->host->platform, "cpu"));
+    moment->is_busy = devices == DEVICES_UNKNOWN
+                          ? fetches || blocks
+                          : devices == DEVICES_BUSY || (blocks && text_equal(hearing->host->platform, "cpu"));
     moment->waits = moment->is_busy && (fetches || is_inside_launch(sample));
 }
 
@@ -93,7 +105,8 @@ static int64_t end_of_start(const struct hearing *hearing)
     for (size_t i = PROGRAM_EAGER + 1; i < host->program_count; i++) {
         const struct program *program = &host->programs[i];
 
-        if (program->kind == PROGRAM_JIT && (!hearing->loop.steps || (program->carries && loop_launches_often(&hearing->loop, program))))
+        if (program->kind == PROGRAM_JIT &&
+            (!hearing->loop.steps || (program->carries && loop_launches_often(&hearing->loop, program))))
             first_ms = MIN(first_ms, program->first_ms);
     }
     if (first_ms == INT64_MAX && (host->exit.at_ms || !host_is_there(host) || hearing->recording->exit.at_ms))
@@ -107,10 +120,12 @@ static void place_samples(struct hearing *hearing)
     const int64_t start_ms = end_of_start(hearing);
     double blocked_ms = 0;
 
-    FOREACH_SAMPLE(at, hearing, ALWAYS) {
+    FOREACH_SAMPLE(at, hearing, ALWAYS)
+    {
         const struct sample *sample = &hearing->host->samples[at];
         struct moment *moment = &hearing->moments[at];
-        const bool is_in_period = loop->steps && sample->end_ms > loop->period.from_ms && sample->end_ms <= loop->period.to_ms;
+        const bool is_in_period =
+            loop->steps && sample->end_ms > loop->period.from_ms && sample->end_ms <= loop->period.to_ms;
 
         moment->phase = is_in_period ? PHASE_LOOP : sample->end_ms <= start_ms ? PHASE_START : PHASE_REST;
         read_devices(hearing, sample, moment);
@@ -125,9 +140,10 @@ static void place_samples(struct hearing *hearing)
         moment->is_op = activity_of(sample) == ACTIVITY_COMPILE
                             ? !sample_compiles_function(hearing, sample)
                             : activity_of(sample) == ACTIVITY_OP ||
-                                  (sample->saw_op && !sample->saw_program && meaning->is_in_framework && !callee_saves(meaning->callee) &&
-                                   activity_of(sample) == ACTIVITY_HOST);
-        blocked_ms += is_in_period && moment->waits && activity_of(sample) != ACTIVITY_DEVICE ? sample->ms : 0;
+                                  (sample->saw_op && !sample->saw_program && meaning->is_in_framework &&
+                                   !callee_saves(meaning->callee) && activity_of(sample) == ACTIVITY_HOST);
+        blocked_ms +=
+            is_in_period && moment->waits && activity_of(sample) != ACTIVITY_DEVICE ? sample->ms : 0;
     }
     hearing->queue_fills = blocked_ms > FULL_QUEUE_SHARE * period_ms(loop->period);
 }
@@ -137,7 +153,8 @@ static void tally_calls(struct hearing *hearing)
     const struct program *steps = hearing->loop.steps;
     size_t next = program_mark_after(steps, hearing->loop.period.from_ms - 1);
 
-    FOREACH_SAMPLE(at, hearing, hearing->loop.period) {
+    FOREACH_SAMPLE(at, hearing, hearing->loop.period)
+    {
         const struct sample *sample = &hearing->host->samples[at];
         struct moment *moment = &hearing->moments[at];
         struct call *call = moment->call;
@@ -175,21 +192,26 @@ static void place_programs(struct hearing *hearing)
     }
 }
 
-/* A call that every step makes cannot be older than a step, and is seen in most steps if it is seen for long. */
+/* A call that every step makes cannot be older than a step, and is seen in most steps if it is seen for long.
+ */
 static void judge_call(const struct loop_found *loop, struct call *call)
 {
     const bool is_long = call->samples >= 2 * call->visits;
 
-    call->is_occasional = call->kind == CALL_LINE && call->samples > 0 &&
-                          (is_long ? 2 * call->visits < loop->count : call->age_ms > 1.5 * loop->mean_ms * call->ms);
+    call->is_occasional =
+        call->kind == CALL_LINE && call->samples > 0 &&
+        (is_long ? 2 * call->visits < loop->count : call->age_ms > 1.5 * loop->mean_ms * call->ms);
     call->is_saving = call->saving_ms > call->ms / 2;
-    call->is_evaluation = call->kind == CALL_LINE && !call->is_saving &&
-                          (call->has_program || (call->is_occasional && call->op_ms > (call->ms - call->device_ms) / 2));
+    call->is_evaluation =
+        call->kind == CALL_LINE && !call->is_saving &&
+        (call->has_program || (call->is_occasional && call->op_ms > (call->ms - call->device_ms) / 2));
 }
 
-static enum heading heading_of_work(struct hearing *hearing, const struct sample *sample, struct moment *moment)
+static enum heading heading_of_work(struct hearing *hearing, const struct sample *sample,
+                                    struct moment *moment)
 {
-    const size_t running = hearing->is_blind || sample->running >= hearing->host->program_count ? 0 : sample->running;
+    const size_t running =
+        hearing->is_blind || sample->running >= hearing->host->program_count ? 0 : sample->running;
 
     if (!hearing->loop.steps)
         return HEADING_COMPUTE;
@@ -213,14 +235,17 @@ static enum heading heading_of(struct hearing *hearing, const struct sample *sam
         return HEADING_UNKNOWN;
     if (activity == ACTIVITY_COMPILE)
         return HEADING_COMPILE;
-    if ((call && call->is_saving) || (sample->leaf && callee_saves(meaning_of(hearing, sample->leaf)->callee)))
+    if ((call && call->is_saving) ||
+        (sample->leaf && callee_saves(meaning_of(hearing, sample->leaf)->callee)))
         return HEADING_CHECKPOINT;
-    if (moment->phase == PHASE_START || (moment->phase == PHASE_REST && activity == ACTIVITY_IMPORT && !hearing->loop.steps))
+    if (moment->phase == PHASE_START ||
+        (moment->phase == PHASE_REST && activity == ACTIVITY_IMPORT && !hearing->loop.steps))
         return HEADING_STARTUP;
     if (call ? call->is_evaluation : hearing->loop.steps && (moment->is_op || activity == ACTIVITY_DISPATCH))
         return HEADING_EVALUATION;
     /* A loop that keeps filling the queue does its usual work while the devices do theirs. */
-    return hearing->is_blind && hearing->queue_fills && call && !call->is_occasional ? HEADING_COMPUTE : HEADING_HOST;
+    return hearing->is_blind && hearing->queue_fills && call && !call->is_occasional ? HEADING_COMPUTE
+                                                                                     : HEADING_HOST;
 }
 
 void moments_find(struct hearing *hearing)
@@ -240,7 +265,8 @@ void moments_find(struct hearing *hearing)
     }
     for (size_t i = 0; i < hearing->call_count; i++)
         judge_call(&hearing->loop, hearing->calls[i]);
-    FOREACH_SAMPLE(at, hearing, ALWAYS) {
+    FOREACH_SAMPLE(at, hearing, ALWAYS)
+    {
         hearing->moments[at].heading = heading_of(hearing, &host->samples[at], &hearing->moments[at]);
     }
     calls_find_outside(hearing, PHASE_START);
@@ -252,7 +278,8 @@ double moments_add_up(const struct hearing *hearing, struct period period, doubl
     double busy_ms = 0;
 
     memset(ms, 0, HEADING_COUNT * sizeof *ms);
-    FOREACH_SAMPLE(at, hearing, period) {
+    FOREACH_SAMPLE(at, hearing, period)
+    {
         ms[hearing->moments[at].heading] += hearing->host->samples[at].ms;
         busy_ms += hearing->moments[at].is_busy ? hearing->host->samples[at].ms : 0;
     }

@@ -1,7 +1,8 @@
 /* Whether steps have become slower than they were. The usual pace is that of the loop's first minutes, and it
  * moves only if the job gets faster, so no slowdown becomes usual by lasting or by creeping.
  *
- * Steps are timed without what other questions answer for: compiling, evaluating, saving, rare pauses and traces. */
+ * Steps are timed without what other questions answer for: compiling, evaluating, saving, rare pauses and
+ * traces. */
 #include "health/judge/hearing.h"
 
 enum {
@@ -52,7 +53,8 @@ static bool measure(const struct hearing *hearing, struct period gap, struct sum
     *out = (struct sum){period_ms(gap), .at_ms = gap.to_ms};
     for (size_t at = host_sample_after(host, gap.from_ms); at < host->sample_count; at++) {
         const struct sample *sample = &host->samples[at];
-        const double ms = period_ms(period_within(gap, (struct period){sample->end_ms - sample->ms, sample->end_ms}));
+        const double ms =
+            period_ms(period_within(gap, (struct period){sample->end_ms - sample->ms, sample->end_ms}));
         const enum activity activity = activity_of(sample);
 
         if (sample->end_ms - sample->ms >= gap.to_ms)
@@ -63,7 +65,8 @@ static bool measure(const struct hearing *hearing, struct period gap, struct sum
         out->ms -= moment_is_of_pace(hearing, at) ? 0 : ms;
         if (moment_is_of_pace(hearing, at) && !hearing->moments[at].is_busy) {
             out->slept_ms += sample_sleeps(sample) ? ms : 0;
-            out->waited_ms += activity == ACTIVITY_WAIT || activity == ACTIVITY_GC || activity == ACTIVITY_GIL ? ms : 0;
+            out->waited_ms +=
+                activity == ACTIVITY_WAIT || activity == ACTIVITY_GC || activity == ACTIVITY_GIL ? ms : 0;
         }
     }
     out->cpu_ms = gauge ? out->ms * (double)gauge->cpu_ms / (double)gauge->ms : 0;
@@ -71,10 +74,12 @@ static bool measure(const struct hearing *hearing, struct period gap, struct sum
     return seen_ms >= period_ms(gap) - BLOCK_MS;
 }
 
-/* A loop whose devices are busy while it never waits for them is still running ahead, faster than it can last. */
+/* A loop whose devices are busy while it never waits for them is still running ahead, faster than it can
+ * last. */
 static int64_t settled_at(const struct hearing *hearing)
 {
-    FOREACH_SAMPLE(at, hearing, hearing->loop.period) {
+    FOREACH_SAMPLE(at, hearing, hearing->loop.period)
+    {
         const struct moment *moment = &hearing->moments[at];
         const int64_t steps = loop_steps_at(&hearing->loop, hearing->host->samples[at].end_ms);
         const bool is_unseen = hearing->is_blind && !moment->waits;
@@ -109,7 +114,8 @@ static struct blocks find_blocks(struct hearing *hearing)
             continue;
         gap.steps = (double)(steps->marks[i].count - steps->marks[i - 1].count);
         if (gap.at_ms > hearing->host->until_ms - STRIDES_MS)
-            APPEND(judgement->strides, judgement->stride_count) = (struct stride){gap.at_ms, (int64_t)gap.steps, gap.ms};
+            APPEND(judgement->strides, judgement->stride_count) =
+                (struct stride){gap.at_ms, (int64_t)gap.steps, gap.ms};
         add_to(&sum, &gap, 1);
         sum.longest_ms = fmax(sum.longest_ms, gap.ms - gap.steps * sum.ms / sum.steps);
         sum.at_ms = gap.at_ms;
@@ -150,7 +156,8 @@ static size_t reach_back(const struct blocks *blocks, size_t to, double ms, doub
     return low;
 }
 
-/* Where others crowd the machine, all that computes takes longer. Then only more work counts, or a new wait. */
+/* Where others crowd the machine, all that computes takes longer. Then only more work counts, or a new wait.
+ */
 static bool is_jobs_own(struct sum now, struct sum usual, double factor)
 {
     const double least_ms = 0.8 * (factor - 1) * pace_of(usual), steps = now.steps / usual.steps;
@@ -162,10 +169,12 @@ static bool is_jobs_own(struct sum now, struct sum usual, double factor)
            now.cpu_ms >= 2 * usual.cpu_ms * steps + least_ms * now.steps;
 }
 
-/* The longest gap that the job has usually is allowed for: a stretch may hold one more of those than its due. */
+/* The longest gap that the job has usually is allowed for: a stretch may hold one more of those than its due.
+ */
 static bool is_slower(struct sum now, struct sum usual, double factor, double allowance_ms)
 {
-    return (now.ms - allowance_ms) / now.steps >= factor * (usual.ms + allowance_ms) / usual.steps && is_jobs_own(now, usual, factor);
+    return (now.ms - allowance_ms) / now.steps >= factor * (usual.ms + allowance_ms) / usual.steps &&
+           is_jobs_own(now, usual, factor);
 }
 
 struct watch {
@@ -188,7 +197,9 @@ static size_t find_onset(const struct watch *watch, size_t from, size_t to, doub
     size_t onset = from;
     double most_ms = 0;
 
-    for (size_t at = MAX(from > 2 * (to - from) ? from - (to - from) : from / 2, MAX(watch->slow_to, watch->usual_from + 1)); at < to; at++) {
+    for (size_t at = MAX(from > 2 * (to - from) ? from - (to - from) : from / 2,
+                         MAX(watch->slow_to, watch->usual_from + 1));
+         at < to; at++) {
         const struct sum sum = between(watch->blocks, at, to);
 
         if (sum.ms - sum.steps * limit_ms > most_ms && usual_before(watch, at).steps >= LEAST_USUAL_STEPS) {
@@ -201,7 +212,8 @@ static size_t find_onset(const struct watch *watch, size_t from, size_t to, doub
 
 static void look_for_slowdown(struct watch *watch, size_t to)
 {
-    for (const struct threshold *threshold = thresholds; threshold < thresholds + COUNT(thresholds) && !watch->slow; threshold++) {
+    for (const struct threshold *threshold = thresholds;
+         threshold < thresholds + COUNT(thresholds) && !watch->slow; threshold++) {
         const size_t middle = reach_back(watch->blocks, to, threshold->ms / 2, threshold->steps);
         const size_t from = reach_back(watch->blocks, middle, threshold->ms / 2, threshold->steps);
 
@@ -211,7 +223,8 @@ static void look_for_slowdown(struct watch *watch, size_t to)
         const struct sum usual = usual_before(watch, from);
         const double allowance_ms = watch->longest_ms[MIN(from, watch->usual_to)];
 
-        if (usual.steps < LEAST_USUAL_STEPS || usual.ms < (threshold->factor < 1.5 ? threshold->ms / 6 : BLOCK_MS) ||
+        if (usual.steps < LEAST_USUAL_STEPS ||
+            usual.ms < (threshold->factor < 1.5 ? threshold->ms / 6 : BLOCK_MS) ||
             !is_slower(between(watch->blocks, from, middle), usual, threshold->factor, allowance_ms) ||
             !is_slower(between(watch->blocks, middle, to), usual, threshold->factor, allowance_ms))
             continue;
@@ -224,7 +237,9 @@ static void look_for_slowdown(struct watch *watch, size_t to)
 
 static void look_for_recovery(struct watch *watch, size_t to)
 {
-    const size_t from = reach_back(watch->blocks, to, watch->slow->ms / 2 + (watch->slow == thresholds ? SECOND_MS : 0), 2 * watch->slow->steps);
+    const size_t from =
+        reach_back(watch->blocks, to, watch->slow->ms / 2 + (watch->slow == thresholds ? SECOND_MS : 0),
+                   2 * watch->slow->steps);
     const struct sum usual = usual_before(watch, to), slow = between(watch->blocks, watch->slow_from, to);
     const double factor = watch->slow->factor < 1.5 ? 1.05 : RECOVERED;
 
@@ -234,7 +249,8 @@ static void look_for_recovery(struct watch *watch, size_t to)
     const struct sum now = between(watch->blocks, from, to);
 
     /* A crowd that comes later does not end a slowdown that was the job's own. */
-    if (pace_of(now) >= factor * pace_of(usual) && (is_jobs_own(now, usual, factor) || pace_of(now) > 0.8 * pace_of(slow)))
+    if (pace_of(now) >= factor * pace_of(usual) &&
+        (is_jobs_own(now, usual, factor) || pace_of(now) > 0.8 * pace_of(slow)))
         return;
     watch->slow = NULL;
     watch->slow_to = from;
@@ -245,15 +261,19 @@ static void follow_usual(struct watch *watch, size_t to)
     const struct sum *sums = watch->blocks->sums;
     const size_t from = reach_back(watch->blocks, to, FASTER_MS, 2 * RUN_AHEAD_STEPS);
 
-    if (from != SIZE_MAX && from > watch->usual_from && from >= watch->slow_to && usual_before(watch, from).steps > 0 &&
-        (between(watch->blocks, from, to).ms + watch->longest_ms[watch->usual_to]) / between(watch->blocks, from, to).steps <
+    if (from != SIZE_MAX && from > watch->usual_from && from >= watch->slow_to &&
+        usual_before(watch, from).steps > 0 &&
+        (between(watch->blocks, from, to).ms + watch->longest_ms[watch->usual_to]) /
+                between(watch->blocks, from, to).steps <
             pace_of(usual_before(watch, from)) / thresholds[2].factor) {
         *watch = (struct watch){watch->blocks, from, from, false, watch->longest_ms};
         watch->longest_ms[from] = 0;
     }
     for (; !watch->is_frozen && watch->usual_to < to; watch->usual_to++)
-        watch->longest_ms[watch->usual_to + 1] = fmax(watch->longest_ms[watch->usual_to], sums[watch->usual_to + 1].longest_ms);
-    watch->is_frozen |= usual_before(watch, to).ms >= USUAL_MS && usual_before(watch, to).steps >= 5 * RUN_AHEAD_STEPS;
+        watch->longest_ms[watch->usual_to + 1] =
+            fmax(watch->longest_ms[watch->usual_to], sums[watch->usual_to + 1].longest_ms);
+    watch->is_frozen |=
+        usual_before(watch, to).ms >= USUAL_MS && usual_before(watch, to).steps >= 5 * RUN_AHEAD_STEPS;
 }
 
 /* Whether each quarter is slower than the one before, and if so where they meet. */
@@ -268,9 +288,11 @@ static bool creeps(const struct blocks *blocks, size_t from, size_t to, double a
     if (quarter_ms < QUARTER_MS || edges[1] == SIZE_MAX || edges[1] <= from)
         return false;
     for (size_t i = 1; i < 4; i++)
-        if (pace_of(between(blocks, edges[i], edges[i + 1])) < CREEP * pace_of(between(blocks, edges[i - 1], edges[i])))
+        if (pace_of(between(blocks, edges[i], edges[i + 1])) <
+            CREEP * pace_of(between(blocks, edges[i - 1], edges[i])))
             return false;
-    return is_slower(between(blocks, edges[3], to), between(blocks, from, edges[1]), CREEP_IN_ALL, allowance_ms);
+    return is_slower(between(blocks, edges[3], to), between(blocks, from, edges[1]), CREEP_IN_ALL,
+                     allowance_ms);
 }
 
 static struct slowdown slowdown_between(const struct watch *watch, size_t from, size_t to, size_t usual_to)
@@ -278,9 +300,14 @@ static struct slowdown slowdown_between(const struct watch *watch, size_t from, 
     const struct sum *sums = watch->blocks->sums;
     const struct sum slow = between(watch->blocks, from, to);
 
-    return (struct slowdown){{sums[from].at_ms, sums[to].at_ms}, {sums[watch->usual_from].at_ms, sums[usual_to].at_ms},
-                             pace_of(slow), pace_of(usual_before(watch, usual_to)), (int64_t)slow.steps, to + 1 == watch->blocks->count,
-                             .lost_ms = fmax(slow.ms - slow.steps * pace_of(usual_before(watch, usual_to)), 0)};
+    return (struct slowdown){{sums[from].at_ms, sums[to].at_ms},
+                             {sums[watch->usual_from].at_ms, sums[usual_to].at_ms},
+                             pace_of(slow),
+                             pace_of(usual_before(watch, usual_to)),
+                             (int64_t)slow.steps,
+                             to + 1 == watch->blocks->count,
+                             .lost_ms =
+                                 fmax(slow.ms - slow.steps * pace_of(usual_before(watch, usual_to)), 0)};
 }
 
 static void conclude(struct hearing *hearing, const struct watch *watch)
@@ -292,18 +319,27 @@ static void conclude(struct hearing *hearing, const struct watch *watch)
     size_t edges[5];
 
     if (watch->slow_from)
-        hearing->slowdown = slowdown_between(watch, watch->slow_from, watch->slow ? last : MAX(watch->slow_to, watch->slow_from + 1), watch->usual_to);
+        hearing->slowdown =
+            slowdown_between(watch, watch->slow_from,
+                             watch->slow ? last : MAX(watch->slow_to, watch->slow_from + 1), watch->usual_to);
     hearing->slowdown.lasts = watch->slow != NULL;
-    if (creeps(blocks, watch->usual_from, last, allowance_ms, edges) || (watch->slow && creeps(blocks, watch->slow_from, last, allowance_ms, edges))) {
+    if (creeps(blocks, watch->usual_from, last, allowance_ms, edges) ||
+        (watch->slow && creeps(blocks, watch->slow_from, last, allowance_ms, edges))) {
         if (!watch->slow || edges[0] == watch->usual_from)
-            hearing->slowdown = slowdown_between(watch, watch->slow ? MIN(watch->slow_from, edges[1]) : edges[1], last, MIN(edges[1], watch->usual_to));
+            hearing->slowdown =
+                slowdown_between(watch, watch->slow ? MIN(watch->slow_from, edges[1]) : edges[1], last,
+                                 MIN(edges[1], watch->usual_to));
         hearing->slowdown.creeps = true;
         hearing->slowdown.ms = pace_of(between(blocks, edges[3], last));
     }
-    hearing->judgement.usual_ms = hearing->slowdown.lasts ? hearing->slowdown.usual_ms : usual.steps >= LEAST_USUAL_STEPS ? pace_of(usual) : 0;
+    hearing->judgement.usual_ms = hearing->slowdown.lasts            ? hearing->slowdown.usual_ms
+                                  : usual.steps >= LEAST_USUAL_STEPS ? pace_of(usual)
+                                                                     : 0;
     hearing->judgement.slowed_ms = hearing->slowdown.lasts ? hearing->slowdown.ms : 0;
-    hearing->judgement.is_in_doubt = !hearing->slowdown.lasts && (blocks->sums[last].ms < 15 * SECOND_MS ||
-                                     (lately != SIZE_MAX && pace_of(between(blocks, lately, last)) > 1.5 * pace_of(usual) + allowance_ms));
+    hearing->judgement.is_in_doubt =
+        !hearing->slowdown.lasts && (blocks->sums[last].ms < 15 * SECOND_MS ||
+                                     (lately != SIZE_MAX && pace_of(between(blocks, lately, last)) >
+                                                                1.5 * pace_of(usual) + allowance_ms));
 }
 
 void ask_of_pace(struct hearing *hearing)

@@ -20,21 +20,27 @@ static json_t *positive_integer(int64_t value)
 static json_t *series_to_json(const struct hearing *hearing)
 {
     const struct program *steps = hearing->loop.steps;
-    size_t from = program_mark_after(steps, MAX(hearing->host->until_ms - SERIES_MS, hearing->loop.period.from_ms));
+    size_t from =
+        program_mark_after(steps, MAX(hearing->host->until_ms - SERIES_MS, hearing->loop.period.from_ms));
     json_t *points = json_array();
     double longest_ms = 0;
 
     for (size_t i = from + 1; i < steps->mark_count; i++) {
         const struct mark *first = &steps->marks[from], *mark = &steps->marks[i];
         const double mean_ms = (double)(mark->at_ms - first->at_ms) / (double)(mark->count - first->count);
-        const double gap_ms = (double)(mark->at_ms - mark[-1].at_ms), others = (double)(mark->count - mark[-1].count - 1);
+        const double gap_ms = (double)(mark->at_ms - mark[-1].at_ms),
+                     others = (double)(mark->count - mark[-1].count - 1);
 
         /* The other steps between two marks are taken to be usual ones. */
-        longest_ms = fmax(longest_ms, fmax(gap_ms / (others + 1), gap_ms - others * fmax(hearing->judgement.usual_ms, hearing->loop.mean_ms)));
+        longest_ms = fmax(longest_ms,
+                          fmax(gap_ms / (others + 1),
+                               gap_ms - others * fmax(hearing->judgement.usual_ms, hearing->loop.mean_ms)));
         if (mark->at_ms - first->at_ms < POINT_MS && i + 1 < steps->mark_count)
             continue;
-        json_array_append_new(points, json_pack("{so sI sf sf}", "at", time_to_json(mark->at_ms), "steps", (json_int_t)(mark->count - first->count), "ms",
-                                                round(1000 * mean_ms) / 1000, "max_ms", round(1000 * fmax(longest_ms, mean_ms)) / 1000));
+        json_array_append_new(points, json_pack("{so sI sf sf}", "at", time_to_json(mark->at_ms), "steps",
+                                                (json_int_t)(mark->count - first->count), "ms",
+                                                round(1000 * mean_ms) / 1000, "max_ms",
+                                                round(1000 * fmax(longest_ms, mean_ms)) / 1000));
         from = i;
         longest_ms = 0;
     }
@@ -47,9 +53,11 @@ static json_t *step_to_json(const struct hearing *hearing)
 
     if (!judgement->stepped_ms)
         return json_null();
-    return json_pack("{so so so ss ss? so}", "count", positive_integer(judgement->steps), "ms", positive_ms(judgement->step_ms), "usual_ms",
-                     positive_ms(judgement->usual_ms), "source", loop_source(&hearing->loop), "at",
-                     hearing->loop.main ? node_source(hearing->loop.main->frame) : NULL, "series", series_to_json(hearing));
+    return json_pack("{so so so ss ss? so}", "count", positive_integer(judgement->steps), "ms",
+                     positive_ms(judgement->step_ms), "usual_ms", positive_ms(judgement->usual_ms), "source",
+                     loop_source(&hearing->loop), "at",
+                     hearing->loop.main ? node_source(hearing->loop.main->frame) : NULL, "series",
+                     series_to_json(hearing));
 }
 
 struct row {
@@ -69,7 +77,10 @@ static enum activity public_activity(const struct sample *sample)
 {
     const enum activity activity = activity_of(sample);
 
-    return activity == ACTIVITY_OP ? ACTIVITY_DISPATCH : activity == ACTIVITY_JOIN ? ACTIVITY_WAIT : activity > ACTIVITY_WAIT ? ACTIVITY_HOST : activity;
+    return activity == ACTIVITY_OP     ? ACTIVITY_DISPATCH
+           : activity == ACTIVITY_JOIN ? ACTIVITY_WAIT
+           : activity > ACTIVITY_WAIT  ? ACTIVITY_HOST
+                                       : activity;
 }
 
 static json_t *time_to_rows(const struct hearing *hearing)
@@ -79,12 +90,16 @@ static json_t *time_to_rows(const struct hearing *hearing)
     size_t count = 0;
     double all_ms = 0;
 
-    FOREACH_SAMPLE(at, hearing, hearing->period) {
+    FOREACH_SAMPLE(at, hearing, hearing->period)
+    {
         const struct sample *sample = &hearing->host->samples[at];
-        const struct node *line = node_users_frame(sample->leaf) ? node_users_frame(sample->leaf) : sample->leaf ? sample->leaf->key.parent : NULL;
+        const struct node *line = node_users_frame(sample->leaf) ? node_users_frame(sample->leaf)
+                                  : sample->leaf                 ? sample->leaf->key.parent
+                                                                 : NULL;
         size_t i = 0;
 
-        while (line && i < count && (rows[i].line->source != line->source || rows[i].activity != public_activity(sample)))
+        while (line && i < count &&
+               (rows[i].line->source != line->source || rows[i].activity != public_activity(sample)))
             i++;
         if (line && i == count)
             APPEND(rows, count) = (struct row){line, public_activity(sample)};
@@ -94,8 +109,10 @@ static json_t *time_to_rows(const struct hearing *hearing)
     }
     SORT(rows, count, longest_first);
     for (size_t i = 0; i < MIN(count, MOST_TIME_ROWS) && rows[i].ms > 0; i++)
-        json_array_append_new(list, json_pack("{ss ss? ss sf}", "name", node_function(rows[i].line), "source", node_source(rows[i].line), "activity",
-                                              activity_names[rows[i].activity], "percent", round(1000 * rows[i].ms / all_ms) / 10));
+        json_array_append_new(list, json_pack("{ss ss? ss sf}", "name", node_function(rows[i].line), "source",
+                                              node_source(rows[i].line), "activity",
+                                              activity_names[rows[i].activity], "percent",
+                                              round(1000 * rows[i].ms / all_ms) / 10));
     return list;
 }
 
@@ -105,9 +122,11 @@ static json_t *memory_to_json(const struct recorded_host *host)
 
     if (!gauge)
         return json_null();
-    return json_pack("{ss so so so so}", "host", host->name, "host_bytes", positive_integer(gauge->bytes[MEMORY_HOST]), "host_limit_bytes",
-                     positive_integer(host->limit_bytes[MEMORY_HOST]), "device_bytes", positive_integer(gauge->bytes[MEMORY_DEVICE]),
-                     "device_limit_bytes", positive_integer(host->limit_bytes[MEMORY_DEVICE]));
+    return json_pack("{ss so so so so}", "host", host->name, "host_bytes",
+                     positive_integer(gauge->bytes[MEMORY_HOST]), "host_limit_bytes",
+                     positive_integer(host->limit_bytes[MEMORY_HOST]), "device_bytes",
+                     positive_integer(gauge->bytes[MEMORY_DEVICE]), "device_limit_bytes",
+                     positive_integer(host->limit_bytes[MEMORY_DEVICE]));
 }
 
 static json_t *recorder_to_json(const struct hearing *hearing)
@@ -118,8 +137,9 @@ static json_t *recorder_to_json(const struct hearing *hearing)
 
     for (enum part_off part = 0; part < OFF_COUNT; part++) {
         const char *reason = !is_there ? (part == OFF_RECORDER ? "No host is connected." : NULL)
-                             : part == OFF_DEVICES && hearing->recording->traced.doubted_ms ? "A trace contradicted what the samples said of the devices."
-                                                                                           : host->off[part];
+                             : part == OFF_DEVICES && hearing->recording->traced.doubted_ms
+                                 ? "A trace contradicted what the samples said of the devices."
+                                 : host->off[part];
 
         if (reason)
             json_array_append_new(off, json_pack("{ss ss}", "part", part_off_names[part], "reason", reason));
@@ -132,7 +152,9 @@ static struct period last_minute(const struct hearing *hearing)
 {
     const struct recorded_host *host = hearing->host;
     const struct program *steps = hearing->loop.steps;
-    struct period period = {MAX(host->until_ms - MINUTE_MS, host->sample_count ? host->samples[0].end_ms - host->samples[0].ms : 0), host->until_ms};
+    struct period period = {MAX(host->until_ms - MINUTE_MS,
+                                host->sample_count ? host->samples[0].end_ms - host->samples[0].ms : 0),
+                            host->until_ms};
 
     for (size_t i = 0; steps && hearing->quiet.is_in_loop && i < steps->mark_count; i++) {
         period.from_ms = MAX(period.from_ms, steps->marks[i].at_ms);
@@ -149,15 +171,19 @@ struct judgement judge_health(const struct recording *recording, int64_t now_ms)
 
     hearing_open(&hearing, recording, now_ms, true);
     hearing_find(&hearing, last_minute(&hearing));
-    judgement->heard_ms = host_is_there(hearing.host) && hearing.host->until_ms < now_ms - SILENCE_MS ? now_ms : hearing.host->until_ms;
+    judgement->heard_ms = host_is_there(hearing.host) && hearing.host->until_ms < now_ms - SILENCE_MS
+                              ? now_ms
+                              : hearing.host->until_ms;
     if (hearing.loop.steps && hearing.loop.is_counted) {
-        const int64_t from_ms = MAX(hearing.period.from_ms, hearing.slowdown.lasts ? hearing.slowdown.period.from_ms : 0);
+        const int64_t from_ms =
+            MAX(hearing.period.from_ms, hearing.slowdown.lasts ? hearing.slowdown.period.from_ms : 0);
 
         judgement->steps = hearing.loop.count;
         judgement->stepped_ms = program_last(hearing.loop.steps).at_ms;
         judgement->step_ms = loop_mean_ms(&hearing.loop, (struct period){from_ms, INT64_MAX});
     }
-    FOREACH_HOST_OF_JOB(host, &hearing) {
+    FOREACH_HOST_OF_JOB(host, &hearing)
+    {
         judgement->is_running |= host_is_there(host);
     }
     judgement->is_on_cpu = text_equal(hearing.host->platform, "cpu");
@@ -166,10 +192,12 @@ struct judgement judge_health(const struct recording *recording, int64_t now_ms)
     const double busy = devices_busy_percent(&hearing, hearing.period);
     const struct recorded_host *fullest = judge_fullest_host(recording);
 
-    judgement->details = json_pack("{so so ss? so so so so? so}", "step", step_to_json(&hearing), "time", time_to_rows(&hearing), "time_host",
-                                   hearing.host_count ? hearing.host->name : NULL, "memory", memory_to_json(fullest), "recorder", recorder_to_json(&hearing),
-                                   "findings", findings_to_json(&hearing.findings), "devices_busy_percent", busy >= 0 ? json_percent(busy) : NULL, "programs",
-                                   programs_to_json(&hearing, hearing.period));
+    judgement->details = json_pack(
+        "{so so ss? so so so so? so}", "step", step_to_json(&hearing), "time", time_to_rows(&hearing),
+        "time_host", hearing.host_count ? hearing.host->name : NULL, "memory", memory_to_json(fullest),
+        "recorder", recorder_to_json(&hearing), "findings", findings_to_json(&hearing.findings),
+        "devices_busy_percent", busy >= 0 ? json_percent(busy) : NULL, "programs",
+        programs_to_json(&hearing, hearing.period));
 
     const struct judgement result = *judgement;
 

@@ -38,7 +38,8 @@ const struct node *profile_hot_line(const struct profile *profile, const struct 
         if (profile->ms[i] <= 0 || profile->ms[i] < share * profile->total_ms || !node_is_users(node) ||
             !node_is_under(node, from))
             continue;
-        if (!best || node->depth > best->depth || (node->depth == best->depth && profile->ms[i] > profile->ms[best->number]))
+        if (!best || node->depth > best->depth ||
+            (node->depth == best->depth && profile->ms[i] > profile->ms[best->number]))
             best = node;
     }
     return best;
@@ -50,12 +51,15 @@ const struct node *profile_main_child(const struct profile *profile, const struc
     double ms = 0;
 
     for (size_t i = 0; frame && i < profile->paths->count; i++)
-        if (profile->paths->nodes[i]->key.parent == frame && profile->ms[i] > (best ? profile->ms[best->number] : 0))
+        if (profile->paths->nodes[i]->key.parent == frame &&
+            profile->ms[i] > (best ? profile->ms[best->number] : 0))
             best = profile->paths->nodes[i];
     for (size_t i = 0; best && i < profile->paths->count; i++) {
         const struct node_key *key = &profile->paths->nodes[i]->key;
 
-        ms += key->parent == frame && key->name == best->key.name && key->file == best->key.file ? profile->ms[i] : 0;
+        ms += key->parent == frame && key->name == best->key.name && key->file == best->key.file
+                  ? profile->ms[i]
+                  : 0;
     }
     return best && 2 * ms >= profile->ms[frame->number] ? best : NULL;
 }
@@ -65,7 +69,8 @@ double profile_share_of(const struct profile *profile, enum activity activity)
     double ms = 0;
 
     for (size_t i = 0; i < profile->paths->count; i++)
-        if (node_is_leaf(profile->paths->nodes[i]) && profile->paths->nodes[i]->key.activity == (int32_t)activity)
+        if (node_is_leaf(profile->paths->nodes[i]) &&
+            profile->paths->nodes[i]->key.activity == (int32_t)activity)
             ms += profile->ms[i];
     return profile->total_ms > 0 ? ms / profile->total_ms : 0;
 }

@@ -14,7 +14,9 @@ double devices_busy_percent(const struct hearing *hearing, struct period period)
         return hearing->recording->traced.busy_percent;
     for (size_t i = 0; i < HEADING_COUNT; i++)
         seen_ms += ms[i];
-    return hearing->is_blind || seen_ms <= 0 || hearing->host->deaf_until_ms > period.from_ms ? -1 : percent_of(busy_ms, seen_ms);
+    return hearing->is_blind || seen_ms <= 0 || hearing->host->deaf_until_ms > period.from_ms
+               ? -1
+               : percent_of(busy_ms, seen_ms);
 }
 
 struct row {
@@ -38,8 +40,10 @@ static size_t running_in(const struct hearing *hearing, const struct sample *sam
         return sample->running < host->program_count ? sample->running : 0;
     if (activity_of(sample) == ACTIVITY_OP)
         return PROGRAM_EAGER;
-    for (size_t i = PROGRAM_EAGER + 1; i < host->program_count && activity_of(sample) == ACTIVITY_DISPATCH; i++)
-        if (host->programs[i].kind == PROGRAM_JIT && launch_site(host->programs[i].frame) == launch_site(sample->leaf))
+    for (size_t i = PROGRAM_EAGER + 1; i < host->program_count && activity_of(sample) == ACTIVITY_DISPATCH;
+         i++)
+        if (host->programs[i].kind == PROGRAM_JIT &&
+            launch_site(host->programs[i].frame) == launch_site(sample->leaf))
             return i;
     return 0;
 }
@@ -49,10 +53,16 @@ static json_t *row_to_json(const struct row *row, struct period period)
     const struct program *program = row->program;
     const bool is_eager = program && program->kind == PROGRAM_EAGER;
 
-    return json_pack("{ss? ss? so sI so}", "name", is_eager ? "operations outside jit" : program ? program->name : NULL, "source",
-                     program ? node_source(program->frame) : NULL, "launches",
-                     program ? json_integer(program_count_at(program, period.to_ms) - program_count_at(program, period.from_ms - 1)) : json_null(),
-                     "busy_ms", (json_int_t)llround(row->ms), "percent", json_percent(percent_of(row->ms, period_ms(period))));
+    return json_pack("{ss? ss? so sI so}", "name",
+                     is_eager  ? "operations outside jit"
+                     : program ? program->name
+                               : NULL,
+                     "source", program ? node_source(program->frame) : NULL, "launches",
+                     program ? json_integer(program_count_at(program, period.to_ms) -
+                                            program_count_at(program, period.from_ms - 1))
+                             : json_null(),
+                     "busy_ms", (json_int_t)llround(row->ms), "percent",
+                     json_percent(percent_of(row->ms, period_ms(period))));
 }
 
 json_t *programs_to_json(const struct hearing *hearing, struct period period)
@@ -62,16 +72,35 @@ json_t *programs_to_json(const struct hearing *hearing, struct period period)
     AUTO_FREE struct row *rows = memory_new(count, sizeof *rows);
     json_t *list = json_array();
 
-    FOREACH_SAMPLE(at, hearing, period) {
-        const size_t number = hearing->moments[at].is_busy && !hearing->is_blind ? running_in(hearing, &host->samples[at]) : SIZE_MAX;
+    FOREACH_SAMPLE(at, hearing, period)
+    {
+        const size_t number = hearing->moments[at].is_busy && !hearing->is_blind
+                                  ? running_in(hearing, &host->samples[at])
+                                  : SIZE_MAX;
 
         if (number < host->program_count)
-            rows[number] = (struct row){number ? &host->programs[number] : NULL, rows[number].ms + host->samples[at].ms};
+            rows[number] =
+                (struct row){number ? &host->programs[number] : NULL, rows[number].ms + host->samples[at].ms};
     }
     SORT(rows, count, busiest_first);
     for (size_t i = 0; i < MIN(count, MOST_ROWS) && rows[i].ms > 0; i++)
         json_array_append_new(list, row_to_json(&rows[i], period));
     return list;
+}
+
+/* A trace says "The devices spend 77% of the time on WHAT. ADVICE", of its own few steps. */
+static void add_traced(struct hearing *hearing, const struct traced_finding *found, double lost_ms)
+{
+    const char *what = strstr(found->message, " of the time "),
+               *end = strstr(what ? what : found->message, ". ");
+
+    what = what ? what + strlen(" of the time ") : found->message;
+    what += starts_with_any(what, WORDS("on ", "in ")) ? strlen("on ") : 0;
+    end = end && end > what ? end : strchr(what, '\0');
+    hearing_add_loss(hearing,
+                     (struct finding){found->code, .source = *found->source ? found->source : NULL,
+                                      .advice = *end ? end + 2 : "", .lost_ms = lost_ms},
+                     "%.*s, as a trace shows", (int)(end - what), what);
 }
 
 /* These come out of the time in which the devices are busy, which no other finding has. */
@@ -87,24 +116,26 @@ void find_on_devices(struct hearing *hearing)
         return;
     if (period_ms(slowdown->period) > 0 && !slowdown_call(hearing)) {
         const struct period slow = period_within(period, slowdown->period);
-        const double steps = (double)(loop_steps_at(&hearing->loop, slow.to_ms) - loop_steps_at(&hearing->loop, slow.from_ms));
-        const double lost_ms = fmin(fmin(steps * (slowdown->ms - slowdown->usual_ms), period_ms(slow) - steps * slowdown->usual_ms), ms[HEADING_COMPUTE]);
+        const double steps =
+            (double)(loop_steps_at(&hearing->loop, slow.to_ms) - loop_steps_at(&hearing->loop, slow.from_ms));
+        const double lost_ms = fmin(
+            fmin(steps * (slowdown->ms - slowdown->usual_ms), period_ms(slow) - steps * slowdown->usual_ms),
+            ms[HEADING_COMPUTE]);
 
-        hearing_add_loss(hearing, (struct finding){"slowing", .advice = "Compare a trace with an earlier one.", .lost_ms = lost_ms},
-                         "the devices having slowed: steps took %s, and then %s", DURATION(slowdown->usual_ms), DURATION(slowdown->ms));
+        hearing_add_loss(
+            hearing,
+            (struct finding){"slowing", .advice = "Compare a trace with an earlier one.", .lost_ms = lost_ms},
+            "the devices having slowed: steps took %s, and then %s", DURATION(slowdown->usual_ms),
+            DURATION(slowdown->ms));
         ms[HEADING_COMPUTE] -= fmax(lost_ms, 0);
     }
     for (size_t i = 0; i < traced->finding_count && traced->at_ms > hearing->period.from_ms; i++) {
-        const struct traced_finding *found = &traced->findings[i];
-        const double lost_ms = found->percent / 100 * period_ms(period);
+        const double lost_ms = traced->findings[i].percent / 100 * period_ms(period);
 
-        if (lost_ms > 1.2 * ms[HEADING_COMPUTE] || percent_of(fmin(lost_ms, ms[HEADING_COMPUTE]), period_ms(hearing->period)) < LEAST_PERCENT)
+        /* Samples put a callback's time down to its own line, and then the devices have not had so much. */
+        if (lost_ms > 1.5 * ms[HEADING_COMPUTE])
             continue;
-
-        const struct finding finding = {found->code, false, percent_of(fmin(lost_ms, ms[HEADING_COMPUTE]), period_ms(hearing->period)),
-                                        hearing->host->name, *found->source ? found->source : NULL, "", NULL, fmin(lost_ms, ms[HEADING_COMPUTE])};
-
-        findings_add(&hearing->findings, finding, "In a trace of the steps: %s", found->message);
-        ms[HEADING_COMPUTE] -= finding.lost_ms;
+        add_traced(hearing, &traced->findings[i], fmin(lost_ms, ms[HEADING_COMPUTE]));
+        ms[HEADING_COMPUTE] = fmax(ms[HEADING_COMPUTE] - lost_ms, 0);
     }
 }

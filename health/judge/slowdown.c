@@ -1,4 +1,5 @@
-/* Why steps have slowed. What a usual step does is taken away first, so the call is the one that has grown. */
+/* Why steps have slowed. What a usual step does is taken away first, so the call is the one that has grown.
+ */
 #include "health/judge/hearing.h"
 
 /* Steps that only dispatch work take microseconds, and their jitter is no slowdown. */
@@ -11,31 +12,37 @@ struct growth {
 
 static double steps_in(const struct hearing *hearing, struct period period)
 {
-    return (double)MAX(loop_steps_at(&hearing->loop, period.to_ms) - loop_steps_at(&hearing->loop, period.from_ms), 1);
+    return (double)MAX(
+        loop_steps_at(&hearing->loop, period.to_ms) - loop_steps_at(&hearing->loop, period.from_ms), 1);
 }
 
 static bool counts(const struct hearing *hearing, size_t at)
 {
-    return hearing->moments[at].call && moment_is_of_pace(hearing, at) && !hearing->host->samples[at].is_traced;
+    return hearing->moments[at].call && moment_is_of_pace(hearing, at) &&
+           !hearing->host->samples[at].is_traced;
 }
 
-static void add_period(const struct hearing *hearing, struct period period, double sign, struct growth *growths)
+static void add_period(const struct hearing *hearing, struct period period, double sign,
+                       struct growth *growths)
 {
     const double weight = sign / steps_in(hearing, period);
 
-    FOREACH_SAMPLE(at, hearing, period) {
+    FOREACH_SAMPLE(at, hearing, period)
+    {
         const struct moment *moment = &hearing->moments[at];
         const double ms = weight * hearing->host->samples[at].ms;
 
         if (counts(hearing, at)) {
             growths[moment->call->number].all_ms += ms;
             growths[moment->call->number].idle_ms += moment->heading == HEADING_HOST ? ms : 0;
-            growths[moment->call->number].waited_ms += moment->waits && activity_of(&hearing->host->samples[at]) == ACTIVITY_DEVICE ? ms : 0;
+            growths[moment->call->number].waited_ms +=
+                moment->waits && activity_of(&hearing->host->samples[at]) == ACTIVITY_DEVICE ? ms : 0;
         }
     }
 }
 
-/* A call that takes no longer than it did, but now leaves the devices idle, has been exposed by a new wait. */
+/* A call that takes no longer than it did, but now leaves the devices idle, has been exposed by a new wait.
+ */
 static const struct call *find_call(const struct hearing *hearing, bool *is_new_wait)
 {
     AUTO_FREE struct growth *growths = memory_new(hearing->call_count + 1, sizeof *growths);
@@ -47,8 +54,11 @@ static const struct call *find_call(const struct hearing *hearing, bool *is_new_
     add_period(hearing, slowdown->usual, -1, growths);
     for (size_t i = 0; i < hearing->call_count; i++) {
         idle_ms += growths[i].idle_ms;
-        idlest = growths[i].idle_ms > (idlest ? growths[idlest->number].idle_ms : 0) ? hearing->calls[i] : idlest;
-        longest_wait = growths[i].waited_ms > (longest_wait ? growths[longest_wait->number].waited_ms : 0) ? hearing->calls[i] : longest_wait;
+        idlest =
+            growths[i].idle_ms > (idlest ? growths[idlest->number].idle_ms : 0) ? hearing->calls[i] : idlest;
+        longest_wait = growths[i].waited_ms > (longest_wait ? growths[longest_wait->number].waited_ms : 0)
+                           ? hearing->calls[i]
+                           : longest_wait;
     }
     if (!idlest || idle_ms < 0.4 * slowdown->lost_ms / (double)MAX(slowdown->steps, 1))
         return NULL;
@@ -72,9 +82,11 @@ static struct subject subject_of_growth(struct hearing *hearing, const struct ca
     for (size_t i = 0; i < COUNT(periods); i++) {
         const double weight = (i ? -1 : 1) / steps_in(hearing, periods[i]);
 
-        FOREACH_SAMPLE(at, hearing, periods[i]) {
+        FOREACH_SAMPLE(at, hearing, periods[i])
+        {
             if (counts(hearing, at) && hearing->moments[at].call == call)
-                profile_add(&profile, hearing->host->samples[at].leaf, weight * hearing->host->samples[at].ms);
+                profile_add(&profile, hearing->host->samples[at].leaf,
+                            weight * hearing->host->samples[at].ms);
         }
     }
     profile_sum(&profile);
@@ -94,10 +106,13 @@ static struct subject find_subject(struct hearing *hearing, const struct recorde
     } else if (!call && hearing->host->off[OFF_RECORDER]) {
         subject = (struct subject){.advice = "Without the recorder no line is named, so take a trace."};
     } else if (!call) {
-        subject = (struct subject){words_of("waiting for the devices"), .advice = "Take a trace, and compare it with an earlier one."};
+        subject = (struct subject){words_of("waiting for the devices"),
+                                   .advice = "Take a trace, and compare it with an earlier one."};
     } else if (!subject.advice) {
-        subject.advice = hearing->slowdown.creeps ? "Look for something there that grows with each step, such as a history or a log."
-                                                  : "Make that faster, or move it to another thread.";
+        subject.advice =
+            hearing->slowdown.creeps
+                ? "Look for something there that grows with each step, such as a history or a log."
+                : "Make that faster, or move it to another thread.";
     }
     return subject;
 }
@@ -107,19 +122,23 @@ void slowdown_explain(struct hearing *hearing)
     const struct slowdown *slowdown = &hearing->slowdown;
     const struct recorded_host *host;
     const struct subject subject = find_subject(hearing, &host);
-    struct trouble *trouble = hearing_add_trouble(hearing, INCIDENT_SLOW_STEP, subject.source, host, "slowdown\t%s", subject.source ? subject.source : "");
+    struct trouble *trouble = hearing_add_trouble(hearing, INCIDENT_SLOW_STEP, subject.source, host,
+                                                  "slowdown\t%s", subject.source ? subject.source : "");
 
     trouble->is_state = true;
     trouble->lasts = slowdown->lasts && hearing->quiet.is_in_loop && host_is_there(hearing->host);
-    APPEND(trouble->repeats, trouble->repeat_count) =
-        (struct repeat){slowdown->period.from_ms, slowdown->period.to_ms, slowdown->steps, 0, slowdown->lost_ms};
-    trouble->headline = text_format("Steps %s from %s to %s%s%s%s.", slowdown->creeps ? "keep slowing," : "slowed", DURATION(slowdown->usual_ms),
-                                    DURATION(slowdown->ms), *subject.words.text ? ", and the time goes to " : "", subject.words.text,
-                                    host ? hearing_on_host(hearing, host).text : "");
+    APPEND(trouble->repeats, trouble->repeat_count) = (struct repeat){
+        slowdown->period.from_ms, slowdown->period.to_ms, slowdown->steps, 0, slowdown->lost_ms};
+    trouble->headline =
+        text_format("Steps %s from %s to %s%s%s%s.", slowdown->creeps ? "keep slowing," : "slowed",
+                    DURATION(slowdown->usual_ms), DURATION(slowdown->ms),
+                    *subject.words.text ? ", and the time goes to " : "", subject.words.text,
+                    host ? hearing_on_host(hearing, host).text : "");
     trouble->explanation = text_copy(subject.advice);
 }
 
-/* A stride may hold many steps, of which only one was long. So it takes several in a row, as it does steps. */
+/* A stride may hold many steps, of which only one was long. So it takes several in a row, as it does steps.
+ */
 double judgement_slow_run(const struct judgement *judgement, double factor, int64_t steps, int64_t since_ms)
 {
     const double limit_ms = fmax(factor * judgement->usual_ms, judgement->usual_ms + LEAST_SLOWDOWN_MS);
@@ -131,7 +150,8 @@ double judgement_slow_run(const struct judgement *judgement, double factor, int6
         const bool is_slow = stride->ms > limit_ms * (double)stride->steps;
 
         strides = is_slow ? strides + 1 : 0;
-        run = is_slow ? (struct stride){stride->ended_ms, run.steps + stride->steps, run.ms + stride->ms} : (struct stride){0};
+        run = is_slow ? (struct stride){stride->ended_ms, run.steps + stride->steps, run.ms + stride->ms}
+                      : (struct stride){0};
         if (run.ended_ms > since_ms && run.steps >= steps && strides >= MIN(steps, LEAST_STRIDES))
             return run.ms / (double)run.steps;
     }

@@ -1,7 +1,8 @@
 /* Whether a job has stopped: for how long it has shown no sign of progress, against how long that may take.
  *
- * In the loop the signs are steps, launches and compiling. Real start-ups and last saves take many minutes, so
- * outside it the limit is ten times as long, and any work counts. A loop that polls shows none: it mostly sleeps. */
+ * In the loop the signs are steps, launches and compiling. Real start-ups and last saves take many minutes,
+ * so outside it the limit is ten times as long, and any work counts. A loop that polls shows none: it mostly
+ * sleeps. */
 #include "health/judge/hearing.h"
 #include "health/stacks/stacks.h"
 
@@ -10,7 +11,7 @@ enum {
     OUTSIDE_FACTOR = 10,
     OVERDUE_MS = 5000,
     EXCUSE_MS = 2000,
-    SETTLED_MS = 2000,   /* after so long, a host's sample is of the hang and not of its last step */
+    SETTLED_MS = 2000, /* after so long, a host's sample is of the hang and not of its last step */
     MOVED_BYTES_PER_MS = 100,
 };
 
@@ -30,7 +31,8 @@ static bool is_in_loop(const struct watch *watch, size_t at)
 {
     const struct hearing *hearing = watch->hearing;
 
-    return hearing->moments[at].phase == PHASE_LOOP && loop_steps_at(&hearing->loop, hearing->host->samples[at].end_ms) > 1 &&
+    return hearing->moments[at].phase == PHASE_LOOP &&
+           loop_steps_at(&hearing->loop, hearing->host->samples[at].end_ms) > 1 &&
            loop_holds(&hearing->loop, hearing->host->samples[at].leaf);
 }
 
@@ -38,7 +40,8 @@ static bool is_at_work(const struct recorded_host *host, int64_t at_ms)
 {
     const struct gauge *gauge = host_gauge_at(host, at_ms);
 
-    return gauge && (5 * (gauge->cpu_ms + gauge->children_cpu_ms) > gauge->ms || gauge->moved_bytes > MOVED_BYTES_PER_MS * gauge->ms);
+    return gauge && (5 * (gauge->cpu_ms + gauge->children_cpu_ms) > gauge->ms ||
+                     gauge->moved_bytes > MOVED_BYTES_PER_MS * gauge->ms);
 }
 
 static const char *sign_outside_loop(struct watch *watch, size_t at)
@@ -59,26 +62,30 @@ static const char *sign_outside_loop(struct watch *watch, size_t at)
 static const char *sign_in(struct watch *watch, size_t at)
 {
     const struct sample *sample = &watch->hearing->host->samples[at];
-    const bool polls = watch->slept_ms + (sample_sleeps(sample) ? sample->ms : 0) >= POLLING_SHARE * (period_ms(watch->gap) + sample->ms);
+    const bool polls = watch->slept_ms + (sample_sleeps(sample) ? sample->ms : 0) >=
+                       POLLING_SHARE * (period_ms(watch->gap) + sample->ms);
 
     if (activity_of(sample) == ACTIVITY_COMPILE && !(polls && watch->hearing->moments[at].is_op))
         return "compiling";
     if (sample->is_traced && (!sample->leaf || (sample->is_late && sample->ms >= SECOND_MS)))
         return "being traced";
-    if ((!polls && (sample->saw_program || sample->saw_op)) || (sample->saw_program && at > 0 && sample[-1].saw_program))
+    if ((!polls && (sample->saw_program || sample->saw_op)) ||
+        (sample->saw_program && at > 0 && sample[-1].saw_program))
         return "running other programs, as in an evaluation";
-    if (sample->end_ms <= watch->hearing->host->deaf_until_ms && sample->devices == DEVICES_UNKNOWN && sample->cpu_ms > 0)
+    if (sample->end_ms <= watch->hearing->host->deaf_until_ms && sample->devices == DEVICES_UNKNOWN &&
+        sample->cpu_ms > 0)
         return "launching more programs than can be counted";
     return is_in_loop(watch, at) ? NULL : sign_outside_loop(watch, at);
 }
 
-/* A loop that keeps waiting for its results has shown how long that takes. Any other may be as far ahead of its
- * devices as JAX lets it. */
+/* A loop that keeps waiting for its results has shown how long that takes. Any other may be as far ahead of
+ * its devices as JAX lets it. */
 static double queued_work_ms(const struct watch *watch, size_t at)
 {
     const struct hearing *hearing = watch->hearing;
     const struct sample *sample = &hearing->host->samples[at];
-    const bool is_other = sample->running > PROGRAM_EAGER && sample->running < hearing->host->program_count && hearing->program_calls[sample->running];
+    const bool is_other = sample->running > PROGRAM_EAGER && sample->running < hearing->host->program_count &&
+                          hearing->program_calls[sample->running];
     const bool is_pace_unknown = loop_steps_at(&hearing->loop, sample->end_ms) <= RUN_AHEAD_STEPS &&
                                  watch->stepped_ms - hearing->loop.period.from_ms < SECOND_MS && sample->leaf;
 
@@ -86,7 +93,8 @@ static double queued_work_ms(const struct watch *watch, size_t at)
         return 0;
     if (is_other || is_pace_unknown)
         return OUTSIDE_FACTOR * (double)watch->after_ms;
-    return fmax(2 * (double)watch->longest_wait_ms, hearing->queue_fills ? RUN_AHEAD_STEPS * hearing->loop.mean_ms : 0);
+    return fmax(2 * (double)watch->longest_wait_ms,
+                hearing->queue_fills ? RUN_AHEAD_STEPS * hearing->loop.mean_ms : 0);
 }
 
 static bool is_too_long(const struct watch *watch, size_t at, struct period gap, int64_t after_ms)
@@ -98,7 +106,8 @@ static bool is_too_long(const struct watch *watch, size_t at, struct period gap,
     if (!is_in_loop(watch, at))
         return period_ms(gap) >= OUTSIDE_FACTOR * (double)after_ms;
 
-    const double step_ms = loop_mean_ms(&hearing->loop, (struct period){gap.from_ms - MINUTE_MS, gap.from_ms});
+    const double step_ms =
+        loop_mean_ms(&hearing->loop, (struct period){gap.from_ms - MINUTE_MS, gap.from_ms});
 
     return period_ms(gap) >= fmax(USUAL_STEPS * step_ms, queued_work_ms(watch, at));
 }
@@ -108,17 +117,21 @@ static int64_t last_sign_of_others(const struct hearing *hearing, struct period 
 {
     int64_t latest_ms = gap.from_ms;
 
-    FOREACH_HOST_OF_JOB(host, hearing) {
-        for (size_t i = host_sample_after(host, gap.to_ms); host != hearing->host && i-- > 0 && host->samples[i].end_ms > latest_ms + SETTLED_MS / 2;)
+    FOREACH_HOST_OF_JOB(host, hearing)
+    {
+        for (size_t i = host_sample_after(host, gap.to_ms);
+             host != hearing->host && i-- > 0 && host->samples[i].end_ms > latest_ms + SETTLED_MS / 2;)
             if (activity_of(&host->samples[i]) == ACTIVITY_COMPILE || host->samples[i].saw_program ||
-                (!hearing->loop.steps && activity_of(&host->samples[i]) != ACTIVITY_JOIN && is_at_work(host, host->samples[i].end_ms)))
+                (!hearing->loop.steps && activity_of(&host->samples[i]) != ACTIVITY_JOIN &&
+                 is_at_work(host, host->samples[i].end_ms)))
                 latest_ms = host->samples[i].end_ms;
     }
     return latest_ms;
 }
 
 /* The stacks that a host took during the hang, or else its last sample. */
-static void add_host(const struct hearing *hearing, const struct recorded_host *host, struct period gap, struct stacks *stacks)
+static void add_host(const struct hearing *hearing, const struct recorded_host *host, struct period gap,
+                     struct stacks *stacks)
 {
     const size_t after = host_sample_after(host, gap.to_ms);
     const struct node *leaf = after ? host->samples[after - 1].leaf : NULL, *line = node_users_frame(leaf);
@@ -126,15 +139,22 @@ static void add_host(const struct hearing *hearing, const struct recorded_host *
 
     if (host->until_ms < gap.to_ms - SILENCE_MS && hearing->is_live) {
         stacks_add_silent(stacks, host->name);
-    } else if (host->stacks.count && host->stacks_ms > gap.from_ms + SETTLED_MS / 2 && host->stacks_ms <= gap.to_ms + SECOND_MS &&
-               (!line || text_equal(host->stacks.all[0].place.source, line->source) || sample_sleeps(&host->samples[after - 1]) || activity_of(&host->samples[after - 1]) == ACTIVITY_OP)) {
+    } else if (host->stacks.count && host->stacks_ms > gap.from_ms + SETTLED_MS / 2 &&
+               host->stacks_ms <= gap.to_ms + SECOND_MS &&
+               (!line || text_equal(host->stacks.all[0].place.source, line->source) ||
+                sample_sleeps(&host->samples[after - 1]) ||
+                activity_of(&host->samples[after - 1]) == ACTIVITY_OP)) {
         stacks_add(stacks, host->name, host->index, &host->stacks);
     } else if (leaf && leaf->key.parent) {
         for (const struct node *frame = leaf->key.parent; frame; frame = frame->key.parent)
-            buffer_print(&frames, "%s\t%s\t%s\n", node_is_users(frame) ? "u" : "l", node_function(frame), frame->source);
+            buffer_print(&frames, "%s\t%s\t%s\n", node_is_users(frame) ? "u" : "l", node_function(frame),
+                         frame->source);
 
-        struct thread loop = {"MainThread", THREAD_LOOP,
-                              {node_function(line ? line : leaf->key.parent), line ? line->source : "", leaf->key.activity}, frames.data};
+        struct thread loop = {
+            "MainThread",
+            THREAD_LOOP,
+            {node_function(line ? line : leaf->key.parent), line ? line->source : "", leaf->key.activity},
+            frames.data};
 
         stacks_add(stacks, host->name, host->index, &(struct threads){1, &loop});
     } else {
@@ -146,9 +166,12 @@ static const struct exception *find_dead_thread(const struct hearing *hearing, i
 {
     const struct exception *found = NULL;
 
-    FOREACH_HOST_OF_JOB(host, hearing) {
+    FOREACH_HOST_OF_JOB(host, hearing)
+    {
         for (size_t i = 0; i < host->exception_count; i++)
-            found = host->exceptions[i].at_ms < before_ms && host->exceptions[i].thread.role != THREAD_LOOP ? &host->exceptions[i] : found;
+            found = host->exceptions[i].at_ms < before_ms && host->exceptions[i].thread.role != THREAD_LOOP
+                        ? &host->exceptions[i]
+                        : found;
     }
     return found;
 }
@@ -160,7 +183,8 @@ static void explain(struct hearing *hearing, struct period gap, struct trouble *
     struct stacks *stacks = stacks_new(true, is_pathways);
     struct standstill standstill;
 
-    FOREACH_HOST_OF_JOB(host, hearing) {
+    FOREACH_HOST_OF_JOB(host, hearing)
+    {
         if (host->presence != SEEN_LEFT || host->presence_ms > gap.from_ms)
             add_host(hearing, host, gap, stacks);
     }
@@ -171,9 +195,12 @@ static void explain(struct hearing *hearing, struct period gap, struct trouble *
     trouble->stacks = stacks_to_json(stacks, true);
     trouble->explanation = text_trim(text_format(
         "%s %s", standstill.finding,
-        dead ? words_of("Thread %s died in %s, with %s.", dead->thread.name, LINE(&dead->thread.place), dead->name).text
-        : is_pathways && standstill.awaits_devices ? "The stacks cover only the Pathways head, so read the logs of the proxy and the workers."
-                                                   : standstill.advice));
+        dead ? words_of("Thread %s died in %s, with %s.", dead->thread.name, LINE(&dead->thread.place),
+                        dead->name)
+                   .text
+        : is_pathways && standstill.awaits_devices
+            ? "The stacks cover only the Pathways head, so read the logs of the proxy and the workers."
+            : standstill.advice));
     stacks_free(stacks);
 }
 
@@ -184,14 +211,18 @@ static void add_stall(struct watch *watch, size_t at, struct period gap, bool la
 
     trouble->is_state = true;
     trouble->lasts = lasts;
-    APPEND(trouble->repeats, trouble->repeat_count) = (struct repeat){gap.from_ms, gap.to_ms, 1, 0, period_ms(gap)};
-    trouble->headline = text_format("The job %s no %s for %s.", lasts ? "has made" : "made", is_in_loop(watch, at) ? "step" : "progress", DURATION(period_ms(gap)));
+    APPEND(trouble->repeats, trouble->repeat_count) =
+        (struct repeat){gap.from_ms, gap.to_ms, 1, 0, period_ms(gap)};
+    trouble->headline = text_format("The job %s no %s for %s.", lasts ? "has made" : "made",
+                                    is_in_loop(watch, at) ? "step" : "progress", DURATION(period_ms(gap)));
     if (hearing->host->off[OFF_RECORDER])
-        trouble->explanation = text_copy("Without the recorder there are no stacks, and a long compilation or evaluation would look the same.");
+        trouble->explanation = text_copy("Without the recorder there are no stacks, and a long compilation "
+                                         "or evaluation would look the same.");
     else if (lasts || !hearing->is_live)
         explain(hearing, gap, trouble);
     text_replace(&trouble->cause, trouble->source ? trouble->source : "");
-    FOREACH_SAMPLE(each, hearing, gap) {
+    FOREACH_SAMPLE(each, hearing, gap)
+    {
         hearing->moments[each].heading = HEADING_STALL;
     }
 }
@@ -212,10 +243,12 @@ static void close_gap(struct watch *watch, size_t at, int64_t next_ms)
     watch->slept_ms = 0;
 }
 
-/* A host that has just hung up is about to be a crash, and one that has not told of the hang yet may be its cause. */
+/* A host that has just hung up is about to be a crash, and one that has not told of the hang yet may be its
+ * cause. */
 static bool are_all_heard(const struct hearing *hearing, struct period gap)
 {
-    FOREACH_HOST_OF_JOB(host, hearing) {
+    FOREACH_HOST_OF_JOB(host, hearing)
+    {
         const bool is_silent = host->until_ms < hearing->now_ms - SILENCE_MS;
 
         if (host->presence == SEEN_CLOSING || (host_is_there(host) && host->exit.at_ms) ||
@@ -240,7 +273,9 @@ static void judge_the_present(struct watch *watch)
     hearing->quiet.is_overdue = hearing->quiet.is_in_loop && is_too_long(watch, last, gap, OVERDUE_MS);
     if (hearing->quiet.is_in_loop && period_ms(gap) < OVERDUE_MS &&
         (double)(gap.to_ms - watch->stepped_ms) > fmax(EXCUSE_MS, 2 * hearing->loop.mean_ms))
-        hearing->quiet.excuse = watch->doing ? watch->doing : gap.from_ms > watch->gap.from_ms ? "waiting for another host" : NULL;
+        hearing->quiet.excuse = watch->doing                       ? watch->doing
+                                : gap.from_ms > watch->gap.from_ms ? "waiting for another host"
+                                                                   : NULL;
     if (is_too_long(watch, last, gap, watch->after_ms) && (!is_there || are_all_heard(hearing, gap)))
         add_stall(watch, last, gap, is_there);
 }
@@ -249,15 +284,19 @@ void ask_of_stalls(struct hearing *hearing)
 {
     const struct recorded_host *host = hearing->host;
     AUTO_FREE int64_t *seen_ms = memory_new(hearing->recording->paths.count + 1, sizeof *seen_ms);
-    struct watch watch = {hearing, host->stall_after_ms >= 0 ? host->stall_after_ms : hearing->recording->stall_after_ms, seen_ms};
+    struct watch watch = {
+        hearing, host->stall_after_ms >= 0 ? host->stall_after_ms : hearing->recording->stall_after_ms,
+        seen_ms};
 
     if (host->sample_count == 0)
         return;
     watch.gap = (struct period){host->samples[0].end_ms, host->samples[0].end_ms};
     /* A service that has restarted knows of the last step, but has no sample from then. */
-    if (loop_steps_at(&hearing->loop, watch.gap.from_ms) > 1 && program_last(hearing->loop.steps).at_ms < watch.gap.from_ms)
+    if (loop_steps_at(&hearing->loop, watch.gap.from_ms) > 1 &&
+        program_last(hearing->loop.steps).at_ms < watch.gap.from_ms)
         watch.gap.from_ms = watch.stepped_ms = program_last(hearing->loop.steps).at_ms;
-    FOREACH_SAMPLE(at, hearing, ALWAYS) {
+    FOREACH_SAMPLE(at, hearing, ALWAYS)
+    {
         const struct sample *sample = &host->samples[at];
         const bool is_after_hole = at > 0 && sample->end_ms - sample->ms > sample[-1].end_ms;
         const char *sign = hearing->moments[at].stepped || is_after_hole ? NULL : sign_in(&watch, at);
@@ -286,8 +325,10 @@ void find_stalls(struct hearing *hearing)
             continue;
 
         const struct period gap = {trouble->repeats->began_ms, trouble->repeats->ended_ms};
-        const struct finding finding = {"stalled", .host = json_string_value(json_array_get(trouble->hosts, 0)), .source = trouble->source,
-                                        .advice = trouble->explanation, .lost_ms = period_ms(period_within(gap, hearing->period))};
+        const struct finding finding = {"stalled",
+                                        .host = json_string_value(json_array_get(trouble->hosts, 0)),
+                                        .source = trouble->source, .advice = trouble->explanation,
+                                        .lost_ms = period_ms(period_within(gap, hearing->period))};
 
         hearing_add_loss(hearing, finding, "a hang");
     }

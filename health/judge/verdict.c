@@ -1,5 +1,5 @@
-/* How the job is, or how its run went, in one to three sentences. For the former, each function here speaks if it
- * has the most pressing thing to say, and they are asked in that order. */
+/* How the job is, or how its run went, in one to three sentences. For the former, each function here speaks
+ * if it has the most pressing thing to say, and they are asked in that order. */
 #include <inttypes.h>
 
 #include "health/judge/hearing.h"
@@ -11,7 +11,8 @@ enum {
 };
 
 const char *const health_names[HEALTH_COUNT] = {"unknown", "ok", "slow", "stalled"};
-const char *const incident_kind_names[INCIDENT_KIND_COUNT] = {"", "slow_step", "stall", "recompile", "memory_growth", "crash"};
+const char *const incident_kind_names[INCIDENT_KIND_COUNT] = {"",          "slow_step",     "stall",
+                                                              "recompile", "memory_growth", "crash"};
 
 struct verdict {
     struct hearing *hearing;
@@ -44,10 +45,13 @@ static bool tell_of_losses(struct verdict *verdict)
     const char *what = second && strstr(first->claim, LOSS_LEAD) ? strstr(second->claim, LOSS_LEAD) : NULL;
 
     if (what && second->percent >= SECOND_LOSS_PERCENT)
-        say(verdict, verdict->health, " %.*s; and %.0f%% to %s", (int)strlen(first->claim) - 1, first->claim, second->percent, what + strlen(LOSS_LEAD));
+        say(verdict, verdict->health, " %.*s; and %.0f%% to %s", (int)strlen(first->claim) - 1, first->claim,
+            second->percent, what + strlen(LOSS_LEAD));
     else
         say(verdict, verdict->health, " %s", first->claim);
-    return !*first->advice || say(verdict, verdict->health, " %s%s", what && second->percent >= SECOND_LOSS_PERCENT ? "For the first: " : "", first->advice);
+    return !*first->advice ||
+           say(verdict, verdict->health, " %s%s",
+               what && second->percent >= SECOND_LOSS_PERCENT ? "For the first: " : "", first->advice);
 }
 
 /* A line that waits for the devices seems slow to the job's own timers, so it is said whose time that is. */
@@ -59,20 +63,25 @@ static void tell_of_devices(struct verdict *verdict, struct period period)
     const json_t *top = json_array_get(programs, 0);
     AUTO_PROFILE struct profile waits = profile_new(hearing);
 
-    FOREACH_SAMPLE(at, hearing, period) {
+    FOREACH_SAMPLE(at, hearing, period)
+    {
         if (hearing->moments[at].waits && activity_of(&hearing->host->samples[at]) == ACTIVITY_DEVICE)
             profile_add(&waits, hearing->host->samples[at].leaf, hearing->host->samples[at].ms);
     }
     profile_sum(&waits);
 
-    const struct node *line = waits.total_ms > period_ms(period) / 3 ? profile_hot_line(&waits, NULL, 0.5) : NULL;
+    const struct node *line =
+        waits.total_ms > period_ms(period) / 3 ? profile_hot_line(&waits, NULL, 0.5) : NULL;
     const char *source = json_get_text(top, "source");
 
     if (*source && json_get_number(top, "percent") > 50)
-        say(verdict, verdict->health, " The devices' time is mostly that of %s%s.", PLACE(json_get_text(top, "name"), source),
-            line && !text_equal(line->source, source) ? words_of(", and %s only waits for it", AT(line)).text : "");
+        say(verdict, verdict->health, " The devices' time is mostly that of %s%s.",
+            PLACE(json_get_text(top, "name"), source),
+            line && !text_equal(line->source, source) ? words_of(", and %s only waits for it", AT(line)).text
+                                                      : "");
     if (traced->hotspot_percent > 0 && traced->at_ms > period.from_ms)
-        say(verdict, verdict->health, " In a trace, %.0f%% of the ops' time is in %s.", traced->hotspot_percent, LINE(&traced->hotspot));
+        say(verdict, verdict->health, " In a trace, %.0f%% of the ops' time is in %s.",
+            traced->hotspot_percent, LINE(&traced->hotspot));
 }
 
 static const char *why_blind(const struct hearing *hearing)
@@ -83,7 +92,8 @@ static const char *why_blind(const struct hearing *hearing)
         return "the recorder is off";
     if (hearing->host->deaf_ms && !hearing->is_blind)
         return "the job launches too many programs to follow";
-    return text_equal(hearing->host->platform, "pathways") ? "asking could block a Pathways job" : "the devices cannot be asked here";
+    return text_equal(hearing->host->platform, "pathways") ? "asking could block a Pathways job"
+                                                           : "the devices cannot be asked here";
 }
 
 static bool tell_of_blindness(struct verdict *verdict, struct period period)
@@ -93,26 +103,32 @@ static bool tell_of_blindness(struct verdict *verdict, struct period period)
     const double waited_ms = moments_add_up(hearing, period, ms);
 
     if (!hearing->host->off[OFF_RECORDER])
-        say(verdict, verdict->health, " The job waits for its devices for %.0f%% of the time.", percent_of(waited_ms, period_ms(period)));
-    return say(verdict, verdict->health, " Whether they are busy throughout is not known, since %s: a trace shows it.", why_blind(hearing));
+        say(verdict, verdict->health, " The job waits for its devices for %.0f%% of the time.",
+            percent_of(waited_ms, period_ms(period)));
+    return say(verdict, verdict->health,
+               " Whether they are busy throughout is not known, since %s: a trace shows it.",
+               why_blind(hearing));
 }
 
 /* The run */
 
 char *verdict_on_run(struct hearing *hearing, const struct ending *ending)
 {
-    static const char *const verbs[] = {[RUN_RUNNING] = "has taken", [RUN_FINISHED] = "took", [RUN_INTERRUPTED] = "was interrupted after"};
+    static const char *const verbs[] = {
+        [RUN_RUNNING] = "has taken", [RUN_FINISHED] = "took", [RUN_INTERRUPTED] = "was interrupted after"};
     struct verdict verdict = {hearing};
     const double wall_ms = period_ms(hearing->period);
     const struct period period = hearing->loop.steps ? hearing->loop.period : hearing->period;
     const double busy = devices_busy_percent(hearing, period);
     const bool is_seen = busy >= 0 && !hearing->is_blind;
-    const bool is_healthy = is_seen && busy >= BUSY_PERCENT && (!hearing->findings.count || hearing->findings.all->percent <= HEALTHY_PERCENT);
+    const bool is_healthy = is_seen && busy >= BUSY_PERCENT &&
+                            (!hearing->findings.count || hearing->findings.all->percent <= HEALTHY_PERCENT);
     double ms[HEADING_COUNT];
 
     moments_add_up(hearing, hearing->period, ms);
     if (ending->state == RUN_FAILED || ending->state == RUN_LOST) {
-        say(&verdict, 0, "This run %s%s%s It had taken %s.", ending->how, *ending->advice ? " " : "", ending->advice, DURATION(wall_ms));
+        say(&verdict, 0, "This run %s%s%s It had taken %s.", ending->how, *ending->advice ? " " : "",
+            ending->advice, DURATION(wall_ms));
         return verdict.text.data;
     }
     say(&verdict, 0, "This run %s %s", verbs[ending->state], DURATION(wall_ms));
@@ -123,8 +139,9 @@ char *verdict_on_run(struct hearing *hearing, const struct ending *ending)
     if (hearing->host->program_count == 0)
         say(&verdict, 0, ", and launched no JAX program.");
     else if (is_seen)
-        say(&verdict, 0, "%s the devices computed%s for %.0f%% of that.", is_healthy ? " and is healthy:" : ", and",
-            hearing->loop.steps ? " its steps" : "", percent_of(ms[HEADING_COMPUTE], wall_ms));
+        say(&verdict, 0, "%s the devices computed%s for %.0f%% of that.",
+            is_healthy ? " and is healthy:" : ", and", hearing->loop.steps ? " its steps" : "",
+            percent_of(ms[HEADING_COMPUTE], wall_ms));
     else
         say(&verdict, 0, ", and whether the devices had work is not known, since %s.", why_blind(hearing));
     if (!tell_of_losses(&verdict) && is_seen)
@@ -136,7 +153,9 @@ char *verdict_on_run(struct hearing *hearing, const struct ending *ending)
 
 static const struct sample *last_sample(const struct recorded_host *host)
 {
-    return host->sample_count && host->samples[host->sample_count - 1].leaf ? &host->samples[host->sample_count - 1] : NULL;
+    return host->sample_count && host->samples[host->sample_count - 1].leaf
+               ? &host->samples[host->sample_count - 1]
+               : NULL;
 }
 
 /* "is compiling step, in train.py:12" */
@@ -164,15 +183,19 @@ static struct words where_it_is(const struct hearing *hearing)
 {
     const struct recorded_host *waiting = NULL, *other = NULL;
 
-    FOREACH_HOST_OF_JOB(host, hearing) {
+    FOREACH_HOST_OF_JOB(host, hearing)
+    {
         const struct sample *sample = host_is_there(host) ? last_sample(host) : NULL;
-        const struct recorded_host **slot = sample && (activity_of(sample) == ACTIVITY_JOIN || sample_seems_busy(sample)) ? &waiting : &other;
+        const struct recorded_host **slot =
+            sample && (activity_of(sample) == ACTIVITY_JOIN || sample_seems_busy(sample)) ? &waiting : &other;
 
         *slot = sample && (!*slot || host == hearing->host) ? host : *slot;
     }
     if (waiting && other)
-        return words_of(" %.100s %s, while %.100s %s.", other->name, describe_host(other).text, waiting->name, describe_host(waiting).text);
-    return waiting || other ? words_of(" It %s.", describe_host(other ? other : waiting).text) : words_of("%s", "");
+        return words_of(" %.100s %s, while %.100s %s.", other->name, describe_host(other).text, waiting->name,
+                        describe_host(waiting).text);
+    return waiting || other ? words_of(" It %s.", describe_host(other ? other : waiting).text)
+                            : words_of("%s", "");
 }
 
 static bool tell_of_end(struct verdict *verdict)
@@ -184,17 +207,20 @@ static bool tell_of_end(struct verdict *verdict)
     if (hearing->host_count == 0)
         return say(verdict, HEALTH_UNKNOWN, "The job's agent has not connected yet.");
     if (ending.state == RUN_FAILED || ending.state == RUN_LOST)
-        return say(verdict, ending.others_are_left && hearing->loop.steps ? HEALTH_STALLED : HEALTH_UNKNOWN, "The job %s%s%s", ending.how,
-                   *ending.advice ? " " : "", ending.advice);
+        return say(verdict, ending.others_are_left && hearing->loop.steps ? HEALTH_STALLED : HEALTH_UNKNOWN,
+                   "The job %s%s%s", ending.how, *ending.advice ? " " : "", ending.advice);
     if (ending.state != RUN_RUNNING) {
         json_auto_t *run = judge_run(hearing->recording, hearing->now_ms);
 
         return say(verdict, HEALTH_UNKNOWN, "%s", json_get_text(run, "verdict"));
     }
-    FOREACH_HOST_OF_JOB(host, hearing) {
+    FOREACH_HOST_OF_JOB(host, hearing)
+    {
         open += host->presence < SEEN_CLOSING;
     }
-    return open == 0 && say(verdict, HEALTH_UNKNOWN, "The job has just lost its connection. Unless it is back in a few seconds, it was killed.");
+    return open == 0 &&
+           say(verdict, HEALTH_UNKNOWN,
+               "The job has just lost its connection. Unless it is back in a few seconds, it was killed.");
 }
 
 static bool tell_of(struct verdict *verdict, enum incident_kind kind, enum health health)
@@ -233,17 +259,27 @@ static bool tell_of_no_steps(struct verdict *verdict)
         return true;
     if (one_program_ms(hearing) >= 2 * SECOND_MS) {
         const size_t running = host->samples[host->sample_count - 1].running;
-        const struct program *program = running > PROGRAM_EAGER && running < host->program_count ? &host->programs[running] : NULL;
+        const struct program *program =
+            running > PROGRAM_EAGER && running < host->program_count ? &host->programs[running] : NULL;
 
-        return say(verdict, hearing->is_blind ? HEALTH_UNKNOWN : HEALTH_OK, "The job is running one long program%s, for %s so far, and makes no steps that could be counted.",
-                   program && node_source(program->frame) ? words_of(", launched in %s", AT(program->frame)).text : "", DURATION(one_program_ms(hearing)));
+        return say(
+            verdict, hearing->is_blind ? HEALTH_UNKNOWN : HEALTH_OK,
+            "The job is running one long program%s, for %s so far, and makes no steps that could be counted.",
+            program && node_source(program->frame) ? words_of(", launched in %s", AT(program->frame)).text
+                                                   : "",
+            DURATION(one_program_ms(hearing)));
     }
     if (hearing->loop.steps && !hearing->loop.is_counted)
-        say(verdict, HEALTH_UNKNOWN, "The job launches too many programs to count its steps, so call pathprof.step() in its loop.");
+        say(verdict, HEALTH_UNKNOWN,
+            "The job launches too many programs to count its steps, so call pathprof.step() in its loop.");
     else
-        say(verdict, HEALTH_UNKNOWN, "The job %s, %s after its start.", hearing->loop.count > 1 ? "has left its loop" : hearing->loop.steps ? "is in its first step" : "has made no step yet",
+        say(verdict, HEALTH_UNKNOWN, "The job %s, %s after its start.",
+            hearing->loop.count > 1 ? "has left its loop"
+            : hearing->loop.steps   ? "is in its first step"
+                                    : "has made no step yet",
             DURATION(host->until_ms - host->began_ms));
-    if (hearing->host_count > 1 || !hearing->findings.count || !*hearing->findings.all->advice || hearing->findings.all->percent < 30)
+    if (hearing->host_count > 1 || !hearing->findings.count || !*hearing->findings.all->advice ||
+        hearing->findings.all->percent < 30)
         return say(verdict, HEALTH_UNKNOWN, "%s", where_it_is(hearing).text);
     return tell_of_losses(verdict);
 }
@@ -251,15 +287,21 @@ static bool tell_of_no_steps(struct verdict *verdict)
 static bool tell_of_standstill(struct verdict *verdict)
 {
     const struct hearing *hearing = verdict->hearing;
-    const struct words since = words_duration((double)(hearing->judgement.heard_ms - hearing->judgement.stepped_ms));
+    const struct words since =
+        words_duration((double)(hearing->judgement.heard_ms - hearing->judgement.stepped_ms));
 
     if (hearing->quiet.is_overdue && hearing->host->stall_after_ms == 0)
-        return say(verdict, HEALTH_OK, "The job has made no step for %s, which it is allowed to.%s", since.text, where_it_is(hearing).text);
+        return say(verdict, HEALTH_OK, "The job has made no step for %s, which it is allowed to.%s",
+                   since.text, where_it_is(hearing).text);
     if (hearing->quiet.is_overdue)
-        return say(verdict, HEALTH_SLOW, "The job has made no step for %s, which is not yet a stall.%s GET /targets/%s/stacks shows every thread.",
+        return say(verdict, HEALTH_SLOW,
+                   "The job has made no step for %s, which is not yet a stall.%s GET /targets/%s/stacks "
+                   "shows every thread.",
                    since.text, where_it_is(hearing).text, hearing->recording->target);
-    return hearing->quiet.excuse && !hearing_lasting(hearing, INCIDENT_RECOMPILE) && !hearing_lasting(hearing, INCIDENT_SLOW_STEP) &&
-           say(verdict, HEALTH_OK, "The job has made no step for %s, because it is %s.%s", since.text, hearing->quiet.excuse, where_it_is(hearing).text);
+    return hearing->quiet.excuse && !hearing_lasting(hearing, INCIDENT_RECOMPILE) &&
+           !hearing_lasting(hearing, INCIDENT_SLOW_STEP) &&
+           say(verdict, HEALTH_OK, "The job has made no step for %s, because it is %s.%s", since.text,
+               hearing->quiet.excuse, where_it_is(hearing).text);
 }
 
 static bool tell_of_straggler(struct verdict *verdict)
@@ -267,13 +309,18 @@ static bool tell_of_straggler(struct verdict *verdict)
     const struct hearing *hearing = verdict->hearing;
     const struct finding *finding = findings_find(&hearing->findings, "slow_host");
 
-    return finding && say(verdict, HEALTH_SLOW, "Steps take %s, because the other hosts wait for %s%s. %s %s", DURATION(hearing->judgement.step_ms), finding->host,
-                          hearing->straggler.alike ? words_of(" (and %zu more like it)", hearing->straggler.alike).text : "", finding->claim, finding->advice);
+    return finding &&
+           say(verdict, HEALTH_SLOW, "Steps take %s, because the other hosts wait for %s%s. %s %s",
+               DURATION(hearing->judgement.step_ms), finding->host,
+               hearing->straggler.alike ? words_of(" (and %zu more like it)", hearing->straggler.alike).text
+                                        : "",
+               finding->claim, finding->advice);
 }
 
 static bool tell_of_slowdown(struct verdict *verdict)
 {
-    return tell_of(verdict, INCIDENT_RECOMPILE, HEALTH_SLOW) || tell_of(verdict, INCIDENT_SLOW_STEP, HEALTH_SLOW);
+    return tell_of(verdict, INCIDENT_RECOMPILE, HEALTH_SLOW) ||
+           tell_of(verdict, INCIDENT_SLOW_STEP, HEALTH_SLOW);
 }
 
 static bool tell_of_leak(struct verdict *verdict)
@@ -285,15 +332,18 @@ static bool tell_of_pace(struct verdict *verdict)
 {
     struct hearing *hearing = verdict->hearing;
     const double busy = devices_busy_percent(hearing, hearing->period);
-    const bool is_seen = busy >= 0 && !hearing->is_blind, has_loss = hearing->findings.count && hearing->findings.all->percent > HEALTHY_PERCENT;
+    const bool is_seen = busy >= 0 && !hearing->is_blind,
+               has_loss = hearing->findings.count && hearing->findings.all->percent > HEALTHY_PERCENT;
 
     if (period_ms(hearing->period) < LEAST_MS || hearing->loop.count <= 3)
         return say(verdict, HEALTH_OK, "The job has begun its steps, and it is too early to say more.");
     say(verdict, HEALTH_OK, "Steps take %s", DURATION(hearing->judgement.step_ms));
     if (is_seen)
-        say(verdict, HEALTH_OK, ", and the %s busy for %.0f%% of the time.", busy >= BUSY_PERCENT && !has_loss ? "job is healthy: its devices are" : "devices are", busy);
+        say(verdict, HEALTH_OK, ", and the %s busy for %.0f%% of the time.",
+            busy >= BUSY_PERCENT && !has_loss ? "job is healthy: its devices are" : "devices are", busy);
     else if (has_loss)
-        say(verdict, HEALTH_OK, ", and whether the devices have work is not known, since %s.", why_blind(hearing));
+        say(verdict, HEALTH_OK, ", and whether the devices have work is not known, since %s.",
+            why_blind(hearing));
     else
         return say(verdict, HEALTH_OK, ".") && tell_of_blindness(verdict, hearing->period);
     if (!tell_of_losses(verdict))
@@ -304,7 +354,8 @@ static bool tell_of_pace(struct verdict *verdict)
 void verdict_on_health(struct hearing *hearing)
 {
     static bool (*const speakers[])(struct verdict *) = {
-        tell_of_end, tell_of_stall, tell_of_no_steps, tell_of_standstill, tell_of_straggler, tell_of_slowdown, tell_of_leak, tell_of_pace,
+        tell_of_end,       tell_of_stall,    tell_of_no_steps, tell_of_standstill,
+        tell_of_straggler, tell_of_slowdown, tell_of_leak,     tell_of_pace,
     };
     struct verdict verdict = {hearing};
 

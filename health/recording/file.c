@@ -38,13 +38,14 @@ bool recording_is_file(const char *path)
 static int fail_too_large(const char *path, struct error *error)
 {
     return FAIL_HINT(error, ERROR_TOO_LARGE, "Record a shorter run.",
-                     "%s is too large: a recording has at most %s, and %s unpacked", path, "256 MiB", "1 GiB");
+                     "%s is too large: a recording has at most %s, and %s unpacked", path, "256 MiB",
+                     "1 GiB");
 }
 
 static int fail_damaged(const char *path, const char *why, struct error *error)
 {
-    return FAIL_HINT(error, ERROR_CORRUPT_TRACE, "Copy it again from where it was recorded.", "%s is damaged: %s",
-                     path, why);
+    return FAIL_HINT(error, ERROR_CORRUPT_TRACE, "Copy it again from where it was recorded.",
+                     "%s is damaged: %s", path, why);
 }
 
 static int check_first_line(gzFile file, const char *path, struct error *error)
@@ -55,8 +56,8 @@ static int check_first_line(gzFile file, const char *path, struct error *error)
     if (text_equal(line, FIRST_LINE))
         return 0;
     if (text_starts(line, HEADING) && text_ends(line, "\n"))
-        return FAIL_HINT(error, ERROR_UNSUPPORTED_FORMAT, "Upgrade pathprof.", "%s is a recording of a newer release",
-                         path);
+        return FAIL_HINT(error, ERROR_UNSUPPORTED_FORMAT, "Upgrade pathprof.",
+                         "%s is a recording of a newer release", path);
     return FAIL_HINT(error, ERROR_UNSUPPORTED_FORMAT, "pathprof run --record FILE makes one.",
                      "%s does not begin as a recording does", path);
 }
@@ -143,7 +144,9 @@ int recording_writer_close(struct recording_writer *writer, struct error *error)
     if (!writer)
         return 0;
 
-    const int closed = gzclose(writer->file), failure = writer->failure ? writer->failure : closed ? errno : 0;
+    const int closed = gzclose(writer->file), failure = writer->failure ? writer->failure
+                                                        : closed        ? errno
+                                                                        : 0;
     const int result =
         failure ? FAIL(error, ERROR_STORAGE, "cannot write %s: %s", writer->path, strerror(failure)) : 0;
 

@@ -9,8 +9,8 @@
 /* By its name, or for a regular file by how it begins. */
 bool recording_is_file(const char *path);
 
-/* A file that is cut short gives what it has, and then has no ended_ms. One that is damaged, too large or of a
- * newer format is an error that names it. */
+/* A file that is cut short gives what it has, and then has no ended_ms. One that is damaged, too large or of
+ * a newer format is an error that names it. */
 int recording_read(const char *path, struct recording **out, struct error *error);
 
 struct recording_writer;

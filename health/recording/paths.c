@@ -7,8 +7,8 @@ enum {
     MOST_TEXT_BYTES = 16 << 20,
 };
 
-const char *const activity_names[ACTIVITY_COUNT] = {"host", "device", "dispatch", "compile", "gc",
-                                                    "wait", "op",     "import",   "gil", "join", "backend"};
+const char *const activity_names[ACTIVITY_COUNT] = {"host", "device", "dispatch", "compile", "gc",     "wait",
+                                                    "op",   "import", "gil",      "join",    "backend"};
 
 struct kept_text {
     UT_hash_handle hh;
@@ -44,7 +44,8 @@ static struct node *add(struct paths *paths, struct node_key key)
 {
     struct node *node = NEW(struct node);
 
-    *node = (struct node){key, "", .number = (uint32_t)paths->count, .depth = key.parent ? key.parent->depth + 1 : 0};
+    *node = (struct node){key, "", .number = (uint32_t)paths->count,
+                          .depth = key.parent ? key.parent->depth + 1 : 0};
     TABLE_ADD(paths->by_key, node);
     APPEND(paths->nodes, paths->count) = node;
     return node;

@@ -23,8 +23,8 @@ enum activity {
     ACTIVITY_WAIT, /* for a lock, a queue, a future or a child */
     ACTIVITY_OP,   /* one of JAX's own operations, outside jit */
     ACTIVITY_IMPORT,
-    ACTIVITY_GIL, /* another thread has it */
-    ACTIVITY_JOIN, /* in jax.distributed.initialize, which waits for all hosts */
+    ACTIVITY_GIL,     /* another thread has it */
+    ACTIVITY_JOIN,    /* in jax.distributed.initialize, which waits for all hosts */
     ACTIVITY_BACKEND, /* JAX starts its backends */
     ACTIVITY_COUNT,
 };
@@ -47,7 +47,7 @@ struct node {
     const char *package;
     const char *source; /* FILE:LINE */
     enum owner owner;
-    int32_t loop;          /* the first line of the outermost loop around the frame's line, or 0 */
+    int32_t loop;           /* the first line of the outermost loop around the frame's line, or 0 */
     uint32_t number, depth; /* a parent's are lower */
     UT_hash_handle hh;
 };

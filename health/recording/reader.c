@@ -120,9 +120,12 @@ static struct place take_place(struct line *line)
 }
 
 /* Makes an array long enough to have an item with that number. */
-#define REACH(items, count, number)            \
-    while ((count) <= (size_t)(number))        \
-    APPEND(items, count) = (__typeof__(*(items))){0}
+#define REACH(items, count, number)                   \
+    while ((count) <= (size_t)(number))               \
+        APPEND(items, count) = (__typeof__(*(items))) \
+        {                                             \
+            0                                         \
+        }
 
 /* Names */
 
@@ -149,7 +152,8 @@ static void read_frame(struct line *line)
     const int64_t number = take_between(line, 0, MOST_NUMBERED);
     const struct node *parent = take_frame(line);
     const size_t file = (size_t)take_count(line);
-    const int32_t at = (int32_t)take_between(line, 0, INT32_MAX), loop = (int32_t)take_between(line, 0, INT32_MAX);
+    const int32_t at = (int32_t)take_between(line, 0, INT32_MAX),
+                  loop = (int32_t)take_between(line, 0, INT32_MAX);
 
     if (file < host->file_count && host->files[file].path)
         define_node(host, number,
@@ -205,7 +209,8 @@ static void read_setting(struct line *line)
     else if (text_equal(key, "stall_after_ms"))
         line->host->stall_after_ms = take_between(line, 0, 7 * DAY_MS);
     else if (is_any(key, WORDS("host_limit_bytes", "device_limit_bytes")))
-        line->host->limit_bytes[*key == 'h' ? MEMORY_HOST : MEMORY_DEVICE] = take_between(line, 0, 1000 * MOST_COUNT);
+        line->host->limit_bytes[*key == 'h' ? MEMORY_HOST : MEMORY_DEVICE] =
+            take_between(line, 0, 1000 * MOST_COUNT);
 }
 
 static void read_off(struct line *line)
@@ -262,7 +267,8 @@ static void read_launches(struct line *line)
     if (program->mark_count > 1 && program->told_ms == sample->end_ms)
         program->mark_count--;
     program->told_ms = sample->end_ms;
-    APPEND(program->marks, program->mark_count) = (struct mark){MAX(at_ms, MAX(last.at_ms, host->began_ms)), count};
+    APPEND(program->marks, program->mark_count) =
+        (struct mark){MAX(at_ms, MAX(last.at_ms, host->began_ms)), count};
     if (program->kind <= PROGRAM_EAGER && !program->first_ms)
         program->first_ms = program->marks[0].at_ms;
     if (at_ms >= sample->end_ms - sample->ms - SECOND_MS) {
@@ -326,7 +332,8 @@ static void keep_compilation(struct recorded_host *host, struct compilation new)
 
     size_t at = host->compilation_count;
 
-    while (at > 0 && (host->compilations[at - 1].frame != new.frame || host->compilations[at - 1].name != new.name))
+    while (at > 0 &&
+           (host->compilations[at - 1].frame != new.frame || host->compilations[at - 1].name != new.name))
         at--;
     if (at > 0) {
         const struct compilation *old = &host->compilations[--at];
@@ -337,7 +344,8 @@ static void keep_compilation(struct recorded_host *host, struct compilation new)
         new.tracing_ms = MIN(new.tracing_ms + old->tracing_ms, MOST_MS);
         new.longest_ms = MAX(new.longest_ms, old->longest_ms);
     }
-    memmove(host->compilations + at, host->compilations + at + 1, (host->compilation_count - at - 1) * sizeof new);
+    memmove(host->compilations + at, host->compilations + at + 1,
+            (host->compilation_count - at - 1) * sizeof new);
     host->compilations[host->compilation_count - 1] = new;
 }
 
@@ -455,7 +463,8 @@ static void read_exception(struct line *line)
 
 static void take_exit(struct line *line, struct exit *exit)
 {
-    exit->kind = take_choice(line, (const char *const[]){"unseen", "status", "exception", "interrupt", "signal"}, 5);
+    exit->kind =
+        take_choice(line, (const char *const[]){"unseen", "status", "exception", "interrupt", "signal"}, 5);
     exit->status = take_between(line, 0, 255);
     exit->place = take_place(line);
     exit->message = take_text(line, SENTENCE_BYTES);
@@ -496,9 +505,16 @@ static void read_host(struct line *line)
     if (host || recording->host_count == RECORDING_HOSTS)
         return;
     host = recording->speaking = NEW(struct recorded_host);
-    *host = (struct recorded_host){agent, name, (int64_t)recording->host_count, -1, began_ms, began_ms,
-                                   .is_whole = recording->whole_count < WHOLE_HOSTS, .presence_ms = began_ms,
-                                   .platform = "", .stall_after_ms = -1};
+    *host = (struct recorded_host){agent,
+                                   name,
+                                   (int64_t)recording->host_count,
+                                   -1,
+                                   began_ms,
+                                   began_ms,
+                                   .is_whole = recording->whole_count < WHOLE_HOSTS,
+                                   .presence_ms = began_ms,
+                                   .platform = "",
+                                   .stall_after_ms = -1};
     recording->whole_count += host->is_whole;
     APPEND(recording->hosts, recording->host_count) = host;
     HASH_ADD_KEYPTR(hh, recording->by_agent, agent, strlen(agent), host);
@@ -549,9 +565,11 @@ static void read_trace(struct line *line)
 
     traced->at_ms = take_wall_time(line);
 
-    const int64_t samples = take_count(line), sampled = take_between(line, 0, 100), shown = take_between(line, 0, 100);
+    const int64_t samples = take_count(line), sampled = take_between(line, 0, 100),
+                  shown = take_between(line, 0, 100);
 
-    if (samples >= LEAST_SAMPLES_TO_DOUBT && llabs(sampled - shown) > MOST_DISAGREEMENT_PERCENT && !traced->doubted_ms)
+    if (samples >= LEAST_SAMPLES_TO_DOUBT && llabs(sampled - shown) > MOST_DISAGREEMENT_PERCENT &&
+        !traced->doubted_ms)
         traced->doubted_ms = traced->at_ms;
     traced->busy_percent = (double)take_between(line, 0, 100);
     traced->hotspot = take_place(line);

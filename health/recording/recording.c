@@ -109,12 +109,12 @@ int64_t program_count_at(const struct program *program, int64_t at_ms)
 
 /* Bounds */
 
-#define DROP(items, count, from, until)                                                    \
-    do {                                                                                   \
-        if ((until) > (from)) {                                                            \
+#define DROP(items, count, from, until)                                                          \
+    do {                                                                                         \
+        if ((until) > (from)) {                                                                  \
             memmove((items) + (from), (items) + (until), ((count) - (until)) * sizeof *(items)); \
-            (count) -= (until) - (from);                                                   \
-        }                                                                                  \
+            (count) -= (until) - (from);                                                         \
+        }                                                                                        \
     } while (0)
 
 /* One of two neighbours stands for both, chosen with the chance of its weight. Shares then stay true. */
@@ -140,7 +140,8 @@ static void thin_samples(struct recorded_host *host, size_t old)
         struct sample *last = &host->samples[kept - 1];
         const struct sample *next = &host->samples[i];
 
-        if (next->end_ms - (last->end_ms - last->ms) <= host->resolution_ms && next->end_ms - next->ms == last->end_ms)
+        if (next->end_ms - (last->end_ms - last->ms) <= host->resolution_ms &&
+            next->end_ms - next->ms == last->end_ms)
             merge(last, next);
         else
             host->samples[kept++] = *next;
@@ -203,8 +204,10 @@ void host_thin_out(struct recorded_host *host)
             host->sightings[i] = host->sightings[2 * i + 1];
         host->sighting_count /= 2;
     }
-    if (host->sample_count >= MOST_SAMPLES || (host->sample_count % 256 == 1 && count_marks(host) >= MOST_MARKS)) {
-        const size_t recent = MIN(host->sample_count, count_marks(host) >= MOST_MARKS ? 1000 : MOST_RECENT_SAMPLES);
+    if (host->sample_count >= MOST_SAMPLES ||
+        (host->sample_count % 256 == 1 && count_marks(host) >= MOST_MARKS)) {
+        const size_t recent =
+            MIN(host->sample_count, count_marks(host) >= MOST_MARKS ? 1000 : MOST_RECENT_SAMPLES);
         const size_t old = MAX(host->sample_count - recent, 1);
         const int64_t before_ms = host->samples[old - 1].end_ms;
 

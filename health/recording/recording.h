@@ -19,7 +19,7 @@ struct sample {
     int32_t ms, cpu_ms;      /* the latter of the loop's thread */
     uint16_t running;        /* the number of the program that the devices run, or 0 */
     uint8_t devices;
-    bool is_traced : 1, is_late : 1; /* late: it had to wait for the GIL, or for a core */
+    bool is_traced : 1, is_late : 1;  /* late: it had to wait for the GIL */
     bool saw_program : 1, saw_op : 1; /* launched in its time */
 };
 
@@ -70,7 +70,7 @@ struct compilation {
     const char *name, *cache, *cause, *detail;
     bool is_eager;
     int64_t nth, equations; /* the latter is 0 if it was too quick to look into */
-    struct place hot;       /* the line that makes most of the program */
+    struct place hot;       /* the line in a Python loop that makes most of the program */
     int64_t hot_percent;
 };
 
@@ -137,9 +137,9 @@ extern const char *const part_off_names[OFF_COUNT];
 /* One process. */
 struct recorded_host {
     const char *agent, *name;
-    int64_t number, index; /* the index is -1 for a process that does not step together with others */
-    int64_t began_ms, until_ms; /* the latter is the end of its last sample */
-    bool is_whole;              /* in a large job, most hosts keep only their last minute or so */
+    int64_t number, index;        /* the index is -1 for a process that does not step together with others */
+    int64_t began_ms, until_ms;   /* the latter is the end of its last sample */
+    bool is_whole;                /* in a large job, most hosts keep only their last minute or so */
     bool has_enrolled, has_start; /* the latter, if its samples begin when the recorder did */
     enum presence_seen presence;
     int64_t presence_ms, vanished_ms, returned_ms; /* the last two, of a host that was lost and came back */
@@ -157,8 +157,8 @@ struct recorded_host {
     struct exception *exceptions;
     size_t sample_count, sighting_count, program_count, compilation_count, gauge_count, checkpoint_count,
         exception_count;
-    int64_t resolution_ms; /* old samples and marks are thinned out to about this */
-    int64_t deaf_ms, deaf_until_ms; /* for how long launches went unheard, and until when */
+    int64_t resolution_ms;             /* old samples and marks are thinned out to about this */
+    int64_t deaf_ms, deaf_until_ms;    /* for how long launches went unheard, and until when */
     const struct node *cleared_caches; /* the last frame that did so, or NULL */
     struct threads stacks;             /* the latest */
     int64_t stacks_ms;

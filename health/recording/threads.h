@@ -29,7 +29,8 @@ struct thread {
     const char *name;
     enum thread_role role;
     struct place place;
-    const char *frames; /* for each: "u" or "l", the function and the source, with a tab or a newline after each */
+    const char
+        *frames; /* for each: "u" or "l", the function and the source, with a tab or a newline after each */
 };
 
 struct threads {

@@ -88,7 +88,8 @@ double rise_rate(const struct rise *rise)
 /* A rise is over once memory has stopped growing, and not as soon as it grows less evenly. */
 static bool has_levelled_off(const struct rise *rise, struct level now)
 {
-    return (double)(now.bytes - rise->to.bytes) < rise_rate(rise) * (double)(now.at_ms - rise->to.at_ms) / 4 &&
+    return (double)(now.bytes - rise->to.bytes) <
+               rise_rate(rise) * (double)(now.at_ms - rise->to.at_ms) / 4 &&
            now.at_ms >= rise->to.at_ms + LEVEL_MS;
 }
 

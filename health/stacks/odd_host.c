@@ -3,8 +3,8 @@
 #include <sys/param.h>
 
 #include "core/base/text.h"
-#include "health/stacks/stack_groups.h"
 #include "core/base/words.h"
+#include "health/stacks/stack_groups.h"
 
 struct census {
     const struct position *rarest, *commonest;
@@ -66,7 +66,8 @@ static struct words describe_other(const struct position *position)
         return words_of(", with thread %s in %s", other->name, LINE(&other->place));
     return words_of(", with its child %s%s%s%s", other->name,
                     other->role == THREAD_LATE_FORK ? ", which was forked after JAX started," : "",
-                    *other->place.function ? " in " : " still there", *other->place.function ? LINE(&other->place) : "");
+                    *other->place.function ? " in " : " still there",
+                    *other->place.function ? LINE(&other->place) : "");
 }
 
 /* "is in load_batch (train.py:40)", "are waiting for the devices in train.py:52" */
@@ -78,7 +79,8 @@ static struct words describe(const struct position *position, size_t subjects)
         [ACTIVITY_GC] = "collecting garbage ",
         [ACTIVITY_WAIT] = "waiting ",
     };
-    const char *doing = place_awaits_hosts(&position->place) ? "waiting for the other hosts " : doings[position->place.activity];
+    const char *doing = place_awaits_hosts(&position->place) ? "waiting for the other hosts "
+                                                             : doings[position->place.activity];
 
     return words_of("%s %sin %s%s", subjects == 1 ? "is" : "are", doing ? doing : "", LINE(&position->place),
                     describe_other(position).text);
@@ -92,7 +94,8 @@ static void advise(const struct position *position, size_t hosts, struct standst
     out->awaits_devices = place_awaits_devices(place);
     if (position->other.role == THREAD_LATE_FORK) {
         out->source = *position->other.place.source ? position->other.place.source : place->source;
-        TEXT_PRINT(out->advice, "JAX's threads do not survive a fork, so start children with \"spawn\", or keep JAX out of them.");
+        TEXT_PRINT(out->advice, "JAX's threads do not survive a fork, so start children with \"spawn\", or "
+                                "keep JAX out of them.");
     } else if (place_awaits_hosts(place))
         TEXT_PRINT(out->advice, "Find the host that has not got as far as jax.distributed.initialize.");
     else if (out->awaits_devices)

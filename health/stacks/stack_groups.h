@@ -33,7 +33,8 @@ struct position {
         int64_t activity;
     } key;
     struct place place;
-    struct thread other; /* on the first of them: a thread or child that the loop may wait for, if it has a name */
+    struct thread
+        other; /* on the first of them: a thread or child that the loop may wait for, if it has a name */
     struct members hosts;
     UT_hash_handle hh;
 };

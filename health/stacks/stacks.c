@@ -131,8 +131,8 @@ static void add_thread(struct stacks *stacks, struct member host, struct thread 
     members_add(&(group ? group : group_new(stacks, &thread))->hosts, host);
 }
 
-/* A thread that is busy comes before one that waits as well, as the other half of a deadlock does. A child that
- * was forked too late comes before all. */
+/* A thread that is busy comes before one that waits as well, as the other half of a deadlock does. A child
+ * that was forked too late comes before all. */
 static int suspicion_of(const struct thread *thread)
 {
     if (thread->role == THREAD_LATE_FORK && thread->place.activity != ACTIVITY_WAIT)
@@ -144,7 +144,8 @@ static int suspicion_of(const struct thread *thread)
 
 static struct place keep_place(struct stacks *stacks, const struct place *place)
 {
-    return (struct place){paths_text(&stacks->texts, place->function), paths_text(&stacks->texts, place->source),
+    return (struct place){paths_text(&stacks->texts, place->function),
+                          paths_text(&stacks->texts, place->source),
                           place_awaits_devices(place) ? ACTIVITY_DEVICE : place->activity};
 }
 
@@ -156,7 +157,8 @@ static struct thread find_other(struct stacks *stacks, const struct threads *thr
         found = suspicion_of(thread) > suspicion_of(found) ? thread : found;
     if (suspicion_of(found) == 0)
         return (struct thread){0};
-    return (struct thread){paths_text(&stacks->texts, found->name), found->role, keep_place(stacks, &found->place)};
+    return (struct thread){paths_text(&stacks->texts, found->name), found->role,
+                           keep_place(stacks, &found->place)};
 }
 
 static void add_position(struct stacks *stacks, struct member host, const struct thread *loop,

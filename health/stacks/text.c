@@ -3,8 +3,8 @@
 
 #include "core/base/buffer.h"
 #include "core/base/json.h"
-#include "health/stacks/stacks.h"
 #include "core/base/words.h"
+#include "health/stacks/stacks.h"
 
 enum {
     MOST_NAMES = 8

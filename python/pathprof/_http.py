@@ -46,7 +46,11 @@ class Connection:
         timeout: float = 30,
     ) -> Iterator[http.client.HTTPResponse]:
         """Gives a successful response, or raises Error. `timeout` bounds each silence."""
-        headers = {"Content-Type": "application/json", **authorization(self._token), **(headers or {})}
+        headers = {
+            "Content-Type": "application/json",
+            **authorization(self._token),
+            **(headers or {}),
+        }
         try:
             response = self._exchange(method, self._prefix + path, body, headers, timeout)
             if response.status >= 300:

@@ -15,8 +15,16 @@ enum {
 static const struct {
     const char *key, *name;
 } headings[] = {
-    {"compute_ms", "compute"}, {"host_ms", "host"}, {"startup_ms", "start-up"}, {"compile_ms", "compiling"}, {"checkpoint_ms", "checkpoints"},
-    {"evaluation_ms", "evaluation"}, {"stall_ms", "stall"}, {"restart_ms", "restarts"}, {"redone_ms", "redone"}, {"unknown_ms", "unknown"},
+    {"compute_ms", "compute"},
+    {"host_ms", "host"},
+    {"startup_ms", "start-up"},
+    {"compile_ms", "compiling"},
+    {"checkpoint_ms", "checkpoints"},
+    {"evaluation_ms", "evaluation"},
+    {"stall_ms", "stall"},
+    {"restart_ms", "restarts"},
+    {"redone_ms", "redone"},
+    {"unknown_ms", "unknown"},
 };
 
 int account_read(const char *path, json_t **run, struct error *error)
@@ -40,7 +48,9 @@ int account_is_named(size_t count, const char *const *arguments, struct error *e
 {
     for (size_t i = 0; i < count; i++) {
         if (recording_is_file(arguments[i]))
-            return count == 1 ? 1 : FAIL_HINT(error, ERROR_INVALID_REQUEST, "Name it alone.", "%s is a recording, which holds a whole run", arguments[i]);
+            return count == 1 ? 1
+                              : FAIL_HINT(error, ERROR_INVALID_REQUEST, "Name it alone.",
+                                          "%s is a recording, which holds a whole run", arguments[i]);
     }
     return 0;
 }
@@ -76,7 +86,8 @@ static void print_findings(FILE *stream, const json_t *findings)
     json_array_foreach(findings, index, finding) {
         const char *message = json_get_text(finding, "message"), *what = strstr(message, LOSS_LEAD);
 
-        print_row(stream, json_get_number(finding, "lost_ms"), json_get_number(finding, "percent"), what && what - message <= 3 ? what + strlen(LOSS_LEAD) : message);
+        print_row(stream, json_get_number(finding, "lost_ms"), json_get_number(finding, "percent"),
+                  what && what - message <= 3 ? what + strlen(LOSS_LEAD) : message);
     }
 }
 
@@ -84,20 +95,29 @@ static void print_programs(FILE *stream, const json_t *run)
 {
     const json_t *programs = json_object_get(run, "programs"), *hotspot = json_object_get(run, "hotspot");
 
-    for (size_t i = 0; i < MIN(json_array_size(programs), MOST_PROGRAMS) && json_get_number(json_array_get(programs, i), "percent") >= 1; i++) {
+    for (size_t i = 0; i < MIN(json_array_size(programs), MOST_PROGRAMS) &&
+                       json_get_number(json_array_get(programs, i), "percent") >= 1;
+         i++) {
         const json_t *program = json_array_get(programs, i);
         const int64_t launches = json_get_integer(program, "launches");
 
         if (i == 0)
             fprintf(stream, "\n  %11s  %5s   %s\n", "busy", "share", "with");
         print_row(stream, json_get_number(program, "busy_ms"), json_get_number(program, "percent"),
-                  *json_get_text(program, "name") ? words_of("%s, launched %lld time%s", PLACE(json_get_text(program, "name"), json_get_text(program, "source")), (long long)launches, PLURAL(launches)).text
-                                                  : "programs that were queued together, and cannot be told apart");
+                  *json_get_text(program, "name")
+                      ? words_of("%s, launched %lld time%s",
+                                 PLACE(json_get_text(program, "name"), json_get_text(program, "source")),
+                                 (long long)launches, PLURAL(launches))
+                            .text
+                      : "programs that were queued together, and cannot be told apart");
     }
     if (json_is_object(hotspot)) {
         fputc('\n', stream);
-        print_wrapped(stream, "", words_of("In a short trace, %.0f%% of the ops' time is in %s.", json_get_number(hotspot, "percent"),
-                                           PLACE(json_get_text(hotspot, "name"), json_get_text(hotspot, "source"))).text);
+        print_wrapped(stream, "",
+                      words_of("In a short trace, %.0f%% of the ops' time is in %s.",
+                               json_get_number(hotspot, "percent"),
+                               PLACE(json_get_text(hotspot, "name"), json_get_text(hotspot, "source")))
+                          .text);
     }
 }
 
@@ -107,15 +127,21 @@ static void print_totals(FILE *stream, const json_t *run)
     AUTO_BUFFER struct buffer line = {0};
 
     for (size_t i = 0; i < COUNT(headings); i++) {
-        const double percent = percent_of(json_get_number(json_object_get(run, "time"), headings[i].key), json_get_number(run, "wall_ms"));
+        const double percent = percent_of(json_get_number(json_object_get(run, "time"), headings[i].key),
+                                          json_get_number(run, "wall_ms"));
 
         if (percent >= 0.5)
-            buffer_print(&line, "%s%s %.0f%%", line.size ? ", " : "All of the time: ", headings[i].name, percent);
+            buffer_print(&line, "%s%s %.0f%%", line.size ? ", " : "All of the time: ", headings[i].name,
+                         percent);
     }
     buffer_print(&line, "%s", line.size ? "." : "");
     if (json_is_object(step))
-        buffer_print(&line, " %lld step%s of %s%s.", (long long)json_get_integer(step, "count"), PLURAL(json_get_integer(step, "count")), DURATION(json_get_number(step, "ms")),
-                     json_is_number(busy) ? words_of(", with the devices busy for %.0f%% of that", json_number_value(busy)).text : "");
+        buffer_print(
+            &line, " %lld step%s of %s%s.", (long long)json_get_integer(step, "count"),
+            PLURAL(json_get_integer(step, "count")), DURATION(json_get_number(step, "ms")),
+            json_is_number(busy)
+                ? words_of(", with the devices busy for %.0f%% of that", json_number_value(busy)).text
+                : "");
     fputc('\n', stream);
     print_wrapped(stream, "", line.data);
 }

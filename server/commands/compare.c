@@ -60,11 +60,13 @@ static size_t count_pipes(const struct runs *runs)
     return count;
 }
 
-static int read_trace(const char **name, const struct flags *flags, json_t **digest, json_t *warnings, struct error *error)
+static int read_trace(const char **name, const struct flags *flags, json_t **digest, json_t *warnings,
+                      struct error *error)
 {
     AUTO_TRACE_PATHS struct trace_paths *paths = NULL;
 
-    if (trace_paths_find(1, name, &flags->gcs, &paths, error) < 0 || trace_paths_read(paths, digest, error) < 0)
+    if (trace_paths_find(1, name, &flags->gcs, &paths, error) < 0 ||
+        trace_paths_read(paths, digest, error) < 0)
         return -1;
     return json_array_extend(warnings, paths->warnings);
 }
@@ -96,7 +98,9 @@ static int read_runs(struct runs *runs, const struct flags *flags, json_t *warni
     for (size_t i = 0; i < runs->count; i++) {
         json_t *digest = NULL;
 
-        if ((recording_is_file(runs->names[i]) ? read_recording(runs->names[i], &digest, warnings, error) : read_trace(&runs->names[i], flags, &digest, warnings, error)) < 0)
+        if ((recording_is_file(runs->names[i])
+                 ? read_recording(runs->names[i], &digest, warnings, error)
+                 : read_trace(&runs->names[i], flags, &digest, warnings, error)) < 0)
             return -1;
         json_array_append_new(runs->digests, digest);
         for (size_t earlier = 0; earlier < i; earlier++)
@@ -159,7 +163,8 @@ static int run(struct command_line *line)
     if (count_pipes(&base) + count_pipes(&now) > 1)
         return terminal_misuse("compare", "only one of BASE and NEW can be standard input");
     if ((count_recordings(&base) + count_recordings(&now)) % (base.count + now.count) != 0)
-        return terminal_misuse("compare", "name only traces or only recordings, since they time steps differently");
+        return terminal_misuse("compare",
+                               "name only traces or only recordings, since they time steps differently");
     if (compare(&now, &base, &flags, &comparison, &error) < 0)
         return (flags.json ? terminal_fail_in_json : terminal_fail)("compare", &error);
     return flags.fail_over < 0 ? 0 : judge(comparison, &now, &base, flags.fail_over);
@@ -171,7 +176,8 @@ const struct command compare_command = {
     .usage = "[--json] [--fail-over PERCENT] {BASE NEW | --base BASE [--base BASE]... NEW...}",
     .about = "Says whether the mean step of NEW differs from that of BASE by more than their noise, and "
              "which of the\n"
-             "host's lines, scopes and ops account for it. Each argument is one run: a trace or a recording. Only several runs a "
+             "host's lines, scopes and ops account for it. Each argument is one run: a trace or a recording. "
+             "Only several runs a "
              "side, taken\n"
              "in turns, can tell a change from the machine's drift.\n"
              "\n" TRACE_PATHS_HELP,

@@ -67,7 +67,8 @@ static ssize_t read_descriptor(void *context, void *out, size_t size, struct err
 {
     const ssize_t got = read(*(int *)context, out, size);
 
-    return got < 0 ? FAIL(error, ERROR_STORAGE, "cannot read back what was written: %s", strerror(errno)) : got;
+    return got < 0 ? FAIL(error, ERROR_STORAGE, "cannot read back what was written: %s", strerror(errno))
+                   : got;
 }
 
 int output_copy(const char *path, const char *output, struct error *error)

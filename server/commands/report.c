@@ -25,7 +25,8 @@ static int write_report_of_run(const char *path, const struct flags *flags, stru
     json_auto_t *run = NULL, *base = NULL;
 
     if (flags->base && !recording_is_file(flags->base))
-        return FAIL(error, ERROR_INVALID_REQUEST, "--base must be a recording too, and %s is none", flags->base);
+        return FAIL(error, ERROR_INVALID_REQUEST, "--base must be a recording too, and %s is none",
+                    flags->base);
     if (account_read(path, &run, error) < 0 || (flags->base && account_read(flags->base, &base, error) < 0))
         return -1;
 
@@ -69,8 +70,8 @@ static int run(struct command_line *line)
     if (!flags.output)
         return terminal_misuse("report", "say where to write, with -o OUT.html");
     if (format_of(flags.output) != FORMAT_OTHER || text_ends(flags.output, RECORDING_SUFFIX))
-        return terminal_misuse("report", "-o %s would overwrite a trace or a recording; name the output OUT.html",
-                               flags.output);
+        return terminal_misuse(
+            "report", "-o %s would overwrite a trace or a recording; name the output OUT.html", flags.output);
     return write_report(line, &flags, &error) < 0 ? terminal_fail("report", &error) : 0;
 }
 
@@ -78,7 +79,8 @@ const struct command report_command = {
     .name = "report",
     .purpose = "write a trace's summary as one HTML file, to send to someone",
     .usage = "-o OUT.html [--base BASE] FILE_OR_DIR...",
-    .about = "Writes what the status page shows of a trace or a recording as one HTML file, which opens\nwith no network.\n"
+    .about = "Writes what the status page shows of a trace or a recording as one HTML file, which "
+             "opens\nwith no network.\n"
              "\n" TRACE_PATHS_HELP,
     .flags = flag_table,
     .least_operands = 1,

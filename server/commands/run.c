@@ -141,8 +141,8 @@ static int prepare(struct launch *launch, struct error *error)
     if (child_hold(&launch->child, launch->words, launch->in_python, error) < 0 ||
         loop_new(&launch->loop, error) < 0 ||
         relay_start(&launch->relay, &launch->child, launch->words[0], launch->loop, error) < 0 ||
-        run_folder_make(&launch->folder, error) < 0 || logbook_open(&launch->logbook, launch->folder.path, error) < 0 ||
-        start_service(launch, error) < 0)
+        run_folder_make(&launch->folder, error) < 0 ||
+        logbook_open(&launch->logbook, launch->folder.path, error) < 0 || start_service(launch, error) < 0)
         return -1;
     return set_variables(launch, error);
 }
@@ -150,8 +150,11 @@ static int prepare(struct launch *launch, struct error *error)
 static int write_outputs(const struct launch *launch, const json_t *run, struct error *error)
 {
     const struct flags *flags = &launch->flags;
-    AUTO_FREE char *compact = flags->json ? json_print(run) : NULL, *json = compact ? text_format("%s\n", compact) : NULL;
-    AUTO_FREE char *html = flags->report ? report_of_run(launch->words[text_equal(*launch->words, "-m")], run, NULL, NULL) : NULL;
+    AUTO_FREE char *compact = flags->json ? json_print(run) : NULL,
+                   *json = compact ? text_format("%s\n", compact) : NULL;
+    AUTO_FREE char *html =
+        flags->report ? report_of_run(launch->words[text_equal(*launch->words, "-m")], run, NULL, NULL)
+                      : NULL;
     int result = flags->record ? output_copy(launch->logbook.path, flags->record, error) : 0;
 
     result |= json ? output_text(json, flags->json, error) : 0;
@@ -163,7 +166,8 @@ static int give_account(struct launch *launch, struct error *error)
 {
     json_auto_t *run = NULL;
 
-    if (logbook_close(&launch->logbook, launch->child.status, launch->child.ended_ms, error) < 0 || account_read(launch->logbook.path, &run, error) < 0)
+    if (logbook_close(&launch->logbook, launch->child.status, launch->child.ended_ms, error) < 0 ||
+        account_read(launch->logbook.path, &run, error) < 0)
         return -1;
     fputc('\n', stderr);
     account_print(stderr, run);

@@ -13,7 +13,7 @@ struct child {
     int socket;
     const char *program; /* NULL for Python */
     bool is_stopped, has_ended;
-    int status; /* as from waitpid(), once it has ended */
+    int status;       /* as from waitpid(), once it has ended */
     int64_t ended_ms; /* wall time */
 };
 

@@ -18,6 +18,7 @@ int logbook_open(struct logbook *logbook, const char *folder, struct error *erro
 /* Any thread may call this. The context is the logbook. */
 void logbook_add(void *context, const char *lines);
 
-/* Ends the recording with a wait status, which was seen at that wall time. Lines that come later are dropped. */
+/* Ends the recording with a wait status, which was seen at that wall time. Lines that come later are dropped.
+ */
 int logbook_close(struct logbook *logbook, int status, int64_t at_ms, struct error *error);
 void logbook_clear(struct logbook *logbook);

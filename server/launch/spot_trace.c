@@ -31,7 +31,8 @@ static void submit(const struct target *target, int64_t duration_ms)
 static bool is_worth_tracing(const struct target *target, const struct judgement *judgement)
 {
     return !schedule_driver(target->schedule)->pathways && judgement->step_ms * STEPS <= LONGEST_MS &&
-           (!judgement->is_on_cpu || json_get_number(judgement->details, "devices_busy_percent") >= LEAST_BUSY_PERCENT);
+           (!judgement->is_on_cpu ||
+            json_get_number(judgement->details, "devices_busy_percent") >= LEAST_BUSY_PERCENT);
 }
 
 static void look(void *context)
@@ -42,10 +43,12 @@ static void look(void *context)
 
     if (!spot->first_step_ms && judgement->steps > STEPS)
         spot->first_step_ms = judgement->stepped_ms;
-    if (target && spot->first_step_ms && judgement->stepped_ms >= spot->first_step_ms + SETTLED_MS && is_worth_tracing(target, judgement))
+    if (target && spot->first_step_ms && judgement->stepped_ms >= spot->first_step_ms + SETTLED_MS &&
+        is_worth_tracing(target, judgement))
         submit(target, MAX(SHORTEST_MS, (int64_t)(STEPS * judgement->step_ms)));
     else
-        loop_set_timer(engine_loop(spot->tracing->engine), &spot->timer, clock_now_ms() + SECOND_MS, look, spot);
+        loop_set_timer(engine_loop(spot->tracing->engine), &spot->timer, clock_now_ms() + SECOND_MS, look,
+                       spot);
 }
 
 void spot_trace_await(struct spot_trace *spot, struct tracing *tracing)

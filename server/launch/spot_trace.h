@@ -9,6 +9,6 @@ struct spot_trace {
     int64_t first_step_ms;
 };
 
-/* Has it taken once the job has kept a pace for some seconds, and never if the job ends sooner. The struct must outlive
- * the engine. */
+/* Has it taken once the job has kept a pace for some seconds, and never if the job ends sooner. The struct
+ * must outlive the engine. */
 void spot_trace_await(struct spot_trace *spot, struct tracing *tracing);

@@ -1,7 +1,7 @@
 /* What agents tell the service, and what they are told; docs/agent-protocol.md has the wire. Every message
  * can be repeated safely. roster.c knows who is there, driver.c runs our traces through them, and
- * own_traces.c records the job's own. records.c passes on the recorder's facts, questions.c asks it for more, and
- * lobby.c hears processes that are still starting. */
+ * own_traces.c records the job's own. records.c passes on the recorder's facts, questions.c asks it for more,
+ * and lobby.c hears processes that are still starting. */
 #pragma once
 
 #include "capture/targets/targets.h"
@@ -70,7 +70,8 @@ int agents_on_poll(struct targets *targets, const struct agent_poll *poll, struc
                    struct error *error);
 
 /* The same for a process that is starting, whose identity has only its agent, target and host. */
-int agents_on_start(struct targets *targets, const struct agent_poll *poll, struct poll_ticket *ticket, struct error *error);
+int agents_on_start(struct targets *targets, const struct agent_poll *poll, struct poll_ticket *ticket,
+                    struct error *error);
 
 /* The connection of that poll has closed, during it or before the next. */
 void agents_on_hang_up(struct targets *targets, const char *target, const char *id, uint64_t serial);
@@ -82,7 +83,8 @@ json_t *agents_next_order(struct targets *targets, const struct agent_poll *poll
 int agents_on_report(struct targets *targets, const struct agent_report *report, struct error *error);
 
 /* The facts that can't wait for a poll, as a job ends. */
-int agents_on_facts(struct targets *targets, const struct agent_poll *poll, struct poll_ticket *ticket, struct error *error);
+int agents_on_facts(struct targets *targets, const struct agent_poll *poll, struct poll_ticket *ticket,
+                    struct error *error);
 
 /* The question that the agent has yet to take, or NULL. It is announced as an order is. */
 json_t *agents_next_question(struct targets *targets, const struct agent_poll *poll);

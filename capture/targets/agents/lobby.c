@@ -1,5 +1,5 @@
-/* Processes that are starting. They cannot be traced, and do not know their place in the job yet, but their facts
- * already say where a start-up hangs or why it failed. */
+/* Processes that are starting. They cannot be traced, and do not know their place in the job yet, but their
+ * facts already say where a start-up hangs or why it failed. */
 #include <stdlib.h>
 
 #include "capture/targets/agents/roster.h"
@@ -60,7 +60,8 @@ static void meet_fate(void *context)
 static void await(struct starter *starter, int64_t for_ms, enum presence_seen fate)
 {
     starter->fate = fate;
-    loop_set_timer(engine_loop(starter->roster->engine), &starter->timer, clock_now_ms() + for_ms, meet_fate, starter);
+    loop_set_timer(engine_loop(starter->roster->engine), &starter->timer, clock_now_ms() + for_ms, meet_fate,
+                   starter);
 }
 
 static bool has_all_hosts(const struct roster *roster)
@@ -68,7 +69,8 @@ static bool has_all_hosts(const struct roster *roster)
     return roster->connected > 0 && (int64_t)roster->connected >= roster->count;
 }
 
-int agents_on_start(struct targets *targets, const struct agent_poll *poll, struct poll_ticket *ticket, struct error *error)
+int agents_on_start(struct targets *targets, const struct agent_poll *poll, struct poll_ticket *ticket,
+                    struct error *error)
 {
     const struct speaker speaker = {poll->from.agent, poll->from.host, NULL, -1};
     struct roster *roster = NULL;
@@ -78,7 +80,8 @@ int agents_on_start(struct targets *targets, const struct agent_poll *poll, stru
 
     struct starter *starter = find(roster, speaker.agent);
 
-    if (roster_find(roster->target, speaker.agent) || has_all_hosts(roster) || (!starter && HASH_COUNT(roster->starters) >= MOST_STARTERS))
+    if (roster_find(roster->target, speaker.agent) || has_all_hosts(roster) ||
+        (!starter && HASH_COUNT(roster->starters) >= MOST_STARTERS))
         return FAIL(error, ERROR_NAME_TAKEN, "the target \"%s\" has its hosts", poll->from.target);
     if (!starter) {
         starter = NEW(struct starter);
@@ -86,8 +89,9 @@ int agents_on_start(struct targets *targets, const struct agent_poll *poll, stru
         TEXT_PRINT(starter->id, "%s", speaker.agent);
         HASH_ADD_STR(roster->starters, id, starter);
     }
-    *ticket = (struct poll_ticket){IN_LOBBY | ++starter->polls, records_hold_ms(roster, poll, HOLD_MS),
-                                   job_hear(roster->target->health, &speaker, &poll->facts, targets_now_ms(targets))};
+    *ticket = (struct poll_ticket){
+        IN_LOBBY | ++starter->polls, records_hold_ms(roster, poll, HOLD_MS),
+        job_hear(roster->target->health, &speaker, &poll->facts, targets_now_ms(targets))};
     if (poll->leaving)
         dismiss(starter, SEEN_LEFT);
     else

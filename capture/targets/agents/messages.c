@@ -13,7 +13,8 @@ enum {
  * or they would poll in step for ever after. */
 static int64_t usual_hold_ms(const struct agent *agent, const struct agent_poll *poll)
 {
-    const int64_t longest_ms = poll->facts.text && agent->count > LARGE_JOB_HOSTS ? LARGE_JOB_HOLD_MS : HOLD_MS;
+    const int64_t longest_ms =
+        poll->facts.text && agent->count > LARGE_JOB_HOSTS ? LARGE_JOB_HOLD_MS : HOLD_MS;
 
     return agent->index > 0 ? longest_ms - agent->index * 37 % (HOLD_MS / 3) : HOLD_MS;
 }
@@ -35,13 +36,15 @@ int agents_on_poll(struct targets *targets, const struct agent_poll *poll, struc
     }
 
     struct target *target = agent->roster->target;
-    const bool watched = agent == agent->roster->speaker && watcher->watches && watcher->watches(watcher->context, target);
+    const bool watched =
+        agent == agent->roster->speaker && watcher->watches && watcher->watches(watcher->context, target);
 
     ticket->facts = records_on_poll(agent, poll);
     part_on_poll(agent, poll);
     questions_on_poll(agent, poll);
     ticket->serial = ++agent->polls;
-    ticket->hold_ms = records_hold_ms(agent->roster, poll, watched ? WATCHFUL_HOLD_MS : usual_hold_ms(agent, poll));
+    ticket->hold_ms =
+        records_hold_ms(agent->roster, poll, watched ? WATCHFUL_HOLD_MS : usual_hold_ms(agent, poll));
     return 0;
 }
 
@@ -49,7 +52,8 @@ void agents_on_hang_up(struct targets *targets, const char *target, const char *
 {
     struct agent *agent = roster_find(targets_find(targets, target), id);
 
-    if (!lobby_on_hang_up(targets_find(targets, target), id, serial) && agent && agent->polls == serial && agent->presence != AGENT_LOST)
+    if (!lobby_on_hang_up(targets_find(targets, target), id, serial) && agent && agent->polls == serial &&
+        agent->presence != AGENT_LOST)
         roster_hang_up(agent);
 }
 

@@ -179,7 +179,9 @@ void agents_on_answer(struct targets *targets, const struct agent_answer *answer
     else if (*answer->error)
         fail(question, ERROR_TARGET_ERROR, agent->host, answer->error);
     else if (answer->kind == QUESTION_ARRAYS)
-        json_object_set_new(question->outcome, "answer", job_on_arrays(agent->roster->target->health, &speaker, &answer->arrays, targets_now_ms(targets)));
+        json_object_set_new(
+            question->outcome, "answer",
+            job_on_arrays(agent->roster->target->health, &speaker, &answer->arrays, targets_now_ms(targets)));
     else
         json_object_set(question->outcome, "answer", answer->profile);
     settle(agent, answer->kind);
@@ -211,7 +213,8 @@ int agents_ask(struct target *target, enum question_kind kind, const char *host,
                          "target %s has no agent, and only an agent can report its stacks or memory",
                          target->name);
     if (!agent && roster_is_starting(target->roster))
-        return FAIL_HINT(error, ERROR_WRONG_STATE, "Its verdict says where it is, and a stall's incident has its stacks.",
+        return FAIL_HINT(error, ERROR_WRONG_STATE,
+                         "Its verdict says where it is, and a stall's incident has its stacks.",
                          "the job of target %s is still starting", target->name);
     if (!agent && target->roster->connected == 0)
         return FAIL_HINT(error, ERROR_WRONG_STATE, "GET /incidents tells if the job crashed.",

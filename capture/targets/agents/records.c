@@ -27,7 +27,8 @@ static void review(void *context)
     struct roster *roster = context;
 
     job_review(roster->target->health, is_ending_trace(roster), now_of(roster));
-    loop_set_timer(engine_loop(roster->engine), &roster->health_review, clock_now_ms() + SECOND_MS, review, roster);
+    loop_set_timer(engine_loop(roster->engine), &roster->health_review, clock_now_ms() + SECOND_MS, review,
+                   roster);
 }
 
 static void ask_arrays(void *context, const char *id)
@@ -60,7 +61,8 @@ void records_begin(struct roster *roster)
     const struct engine_config *config = engine_config(roster->engine);
     struct target *target = roster->target;
 
-    target->health = job_health_new(&(struct job_owner){target->name, config->stall_after_ms, config->record != NULL, incidents_archive_for(target),
+    target->health = job_health_new(&(struct job_owner){target->name, config->stall_after_ms,
+                                                        config->record != NULL, incidents_archive_for(target),
                                                         ask_arrays, pass_lines_on, tell_watcher, roster},
                                     now_of(roster));
     review(roster);
@@ -96,10 +98,13 @@ int64_t records_hold_ms(const struct roster *roster, const struct agent_poll *po
         return 0;
     if (engine_config(roster->engine)->record)
         return ONE_RUN_HOLD_MS;
-    return poll->facts.text && job_is_watched(roster->target->health, now_of(roster)) ? MIN(usual_ms, WATCHFUL_HOLD_MS) : usual_ms;
+    return poll->facts.text && job_is_watched(roster->target->health, now_of(roster))
+               ? MIN(usual_ms, WATCHFUL_HOLD_MS)
+               : usual_ms;
 }
 
-int agents_on_facts(struct targets *targets, const struct agent_poll *poll, struct poll_ticket *ticket, struct error *error)
+int agents_on_facts(struct targets *targets, const struct agent_poll *poll, struct poll_ticket *ticket,
+                    struct error *error)
 {
     struct agent *agent = roster_find(targets_find(targets, poll->from.target), poll->from.agent);
 

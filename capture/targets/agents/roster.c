@@ -116,7 +116,8 @@ void roster_hang_up(struct agent *agent)
 {
     agent->heard_ms = clock_now_ms();
     set_presence(agent, AGENT_HUNG_UP, AGENT_RECONNECT_MS);
-    job_on_absence(agent->roster->target->health, agent->id, SEEN_CLOSING, targets_now_ms(agent->roster->target->targets));
+    job_on_absence(agent->roster->target->health, agent->id, SEEN_CLOSING,
+                   targets_now_ms(agent->roster->target->targets));
     check(agent->roster);
 }
 
@@ -389,7 +390,8 @@ static void welcome(struct agent *agent, const struct agent_identity *from)
         dismiss_the_absent(roster);
 }
 
-int roster_for(struct targets *targets, const struct agent_identity *from, struct roster **out, struct error *error)
+int roster_for(struct targets *targets, const struct agent_identity *from, struct roster **out,
+               struct error *error)
 {
     struct target *target = targets_find(targets, from->target);
 

@@ -39,8 +39,8 @@ struct agent {
     uint64_t polls;
     struct timer review;
     struct part part;
-    struct own_host *own;       /* its part in a trace that the job is taking by itself, or NULL */
-    int64_t incoming_bytes;     /* of the file that it has announced */
+    struct own_host *own;   /* its part in a trace that the job is taking by itself, or NULL */
+    int64_t incoming_bytes; /* of the file that it has announced */
     unsigned offers;
     struct debt {
         struct question *question; /* or NULL */
@@ -53,8 +53,9 @@ struct roster {
     struct target *target;
     struct engine *engine;
     struct agent *agents, *by_index;
-    bool sorted;           /* agents are in the order of their indices */
-    struct agent *speaker; /* the hosts of a job step together, so a rule needs only this one to report often */
+    bool sorted; /* agents are in the order of their indices */
+    struct agent
+        *speaker; /* the hosts of a job step together, so a rule needs only this one to report often */
     char *run;
     int64_t count; /* of the job's hosts, as the newest of them says */
     size_t connected, holding;
@@ -81,7 +82,8 @@ int roster_hear(struct targets *targets, const struct agent_identity *from, stru
                 struct error *error);
 
 /* Finds or makes the target, and keeps it for another while. */
-int roster_for(struct targets *targets, const struct agent_identity *from, struct roster **out, struct error *error);
+int roster_for(struct targets *targets, const struct agent_identity *from, struct roster **out,
+               struct error *error);
 
 /* The agent of a stored trace's host. */
 struct agent *roster_expect(struct roster *roster, const struct host *host);
@@ -151,7 +153,8 @@ int64_t records_hold_ms(const struct roster *roster, const struct agent_poll *po
 
 /* lobby.c */
 
-/* The agent has enrolled. If the job then has all its hosts, the others that are starting are none of them. */
+/* The agent has enrolled. If the job then has all its hosts, the others that are starting are none of them.
+ */
 void lobby_on_enrolment(struct agent *agent);
 
 /* False if the serial is of no poll in the lobby. */

@@ -45,7 +45,14 @@ FAMILY_SECONDS = 0.2
 
 
 class Agent:
-    def __init__(self, settings: Settings, family: Family, steps: StepLog, device: DefaultDevice, recording: Recording):
+    def __init__(
+        self,
+        settings: Settings,
+        family: Family,
+        steps: StepLog,
+        device: DefaultDevice,
+        recording: Recording,
+    ):
         """Make it after JAX is imported, so that the exit hook runs before JAX's own."""
         self._polls = Link(settings)
         outbox = Outbox(Link(settings), steps)

@@ -81,7 +81,10 @@ class Herald:
             connection = self._connect(EXIT_SECONDS / 2)
             while time.monotonic() < deadline:
                 facts = self._recorder.facts.message(is_heard=True)
-                if not self._poll(connection, facts, leaving=not facts["more"]) or not facts["more"]:
+                if (
+                    not self._poll(connection, facts, leaving=not facts["more"])
+                    or not facts["more"]
+                ):
                     break
         except _FAILURES as error:
             if hooks.is_jobs(error):
@@ -103,10 +106,16 @@ class Herald:
 
     def _post(self, connection: _socket.socket, body: bytes) -> tuple[int, bytes]:
         authority, slash, prefix = self._address().partition("/")
-        headers = {"Host": authority, "Content-Length": len(body), "Content-Type": "application/json"}
+        headers = {
+            "Host": authority,
+            "Content-Length": len(body),
+            "Content-Type": "application/json",
+        }
         headers |= authorization(self._arguments.token)
         rows = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
-        connection.sendall(f"POST {slash}{prefix}/agent/v1/start HTTP/1.1\r\n{rows}\r\n".encode() + body)
+        connection.sendall(
+            f"POST {slash}{prefix}/agent/v1/start HTTP/1.1\r\n{rows}\r\n".encode() + body
+        )
         reply = b""
         while len(reply) < MOST_REPLY_BYTES and (more := connection.recv(MOST_REPLY_BYTES)):
             head, found, answer = (reply := reply + more).partition(b"\r\n\r\n")
@@ -120,7 +129,11 @@ class Herald:
 
     def _connect(self, timeout: float) -> _socket.socket:
         authority = self._address().partition("/")[0]
-        host, _, port = authority.rpartition(":") if ":" in authority.rpartition("]")[2] else (authority, "", "80")
+        host, _, port = (
+            authority.rpartition(":")
+            if ":" in authority.rpartition("]")[2]
+            else (authority, "", "80")
+        )
         found = _socket.getaddrinfo(host.strip("[]").encode(), int(port), 0, _socket.SOCK_STREAM)
         for family, kind, _, _, address in found:
             low = _socket.socket(family, kind)

@@ -167,9 +167,16 @@ class Process:
         return Agent(settings, family, self._steps, self._default_device, recording)
 
     def _join_recorder(self) -> None:
-        if recorder := self._attachment.recorder:
+        if not (recorder := self._attachment.recorder):
+            return
+        try:
             with imports.apart_from_the_job():  # Only now, so that it costs nothing when it is off.
                 from .._recorder.jax_side import JaxSide
             side = JaxSide(recorder.facts, recorder.paths, self._steps)
             side.install()
             recorder.jax, self._steps.on_disturbance = side, recorder.rhythm.wake
+        finally:
+            if not recorder.jax:
+                recorder.facts.set(
+                    "devices", "The recorder could not be joined to this JAX.", "off"
+                )

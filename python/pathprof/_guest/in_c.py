@@ -40,7 +40,9 @@ def attribute(action: Action) -> property:
 
 def forwarding(functions: Action) -> Callable[..., Any]:
     """A callable that passes each call on to the function that the action gives."""
-    kind: Callable[[], Callable[..., Any]] = type("function", (), {"__call__": attribute(functions)})
+    kind: Callable[[], Callable[..., Any]] = type(
+        "function", (), {"__call__": attribute(functions)}
+    )
     return kind()
 
 

@@ -36,7 +36,9 @@ def _step(frame: FrameType | None) -> int | None:
     """No event has it, but the manager's frame does."""
     while frame:
         code = frame.f_code
-        if code.co_name in ("save", "restore") and code.co_filename.endswith("checkpoint_manager.py"):
+        if code.co_name in ("save", "restore") and code.co_filename.endswith(
+            "checkpoint_manager.py"
+        ):
             step = frame.f_locals.get("step")
             return int(step) if isinstance(step, int) else None
         frame = frame.f_back

@@ -14,7 +14,7 @@ from typing import Any
 from .._guest.faults import ignoring
 from .._job import jax_api
 from .._job.facts import Facts, line
-from . import frames, launches, signatures, text
+from . import bytecode, frames, launches, signatures, text
 from .frames import Stack
 from .owners import USER, owner_of
 from .paths import Paths
@@ -61,6 +61,7 @@ class Compiles:
         self._threads: dict[int, _Progress] = {}
         self._histories: dict[Hashable, _History] = {}
         self._clearings = 0
+        self._stages: collections.deque[tuple[int, float, float]] = collections.deque(maxlen=16)
         self._new: collections.deque[tuple[str, float, Stack, list[object]]]
         self._new = collections.deque(maxlen=1024)
 
@@ -70,7 +71,8 @@ class Compiles:
         thread, name = threading.get_ident(), launches.plain_name(str(details.get("fun_name", "")))
         progress = self._threads.setdefault(thread, _Progress())
         if event in _CACHE:
-            progress.cache = _CACHE[event]
+            has_cache = jax_api.find("jax", "config.jax_compilation_cache_dir")
+            progress.cache = _CACHE[event] if has_cache else "off"
         elif value > EPOCH_SECONDS:
             progress.depth += 1
             self.under_way.setdefault(thread, name)
@@ -79,8 +81,13 @@ class Compiles:
         else:
             progress.depth, progress.seconds[event] = 0, value
             self.under_way.pop(thread, None)
+            self._stages.append((thread, time.monotonic() - value, time.monotonic()))
             if event == jax_api.COMPILED:
                 self._note(sys._getframe(), name, self._threads.pop(thread))
+
+    def ran_at(self, thread: int, moment: float) -> bool:
+        """Tracing holds the GIL, so a short one is over before a glance that was due in it."""
+        return any(its == thread and a <= moment <= b for its, a, b in list(self._stages))
 
     def clearing(self, what: str) -> Callable[..., None]:
         def on_clearing(*_: object) -> None:
@@ -98,7 +105,10 @@ class Compiles:
     def _note(self, frame: FrameType, name: str, progress: _Progress) -> None:
         in_jax, caller = launches.frames_in_jax(frame)
         function = launches.called_function(in_jax)
-        is_eager = launches.is_eager(function) or (function is None and "compile" not in in_jax)
+        is_ahead = "compile" in in_jax and in_jax["compile"].f_code.co_filename.endswith(
+            "stages.py"
+        )
+        is_eager = launches.is_eager(function) or (function is None and not is_ahead)
         name = launches.name_of(function) or name
         nth, cause, detail, program = 0, "", "", (0, "", "", 0)
         seconds = sum(progress.seconds.values())
@@ -130,7 +140,9 @@ class Compiles:
             cause, detail = call.explain(history.signatures)
         if history.count > 1 and not cause:
             is_new = is_jaxs or (call and history.function() is not call.function)
-            cause = "cleared" if history.clearings < self._clearings else "function" if is_new else ""
+            cause = (
+                "cleared" if history.clearings < self._clearings else "function" if is_new else ""
+            )
         history.clearings = self._clearings
         if call:
             history.signatures = [call.signature, *history.signatures[: MOST_SIGNATURES - 1]]
@@ -152,12 +164,12 @@ def _definition(function: Any) -> tuple[str, int] | None:
 
 
 def _study(frame: FrameType | None) -> tuple[int, str, str, int]:
-    """How many operations the program has, the user's line that makes most, and its percentage."""
+    """How many operations the program has, the loop's line that makes most, and its percentage."""
     while frame and frame.f_code.co_name != "_pjit_call_impl_python":
         frame = frame.f_back
     equations = list(_equations(frame.f_locals["jaxpr"])) if frame else []
     chosen = equations[:: len(equations) // SAMPLED_EQUATIONS + 1]
-    lines = collections.Counter(filter(None, map(_users_line, chosen)))
+    lines = collections.Counter(filter(None, map(_unrolled_line, chosen)))
     for (function, file, number), count in lines.most_common(1):
         share = round(100 * count / len(chosen))
         return len(equations), text.clean(function), text.source(file, number), share
@@ -178,9 +190,13 @@ def _equations(jaxpr: Any) -> Iterator[Any]:
                 yield call or equation
 
 
-def _users_line(equation: Any) -> tuple[str, str, int] | None:
+def _unrolled_line(equation: Any) -> tuple[str, str, int] | None:
+    """The user's innermost line that made it inside a Python loop, while JAX was tracing."""
     traceback = equation.source_info.traceback
-    for code, offset in zip(*traceback.raw_frames(), strict=True) if traceback else ():
-        if owner_of(code.co_filename) == USER:
-            return code.co_name, code.co_filename, traceback.code_addr2line(code, offset)
+    stack = list(zip(*traceback.raw_frames(), strict=True)) if traceback else []
+    while stack and stack.pop()[0].co_name != "cache_miss":
+        continue
+    for code, offset in stack:
+        if owner_of(code.co_filename) == USER and bytecode.at(code, offset).loop:
+            return code.co_name, code.co_filename, bytecode.at(code, offset).line
     return None

@@ -22,9 +22,10 @@ if TYPE_CHECKING:
     from types import CodeType, FrameType
     from typing import TypeVar
 
-    Call = tuple[CodeType, int]  # A function, and the offset of the instruction that it is at.
-    Stack = list[Call]  # The innermost first.
     Result = TypeVar("Result")
+
+Call = tuple["CodeType", int]  # A function, and the offset of the instruction that it is at.
+Stack = list[Call]  # The innermost first.
 
 MAX_DEPTH = 1000
 NEWEST_PYTHON = (3, 14)  # The newest that the stress test has run on.

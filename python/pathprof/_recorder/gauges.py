@@ -23,7 +23,13 @@ class Gauges:
         ms = [tick * 1000 / os.sysconf("SC_CLK_TCK") for tick in ticks]
         moved = sum(int(word) for word in proc.read("/proc/self/io").split()[1:4:2])
         idle = sum(ms[3:5])
-        now = [time.process_time() * 1000, sum(ms) - idle, idle, moved / 1000, self._children * 1000]
+        now = [
+            time.process_time() * 1000,
+            sum(ms) - idle,
+            idle,
+            moved / 1000,
+            self._children * 1000,
+        ]
         changes = [max(round(new - old), 0) for new, old in zip(now, self._last, strict=True)]
         self._last = now
         pages = proc.read("/proc/self/statm").split()

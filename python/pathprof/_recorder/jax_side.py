@@ -22,7 +22,9 @@ from .trace_samples import TraceSamples
 
 OVERDUE_SECONDS = 2  # A job that has launched nothing for so long may hang in its runtime.
 
-ON_PATHWAYS = "On Pathways, reading the devices' memory blocks the job, so it is read only on request."
+ON_PATHWAYS = (
+    "On Pathways, reading the devices' memory blocks the job, so it is read only on request."
+)
 
 
 class JaxSide:
@@ -57,6 +59,8 @@ class JaxSide:
     def glance(self, glance: Glance, loop: int) -> None:
         glance.devices, glance.running = self._programs.ask_devices()
         glance.compiling = self._compiles.under_way.get(loop, "")
+        if glance.late and not glance.compiling:
+            glance.was_compiling = self._compiles.ran_at(loop, time.monotonic() - glance.late)
         self.trace_samples.write(glance)
 
     def complete(self, glance: Glance, since: float) -> None:
@@ -93,7 +97,9 @@ class JaxSide:
         """Measuring the arrays holds the GIL, and may wait for a runtime or a launch that hangs."""
         is_launching = jax_api.has_accelerator() and activity == DISPATCH
         if self._is_overdue(time.monotonic()) and (is_launching or jax_api.on_pathways()):
-            raise Error("target_busy", "a step is overdue, and reading the arrays could hang the job")
+            raise Error(
+                "target_busy", "a step is overdue, and reading the arrays could hang the job"
+            )
         return arrays.by_line() if what == "memory" else arrays.profile()
 
     def _is_overdue(self, now: float) -> bool:
@@ -120,7 +126,9 @@ class JaxSide:
     def _replace(name: str, original: Any, hook: Any) -> None:
         """Several of JAX's modules have taken each by name."""
         for home in "", ".monitoring", "._src.monitoring", "._src.dispatch", "._src.api":
-            if (names := getattr(sys.modules.get("jax" + home), "__dict__", {})).get(name) is original:
+            if (names := getattr(sys.modules.get("jax" + home), "__dict__", {})).get(
+                name
+            ) is original:
                 names[name] = hook
 
 

@@ -5,6 +5,7 @@ first run, and every run of one with callbacks, goes through a Python class inst
 """
 
 import functools
+import inspect
 import sys
 from collections.abc import Callable
 from types import FrameType
@@ -54,11 +55,17 @@ def frames_in_jax(frame: FrameType | None) -> tuple[dict[str, FrameType], FrameT
 
 def called_function(in_jax: dict[str, FrameType]) -> Any:
     """The function that JAX's frames are running as a program, if the job called one."""
-    wrapped = in_jax.get("wrapped")
-    is_pmap = wrapped and wrapped.f_code.co_filename.endswith("pmap.py")
-    frame = wrapped if is_pmap else in_jax.get("cache_miss")
-    variables = frame.f_locals if frame else {}
-    return variables.get("fun") or variables.get("f") or getattr(variables.get("wrapped"), "__wrapped__", None)
+    if pmap := pmap_frame(in_jax):
+        inner = pmap.f_locals.get("infer_params")
+        names = inspect.getclosurevars(inner).nonlocals if inner else pmap.f_locals
+        return names.get("fun") or getattr(names.get("wrapped_fun"), "f", None)
+    return in_jax["cache_miss"].f_locals.get("fun") if "cache_miss" in in_jax else None
+
+
+def pmap_frame(in_jax: dict[str, FrameType]) -> FrameType | None:
+    """`pmap` jits a function of its own around the job's."""
+    frame = in_jax.get("wrapped")
+    return frame if frame and frame.f_code.co_filename.endswith("pmap.py") else None
 
 
 class Launches:

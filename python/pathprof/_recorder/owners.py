@@ -22,13 +22,14 @@ STARTER_LINES = 12  # A main file with no more, and no function, only starts the
 _INSTALLED = ("/site-packages/", "/dist-packages/")
 _STANDARD = os.path.dirname(os.__file__) + "/"
 _OURS = os.path.dirname(os.path.dirname(__file__)) + "/"
-_COMMAND_LINES = frozenset("absl click cyclopts draccus fire gin hydra pyrallis typer tyro".split())
+_COMMAND_LINES = frozenset(["absl", "click", "cyclopts", "draccus", "fire", "gin", "hydra", "pyrallis", "typer", "tyro"])
 _FRAMEWORKS = frozenset(
-    "jax jaxlib flax keras equinox numpyro optax orbax grain numpy scipy tensorflow torch "
-    "IPython ipykernel ipykernel_launcher _pytest pytest coverage".split()
+    ["jax", "jaxlib", "flax", "keras", "equinox", "numpyro", "optax", "orbax", "grain", "numpy", "scipy", "tensorflow", "torch", "IPython", "ipykernel", "ipykernel_launcher", "_pytest", "pytest", "coverage"]
 )
 
-_chosen = [word.strip() for word in os.environ.get("PATHPROF_OWN_CODE", "").split(",") if word.strip()]
+_chosen = [
+    word.strip() for word in os.environ.get("PATHPROF_OWN_CODE", "").split(",") if word.strip()
+]
 _own_packages = {word for word in _chosen if "/" not in word}
 _own_folders = tuple(
     os.path.join(resolve(os.path.expanduser(word)), "")

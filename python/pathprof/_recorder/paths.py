@@ -26,15 +26,23 @@ MOST_SITES = 4096
 
 # JAX's functions, of all versions, under which it traces, lowers or compiles.
 _COMPILING = frozenset(
-    "_trace_for_jit trace_to_jaxpr trace_to_jaxpr_dynamic lower_sharding_computation "
-    "lower_jaxpr_to_module _cached_compilation compile_or_get_cached".split()
+    ["_trace_for_jit", "trace_to_jaxpr", "trace_to_jaxpr_dynamic", "lower_sharding_computation", "lower_jaxpr_to_module", "_cached_compilation", "compile_or_get_cached"]
 )
 _FETCHING = frozenset({"_value", "block_until_ready", "effects_barrier", "device_get", "__array__"})
 _LAUNCHING = frozenset({"cache_miss", "aot_cache_miss"})
 _TRANSFORMS = frozenset({"vmap_f", "grad_f", "grad_f_aux", "value_and_grad_f", "bind"})
-_OPERATIONS = tuple(f"/_src/{name}" for name in ("numpy/", "lax/", "nn/", "random", "scipy/", "ops/"))
+_OPERATIONS = tuple(
+    f"/_src/{name}" for name in ("numpy/", "lax/", "nn/", "random", "scipy/", "ops/")
+)
 _WAITING_IN_C = frozenset({"acquire", "get", bytecode.ENTER})
-_WAITING_MODULES = ("/threading.py", "/queue.py", "/connection.py", "/subprocess.py", "/selectors.py")
+_WAITING_MODULES = (
+    "/threading.py",
+    "/queue.py",
+    "/connection.py",
+    "/subprocess.py",
+    "/selectors.py",
+)
+_COMPREHENSIONS = ("<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>")
 _JAXS_WRAPPER = "reraise_with_filtered_traceback"  # Around each of its public functions.
 _PUBLIC = {OP: DISPATCH, IMPORT: HOST, GIL: HOST, BACKEND: HOST}
 
@@ -126,19 +134,20 @@ class Paths:
         return leaf
 
     def number_calls(self, calls: Stack) -> int:
-        node = 0
+        node, name = 0, ""
         for code, offset in calls:
             instruction, is_users = bytecode.at(code, offset), owner_of(code.co_filename) == USER
             line = instruction.line if is_users or instruction.loop else code.co_firstlineno
+            if code.co_name not in _COMPREHENSIONS:  # Those go by the function that they are in.
+                name = getattr(code, "co_qualname", code.co_name)
             key = node, code.co_filename, code.co_name, line
             if (known := self._nodes.get(key)) is not None:
                 node = known
             elif len(self._nodes) < (MOST_NODES if is_users else MOST_LIBRARY_NODES):
                 parent, node = node, len(self._nodes) + 1
                 self._nodes[key] = node
-                name = text.clean(getattr(code, "co_qualname", code.co_name))
                 file = self._number_file(code.co_filename)
-                self._facts.name("at", node, parent, file, line, instruction.loop, name)
+                self._facts.name("at", node, parent, file, line, instruction.loop, text.clean(name))
         return node
 
     def _number_file(self, file: str) -> int:

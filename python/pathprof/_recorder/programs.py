@@ -16,7 +16,7 @@ from typing import Any
 from .._job import facts as numbers
 from .._job import jax_api
 from .._job.facts import Facts, line
-from .._job.step_log import FOUND, StepLog
+from .._job.step_log import DISPATCH_DEPTH, FOUND, StepLog
 from . import bytecode, devices, frames, launches, text
 from .frames import Stack
 from .owners import JAX, USER, owner_of
@@ -62,14 +62,18 @@ class Programs:
         self._leaves = sys.modules["jax"].tree_util.tree_leaves
         self._eager = Program(numbers.EAGER, "eager", "", None)
         self._all = {numbers.EAGER: self._eager}
-        self._known: dict[tuple[str, int, int], Program] = {}  # By name, and the site of the launch.
+        self._known: dict[
+            tuple[str, int, int], Program
+        ] = {}  # By name, and the site of the launch.
         self._fresh: dict[int, Program] = {}  # Launched since the last glance.
         self._changed: dict[int, Program] = {}
-        self._newest: collections.deque[tuple[int, devices.Results]] = collections.deque(maxlen=devices.MOST_ASKED)
+        self._newest: collections.deque[tuple[int, devices.Results]] = collections.deque(
+            maxlen=devices.MOST_ASKED
+        )
         self._newest_eager: devices.Results = ()
         self._step: Program | None = None
-        self._counts_loops = True
-        self._heard = 0
+        self._counts_loops, self._is_unsure = True, False
+        self._heard = self._in_a_row = 0
         self._reviewed_at = self._calm_at = self._retold_at = time.monotonic()
         self._rests_until = 0.0
 
@@ -89,7 +93,9 @@ class Programs:
         """Their state, and the program that they are running, or 0."""
         if not self.asks_devices or not self._launches.is_listening:
             return (IDLE if not self.launched_at and not self._eager.count else UNKNOWN), 0
-        state, running = devices.ask(list(self._newest)[::-1])
+        newest = list(self._newest)[::-1]
+        state, running = devices.ask(newest[:1] if self._in_a_row > DISPATCH_DEPTH else newest)
+        self._is_unsure = len(newest) > 1 and not running
         if state == BUSY or not self._eager.count:
             return state, running
         eager = devices.state_of(self._newest_eager)
@@ -159,10 +165,19 @@ class Programs:
         leaves = self._leaves(results if program.part is None else results[program.part])
         arrays = (leaf for leaf in leaves[-1:] + leaves[:1] if type(leaf) is self._array)
         newest, launch = self._newest, (program.number, tuple(map(weakref.ref, arrays)))
+        if self._is_unsure:
+            self._forget_finished()
         if newest and newest[-1][0] == program.number:
-            newest[-1] = launch
+            newest[-1], self._in_a_row = launch, self._in_a_row + 1
         else:
             newest.append(launch)
+            self._in_a_row = 1
+
+    def _forget_finished(self) -> None:
+        """The results of earlier programs are often dropped before a sample can ask about them."""
+        self._is_unsure = False
+        if self._newest and devices.state_of(self._newest[-1][1]) == IDLE:
+            self._newest.clear()
 
     def _count(self, program: Program) -> bool:
         """Returns whether it is time to look at the program again."""
@@ -181,8 +196,13 @@ class Programs:
                 self._paths.note_site((caller.f_code, caller.f_lasti), OP)
             return self._eager
         in_jax, outside = launches.frames_in_jax(caller)
+        alias = outside and (f"<under JAX>{key[0]}", id(outside.f_code), outside.f_lasti)
+        if alias and key[0] and alias in self._known:
+            return self._known[alias]
         called = launches.called_function(in_jax) or function
-        is_compiled_ahead = caller.f_code.co_filename.endswith("stages.py") or "aot_cache_miss" in in_jax
+        is_compiled_ahead = (
+            caller.f_code.co_filename.endswith("stages.py") or "aot_cache_miss" in in_jax
+        )
         is_transformed = not is_direct and not launches.name_of(called) and not is_compiled_ahead
         if not outside or is_transformed or (called is not function and launches.is_eager(called)):
             return self._eager
@@ -190,8 +210,8 @@ class Programs:
         name = "" if is_compiled_ahead else launches.name_of(called)
         program = self._find((name, id(call[0]), call[1]), "jit", call)
         self._paths.note_site(call, DISPATCH)
-        if is_direct:
-            self._known[key] = program
+        if program is not self._eager and alias:
+            self._known[key if is_direct else alias] = program
         return program
 
     def _find(self, key: tuple[str, int, int], kind: str, call: frames.Call) -> Program:
@@ -199,7 +219,9 @@ class Programs:
             if len(self._all) >= MOST_PROGRAMS:
                 return self._eager
             name = key[0].removeprefix("<loop>") or bytecode.at(*call).callee or "a program"
-            program = self._known[key] = Program(len(self._all) + numbers.EAGER, kind, name, call[0])
+            program = self._known[key] = Program(
+                len(self._all) + numbers.EAGER, kind, name, call[0]
+            )
             self._all[program.number] = program
         return program
 

@@ -121,7 +121,7 @@ class Recorder:
     def _tick(self, due: float) -> None:
         """The stack and the devices are read in one turn with the GIL, so they are of one moment."""
         glance, jax, loop = Glance(), self.jax, self._loop()
-        glance.until, glance.late = self.rhythm.due, time.monotonic() - due
+        glance.until, glance.late = self.rhythm.due, self.rhythm.gil_seconds
         glance.in_collection = self._collector.ran_at(due)
         glance.stack = None if self._hazard else frames.of_thread(loop)
         if jax:
@@ -161,7 +161,11 @@ class Recorder:
         since, taken_after, usual = self._quiet
         if (stepped := self.jax.stepped_at() if self.jax else since) > since:
             is_first = since == self._began
-            usual = QUIET_SECONDS if is_first else min(max(0.99 * usual, taken_after, QUIET_SECONDS), 30)
+            usual = (
+                QUIET_SECONDS
+                if is_first
+                else min(max(0.99 * usual, taken_after, QUIET_SECONDS), 30)
+            )
             since, taken_after, _ = self._quiet = stepped, 0, usual
         due = max(usual, min(2 * taken_after, taken_after + LONGEST_QUIET_SECONDS))
         if now - since < due or self._hazard or self._samples.activity in (COMPILE, IMPORT):

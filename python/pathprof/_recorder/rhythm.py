@@ -6,17 +6,20 @@ its share. They are spaced unevenly, since a fixed interval could fall in with t
 
 import _thread
 import os
+import resource
 import time
 
 INTERVAL_SECONDS, TRACING_INTERVAL_SECONDS = 0.1, 0.01  # On average.
 DENSE_SECONDS = 30  # After so long in a trace, samples come at the usual rate again.
 EAGER_INTERVAL_SECONDS, EAGER_SECONDS = 0.02, 120  # For a job that may be over in a moment.
+LATE_SECONDS = 0.0005  # For a sandbox that does not count sleeps.
 GOLDEN_RATIO = 0.618033988749895
 
 
 class Rhythm:
     def __init__(self, is_eager: bool):
         self.due = time.monotonic()  # The latest moment that has come.
+        self.gil_seconds = 0.0  # For how long it was then kept waiting, if that was by the GIL.
         self._eager_until = self.due + EAGER_SECONDS * is_eager
         self._tracing_since = self._woken_at = 0.0
         self._phase = os.urandom(1)[0] / 256
@@ -36,9 +39,13 @@ class Rhythm:
         interval = self._interval(is_tracing or self.due < self._woken_at + 0.5)
         self._phase = (self._phase + GOLDEN_RATIO) % 1
         due = self.due + interval * (0.5 + self._phase)
-        if self._alarm.acquire(True, max(due - time.monotonic(), 0)):
+        sleeps, seconds = _count_sleeps(), max(due - time.monotonic(), 0)
+        if self._alarm.acquire(True, seconds):
             due = min(due, time.monotonic())
-        self.due = due + max(time.monotonic() - due, 0) // interval * interval
+        late, sleeps = max(time.monotonic() - due, 0), _count_sleeps() - sleeps
+        # A wait for the GIL is one more sleep, and a wait for a core is none.
+        self.gil_seconds = late if sleeps > 1 or (sleeps == 0 and late > LATE_SECONDS) else 0
+        self.due = due + late // interval * interval
         return due
 
     def _interval(self, is_tracing: bool) -> float:
@@ -46,3 +53,7 @@ class Rhythm:
         if is_tracing and self.due < self._tracing_since + DENSE_SECONDS:
             return TRACING_INTERVAL_SECONDS
         return EAGER_INTERVAL_SECONDS if self.due < self._eager_until else INTERVAL_SECONDS
+
+
+def _count_sleeps() -> int:
+    return resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw

@@ -6,6 +6,8 @@ would be in a loop. So a *glance* only copies what it sees, and glances become f
 
 from __future__ import annotations
 
+import math
+
 from .._job.facts import Facts, line
 from . import gil, owners, text, threads
 from .paths import COMPILE, DEVICE, DISPATCH, GC, GIL, HOST, IMPORT, OP, WAIT, Doing, Paths
@@ -19,28 +21,28 @@ if TYPE_CHECKING:
 UNKNOWN, IDLE, BUSY = range(3)  # The devices.
 SHARES_A_NAME, HOLDS_GIL = 1, 2  # Another thread.
 
-HELD_SECONDS = 0.001  # A later glance had to wait for the GIL, or for a core.
 SWITCH_SECONDS = 0.0045  # Python makes a thread give up the GIL after 5 ms.
 BLIND_SECONDS = 0.05  # Any later, and some thread has held on to it in C.
 OTHERS_SECONDS, RESTING_OTHERS_SECONDS = 0.3, 5  # Between two looks at the other threads.
 
 
 class Glance:
-    """It stands for the time from the one before up to `until`."""
+    """It stands for the time from the one before up to `until`, and had to wait `late` for the GIL."""
 
     until = late = cpu = 0.0
     stack: Stack | None = None
     devices, running = UNKNOWN, 0
-    in_collection = is_traced = False
+    in_collection = was_compiling = is_traced = False
     compiling = ""
     marks: list[tuple[int, int, float]] | None = None  # A program, its launches, and the last.
     others: list[threads.Sighting] | None = None
 
     def read(self, paths: Paths) -> Doing:
-        doing = paths.read(self.stack or [], self.late < HELD_SECONDS and self.devices != IDLE)
+        doing = paths.read(self.stack or [], not self.late and self.devices != IDLE)
         if self.in_collection and doing.activity not in (COMPILE, IMPORT):
             doing.activity, doing.callee = GC, ""
-        elif doing.activity == COMPILE:
+        elif doing.activity == COMPILE or self.was_compiling:
+            doing.activity = COMPILE
             doing.callee = self.compiling
         return doing
 
@@ -83,9 +85,11 @@ class Samples:
             doing = glance.read(self._paths)
             holder = self._find_holder(glance, doing, ms / 1000)
             self.activity = doing.activity
-            measures = min(text.ms(glance.cpu), ms), text.ms(glance.late)
+            measures = min(text.ms(glance.cpu), ms), math.ceil(1000 * glance.late)
             path = self._paths.number(doing) if glance.stack else 0
-            yield line("s", ms, path, glance.devices, glance.running, *measures, int(glance.is_traced))
+            yield line(
+                "s", ms, path, glance.devices, glance.running, *measures, int(glance.is_traced)
+            )
             for program, count, last in glance.marks or ():
                 yield line("l", program, count, self.until_ms - self._facts.ms(last))
             yield from self._describe_others(glance, doing, holder)
@@ -96,7 +100,9 @@ class Samples:
         if glance.late >= BLIND_SECONDS:
             return True
         is_held_up = glance.late >= SWITCH_SECONDS or self._paths.is_waiting(glance.stack[0])
-        return glance.until - self._looked_at >= (OTHERS_SECONDS if is_held_up else RESTING_OTHERS_SECONDS)
+        return glance.until - self._looked_at >= (
+            OTHERS_SECONDS if is_held_up else RESTING_OTHERS_SECONDS
+        )
 
     def _find_holder(self, glance: Glance, doing: Doing, seconds: float) -> threads.Sighting | None:
         """If the glance was kept waiting and the loop did not run either, another had the GIL."""

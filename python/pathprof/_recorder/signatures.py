@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from .._guest.faults import ignoring
 from .._job import jax_api
+from . import launches
 
 MOST_PARTS, MOST_CHANGES, DEEPEST = 2048, 3, 12
 SETTINGS = (
@@ -85,8 +86,7 @@ def find_call(function: Any, in_jax: dict[str, FrameType], caller: FrameType | N
         variables = caller.f_locals
         wrapped = variables["jit_wrapper"].__wrapped__
         return Call(wrapped, variables["args"], variables["kwargs"], None)
-    is_pmap = "wrapped" in in_jax and in_jax["wrapped"].f_code.co_filename.endswith("pmap.py")
-    if function is None or not (frame := in_jax.get("wrapped" if is_pmap else "cache_miss")):
+    if function is None or not (frame := launches.pmap_frame(in_jax) or in_jax.get("cache_miss")):
         return None
     variables = frame.f_locals
     return Call(function, variables["args"], variables["kwargs"], variables.get("jit_info", True))
@@ -102,7 +102,10 @@ def _settings() -> Iterator[tuple[tuple[str, str], Part]]:
         yield (name, SETTING), Part(SETTING, str(getattr(config, name, None))[:40])
     with ignoring(Exception):
         mesh = jax_api.find("jax._src.mesh", "get_abstract_mesh")()
-        yield ("the mesh in use", SETTING), Part(SETTING, str(dict(mesh.shape)) if mesh.shape else "none")
+        yield (
+            ("the mesh in use", SETTING),
+            Part(SETTING, str(dict(mesh.shape)) if mesh.shape else "none"),
+        )
 
 
 def _parts(path: str, value: Any, filters: bool, depth: int = 0) -> Iterator[tuple[str, Part]]:
@@ -113,10 +116,16 @@ def _parts(path: str, value: Any, filters: bool, depth: int = 0) -> Iterator[tup
         return
     children, structure = _one_level(value)
     if structure.num_nodes == structure.num_leaves == 1 or depth > DEEPEST:
-        yield from _static_parts(path, value) if filters else [(path, Part(SHAPE, type(value).__name__))]
+        yield from (
+            _static_parts(path, value) if filters else [(path, Part(SHAPE, type(value).__name__))]
+        )
         return
     keys = {key for key, _ in children}
-    static = [f.name for f in dataclasses.fields(value) if f".{f.name}" not in keys] if _is_record(value) else []
+    static = (
+        [f.name for f in dataclasses.fields(value) if f".{f.name}" not in keys]
+        if _is_record(value)
+        else []
+    )
     for name in static:
         yield from _static_parts(f"{path}.{name}", getattr(value, name, None))
     if not static and type(value) not in (dict, list, tuple, type(None)):

@@ -75,7 +75,9 @@ def _of_threads(paths: Paths, loop: int) -> list[Json]:
             lines = ((c.co_filename, c.co_name, bytecode.at(c, at).line) for c, at in stack)
             name = names.get(ident, "MainThread" if ident == loop else "unnamed")
             entry = {"name": text.thread_name(name), "role": "loop" if ident == loop else "thread"}
-            found.append({**entry, "place": paths.read(stack).place(), "frames": format_frames(lines)})
+            found.append(
+                {**entry, "place": paths.read(stack).place(), "frames": format_frames(lines)}
+            )
     return found
 
 
@@ -90,7 +92,9 @@ def _of_children(jax_began: float) -> list[Json]:
     for pid in children.pids()[:MAX_CHILDREN]:
         gil.pause()
         lines = children.stack_of(pid) or []
-        is_late = children.is_fork(pid) and proc.began(pid) + 1 / os.sysconf("SC_CLK_TCK") > jax_began
+        is_late = (
+            children.is_fork(pid) and proc.began(pid) + 1 / os.sysconf("SC_CLK_TCK") > jax_began
+        )
         name = f"process {pid} ({text.clean(children.command_of(pid))})"
         role = "late_fork" if is_late else "child"
         place = {"function": text.clean(lines[0][1]) if lines else "", **users_line(lines)}

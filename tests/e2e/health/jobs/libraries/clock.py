@@ -43,7 +43,7 @@ class Clock:
     def __init__(self, args):
         self.seconds, self.file = args.seconds, args.folder / "clock.json"
         self.began = self.since = process_start()
-        self.heading, self.cost = "startup", None
+        self.heading, self.cost, self.cpu = "startup", None, 0
         self.time, self.costs = Counter(), Counter()
         self.step_starts, self.compiles = [], []
         args.folder.mkdir(parents=True, exist_ok=True)
@@ -59,6 +59,11 @@ class Clock:
 
     def switch(self, heading, cost=None):
         moment, compiling = now(), sum(seconds for _, seconds in self.compiles)
+        cpu, self.cpu = time.thread_time() - self.cpu, time.thread_time()
+        # What the thread itself does around a launch is not the devices' work.
+        python = min(cpu, moment - self.since) if self.heading == "compute" and not compiling else 0
+        self.time["host"] += python
+        self.time["compute"] -= python
         self.time["compile"] += compiling
         self.time[self.heading] += moment - self.since - compiling
         self.costs[self.cost] += moment - self.since - compiling
