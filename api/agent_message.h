@@ -4,7 +4,6 @@
 
 #include "capture/targets/agents/agents.h"
 
-/* The caller gives poll->record to record_free(). */
 int agent_read_start(json_t *body, json_t *held, struct agent_poll *poll, struct error *error);
 int agent_read_poll(json_t *body, json_t *held, struct agent_poll *poll, struct error *error);
 

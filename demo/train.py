@@ -3,6 +3,7 @@
 import argparse
 import functools
 import itertools
+import math
 import time
 from pathlib import Path
 
@@ -30,6 +31,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--steps", type=int, metavar="N", help="end after N steps (default: never)")
+    add("--seconds", type=float, default=math.inf, help="end after so long (default: never)")
     add("--fault", choices=FAULTS, help="; ".join(": ".join(fault) for fault in FAULTS.items()))
     add("--pause-ms", type=float, default=20, metavar="MS", help="idle time in each step")
     add("--profiler-port", type=int, metavar="PORT", help="start JAX's profiler server")
@@ -107,6 +109,7 @@ def main() -> None:
     for candidates in CANDIDATES, CANDIDATES_WHEN_SLOW:
         train_step(weights, examples, priorities, 0, candidates, debug)[1].block_until_ready()
 
+    end = time.monotonic() + arguments.seconds
     for step in itertools.islice(itertools.count(), arguments.steps):
         candidates = count_candidates(arguments, step)
         with jax.profiler.StepTraceAnnotation("train", step_num=step):
@@ -117,6 +120,8 @@ def main() -> None:
             save_checkpoint()
         if step % REPORT_EVERY == 0:
             print(f"step {step}: loss {float(value):.4f}", flush=True)
+        if time.monotonic() > end:
+            break
 
 
 if __name__ == "__main__":

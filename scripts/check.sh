@@ -46,7 +46,8 @@ check_includes() {
         room_includes | sed -E 's|/[a-z]+||g; s|[a-z]+|layer:&|g'
         for ((i = 1; i < ${#LAYERS[@]}; i++)); do echo "layer:${LAYERS[i - 1]} layer:${LAYERS[i]}"; done
     } | tsort >/dev/null || status=1
-    for rule in capture/engine/state.h capture/targets/agents/roster.h storage/database/database.h health/state.h; do
+    for rule in capture/engine/state.h capture/targets/agents/roster.h storage/database/database.h \
+        health/state.h health/judge/hearing.h; do
         ! grep -rn "#include \"$rule" "${LAYERS[@]}" | grep -v "^${rule%/*}/" || status=1
     done
     for rule in server:microhttpd storage:sqlite3 capture/targets/drivers:grpc/; do

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The demo: the service, a real JAX job under the agent, and one trace.
+# The demo: the account of a real JAX job. Then the service, that job under the agent, and one trace.
 
 DEMO_PORT=8642
 DEMO_REQUEST='{"steps": 20}'
@@ -29,6 +29,7 @@ run_demo() {
     demo_pids=()
     trap stop_demo EXIT
     trap 'exit 0' INT TERM
+    print_demo_account
     start_demo_service
     start_demo_job
     take_demo_trace
@@ -63,6 +64,13 @@ await() {
 
 call() {
     curl --silent --show-error --noproxy '*' "$url$1" "${@:2}"
+}
+
+print_demo_account() {
+    local arguments=(demo/train.py --fault "$fault" --seconds 10)
+    say "Running the job: pathprof run ${arguments[*]}"
+    JAX_PLATFORMS=cpu build/pathprof run -- "$PYTHON" "${arguments[@]}" 2>&1 >/dev/null
+    echo
 }
 
 start_demo_service() {

@@ -13,6 +13,7 @@ from pathlib import Path
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "e2e/support"))
 
+import accounts_cost
 import agent_cost
 import figures
 import finishing
@@ -33,6 +34,8 @@ ROWS = {
     "agent-time": agent_cost.agent_time,
     "agent-memory": agent_cost.agent_memory,
     "recorder-cost": recorder_cost.recorder,
+    "run": accounts_cost.launch,
+    "recording": accounts_cost.recordings,
     "start": starting.start,
     "trace-cost": trace_cost.trace_cost,
     "finish": finishing.finish,

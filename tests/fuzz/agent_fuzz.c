@@ -1,7 +1,6 @@
 /* An agent's message is refused clearly, or has all that the engine relies on. */
 #include "api/agent_message.h"
 #include "api/body.h"
-#include "api/record_message.h"
 #include "tests/fuzz/fuzz.h"
 
 static void require_identity(const struct agent_identity *from)
@@ -28,6 +27,23 @@ static void check_report(const json_t *body, json_t *held)
         require_clear(&report.error);
 }
 
+static void check_answer(json_t *body, json_t *held)
+{
+    struct agent_answer answer = {0};
+    struct error error = {0};
+
+    if (agent_read_answer(body, held, &answer, &error) < 0) {
+        require_clear(&error);
+    } else if (answer.kind == QUESTION_STACKS) {
+        json_auto_t *document = stacks_of_host("h", &answer.threads, false);
+        AUTO_FREE char *text = stacks_to_text(document);
+
+        require_storable(document);
+        REQUIRE(!strpbrk(text, "\x1b\r") && text_mend(text));
+    }
+    free(answer.threads.all);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     AUTO_FREE char *text = text_copy_n((const char *)data, size);
@@ -41,7 +57,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         require_clear(&error);
     else
         require_identity(&poll.from);
-    record_free(poll.record);
+    check_answer(body, held);
     check_report(body, held);
     require_storable(held);
     return 0;

@@ -15,9 +15,10 @@ def environment(tmp_path):
     return {"PATHPROF_DATA_DIR": tmp_path, "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME")}
 
 
-def test_the_demo_leaves_a_trace_of_its_steps_and_serves_until_ctrl_c(spawn, tmp_path):
+def test_the_demo_prints_an_account_leaves_a_trace_and_serves_until_ctrl_c(spawn, tmp_path):
     result = run(ROOT / "run", "demo", "--once", env=environment(tmp_path), timeout=SETUP_SECONDS)
     assert result.returncode == 0, result.stderr
+    assert "This run took" in result.stdout and "All of the time: " in result.stdout
     (path,) = Path(re.search("The trace is in (.*)", result.stdout)[1]).glob("*.xplane.pb")
     assert len(step_numbers(path)) >= 2
     line = int(re.search(r"train\.py:(\d+)", result.stdout.split("\n\n")[-1])[1])

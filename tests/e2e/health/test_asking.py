@@ -53,27 +53,29 @@ def test_what_cannot_be_asked_says_why(service):
     assert "slow_step" in service.get("/incidents?kind=slow").problem(400, "invalid_request")
 
 
-def test_an_agent_with_no_recorder_is_asked_nothing_and_is_judged_by_its_steps(service):
-    def poll(**fields):
-        return service.post("/agent/v1/poll", AGENT | fields).expect(200)
-
-    assert poll(steps_ms=[50] * 20) == {"order": None, "records": True}
+def test_an_agent_of_an_older_release_can_be_traced_and_is_told_to_upgrade(service):
     with ScriptedAgent(service.port, **AGENT):
-        target = wait_for_health(service, "stalled", "job")
+        wait_for_health(service, "unknown", "job", saying="upgrade the pathprof package")
+        service.good_trace(target="job")
         assert "does not offer" in service.get("/targets/job/stacks").problem(409, "wrong_state")
-    assert "Without the recorder" in target["verdict"]
-    assert (target["step"]["ms"], target["step"]["count"]) == (50, None)
+
+
+def tell(service, text, **fields):
+    facts = {"age_ms": 1000, "first_name": 0, "text": text}
+    return service.post("/agent/v1/poll", AGENT | {"facts": facts, "leaving": True} | fields)
 
 
 def test_a_jobs_text_stays_text_and_within_its_limits(service):
-    message = "\x1b[2J\u009b\n" + "é" * 10_000
-    event = {"id": 1, "type": "exception", "name": "E", "message": message, "fatal": True}
-    fields = {"can": ["record"], "leaving": True, "record": {"events": [event], "step": "none"}}
-    service.post("/agent/v1/poll", AGENT | fields).expect(200)
+    message = "\x1b[2J\u009b\r" + "é" * 10_000
+    tell(service, f"t\t0\t0\nraise\t5\t1\tmain\tE\t{message}\n").expect(200)
     (found,) = wait_until(lambda: incidents(service))
     assert found["verdict"].isprintable() and len(found["verdict"].encode()) < 700
-    oversized = AGENT | {"record": {"off": "x" * 70_000}}
-    service.post("/agent/v1/record", oversized).problem(413, "too_large")
+    tell(service, "x" * 2**21).problem(413, "too_large")
+
+
+def test_an_agent_cannot_write_the_lines_that_are_the_services(service):
+    tell(service, "t\t0\t0\ns\t9\nexit\t9\tstatus\t0\nstatus\t9\tsignal\t9\n").expect(200)
+    wait_for_health(service, "unknown", "job", saying="This run took")
 
 
 def test_the_tokens_guard_the_stacks(serve, tmp_path):
@@ -81,5 +83,5 @@ def test_the_tokens_guard_the_stacks(serve, tmp_path):
     service = serve("--trigger-token-file", tmp_path / "trigger", token="full-token")
     for path in "/targets/x", "/targets/x/stacks", "/targets/x/memory", "/incidents":
         service.with_token(None).get(path).problem(401, "unauthorized")
-    for path in "/agent/v1/record", "/agent/v1/answer":
+    for path in "/agent/v1/start", "/agent/v1/facts", "/agent/v1/answer":
         service.with_token("trigger-token").post(path, AGENT).problem(403, "forbidden")

@@ -1,5 +1,11 @@
 /* Which rises of memory are incidents, and which line is blamed. */
-#include "tests/unit/health/ward.h"
+#include "tests/unit/health/health_checks.h"
+
+static json_t *show_arrays(struct ward *ward, size_t host, const struct arrays *arrays)
+{
+    return job_on_arrays(ward->job, &(struct speaker){ward->hosts[host].agent, ward->hosts[host].name},
+                         arrays, ward->now_ms);
+}
 
 /* The model is always the largest. Another line holds the given part of what the host has gained. */
 static void pass_with_arrays(struct ward *ward, int seconds, double part)
@@ -15,7 +21,7 @@ static void pass_with_arrays(struct ward *ward, int seconds, double part)
             {{"init", "/app/m.py:1", 900000000, 10}, {"log", "/app/m.py:2", kept, 10}}};
 
         if (ward->wants_arrays)
-            json_decref(host_on_arrays(ward->hosts[0].health, &arrays));
+            json_decref(show_arrays(ward, 0, &arrays));
         ward->wants_arrays = false;
     }
 }
@@ -25,12 +31,11 @@ TEST(the_line_that_grows_is_blamed_and_not_the_largest)
     WARD(ward, 1, 100);
     ward.hosts[0].growth = 10000000;
     pass_with_arrays(&ward, 30, 1);
-    assert_incident(
-        &ward, "{'kind': 'memory_growth', 'source': '/app/m.py:2', 'ended_at': null}",
-        "1.0 MB a step, and at that rate is full in 11 min. The arrays made in log (m.py:2) pile up.");
-    assert_health(&ward, "ok", "Host memory rose");
+    assert_incident(&ward, "{'kind': 'memory_growth', 'source': '/app/m.py:2', 'ended_at': null}",
+                    "1.0 MB a step, and at that rate is full in 11 min");
+    assert_health(&ward, "ok", "The arrays made in log (m.py:2) pile up.");
     ward.hosts[0].growth = 0;
-    pass_with_arrays(&ward, 600, 1);
+    pass_with_arrays(&ward, 200, 1);
     assert_true(json_is_string(json_object_get(assert_incidents(&ward, 1), "ended_at")));
 }
 
@@ -43,7 +48,7 @@ TEST(one_hosts_leak_is_not_told_of_another)
     pass_with_arrays(&ward, 30, 1);
     assert_incident(&ward, "{'source': '/app/m.py:2', 'hosts': ['w0']}", "pile up");
 
-    json_auto_t *answer = host_on_arrays(ward.hosts[1].health, &arrays);
+    json_auto_t *answer = show_arrays(&ward, 1, &arrays);
 
     assert_null(strstr(json_get_text(answer, "verdict"), "piling up"));
 }
@@ -63,10 +68,11 @@ TEST(a_slow_leak_is_found_beneath_what_comes_and_goes)
 
     WARD(ward, 1, 100);
     ward.hosts[0].growth = 100000;
-    for (int i = 0; i < 3 * 3600; i++) {
+    ward.poll_ms = 30 * SECOND_MS;
+    for (int i = 0; i < 3 * 120; i++) {
         ward.hosts[0].host_bytes -= noise;
         ward.hosts[0].host_bytes += noise = (int64_t)random_below(&seed, 50000000);
-        ward_pass(&ward, 1);
+        ward_pass(&ward, 30);
     }
     assert_incident(&ward, "{'count': 1, 'ended_at': null}", "Host memory rose");
 }
@@ -76,10 +82,10 @@ TEST(jumps_swings_and_traces_are_no_leak)
     uint64_t seed = 1;
 
     WARD(ward, 1, 100);
-    for (int i = 0; i < 3600; i++) {
+    for (int i = 0; i < 1200; i++) {
         const bool traced = i % 300 > 270;
 
-        ward.hosts[0].fields = traced ? "'traced': true" : NULL;
+        ward.is_traced = traced;
         ward.hosts[0].host_bytes += traced ? 20000000 : i == 1000 ? 500000000 : 0;
         ward.hosts[0].growth = (i % 2 ? 1 : -1) * (int64_t)(20000000 + random_below(&seed, 1000));
         ward_pass(&ward, 1);

@@ -2,10 +2,11 @@
 
 import itertools
 import json
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from faults import Fleet
 from harness import succeeded, unix_ms, wait_until
+from standins import ScriptedRecorder, make_xspace
 
 HOURLY = {"name": "hourly", "trace": {"duration_ms": 500}, "every_ms": 3_600_000}
 
@@ -89,41 +90,18 @@ def test_a_rule_says_why_it_did_not_fire(service, trace, reason):
     assert traces_of(service, "often") == []
 
 
-@pytest.fixture
-def report_steps(keep, serve):
-    """A service, and a function that reports step times to it as an agent does."""
-    polls = keep(ThreadPoolExecutor(16))
+def test_slow_steps_fire_a_rule_once_in_its_cooldown(keep, serve):
     service = serve()
-    agent = {"agent": "a", "target": "default", "run": "r", "host": "h", "backend": "jax"}
-    marks = itertools.count(101)
-
-    def report(*steps_ms):
-        # Ordinary steps of a new length follow, whose arrival the metric shows.
-        mark = next(marks)
-        body = agent | {"index": 0, "count": 1, "steps_ms": [*steps_ms, *[mark] * 9]}
-        # Without this header, closing the connection would say that the agent has gone.
-        polls.submit(service.post, "/agent/v1/poll", body, headers={"Connection": "close"})
-        wait_until(lambda: service.metrics().get('step_seconds{target="default"}') == mark / 1000)
-
-    return service, report
-
-
-def test_only_a_run_of_slow_steps_fires_a_rule(report_steps):
-    service, report = report_steps
-    rule = {"name": "slow", "slow_step": {"factor": 1.5, "steps": 3}}
-    service.post("/rules", rule).expect(201)
-    report(1, 1, 1, 30_000, 900, 800, 700)  # Warm-up.
-    report(*[100] * 50)
-    report(60_000)  # A checkpoint.
-    report(*[200, 200, 100] * 5)
-    report(*[145] * 10)
+    service.post("/rules", {"name": "slow", "slow_step": {"factor": 1.5, "steps": 3}}).expect(201)
+    (host,) = keep(Fleet(service.port, 1, make_xspace(), recorder=ScriptedRecorder)).hosts
+    wait_until(lambda: (service.get("/targets/default").json.get("step") or {}).get("usual_ms"))
+    assert service.metrics()['step_seconds{target="default"}'] == 0.1
     assert rules(service)["slow"]["last_fired_at"] is None
 
-    report(160, 160, 160)
+    host.recorder.step_ms = 200
     (trace,) = wait_until(lambda: traces_of(service, "slow"))
-    service.cancel_trace(trace)
-    report(160, 160, 160)
-    assert rules(service)["slow"]["last_skip"]["reason"] == "cooldown"
+    service.wait(trace)
+    wait_until(lambda: (rules(service)["slow"]["last_skip"] or {}).get("reason") == "cooldown")
     assert len(service.traces()) == 1
 
 

@@ -108,6 +108,8 @@ class _Host:
             while True:
                 record = self.recorder.poll_fields() if self.recorder else {}
                 reply = json.loads(await self._post(self._polls, "poll", taken | record))
+                if self.recorder:
+                    self.recorder.on_answer(reply)
                 if order := reply["order"]:
                     taken |= {"trace": order["trace"], "action": order["action"]}
                     self._obey(order)

@@ -1,4 +1,4 @@
-"""What a recorder sends, without a job: docs/recorder-protocol.md, in the sizes of a real one."""
+"""What a recorder sends, without a job: docs/recording.md, in the sizes of a real one."""
 
 import base64
 import gzip
@@ -10,6 +10,16 @@ PROFILE = gzip.compress(bytes(range(256)))
 LOADING = {"function": "load_batch", "source": "/app/train.py:42", "kind": "host"}
 WAITING = {"function": "train", "source": "/app/train.py:90", "kind": "device"}
 _LIBRARY = "/usr/lib/python3/site-packages/library/module.py"
+_NAMES = [
+    "file\t1\tu\t\t/app/train.py\n",
+    "at\t1\t0\t1\t90\t70\ttrain\n",
+    "at\t2\t0\t1\t80\t70\ttrain\n",
+    "at\t3\t2\t1\t42\t0\tload_batch\n",
+    "do\t4\t1\tdevice\t\n",
+    "do\t5\t3\thost\t\n",
+    "program\t4\tjit\ttrain_step\t0\t1\t1000\t10\t1\n",
+    "set\tplatform\ttpu\n",
+]
 
 
 def _frames(place, depth):
@@ -17,40 +27,50 @@ def _frames(place, depth):
     return "\n".join([*lines, f"u\t{place['function']}\t{place['source']}"])
 
 
+def _line(*fields):
+    return "\t".join(map(str, fields)).replace("\n", "\t") + "\n"
+
+
 class ScriptedRecorder:
-    """A host that makes a step every 100 ms, with its loop at `place`."""
+    """A host that makes a step every `step_ms`, with its loop at `place`."""
 
     def __init__(self):
-        self.place = WAITING
-        self._began = self._told = time.monotonic()
-        self._serial, self._events, self._stalled = 0, [], math.inf
+        self.place, self.step_ms = WAITING, STEP_MS
+        self._began, self._told_ms, self._stepped_ms = time.monotonic(), 0, 0
+        self._steps = self._serial = self._names_had = 0
+        self._chunks, self._told = [], []
 
     def stall(self, place=LOADING):
-        self.place, self._stalled = place, time.monotonic()
+        self.place, self.step_ms = place, math.inf
 
     def raise_exception(self):
-        error = {"name": "ValueError", "message": "bad shard", "fatal": True, "thread": "main"}
-        event = {"id": self._serial, "type": "exception", "frames": _frames(LOADING, 1)}
-        self._events.append(event | error | LOADING)
+        error = 1, "main", "ValueError", "bad shard", "host", "load_batch", LOADING["source"]
+        self._told.append(_line("raise", self._told_ms, *error, _frames(LOADING, 1)))
 
     def poll_fields(self):
-        now = time.monotonic()
-        ms, self._told = round((now - self._told) * 1000), now
-        count = int((min(now, self._stalled) - self._began) * 1000 / STEP_MS)
-        ago_ms = round((now - self._began) * 1000 - count * STEP_MS)
-        minor = [WAITING | {"source": f"/app/train.py:{n}", "ms": ms // 50} for n in range(5)]
+        age_ms = round((time.monotonic() - self._began) * 1000)
+        text = _line("t", self._serial, self._told_ms) + "".join(self._sample(age_ms))
+        text += "".join(self._told.pop() for _ in range(len(self._told)))
+        self._chunks.append((self._serial, text + _line("g", 9 * 10**6, 4 * 10**6, 0, 0, 1000)))
         self._serial += 1
-        record = {
-            "serial": self._serial,
-            "step": {"source": "marker", "count": 100 + count, "ago_ms": ago_ms},
-            "now": self.place,
-            "time": {"ms": ms, "places": [self.place | {"ms": ms * 9 // 10}, *minor]},
-            "memory": {"host_bytes": 4 * 10**9, "device_bytes": 9 * 10**9},
-            "events": self._events,
-        }
-        can = ["record", "stacks", "memory", "memory_profile"]
-        steps = min(ms // STEP_MS, 64) if now < self._stalled else 0
-        return {"can": can, "record": record, "steps_ms": [STEP_MS] * steps}
+        text = "".join(_NAMES[self._names_had :] + [text for _, text in self._chunks])
+        facts = {"age_ms": age_ms, "first_name": self._names_had, "text": text}
+        return {"can": ["stacks", "memory", "memory_profile"], "facts": facts}
+
+    def on_answer(self, reply):
+        if had := reply.get("facts"):
+            self._names_had = had["names"]
+            self._chunks = [chunk for chunk in self._chunks if chunk[0] >= had["chunks"]]
+
+    def _sample(self, age_ms):
+        where = (4, 2, 4) if self.place is WAITING else (5, 1, 0)
+        while self._told_ms + 100 <= age_ms:
+            self._told_ms += 100
+            yield _line("s", 100, *where, 1, 0, 0)
+            if steps := int((self._told_ms - self._stepped_ms) // self.step_ms):
+                self._steps += steps
+                self._stepped_ms += steps * self.step_ms
+                yield _line("l", 4, self._steps, self._told_ms - self._stepped_ms)
 
     def answer(self, what):
         if what == "memory_profile":
@@ -58,7 +78,7 @@ class ScriptedRecorder:
         if what == "memory":
             line = LOADING | {"bytes": 10**9, "arrays": 7}
             return {"bytes": 10**9, "arrays": 7, "lines": [line]}
-        loop = {"name": "MainThread", "loop": True, "place": self.place}
+        loop = {"name": "MainThread", "role": "loop", "place": self.place}
         others = [
             {"name": f"Thread-{n}", "place": {"function": "run"}, "frames": _frames(LOADING, 4 + n)}
             for n in range(7)

@@ -7,6 +7,7 @@ work would fall in the next. `costs` has the milliseconds of each `# Cost: NAME.
 import argparse
 import atexit
 import contextlib
+import importlib
 import json
 import os
 import threading
@@ -25,9 +26,12 @@ def arguments(*flags):
     parser = argparse.ArgumentParser()
     parser.add_argument("folder", type=lambda name: Path(name).resolve())
     parser.add_argument("--seconds", type=float, default=10, help="from the second step on")
-    for flag in flags:
+    for flag in "--pathways", *flags:
         parser.add_argument(flag, action="store_true")
-    return parser.parse_args()
+    args = parser.parse_args()
+    if args.pathways:  # A double of it, which makes the agent treat the job as one on Pathways.
+        importlib.import_module("pathwaysutils").initialize()
+    return args
 
 
 def now():

@@ -1,0 +1,139 @@
+"""`kinds.py KIND [SECONDS]`: small jobs that each lose their time, or end, in one way."""
+
+import itertools
+import multiprocessing
+import os
+import signal
+import sys
+import time
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+KIND, SECONDS = sys.argv[1], float(sys.argv[2]) if sys.argv[2:] else 2
+SMALL = np.eye(16, dtype="float32")
+
+
+def steps():
+    """For SECONDS from the second on, and never too few to be a loop."""
+    yield 0
+    began = time.monotonic()
+    for step in itertools.count(1):
+        yield step
+        if step >= 12 and time.monotonic() > began + SECONDS:
+            return
+
+
+@jax.jit
+def update(state):
+    return jax.lax.fori_loop(0, 8, lambda _, x: jnp.tanh(x @ x.T @ x), state)
+
+
+def train():
+    state = jnp.eye(256)
+    for _ in steps():
+        state = update(state).block_until_ready()
+    return state
+
+
+def relax(heat):
+    for _ in range(30):
+        heat = 0.5 * heat + 0.25 * (heat[::-1] + heat.T)
+    return heat
+
+
+def op_by_op():
+    heat = jnp.asarray(SMALL)
+    for _ in steps():
+        heat = relax(heat)  # Fault: op_by_op.
+
+
+def new_shapes():
+    for step in steps():
+        update(np.ones((step + 1, 8), "float32"))  # Fault: new_shapes.
+
+
+def new_functions():
+    for step in steps():
+        jax.jit(lambda x, step=step: x * step)(SMALL)  # Fault: new_functions.
+
+
+def listeners_cleared():
+    jax.monitoring.clear_event_listeners()
+    for step in steps():
+        update(np.ones((step + 1, 8), "float32"))  # Fault: listeners_cleared.
+
+
+def unrolled():
+    def rollout(weights):
+        state = weights[0]
+        for _ in range(150):
+            state = jnp.tanh(weights @ state) * jnp.cos(state) + 1  # Fault: unrolled.
+        return state.sum()
+
+    jax.jit(jax.grad(rollout))(SMALL).block_until_ready()
+
+
+def timed_wrongly():
+    def to_list(state):
+        return np.asarray(state)[0].tolist()
+
+    for _ in steps():
+        state = update(np.eye(384, dtype="float32"))  # Fault: timed_wrongly.
+        to_list(state)
+
+
+def out_of_memory():
+    @jax.jit
+    def all_pairs(points):
+        return jnp.sort(points[:, None] * points).mean()
+
+    train()
+    score = all_pairs(jnp.ones(2_000_000))  # Fault: out_of_memory.
+    print(float(score))
+
+
+def gives_up():
+    train()
+    sys.exit("the loss is NaN")  # Fault: gives_up.
+
+
+def killed():
+    train()
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def last_save_hangs():
+    train()
+    time.sleep(3600)  # Fault: last_save_hangs.
+
+
+def polls():
+    state = jnp.eye(256)
+    for step in itertools.count():
+        state = update(state).block_until_ready()
+        while step == 100 and float(state.sum()) > -1:
+            time.sleep(0.2)  # Fault: polls.
+
+
+def wait_for_ever(_):
+    time.sleep(3600)
+
+
+def forks_late():
+    update(SMALL).block_until_ready()
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        pool.map(wait_for_ever, [0])  # Fault: forks_late.
+
+
+def joins_late():
+    rank, address = int(os.environ["RANK"]), os.environ["COORDINATOR"]
+    if rank == 1:
+        time.sleep(3600)  # Fault: joins_late.
+    jax.distributed.initialize(
+        address, 2, rank, coordinator_bind_address=address, cluster_detection_method="deactivate"
+    )
+
+
+globals()[KIND]()

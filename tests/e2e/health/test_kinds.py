@@ -1,0 +1,100 @@
+"""Each way to lose time or to end gets its own answer, under `pathprof run` and the service."""
+
+import json
+
+import pytest
+from harness import JOB_PYTHON, Job, free_port, run_pathprof
+from watching import JOBS, incidents, planted, short, wait_for_health, wait_for_incident
+
+
+def account_of(kind, folder):
+    job = JOB_PYTHON, JOBS / "kinds.py", kind
+    result = run_pathprof("run", "--json", folder / "run.json", "--", *job, timeout=300)
+    return json.loads((folder / "run.json").read_text()), result
+
+
+def line_of(kind):
+    return planted("kinds.py", kind)
+
+
+@pytest.mark.parametrize(
+    ("kind", "code", "words"),
+    [
+        ("op_by_op", "not_jitted", "Jit relax"),
+        ("new_shapes", "recompile", "because of a change in state: float32["),
+        ("new_functions", "recompile", "a new function each time"),
+        ("listeners_cleared", "recompile", "compiling update"),
+        ("unrolled", "slow_compile", "its program is huge"),
+    ],
+)
+def test_a_loss_is_named_with_its_line(kind, code, words, tmp_path):
+    run, result = account_of(kind, tmp_path)
+    (finding,) = (found for found in run["findings"] if found["source"] == line_of(kind))
+    assert finding["code"] == code and words in finding["message"]
+    assert short(line_of(kind)) in result.stderr and "healthy" not in result.stderr
+
+
+def test_the_devices_time_goes_to_the_program_and_not_to_the_line_that_waits(tmp_path):
+    run, _ = account_of("timed_wrongly", tmp_path)
+    assert run["programs"][0]["source"] == line_of("timed_wrongly")
+    assert not any("to_list" in found["message"] for found in run["findings"])
+
+
+@pytest.mark.parametrize(
+    ("kind", "state", "words"),
+    [
+        ("gives_up", "failed", "saying: the loss is NaN"),
+        ("out_of_memory", "failed", "launched was all_pairs"),
+        ("killed", "lost", "killed by SIGKILL"),
+    ],
+)
+def test_an_ending_is_explained_after_the_account_of_what_came_before(kind, state, words, tmp_path):
+    run, _ = account_of(kind, tmp_path)
+    assert run["state"] == state and words in run["verdict"]
+    assert kind == "killed" or short(line_of(kind)) in run["verdict"]
+    assert run["step"]["program"] == "update" and run["time"]["compute_ms"] > 0
+
+
+@pytest.fixture
+def watch(serve, launch):
+    service, start = serve("--stall-after-ms=1000"), launch("job", Job)
+
+    def run(kind, **env):
+        start(JOBS / "kinds.py", kind, service=service, env=env)
+        return service
+
+    return run
+
+
+def test_under_the_service_a_failure_is_a_crash(watch):
+    found = wait_for_incident(watch("gives_up"), "crash", source=line_of("gives_up"))
+    assert "the loss is NaN" in found["verdict"]
+
+
+def test_under_the_service_a_finished_job_gets_its_account(watch):
+    service = watch("train")
+    wait_for_health(service, "unknown", saying="This run took")
+    assert incidents(service, "kind=crash") == []
+
+
+@pytest.mark.parametrize("kind", ["last_save_hangs", "polls"])
+def test_a_hang_in_or_after_the_loop_is_a_stall(watch, kind):
+    service = watch(kind)
+    found = wait_for_incident(service, "stall", source=line_of(kind), ended_at=None)
+    assert found["stacks"]["groups"][0]["frames"][0]["source"] == line_of(kind)
+    wait_for_health(service, "stalled", saying=short(line_of(kind)))
+
+
+def test_a_wait_for_a_child_shows_the_child(watch):
+    found = wait_for_incident(watch("forks_late"), "stall", also=lambda it: "fork" in it["verdict"])
+    assert "wait_for_ever" in found["verdict"]
+    assert short(line_of("forks_late")) in found["verdict"]
+
+
+def test_a_host_that_never_joins_is_named_before_there_is_a_backend(watch):
+    address = f"127.0.0.1:{free_port()}"
+    for rank in range(2):
+        service = watch("joins_late", RANK=rank, COORDINATOR=address, PATHPROF_HOST_NAME=f"h{rank}")
+    found = wait_for_incident(service, "stall", hosts=["h1"], source=line_of("joins_late"))
+    assert "h0 is waiting" in found["verdict"]
+    assert service.targets()["default"]["state"] == "starting"

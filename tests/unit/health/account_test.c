@@ -1,0 +1,180 @@
+/* The account of made-up runs, whose truth is known. */
+#include "tests/unit/health/health_checks.h"
+
+static double share_of(const json_t *run, const char *heading)
+{
+    return percent_of(json_get_number(json_object_get(run, "time"), heading),
+                      json_get_number(run, "wall_ms"));
+}
+
+static const json_t *assert_finding(const json_t *run, size_t rank, const char *fields, double percent)
+{
+    const json_t *finding = json_array_get(json_object_get(run, "findings"), rank);
+
+    assert_fields(finding, fields);
+    assert_near(json_get_number(finding, "percent"), percent, 3);
+    return finding;
+}
+
+TEST(each_cost_is_one_finding_and_the_costliest_comes_first)
+{
+    for (int is_blind = 0; is_blind <= 1; is_blind++) {
+        WARD(ward, 1, 40);
+        ward.is_blind = is_blind;
+        ward.own_ms = 60;
+        ward.poll_ms = MINUTE_MS;
+        ward_hold(&ward, STARTING, 15);
+        for (int i = 0; i < 5; i++) {
+            ward_pass(&ward, 10);
+            ward_hold(&ward, EVALUATING, 5);
+            ward_hold(&ward, SAVING, 2);
+        }
+        ward_pass(&ward, 0.2);
+        ward_poll(&ward);
+
+        json_auto_t *run = ward_account(&ward);
+
+        assert_finding(run, 0, "{'code': 'host_bound', 'source': '/app/train.py:42'}", 30);
+        assert_finding(run, 1, "{'code': 'evaluation', 'source': '/app/train.py:50'}", 25);
+        assert_finding(run, 2, "{'code': 'slow_startup', 'source': '/app/train.py:12'}", 15);
+        assert_mentions(
+            json_get_text(assert_finding(run, 3, "{'source': '/app/train.py:60'}", 10), "message"),
+            "5 times");
+        assert_int_equal(json_array_size(json_object_get(run, "findings")), 4);
+        assert_near(share_of(run, "compute_ms"), 20, 3);
+        assert_int_equal(json_is_null(json_object_get(run, "devices_busy_percent")), is_blind);
+    }
+}
+
+TEST(work_that_the_devices_hide_costs_nothing_and_only_what_is_seen_is_healthy)
+{
+    for (int is_blind = 0; is_blind <= 1; is_blind++) {
+        WARD(ward, 1, 100);
+        ward.is_blind = is_blind;
+        ward.runs_ahead = true;
+        ward.own_ms = 60;
+        ward_pass(&ward, 60);
+
+        json_auto_t *run = ward_account(&ward);
+
+        assert_json(json_object_get(run, "findings"), "[]");
+        assert_mentions(json_get_text(run, "verdict"), is_blind ? "is not known" : "is healthy");
+        assert_health(&ward, "ok", is_blind ? "a trace shows it" : "is healthy");
+    }
+}
+
+TEST(a_trace_that_contradicts_the_samples_wins_from_then_on)
+{
+    json_auto_t *digest =
+        json_of("{'samples': {'count': 200, 'sampled_busy_percent': 99, 'busy_percent': 40},"
+                " 'summary': {'breakdown': {'idle_ms': 60, 'total_ms': 100}}}");
+
+    WARD(ward, 1, 100);
+    ward_pass(&ward, 20);
+    assert_health(&ward, "ok", "is healthy");
+    job_on_trace(ward.job, digest, ward.now_ms);
+    ward_pass(&ward, 100);
+    assert_health(&ward, "ok", "a trace contradicted the samples");
+
+    json_auto_t *run = ward_account(&ward);
+
+    assert_figure(run, "devices_busy_percent", 40);
+    assert_null(strstr(json_get_text(run, "verdict"), "healthy"));
+}
+
+TEST(time_that_the_agent_could_not_keep_is_unknown)
+{
+    WARD(ward, 1, 100);
+    ward_pass(&ward, 50);
+    ward_poll(&ward);
+    ward.poll_ms = HOUR_MS;
+    ward_pass(&ward, 100);
+    ward.hosts[0].lines.size = 0;
+    ward.hosts[0].told_ms = ward.sampled_ms;
+    ward_pass(&ward, 50);
+    ward_poll(&ward);
+
+    json_auto_t *run = ward_account(&ward);
+
+    assert_near(share_of(run, "unknown_ms"), 50, 1);
+    assert_near(json_get_number(json_object_get(run, "step"), "ms"), 100, 1);
+    assert_null(strstr(json_get_text(run, "verdict"), "healthy"));
+    assert_incidents(&ward, 0);
+}
+
+static void live_at_random(struct ward *ward, uint64_t *seed)
+{
+    static const enum spot holds[] = {LOADING, COLLECTING, COMPILING, SAVING, LOCKED, EVALUATING, POLLING};
+
+    ward->runs_ahead = random_below(seed, 2);
+    ward->poll_ms = 20 * SECOND_MS;
+    ward_hold(ward, STARTING, (double)random_below(seed, 30));
+    for (int i = 0; i < 30; i++) {
+        ward->own_ms = (int64_t)random_below(seed, 200);
+        ward->device_ms = 1 + (int64_t)random_below(seed, 100);
+        ward_pass(ward, 1 + (double)random_below(seed, 20));
+        ward_hold(ward, holds[random_below(seed, COUNT(holds))], (double)random_below(seed, i == 9 ? 99 : 4));
+    }
+    ward_pass(ward, 1);
+    ward_poll(ward);
+}
+
+TEST(the_headings_add_up_and_no_second_is_in_two_findings)
+{
+    for (uint64_t i = 1, seed = 1; i <= 20; i++) {
+        WARD(ward, 1 + i % 3, 100);
+        ward.is_blind = i % 4 == 0;
+        live_at_random(&ward, &seed);
+
+        json_auto_t *run = ward_account(&ward);
+        const double wall_ms = json_get_number(run, "wall_ms");
+        double all_ms = 0, lost_ms = 0, least = 100;
+        const char *key;
+        json_t *each;
+        size_t index;
+
+        json_object_foreach(json_object_get(run, "time"), key, each) {
+            all_ms += json_number_value(each);
+        }
+        json_array_foreach(json_object_get(run, "findings"), index, each) {
+            assert_true(json_get_number(each, "percent") <= least && json_get_number(each, "percent") >= 3);
+            least = json_get_number(each, "percent");
+            lost_ms += json_get_number(each, "lost_ms");
+        }
+        assert_near(all_ms, wall_ms, 0);
+        assert_true(percent_of(lost_ms, wall_ms) <= 100.1 - share_of(run, "compute_ms"));
+        assert_near(json_get_number(json_object_get(run, "step"), "count"), ward.told_steps, 0);
+        if (!ward.is_blind)
+            assert_near(share_of(run, "compute_ms") + share_of(run, "evaluation_ms"),
+                        percent_of((double)ward.busy_ms, wall_ms), 3);
+    }
+}
+
+TEST(a_long_run_keeps_its_shares_in_bounded_memory)
+{
+    WARD(ward, 1, 70);
+    ward.own_ms = 30;
+    ward.poll_ms = HOUR_MS;
+    ward_pass(&ward, 12 * 3600);
+    ward_poll(&ward);
+
+    json_auto_t *run = ward_account(&ward);
+
+    assert_near(share_of(run, "compute_ms"), 70, 1.5);
+    assert_near(json_get_number(json_object_get(run, "step"), "ms"), 100, 0.1);
+    assert_near(json_get_number(json_object_get(run, "step"), "count"), ward.told_steps, 0);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(each_cost_is_one_finding_and_the_costliest_comes_first),
+        cmocka_unit_test(work_that_the_devices_hide_costs_nothing_and_only_what_is_seen_is_healthy),
+        cmocka_unit_test(a_trace_that_contradicts_the_samples_wins_from_then_on),
+        cmocka_unit_test(time_that_the_agent_could_not_keep_is_unknown),
+        cmocka_unit_test(the_headings_add_up_and_no_second_is_in_two_findings),
+        cmocka_unit_test(a_long_run_keeps_its_shares_in_bounded_memory),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
