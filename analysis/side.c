@@ -5,6 +5,8 @@
 #include "analysis/digest.h"
 #include "core/base/text.h"
 
+#define LEAST_RUNS_TO_HALVE 5
+
 /* A CPU's pace follows its machine's load. */
 #define LEAST_NOISE_PERCENT 2
 #define LEAST_NOISE_PERCENT_ON_CPU 5
@@ -205,21 +207,64 @@ static double noise_between(const struct side *now, const struct side *base)
     return fmin(pooled, student(count - 1) * sqrt(squares / (count - 1) / count));
 }
 
+static int lower_first(const void *a, const void *b)
+{
+    return ORDER(*(const double *)a, *(const double *)b);
+}
+
+struct faster_half {
+    double count, ms, variance; /* of that mean, as in Yuen's test */
+};
+
+static struct faster_half faster_half_of(const struct side *side)
+{
+    AUTO_FREE double *distances = memory_new(side->count, sizeof *distances);
+    const size_t kept = (side->count + 1) / 2;
+    struct faster_half half = {(double)kept};
+    double clipped_mean = 0;
+
+    for (size_t i = 0; i < side->count; i++)
+        distances[i] = distance_of(side, i);
+    qsort(distances, side->count, sizeof *distances, lower_first);
+    for (size_t i = 0; i < side->count; i++) {
+        half.ms += i < kept ? distances[i] / half.count : 0;
+        clipped_mean += distances[MIN(i, kept - 1)] / (double)side->count;
+    }
+    for (size_t i = 0; i < side->count; i++)
+        half.variance += pow(distances[MIN(i, kept - 1)] - clipped_mean, 2) / (half.count * (half.count - 1));
+    return half;
+}
+
+/* A machine's other work only ever slows a run, so the faster half of each side varies far less than the
+ * whole. It can show that a change is real, but not that there is none: a commit may slow only some runs. */
+static double noise_of_faster_halves(const struct side *now, const struct side *base, double ms)
+{
+    if (MIN(now->count, base->count) < LEAST_RUNS_TO_HALVE)
+        return INFINITY;
+
+    const struct faster_half new = faster_half_of(now), old = faster_half_of(base);
+
+    return student(new.count + old.count - 2) * sqrt(new.variance + old.variance) +
+           fmax(copysign(1, ms) * (old.ms - new.ms), 0);
+}
+
 struct difference sides_difference(const struct side *now, const struct side *base)
 {
     const bool on_cpu = json_get_boolean(now->digest, "on_cpu") || json_get_boolean(base->digest, "on_cpu");
     const double least_ms = base->step_ms * (on_cpu ? LEAST_NOISE_PERCENT_ON_CPU : LEAST_NOISE_PERCENT) / 100;
     const double ms = now->step_ms - base->step_ms, phase_ms = now->phase_ms - base->phase_ms;
-    double margin_ms = now->count + base->count > 2
-                           ? noise_between(now, base)
-                           : hypot(noise_within(now->digest).margin, noise_within(base->digest).margin);
+    const double margin_ms = now->count + base->count > 2
+                                 ? noise_between(now, base)
+                                 : hypot(noise_within(now->digest).margin, noise_within(base->digest).margin);
 
     if (!now->has_steps || !base->has_steps || isnan(margin_ms))
         return (struct difference){ms, NAN, NAN};
-    margin_ms = fmax(margin_ms, least_ms / sqrt((double)MIN(now->count, base->count)));
+
+    const double floor_ms = least_ms / sqrt((double)MIN(now->count, base->count));
+    const double noise_ms = fmax(fmin(margin_ms, noise_of_faster_halves(now, base, ms)), floor_ms);
 
     /* No traces are free of the least noise, so that is not held against them. */
-    return (struct difference){ms, margin_ms + (phase_ms * ms > 0 ? fabs(phase_ms) : 0),
+    return (struct difference){ms, noise_ms + (phase_ms * ms > 0 ? fabs(phase_ms) : 0),
                                ms - phase_ms + fmax(0, margin_ms - least_ms),
                                fmin(fabs(ms), fabs(ms - phase_ms)) > 2 * least_ms};
 }

@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import faulthandler
 import json
 import tempfile
 from pathlib import Path
@@ -10,7 +11,7 @@ import pytest
 from harness import JOB_PYTHON, Job, ask_pathprof, free_port, run_pathprof
 
 LOOPS = Path(__file__).with_name("jobs") / "loops.py"
-BENCHMARK, RUNS = LOOPS.with_name("benchmark.py"), 7
+BENCHMARK, RUNS = LOOPS.with_name("benchmark.py"), 15
 SHAPES = [
     "waiting",
     "waiting_a_step_later",
@@ -113,7 +114,8 @@ def test_faults_no_host_of_an_even_job_is_blamed(tmp_path, full):
 def test_faults_the_gate_tells_a_slower_commit_from_drift(tmp_path, full, spawn):
     """The manual's recipe, on a job that computes. The slower commit has 12 layers for 10."""
     if not full:
-        pytest.skip("it takes 420 runs, so only ./run prove runs it")
+        pytest.skip("it takes 900 runs, so only ./run prove runs it")
+    faulthandler.cancel_dump_traceback_later()  # Taking long is no hang.
     statuses = {"same": collections.Counter(), "slower": collections.Counter()}
 
     for _ in range(20):

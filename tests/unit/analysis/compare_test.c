@@ -164,7 +164,7 @@ struct run {
     uint64_t seed;
 };
 
-static json_t *digest_of_run(struct run run)
+static json_t *digest_like(struct run run)
 {
     AUTO_BUILDER struct builder builder = {0};
 
@@ -205,7 +205,7 @@ static enum gate gate_of(json_t *new_digests, json_t *new_bases, const char *par
 
 static enum gate gate_of_pair(struct run now, struct run base, const char *part)
 {
-    return gate_of(json_pack("[o]", digest_of_run(now)), json_pack("[o]", digest_of_run(base)), part);
+    return gate_of(json_pack("[o]", digest_like(now)), json_pack("[o]", digest_like(base)), part);
 }
 
 TEST(periodic_pauses_count_in_the_step_and_not_in_the_noise)
@@ -236,7 +236,7 @@ TEST(a_gate_that_cannot_judge_does_not_pass)
 {
     const struct run even = {50, .steps = 30}, once = {50, 1000, 99, 7, 30},
                      at_the_end = {50, 400, 99, 29, 30};
-    json_t *cut = digest_of_run(even), *more_hosts = digest_of_run(even);
+    json_t *cut = digest_like(even), *more_hosts = digest_like(even);
 
     assert_int_equal(gate_of_pair(once, even, "cannot tell whether a change of +6"), GATE_UNDECIDED);
     assert_int_equal(gate_of_pair(once, once, "Take five or more runs a side"), GATE_UNDECIDED);
@@ -245,11 +245,11 @@ TEST(a_gate_that_cannot_judge_does_not_pass)
     json_array_append_new(
         json_object_get(json_object_get(cut, "summary"), "findings"),
         json_of("{'code': 'maybe_truncated', 'misleading': true, 'message': 'It is cut.'}"));
-    assert_int_equal(gate_of(json_pack("[o]", cut), json_pack("[o]", digest_of_run(even)), "It is cut."),
+    assert_int_equal(gate_of(json_pack("[o]", cut), json_pack("[o]", digest_like(even)), "It is cut."),
                      GATE_UNDECIDED);
     json_object_set_new(json_object_get(more_hosts, "summary"), "host_count", json_integer(2));
     assert_int_equal(
-        gate_of(json_pack("[o]", digest_of_run(even)), json_pack("[o]", more_hosts), "fewer hosts"),
+        gate_of(json_pack("[o]", digest_like(even)), json_pack("[o]", more_hosts), "fewer hosts"),
         GATE_UNDECIDED);
 }
 
@@ -267,7 +267,7 @@ TEST(several_runs_a_side_tell_a_change_from_the_machines_drift)
             const int turn = i / 2;
             const double speed = 0.94 + (double)random_below(&seed, 120) / 1000 + 0.03 * turn;
 
-            json_array_append_new(sides[i % 2], digest_of_run((struct run){
+            json_array_append_new(sides[i % 2], digest_like((struct run){
                                                     speed * (i % 2 && round % 2 ? 120 : 100), .steps = 4}));
         }
         counts[round % 2][gate_of(sides[1], sides[0], "")]++;
@@ -278,11 +278,34 @@ TEST(several_runs_a_side_tell_a_change_from_the_machines_drift)
     assert_int_equal(counts[1][GATE_PASSED], 0);
 }
 
+/* Two runs in five are up to 60% slower, because of the machine's other work. */
+TEST(runs_that_were_disturbed_do_not_hide_a_change)
+{
+    int counts[2][3] = {0};
+    uint64_t seed = 1;
+
+    for (int round = 0; round < 100; round++) {
+        json_t *sides[] = {json_array(), json_array()};
+
+        for (int i = 0; i < 30; i++) {
+            const double speed =
+                1 + (double)random_below(&seed, random_below(&seed, 5) < 2 ? 600 : 50) / 1000;
+
+            json_array_append_new(sides[i % 2], digest_like((struct run){
+                                                    speed * (i % 2 && round % 2 ? 120 : 100), .steps = 4}));
+        }
+        counts[round % 2][gate_of(sides[1], sides[0], "")]++;
+    }
+    assert_in_range(counts[0][GATE_SLOWER], 0, 2);
+    assert_in_range(counts[1][GATE_SLOWER], 47, 50);
+    assert_int_equal(counts[1][GATE_PASSED], 0);
+}
+
 TEST(a_digest_of_release_1_1_is_compared_by_its_mean)
 {
     for (int steps = 40; steps <= 400; steps *= 10) {
-        json_auto_t *stored = digest_of_run((struct run){50, 500, 10, 4, steps});
-        json_auto_t *base = digest_of_run((struct run){50, .steps = 30});
+        json_auto_t *stored = digest_like((struct run){50, 500, 10, 4, steps});
+        json_auto_t *base = digest_like((struct run){50, .steps = 30});
 
         json_object_del(stored, "noise");
         json_object_del(stored, "host_work");
@@ -370,6 +393,7 @@ int main(void)
         cmocka_unit_test(periodic_pauses_count_in_the_step_and_not_in_the_noise),
         cmocka_unit_test(a_gate_that_cannot_judge_does_not_pass),
         cmocka_unit_test(several_runs_a_side_tell_a_change_from_the_machines_drift),
+        cmocka_unit_test(runs_that_were_disturbed_do_not_hide_a_change),
         cmocka_unit_test(a_digest_of_release_1_1_is_compared_by_its_mean),
         cmocka_unit_test(an_op_too_small_to_be_kept_is_not_taken_for_a_new_one),
         cmocka_unit_test(without_steps_ops_are_compared_per_call),
