@@ -159,6 +159,9 @@ static bool explain(struct incident *incident, const struct trouble *trouble)
     const bool is_news = trouble->explanation && (!is_same_text(incident->source, trouble->source) ||
                                                   !json_equal(incident->hosts, trouble->hosts));
 
+    /* The evidence for a slowdown that is over fades, as most hosts' samples are dropped. */
+    if (trouble->is_state && !trouble->lasts && trouble->kind == INCIDENT_SLOW_STEP && incident->source)
+        return false;
     incident->unsaved |= is_news || !is_same_text(incident->headline, trouble->headline);
     text_replace(&incident->headline, trouble->headline);
     if (!trouble->explanation)

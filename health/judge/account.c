@@ -171,8 +171,8 @@ json_t *judge_run(const struct recording *recording, int64_t now_ms)
 
     hearing_find(&hearing, (struct period){recording->began_ms, end_ms});
 
-    AUTO_FREE char *verdict = verdict_on_run(&hearing, &ending);
     json_t *time = time_to_headings(&hearing, ms);
+    AUTO_FREE char *verdict = verdict_on_run(&hearing, &ending, ms);
     const double busy =
         devices_busy_percent(&hearing, hearing.loop.steps ? hearing.loop.period : hearing.period);
     json_t *run = json_pack("{ss ss so so sI ss ss so so so?}", "id", recording->id, "target",

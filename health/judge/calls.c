@@ -173,13 +173,10 @@ bool sample_compiles_function(struct hearing *hearing, const struct sample *samp
         return false;
 
     const struct compilation *compilation = meaning_of(hearing, sample->leaf)->compilation;
-    const struct compilation *all = hearing->host->compilations;
-    const size_t count = hearing->host->compilation_count;
 
-    /* One that is still under way has no fact yet. */
-    if (!compilation)
-        return sample->end_ms > (count ? all[count - 1].at_ms : 0) && *sample->leaf->key.name;
-    return !compilation->is_eager;
+    /* One that is still under way has no fact yet, and neither has a function that is only traced. */
+    return compilation ? !compilation->is_eager
+                       : sample->end_ms > hearing->compiling_since_ms && *sample->leaf->key.name;
 }
 
 static bool is_outside_cost(struct hearing *hearing, size_t at, enum phase phase)

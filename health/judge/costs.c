@@ -90,6 +90,11 @@ static int64_t count_compilations(const struct cost *cost)
     return count;
 }
 
+static const char *describe_compiling(const struct cost *cost)
+{
+    return count_compilations(cost) ? "compiling JAX's own operations for" : "tracing, in";
+}
+
 static bool runs_op_by_op(const struct cost *cost)
 {
     return cost->call->frame && cost->op_ms > cost->ms / 2;
@@ -235,7 +240,7 @@ static void add_start_up(struct cost *cost)
     } else {
         cost->finding = (struct finding){.source = node_source(cost->call->frame), .lost_ms = cost->ms};
         add(cost, "slow_startup", NULL,
-            words_of("start-up: compiling JAX's own operations for %s", AT(cost->call->frame)));
+            words_of("start-up: %s %s", describe_compiling(cost), AT(cost->call->frame)));
     }
 }
 
@@ -381,7 +386,7 @@ static void add_cost(struct cost *cost, const struct call *slowing)
         add_op_by_op(cost, evaluates ? "evaluation" : "not_jitted");
     else if (cost->by_heading[HEADING_COMPILE] > cost->ms / 2)
         add(cost, "slow_compile", NULL,
-            words_of("compiling JAX's own operations for %s", AT(cost->subject.line)));
+            words_of("%s %s", describe_compiling(cost), AT(cost->subject.line)));
     else if (evaluates)
         add(cost, "evaluation",
             call->phase == PHASE_LOOP ? "If that is too much, run it less often or on less data." : NULL,

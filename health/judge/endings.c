@@ -318,6 +318,13 @@ void ask_of_endings(struct hearing *hearing)
     }
     if (with_dead_thread)
         add_dead_threads(hearing, with_dead_thread);
-    if (first)
-        add_failure(hearing, first);
+    if (!first)
+        return;
+    /* The others then wait for it, and that is no trouble of its own. */
+    for (size_t i = 0; i < hearing->judgement.trouble_count; i++) {
+        struct trouble *trouble = &hearing->judgement.troubles[i];
+
+        trouble->only_amends |= trouble->kind == INCIDENT_STALL && trouble->repeats->ended_ms > failed_at(first);
+    }
+    add_failure(hearing, first);
 }

@@ -135,6 +135,7 @@ struct hearing {
     size_t host_count; /* of the job */
     bool is_blind;     /* the samples do not show whether the devices have work */
     bool queue_fills;  /* the loop is often held up in a launch */
+    int64_t compiling_since_ms; /* without a break, up to the last sample */
     struct loop_found loop;
 
     struct meaning *meanings; /* by the leaf's number */
@@ -355,7 +356,7 @@ struct ending ending_of_run(const struct hearing *hearing);
 /* verdict.c */
 
 void verdict_on_health(struct hearing *hearing);
-char *verdict_on_run(struct hearing *hearing, const struct ending *ending);
+char *verdict_on_run(struct hearing *hearing, const struct ending *ending, const double ms[HEADING_COUNT]);
 
 /* programs.c */
 

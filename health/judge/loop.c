@@ -70,21 +70,43 @@ static bool is_better(const struct program *program, const struct program *other
     return program_last(program).count > program_last(other).count;
 }
 
+static bool is_in_loop(const struct node *loop, const struct node *node)
+{
+    while (loop && node && node->depth > loop->depth)
+        node = node->key.parent;
+    return !loop || (node && node->key.parent == loop->key.parent && node->key.name == loop->key.name &&
+                     node->loop == loop->loop);
+}
+
+/* However long an evaluation inside the training loop takes, it does not become the loop. */
+static bool is_evaluation_of(const struct program *program, const struct program *other)
+{
+    const struct node *loop = outermost_loop(program->frame);
+
+    return program->carries && !other->carries && loop && is_in_loop(loop, other->frame) &&
+           program_last(program).count >= WARM_UP_STEPS;
+}
+
+static bool lasts_as_long(const struct program *program, const struct program *longest)
+{
+    return 2 * span_of(program) >= span_of(longest) || is_evaluation_of(program, longest);
+}
+
 static const struct program *best_of_kind(const struct recorded_host *host, enum program_kind kind,
                                           int64_t after_ms)
 {
-    const struct program *best = NULL, *const end =
-                                           host->programs ? host->programs + host->program_count : NULL;
-    int64_t longest_ms = 0, most = 0;
+    const struct program *best = NULL, *longest = NULL,
+                         *const end = host->programs ? host->programs + host->program_count : NULL;
+    int64_t most = 0;
 
     for (const struct program *program = host->programs; program != end; program++)
-        if (may_be_step(host, program, kind, after_ms))
-            longest_ms = MAX(longest_ms, span_of(program));
+        if (may_be_step(host, program, kind, after_ms) && (!longest || span_of(program) > span_of(longest)))
+            longest = program;
     for (const struct program *program = host->programs; program != end; program++)
-        if (may_be_step(host, program, kind, after_ms) && 2 * span_of(program) >= longest_ms)
+        if (may_be_step(host, program, kind, after_ms) && lasts_as_long(program, longest))
             most = MAX(most, program_last(program).count);
     for (const struct program *program = host->programs; program != end; program++) {
-        if (!may_be_step(host, program, kind, after_ms) || 2 * span_of(program) < longest_ms)
+        if (!may_be_step(host, program, kind, after_ms) || !lasts_as_long(program, longest))
             continue;
         if ((program->carries || RAREST * program_last(program).count >= most) &&
             (!best || is_better(program, best)))
@@ -105,14 +127,6 @@ static const struct program *best_program(const struct recorded_host *host, int6
                    outermost_loop(eager->frame) != outermost_loop(compiled->frame) && !compiled->carries
                ? eager
                : compiled;
-}
-
-static bool is_in_loop(const struct node *loop, const struct node *node)
-{
-    while (loop && node && node->depth > loop->depth)
-        node = node->key.parent;
-    return !loop || (node && node->key.parent == loop->key.parent && node->key.name == loop->key.name &&
-                     node->loop == loop->loop);
 }
 
 static bool has_left(const struct recorded_host *host, const struct program *program)
@@ -136,7 +150,7 @@ static const struct program *current_program(const struct recorded_host *host)
 
         if (!next && has_left(host, program))
             next = best_program(host, last_ms + OVERDUE_MS);
-        if (!next)
+        if (!next || is_evaluation_of(program, next))
             break;
         program = next;
     }

@@ -5,6 +5,8 @@
 #define DISPATCH_MS 1.0
 #define DISPATCH_MS_PER_LEAF 0.005
 
+#define UNWINDING_MS 100
+
 /* Of the loop's time. */
 #define FULL_QUEUE_SHARE 0.1
 
@@ -248,6 +250,35 @@ static enum heading heading_of(struct hearing *hearing, const struct sample *sam
                                                                                      : HEADING_HOST;
 }
 
+/* A job that is interrupted in a compilation takes a moment to end. */
+static int64_t compiling_since(const struct recorded_host *host)
+{
+    size_t at = host->sample_count;
+
+    while (at > 0 && (activity_of(&host->samples[at - 1]) == ACTIVITY_COMPILE ||
+                      host->samples[at - 1].end_ms > host->until_ms - UNWINDING_MS))
+        at--;
+    return at > 0 ? host->samples[at - 1].end_ms : 0;
+}
+
+/* A save and the wait for it are two lines, and one cost. */
+static void join_saves(struct hearing *hearing)
+{
+    struct call *longest = NULL;
+
+    for (size_t i = 0; i < hearing->call_count; i++)
+        if (hearing->calls[i]->is_saving && hearing->calls[i]->frame && hearing->calls[i]->ms > (longest ? longest->ms : 0))
+            longest = hearing->calls[i];
+    FOREACH_SAMPLE(at, hearing, hearing->loop.period)
+    {
+        struct call **call = &hearing->moments[at].call;
+
+        if (longest && *call && (*call)->is_saving && (*call)->frame && node_is_users((*call)->frame) &&
+            (*call)->frame->key.parent == longest->frame->key.parent)
+            *call = longest;
+    }
+}
+
 void moments_find(struct hearing *hearing)
 {
     const struct recorded_host *host = hearing->host;
@@ -257,6 +288,7 @@ void moments_find(struct hearing *hearing)
     hearing->program_calls = memory_new(host->program_count + 1, sizeof(struct call *));
     if (host->sample_count == 0)
         return;
+    hearing->compiling_since_ms = compiling_since(host);
     find_blocking_launches(hearing);
     place_samples(hearing);
     if (hearing->loop.steps) {
@@ -265,6 +297,7 @@ void moments_find(struct hearing *hearing)
     }
     for (size_t i = 0; i < hearing->call_count; i++)
         judge_call(&hearing->loop, hearing->calls[i]);
+    join_saves(hearing);
     FOREACH_SAMPLE(at, hearing, ALWAYS)
     {
         hearing->moments[at].heading = heading_of(hearing, &host->samples[at], &hearing->moments[at]);

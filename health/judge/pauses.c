@@ -30,6 +30,21 @@ static bool may_be_pause(const struct hearing *hearing, size_t at)
            moment->heading != HEADING_EVALUATION && moment->heading != HEADING_STALL;
 }
 
+/* The devices may have had work left from every step since the loop last caught up with them. */
+static double queued_ms(const struct hearing *hearing, const struct pause *pause)
+{
+    const struct sample *samples = hearing->host->samples;
+    int64_t steps = 0;
+
+    for (size_t at = host_sample_after(hearing->host, pause->period.from_ms);
+         at-- > 0 && steps < RUN_AHEAD_STEPS;) {
+        steps = pause->step - loop_steps_at(&hearing->loop, samples[at].end_ms);
+        if (activity_of(&samples[at]) == ACTIVITY_DEVICE || (!hearing->moments[at].is_busy && !hearing->is_blind))
+            break;
+    }
+    return (double)steps * hearing->loop.mean_ms;
+}
+
 /* Finds the call that took most of a long gap between steps. */
 static bool examine(const struct hearing *hearing, struct pause *pause, double *ms)
 {
@@ -120,7 +135,7 @@ static void add_trouble(struct hearing *hearing, const struct pause *latest, str
         callee_saves(subject->callee) || (subject->line && text_starts(node_function(subject->line), "save"));
 
     if (!is_worth_an_incident(&found, is_saving,
-                              (host_is_crowded(hearing->host, latest->period.to_ms) || !host ? 2 : 1) *
+                              (host_is_crowded(hearing->host, latest->period.to_ms) ? 2 : 1) *
                                   ALONE_MS)) {
         free(found.repeats);
         return;
@@ -171,7 +186,15 @@ static void ask_of_call(struct hearing *hearing, struct pause *all, size_t lates
     profile_sum(&profile);
     subject = subject_of(hearing, call, &profile,
                          (struct period){found.repeats->began_ms, all[latest].period.to_ms});
-    if (call || (host = find_cause_elsewhere(hearing, &all[latest], &subject)))
+
+    const struct node *line = subject.line;
+
+    host = call ? host : find_cause_elsewhere(hearing, &all[latest], &subject);
+    if (!host)
+        subject = (struct subject){words_of("waiting for the devices in %s", AT(line)), node_source(line), line,
+                                   .advice = "If that comes again, take a trace that holds it."};
+    if (host || (all[latest].lost_ms - queued_ms(hearing, &all[latest]) >= 2 * ALONE_MS &&
+                 !host_is_crowded(hearing->host, all[latest].period.to_ms)))
         add_trouble(hearing, &all[latest], found, host, &subject);
     else
         free(found.repeats);

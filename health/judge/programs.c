@@ -103,6 +103,24 @@ static void add_traced(struct hearing *hearing, const struct traced_finding *fou
                      "%.*s, as a trace shows", (int)(end - what), what);
 }
 
+static void add_slowdown(struct hearing *hearing, struct period period, double lost_ms)
+{
+    const struct recorded_host *host = find_straggler(hearing, period).host;
+    struct subject subject;
+
+    if (host && subject_on_host(hearing, host, period, &subject) > 0)
+        hearing_add_loss(hearing,
+                         (struct finding){"slow_host", .host = host->name, .source = subject.source,
+                                          .advice = subject.advice, .lost_ms = lost_ms},
+                         "%s on %.128s, which the other hosts waited for", subject.words.text, host->name);
+    else
+        hearing_add_loss(
+            hearing,
+            (struct finding){"slowing", .advice = "Compare a trace with an earlier one.", .lost_ms = lost_ms},
+            "the devices having slowed: steps took %s, and then %s", DURATION(hearing->slowdown.usual_ms),
+            DURATION(hearing->slowdown.ms));
+}
+
 /* These come out of the time in which the devices are busy, which no other finding has. */
 void find_on_devices(struct hearing *hearing)
 {
@@ -122,11 +140,7 @@ void find_on_devices(struct hearing *hearing)
             fmin(steps * (slowdown->ms - slowdown->usual_ms), period_ms(slow) - steps * slowdown->usual_ms),
             ms[HEADING_COMPUTE]);
 
-        hearing_add_loss(
-            hearing,
-            (struct finding){"slowing", .advice = "Compare a trace with an earlier one.", .lost_ms = lost_ms},
-            "the devices having slowed: steps took %s, and then %s", DURATION(slowdown->usual_ms),
-            DURATION(slowdown->ms));
+        add_slowdown(hearing, slow, lost_ms);
         ms[HEADING_COMPUTE] -= fmax(lost_ms, 0);
     }
     for (size_t i = 0; i < traced->finding_count && traced->at_ms > hearing->period.from_ms; i++) {

@@ -99,13 +99,15 @@ static struct subject find_subject(struct hearing *hearing, const struct recorde
     const struct call *call = find_call(hearing, &is_new_wait);
     struct subject subject = call ? subject_of_growth(hearing, call) : (struct subject){0};
 
-    *host = call ? hearing->host : NULL;
+    *host = call ? hearing->host : find_straggler(hearing, hearing->slowdown.period).host;
+    if (!call && *host)
+        subject_on_host(hearing, *host, hearing->slowdown.period, &subject);
     if (is_new_wait) {
         subject.words = words_of("a new wait for the devices in %s", AT(subject.line));
         subject.advice = "Read that result a step later, or only every so many steps.";
-    } else if (!call && hearing->host->off[OFF_RECORDER]) {
+    } else if (!*host && hearing->host->off[OFF_RECORDER]) {
         subject = (struct subject){.advice = "Without the recorder no line is named, so take a trace."};
-    } else if (!call) {
+    } else if (!*host) {
         subject = (struct subject){words_of("waiting for the devices"),
                                    .advice = "Take a trace, and compare it with an earlier one."};
     } else if (!subject.advice) {

@@ -112,7 +112,7 @@ static bool tell_of_blindness(struct verdict *verdict, struct period period)
 
 /* The run */
 
-char *verdict_on_run(struct hearing *hearing, const struct ending *ending)
+char *verdict_on_run(struct hearing *hearing, const struct ending *ending, const double ms[HEADING_COUNT])
 {
     static const char *const verbs[] = {
         [RUN_RUNNING] = "has taken", [RUN_FINISHED] = "took", [RUN_INTERRUPTED] = "was interrupted after"};
@@ -121,11 +121,10 @@ char *verdict_on_run(struct hearing *hearing, const struct ending *ending)
     const struct period period = hearing->loop.steps ? hearing->loop.period : hearing->period;
     const double busy = devices_busy_percent(hearing, period);
     const bool is_seen = busy >= 0 && !hearing->is_blind;
-    const bool is_healthy = is_seen && busy >= BUSY_PERCENT &&
+    const double unseen = percent_of(ms[HEADING_UNKNOWN], wall_ms);
+    const bool is_healthy = is_seen && busy >= BUSY_PERCENT && unseen <= HEALTHY_PERCENT &&
                             (!hearing->findings.count || hearing->findings.all->percent <= HEALTHY_PERCENT);
-    double ms[HEADING_COUNT];
 
-    moments_add_up(hearing, hearing->period, ms);
     if (ending->state == RUN_FAILED || ending->state == RUN_LOST) {
         say(&verdict, 0, "This run %s%s%s It had taken %s.", ending->how, *ending->advice ? " " : "",
             ending->advice, DURATION(wall_ms));
@@ -144,6 +143,8 @@ char *verdict_on_run(struct hearing *hearing, const struct ending *ending)
             percent_of(ms[HEADING_COMPUTE], wall_ms));
     else
         say(&verdict, 0, ", and whether the devices had work is not known, since %s.", why_blind(hearing));
+    if (unseen > HEALTHY_PERCENT)
+        say(&verdict, 0, " Of %.0f%% of it, nothing was recorded.", unseen);
     if (!tell_of_losses(&verdict) && is_seen)
         tell_of_devices(&verdict, period);
     return verdict.text.data;

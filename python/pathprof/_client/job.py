@@ -34,6 +34,7 @@ class Target(dict[str, Any]):
             f"<h4>{health} {text(self['name'])}</h4>",
             parts.verdict(self),
             *(parts.note(note, GREY) for note in off),
+            *(parts.note(finding, AMBER) for finding in self["findings"]),
             _pace(self["step"], self.incidents),
             parts.heading("Where the last minute went", self["time_host"]) + parts.table(rows)
             if self["time"]

@@ -23,6 +23,7 @@ def watched(keep, service, hosts):
 
 def test_one_of_many_hosts_is_named_and_its_incident_stays_small(service, keep):
     recorders = watched(keep, service, 300)
+    wait_for_health(service, "ok", "job", saying="Steps take")
     for index, recorder in enumerate(recorders):
         recorder.stall(LOADING if index == 77 else WAITING)
     found = wait_for_incident(service, "stall", "job", hosts=["worker-77"])

@@ -2,17 +2,25 @@
 
 import collections
 import faulthandler
+import os
+import sys
 import time
 
 import pytest
 from harness import Job, wait_until
 from watching import JOBS, incidents
 
-SHAPES = ["warm_up", "long_compile", "bursts", "sleepy", "traced", "unmarked"]
+SHAPES = ["warm_up", "long_compile", "bursts", "sleepy", "traced", "unmarked", "trainer"]
+
+NEIGHBOUR = """import time
+while True:
+    time.sleep(200 - time.time() % 200)
+    while time.time() % 200 < 40:
+        pass"""
 
 
 @pytest.mark.half_hour
-def test_healthy_jobs_have_no_incident(serve, launch, full):
+def test_healthy_jobs_have_no_incident(serve, launch, spawn, full):
     faulthandler.cancel_dump_traceback_later()  # At full size, taking long is no hang.
     stall_after, compiling, seconds, between_traces = (60, 90, 1800, 60) if full else (5, 7, 15, 5)
     service, start = serve(f"--stall-after-ms={stall_after}000"), launch("job", Job)
@@ -30,6 +38,8 @@ def test_healthy_jobs_have_no_incident(serve, launch, full):
         return [target["health"] for target in service.targets().values()] == ["ok"] * len(SHAPES)
 
     wait_until(look, "every job to make steps", timeout=compiling + 120)
+    for _ in range(os.cpu_count() * full):
+        spawn(sys.executable, "-c", NEIGHBOUR)
     end, next_trace = time.monotonic() + seconds, 0
     while time.monotonic() < end:
         if time.monotonic() > next_trace:

@@ -23,6 +23,12 @@ def incidents(service, query=""):
     return service.get(f"/incidents?limit=1000&{query}".rstrip("&")).expect(200)["incidents"]
 
 
+def _verdicts(service, target):
+    documents = service.get(f"/targets/{target}").json, *incidents(service)
+    keys = "health", "kind", "hosts", "source", "count", "ended_at", "verdict"
+    return "\n".join(str({key: it[key] for key in keys if key in it}) for it in documents)
+
+
 def wait_for_incident(service, kind, target="default", also=lambda found: True, **fields):
     """The newest incident of that kind that has these fields."""
 
@@ -33,8 +39,7 @@ def wait_for_incident(service, kind, target="default", also=lambda found: True, 
     try:
         return wait_until(find, f"a {kind} incident with {fields}")
     except AssertionError as error:
-        now = service.get(f"/targets/{target}").text
-        raise AssertionError(f"{error}\n{incidents(service)}\n{now}") from None
+        raise AssertionError(f"{error}\n{_verdicts(service, target)}") from None
 
 
 def wait_for_health(service, health, target="default", saying=""):
@@ -47,4 +52,4 @@ def wait_for_health(service, health, target="default", saying=""):
     try:
         return wait_until(reached, f"the job to be {health}, saying {saying!r}")
     except AssertionError as error:
-        raise AssertionError(f"{error}\n{service.get(f'/targets/{target}').text}") from None
+        raise AssertionError(f"{error}\n{_verdicts(service, target)}") from None

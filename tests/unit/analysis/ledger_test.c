@@ -243,7 +243,7 @@ TEST(a_trace_that_is_mostly_unexplained_is_never_healthy)
     json_auto_t *starting = summary_after("$profiler.py:101 start_trace");
 
     assert_leads(silent, "mostly_unexplained", "The steps cover only 17% of the trace");
-    assert_leads(named, "step_spike", "pauses for 2000 ms, which costs 83% of the time");
+    assert_leads(named, "step_spike", "pauses for 2.00 s, which costs 83% of the time");
     assert_mentions(json_get_text(named, "verdict"), "most of it in save");
     assert_healthy(starting);
 }

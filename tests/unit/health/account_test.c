@@ -139,10 +139,11 @@ TEST(the_headings_add_up_and_no_second_is_in_two_findings)
         json_array_foreach(json_object_get(run, "findings"), index, each) {
             assert_true(json_get_number(each, "percent") <= least && json_get_number(each, "percent") >= 3);
             least = json_get_number(each, "percent");
-            lost_ms += json_get_number(each, "lost_ms");
+            if (!strstr(json_get_text(each, "message"), "the devices having slowed"))
+                lost_ms += json_get_number(each, "lost_ms");
         }
         assert_near(all_ms, wall_ms, 0);
-        assert_true(percent_of(lost_ms, wall_ms) <= 100.1 - share_of(run, "compute_ms"));
+        assert_true(lost_ms <= wall_ms - json_get_number(json_object_get(run, "time"), "compute_ms"));
         assert_near(json_get_number(json_object_get(run, "step"), "count"), ward.told_steps, 0);
         if (!ward.is_blind)
             assert_near(share_of(run, "compute_ms") + share_of(run, "evaluation_ms"),

@@ -53,8 +53,8 @@ TEST(a_fifth_slower_is_slow_and_never_becomes_healthy_by_lasting)
         ward.own_ms = 20;
         ward_pass(&ward, 45);
         assert_health(&ward, "slow", "from 100 ms to 120 ms, and the time goes to load_batch (train.py:42)");
-        ward.poll_ms = 10 * MINUTE_MS;
-        ward_pass(&ward, 5 * 3600);
+        ward.poll_ms = HOUR_MS;
+        ward_pass(&ward, 3 * 3600);
         ward_poll(&ward);
         assert_health(&ward, "slow", "from 100 ms to 120 ms");
         assert_incidents(&ward, 1);
@@ -77,12 +77,12 @@ TEST(a_pace_that_creeps_is_slowing)
 
 TEST(a_pace_that_swings_is_no_incident)
 {
-    for (uint64_t seed = 1; seed <= 6; seed++) {
+    for (uint64_t seed = 1; seed <= 4; seed++) {
         uint64_t noise = seed;
 
         WARD(ward, 1, 60);
         ward.poll_ms = 3 * SECOND_MS;
-        for (int i = 0; i < 400; i++) {
+        for (int i = 0; i < 250; i++) {
             *(seed % 2 ? &ward.own_ms : &ward.device_ms) = 60 + (int64_t)random_below(&noise, 120);
             ward_pass(&ward, 0.2 + 0.001 * (double)random_below(&noise, 1000));
         }

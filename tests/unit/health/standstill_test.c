@@ -128,7 +128,7 @@ TEST(compiling_evaluating_and_serving_are_no_stall)
         ward.poll_ms = 3 * SECOND_MS;
         ward_tell(&ward, 0, "set %s", cases[i].setting);
         ward_pass(&ward, 30);
-        ward_hold(&ward, cases[i].spot, 700);
+        ward_hold(&ward, cases[i].spot, 200);
         assert_health(&ward, cases[i].health, cases[i].words);
         assert_incidents(&ward, 0);
     }
@@ -205,6 +205,7 @@ TEST(a_crash_that_comes_again_in_the_next_run_is_one_incident)
     for (size_t run = 0; run < 2; run++) {
         ward_pass(&ward, 30);
         raise_on(&ward, run, "ValueError", true);
+        ward_hold(&ward, WAITING, 1);
         lose_all(&ward);
         ward_restart(&ward);
     }
@@ -282,7 +283,7 @@ TEST(a_stall_tells_of_the_thread_that_died_before_it)
     assert_incident(&ward, "{'kind': 'crash'}",
                     "Thread t died in load_batch (train.py:42), with OSError: m.");
     ward_hold(&ward, LOCKED, 62);
-    assert_health(&ward, "stalled", "a lock or a queue in train (train.py:70). Thread t died in load_batch");
+    assert_health(&ward, "stalled", "waiting in train (train.py:70). Thread t died in load_batch");
 }
 
 int main(void)

@@ -10,6 +10,7 @@ import time
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 SHAPE, COMPILING_SECONDS = sys.argv[1], float(sys.argv[2])
 IN_BURSTS = SHAPE in ("bursts", "unmarked")
@@ -23,11 +24,23 @@ def train_step(weights, batch):
     return weights, weights.mean()
 
 
+@jax.jit
+def eval_step(weights, batch):
+    return jnp.tanh(weights @ batch @ weights.T).mean()
+
+
+def evaluate_and_save(step):
+    if step % 100 == 99:
+        print(np.mean([float(eval_step(weights, batch)) for _ in range(400)]), flush=True)
+    if step % 250 == 249:
+        np.savez_compressed("weights.npz", np.random.default_rng(step).random((1000, 1000)))
+
+
 def no_mark(*_, **__):
     return contextlib.nullcontext()
 
 
-mark = no_mark if SHAPE == "unmarked" else jax.profiler.StepTraceAnnotation
+mark = no_mark if SHAPE in ("unmarked", "trainer") else jax.profiler.StepTraceAnnotation
 weights, batch, ran_ahead = jnp.ones((256, 256)), jnp.eye(256), False
 for step in itertools.count():
     with mark("train", step_num=step):
@@ -36,6 +49,8 @@ for step in itertools.count():
     if not ran_ahead and step > 0 and not loss.is_ready():
         ran_ahead = True
         print("ran ahead", flush=True)
+    if SHAPE == "trainer":
+        evaluate_and_save(step)
     if IN_BURSTS and step % 20 != 19:
         continue
     float(loss)

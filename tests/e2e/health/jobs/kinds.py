@@ -67,9 +67,9 @@ def listeners_cleared():
 
 def unrolled():
     def rollout(weights):
-        state = weights[0]
-        for _ in range(150):
-            state = jnp.tanh(weights @ state) * jnp.cos(state) + 1  # Fault: unrolled.
+        state = weights
+        for _ in range(120):
+            state = jnp.tanh(weights @ state + 1) @ weights  # Fault: unrolled.
         return state.sum()
 
     jax.jit(jax.grad(rollout))(SMALL).block_until_ready()
