@@ -26,7 +26,8 @@ static json_t *findings_of(const json_t *run)
         if (!is_any(json_get_text(finding, "code"), WORDS("slow_startup", "slow_compile")))
             json_array_append(findings, finding);
     }
-    if (!is_any(state, WORDS("finished", "interrupted")))
+    if (!is_any(state, WORDS("finished", "interrupted")) ||
+        json_find(json_object_get(run, "warnings"), "code", "partial"))
         json_array_append_new(findings, json_pack("{ss ss sb}", "code", "run_unfinished", "message",
                                                   json_get_text(run, "verdict"), "misleading", true));
     return findings;

@@ -49,14 +49,21 @@ static enum call_kind kind_of(const struct node *node)
     return activity == ACTIVITY_GC ? CALL_GC : activity == ACTIVITY_GIL ? CALL_GIL : CALL_LINE;
 }
 
-/* The end of the first run of the user's frames. What a library calls back lies under that. */
+static bool is_of_framework(const struct node *frame)
+{
+    return !node_is_leaf(frame) &&
+           (frame->owner == OWNER_JAX || (!node_is_users(frame) && is_any(frame->package, FRAMEWORKS)));
+}
+
+/* The last of the user's frames before JAX or a framework. What those call back lies under that, while other
+ * libraries, such as absl, only start the user's code. */
 static const struct node *last_of_users(const struct node *node)
 {
     const struct node *path[PATH_DEPTH], *last = NULL;
     const size_t depth = node_path(node, path);
 
-    for (size_t i = 0; i < depth && (!last || node_is_users(path[i])); i++)
-        last = node_is_users(path[i]) ? path[i] : NULL;
+    for (size_t i = 0; i < depth && !(last && is_of_framework(path[i])); i++)
+        last = node_is_users(path[i]) ? path[i] : last;
     return last;
 }
 
@@ -161,8 +168,7 @@ struct meaning *meaning_of(struct hearing *hearing, const struct node *leaf)
     meaning->is_known = true;
     meaning->callee = leaf->key.activity == ACTIVITY_IMPORT ? CALLEE_OTHER : callee_of_path(hearing, leaf);
     meaning->is_in_loop = loop_holds(&hearing->loop, leaf);
-    meaning->is_in_framework =
-        frame && (frame->owner == OWNER_JAX || (!node_is_users(frame) && is_any(frame->package, FRAMEWORKS)));
+    meaning->is_in_framework = frame && is_of_framework(frame);
     meaning->compilation = compilation_at(hearing->host, leaf);
     return meaning;
 }

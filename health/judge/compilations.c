@@ -148,7 +148,9 @@ static void add_first_compilation(struct hearing *hearing, const struct series *
                      text_equal(longest->cache, "hit") ? "tracing and loading from the cache" : "compiling",
                      function.text,
                      series->count > 1 ? words_of(", %" PRId64 " times", series->count).text : "",
-                     series->repeats ? describe_cause(hearing->host, series->latest).text : "");
+                     series->repeats && (series->count > 1 || !text_equal(series->latest->cause, "function"))
+                         ? describe_cause(hearing->host, series->latest).text
+                         : "");
 }
 
 static void add_compiling(struct hearing *hearing, const struct node *leaf, double ms)

@@ -223,17 +223,18 @@ static void add_start_up(struct cost *cost)
         add(cost, "slow_startup", NULL, words_of("start-up: %s", cost->subject.words.text));
     } else if (compiled >= MANY_OPERATIONS || cost->by_heading[HEADING_COMPILE] < cost->ms / 2) {
         const struct node *line = cost->call->frame;
+        const struct words entry = describe_entry(cost);
         const struct words advice = words_of(
             "%s", !is_ours_to_jit
                       ? "Set jax_compilation_cache_dir, with jax_persistent_cache_min_compile_time_secs at 0."
-                  : text_equal(framework, "flax")    ? "Jit it, as in jax.jit(model.init)."
-                  : text_equal(framework, "nnx")     ? "Jit it: build the model under nnx.jit."
-                  : text_equal(framework, "equinox") ? "Jit it: build the model under eqx.filter_jit."
-                                                     : "Jit it, or do that set-up in NumPy.");
+                  : strstr(entry.text, "Module.init") ? "Jit it, as in jax.jit(model.init)."
+                  : text_equal(framework, "nnx")      ? "Jit it: build the model under nnx.jit."
+                  : text_equal(framework, "equinox")  ? "Jit it: build the model under eqx.filter_jit."
+                                                      : "Jit it, or do that set-up in NumPy.");
 
         cost->finding = (struct finding){.source = node_source(line), .lost_ms = cost->ms};
         add(cost, "slow_startup", advice.text,
-            words_of("start-up: %s%s, which runs op by op%s", describe_entry(cost).text, AT(line),
+            words_of("start-up: %s%s, which runs op by op%s", entry.text, AT(line),
                      compiled >= MANY_OPERATIONS
                          ? words_of(" and compiles %" PRId64 " small programs", compiled).text
                          : ""));
@@ -385,8 +386,7 @@ static void add_cost(struct cost *cost, const struct call *slowing)
              (call->kind != CALL_STEP || cost->hearing->loop.main->kind == PROGRAM_LOOP))
         add_op_by_op(cost, evaluates ? "evaluation" : "not_jitted");
     else if (cost->by_heading[HEADING_COMPILE] > cost->ms / 2)
-        add(cost, "slow_compile", NULL,
-            words_of("%s %s", describe_compiling(cost), AT(cost->subject.line)));
+        add(cost, "slow_compile", NULL, words_of("%s %s", describe_compiling(cost), AT(cost->subject.line)));
     else if (evaluates)
         add(cost, "evaluation",
             call->phase == PHASE_LOOP ? "If that is too much, run it less often or on less data." : NULL,

@@ -324,7 +324,8 @@ void ask_of_endings(struct hearing *hearing)
     for (size_t i = 0; i < hearing->judgement.trouble_count; i++) {
         struct trouble *trouble = &hearing->judgement.troubles[i];
 
-        trouble->only_amends |= trouble->kind == INCIDENT_STALL && trouble->repeats->ended_ms > failed_at(first);
+        trouble->only_amends |=
+            trouble->kind == INCIDENT_STALL && trouble->repeats->ended_ms > failed_at(first);
     }
     add_failure(hearing, first);
 }

@@ -132,9 +132,9 @@ struct hearing {
     int64_t now_ms;
     bool is_live; /* the question is how the job is, and not where its time went */
     const struct recorded_host *host;
-    size_t host_count; /* of the job */
-    bool is_blind;     /* the samples do not show whether the devices have work */
-    bool queue_fills;  /* the loop is often held up in a launch */
+    size_t host_count;          /* of the job */
+    bool is_blind;              /* the samples do not show whether the devices have work */
+    bool queue_fills;           /* the loop is often held up in a launch */
     int64_t compiling_since_ms; /* without a break, up to the last sample */
     struct loop_found loop;
 

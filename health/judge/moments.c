@@ -5,6 +5,7 @@
 #define DISPATCH_MS 1.0
 #define DISPATCH_MS_PER_LEAF 0.005
 
+#define LATE_MS 10
 #define UNWINDING_MS 100
 
 /* Of the loop's time. */
@@ -167,12 +168,16 @@ static void tally_calls(struct hearing *hearing)
             continue;
 
         const struct mark *step = &steps->marks[next ? next - 1 : 0];
+        /* A sample that was taken late tells of steps that began after its time. */
+        const bool may_be_new = sample->is_late && next < steps->mark_count &&
+                                steps->marks[next].at_ms < sample->end_ms + LATE_MS;
 
         call->ms += sample->ms;
         call->op_ms += moment->is_op ? sample->ms : 0;
         call->device_ms += !moment->is_op && moment->waits ? sample->ms : 0;
         call->saving_ms += callee_saves(meaning_of(hearing, sample->leaf)->callee) ? sample->ms : 0;
-        call->age_ms += (double)sample->ms * (double)MAX(sample->end_ms - step->at_ms, 0);
+        call->age_ms +=
+            may_be_new ? 0 : (double)sample->ms * (double)MAX(sample->end_ms - step->at_ms - 1, 0);
         call->samples++;
         call->visits += call->last_visit != step->count;
         call->last_visit = step->count;
@@ -267,7 +272,8 @@ static void join_saves(struct hearing *hearing)
     struct call *longest = NULL;
 
     for (size_t i = 0; i < hearing->call_count; i++)
-        if (hearing->calls[i]->is_saving && hearing->calls[i]->frame && hearing->calls[i]->ms > (longest ? longest->ms : 0))
+        if (hearing->calls[i]->is_saving && hearing->calls[i]->frame &&
+            hearing->calls[i]->ms > (longest ? longest->ms : 0))
             longest = hearing->calls[i];
     FOREACH_SAMPLE(at, hearing, hearing->loop.period)
     {

@@ -39,7 +39,8 @@ static double queued_ms(const struct hearing *hearing, const struct pause *pause
     for (size_t at = host_sample_after(hearing->host, pause->period.from_ms);
          at-- > 0 && steps < RUN_AHEAD_STEPS;) {
         steps = pause->step - loop_steps_at(&hearing->loop, samples[at].end_ms);
-        if (activity_of(&samples[at]) == ACTIVITY_DEVICE || (!hearing->moments[at].is_busy && !hearing->is_blind))
+        if (activity_of(&samples[at]) == ACTIVITY_DEVICE ||
+            (!hearing->moments[at].is_busy && !hearing->is_blind))
             break;
     }
     return (double)steps * hearing->loop.mean_ms;
@@ -135,8 +136,7 @@ static void add_trouble(struct hearing *hearing, const struct pause *latest, str
         callee_saves(subject->callee) || (subject->line && text_starts(node_function(subject->line), "save"));
 
     if (!is_worth_an_incident(&found, is_saving,
-                              (host_is_crowded(hearing->host, latest->period.to_ms) ? 2 : 1) *
-                                  ALONE_MS)) {
+                              (host_is_crowded(hearing->host, latest->period.to_ms) ? 2 : 1) * ALONE_MS)) {
         free(found.repeats);
         return;
     }
@@ -191,8 +191,8 @@ static void ask_of_call(struct hearing *hearing, struct pause *all, size_t lates
 
     host = call ? host : find_cause_elsewhere(hearing, &all[latest], &subject);
     if (!host)
-        subject = (struct subject){words_of("waiting for the devices in %s", AT(line)), node_source(line), line,
-                                   .advice = "If that comes again, take a trace that holds it."};
+        subject = (struct subject){words_of("waiting for the devices in %s", AT(line)), node_source(line),
+                                   line, .advice = "If that comes again, take a trace that holds it."};
     if (host || (all[latest].lost_ms - queued_ms(hearing, &all[latest]) >= 2 * ALONE_MS &&
                  !host_is_crowded(hearing->host, all[latest].period.to_ms)))
         add_trouble(hearing, &all[latest], found, host, &subject);

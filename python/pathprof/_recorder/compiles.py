@@ -8,7 +8,7 @@ import time
 import weakref
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any
 
 from .._guest.faults import ignoring
@@ -138,6 +138,8 @@ class Compiles:
         cause = detail = ""
         if call and history.signatures:
             cause, detail = call.explain(history.signatures)
+        if is_jaxs and cause == "structure":  # Those arguments are what its function has closed over.
+            cause = detail = ""
         if history.count > 1 and not cause:
             is_new = is_jaxs or (call and history.function() is not call.function)
             cause = (
@@ -169,7 +171,8 @@ def _study(frame: FrameType | None) -> tuple[int, str, str, int]:
         frame = frame.f_back
     equations = list(_equations(frame.f_locals["jaxpr"])) if frame else []
     chosen = equations[:: len(equations) // SAMPLED_EQUATIONS + 1]
-    lines = collections.Counter(filter(None, map(_unrolled_line, chosen)))
+    callers = {code for code, _ in frames.stack_of(frame)} if frame else set()
+    lines = collections.Counter(filter(None, (_unrolled_line(each, callers) for each in chosen)))
     for (function, file, number), count in lines.most_common(1):
         share = round(100 * count / len(chosen))
         return len(equations), text.clean(function), text.source(file, number), share
@@ -190,13 +193,12 @@ def _equations(jaxpr: Any) -> Iterator[Any]:
                 yield call or equation
 
 
-def _unrolled_line(equation: Any) -> tuple[str, str, int] | None:
+def _unrolled_line(equation: Any, callers: set[CodeType]) -> tuple[str, str, int] | None:
     """The user's innermost line that made it inside a Python loop, while JAX was tracing."""
     traceback = equation.source_info.traceback
     stack = list(zip(*traceback.raw_frames(), strict=True)) if traceback else []
-    while stack and stack.pop()[0].co_name != "cache_miss":
-        continue
     for code, offset in stack:
-        if owner_of(code.co_filename) == USER and bytecode.at(code, offset).loop:
+        is_traced = owner_of(code.co_filename) == USER and code not in callers
+        if is_traced and bytecode.at(code, offset).loop:
             return code.co_name, code.co_filename, bytecode.at(code, offset).line
     return None

@@ -70,7 +70,7 @@ class Clock:
         self.time["compute"] -= python
         self.time["compile"] += compiling
         self.time[self.heading] += moment - self.since - compiling
-        self.costs[self.cost] += moment - self.since - compiling
+        self.costs[self.cost] += moment - self.since
         self.heading, self.cost, self.since, self.compiles = heading, cost, moment, []
 
     @contextlib.contextmanager
