@@ -1,7 +1,7 @@
 """Tells the service of a process that is starting, until its agent can. It is lean.
 
-The agent needs JAX's backends, to know its place in the job. A start-up can take many minutes before
-that, and can hang or fail.
+The agent needs JAX's backends, to know its place in the job. A start-up can take many minutes
+before that, and can hang or fail.
 """
 
 from __future__ import annotations
@@ -53,7 +53,7 @@ class Herald:
         self._is_retired = True
 
     def leave(self) -> None:
-        """For the end of the process, which waits only briefly for a service that does not answer."""
+        """For the end of the process, which waits only briefly for a silent service."""
         if os.getpid() == self._pid and not self._is_retired:
             self._is_retired = True
             self._recorder.finish()
@@ -70,7 +70,8 @@ class Herald:
                 self._poll(connection, self._recorder.facts.message(self._is_heard))
                 self._is_heard = True
             except _FAILURES:
-                self._is_heard, connection = False, self._close(connection)
+                self._close(connection)
+                self._is_heard, connection = False, None
                 time.sleep(RETRY_SECONDS)  # It is for the agent to say that the service is away.
             time.sleep(max(began + LEAST_POLL_SECONDS - time.monotonic(), 0))
         self._close(connection)

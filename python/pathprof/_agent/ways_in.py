@@ -20,7 +20,7 @@ def by_call(url: str | None, target: str | None, token: str | None) -> None:
 
 
 def automatically(may_wait: bool = False) -> None:
-    """For every program that the job starts too. Autoattach runs in a finder, which may not wait."""
+    """For every program that the job starts too. Autoattach runs in a finder, which can't wait."""
     with contained("attach"):
         _attach(Arguments(), is_root=not (root.is_an_ancestor() or _is_worker()), may_wait=may_wait)
 

@@ -9,8 +9,8 @@
     credentials   takes secrets out of the job's text
     in_c          builds calls that run no bytecode
 
-Until the job has imported JAX, it must find no module loaded that Python itself has not: it may have
-one of that name. `imports`, `faults` and `log` keep to that, as does all that `attach` loads. The
-recorder's first parts are imported apart from the job, which makes second copies of what they use.
-So those, and all here but `credentials`, are *lean*: no `typing`, `re`, `enum` or `threading`.
+Until the job has imported JAX, it must find no module loaded that Python itself has not: it may
+have one of that name. `imports`, `faults` and `log` keep to that, as does all that `attach` loads.
+The recorder's first parts are imported apart from the job, which makes second copies of what they
+use. So those, and all here but `credentials`, are *lean*: no `typing`, `re`, `enum` or `threading`.
 """

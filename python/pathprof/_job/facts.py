@@ -63,7 +63,7 @@ class Facts:
                 self._characters -= len(self._chunks.popleft()[2])
 
     def message(self, is_heard: bool) -> Json:
-        """What the service lacks, as far as it fits. While that is away, nothing is worth sending."""
+        """What the service lacks, as far as it fits. While that is away, nothing is sent."""
         with self._lock:
             first = self._names_had
             chunks = [text for serial, _, text in self._chunks if serial >= self._chunks_had]

@@ -125,7 +125,7 @@ class Compiles:
     def _explain(
         self, name: str, function: Any, in_jax: dict[str, FrameType], caller: FrameType | None
     ) -> tuple[int, str, str]:
-        """Which compilation of that function this is, and how it differs from the nearest before."""
+        """Which compilation of that function this is, and how it differs from the nearest one."""
         call = signatures.find_call(function, in_jax, caller)
         is_jaxs = str(getattr(function, "__module__", "")).startswith("jax.")
         site = caller and (caller.f_code.co_filename, caller.f_lineno)

@@ -22,9 +22,31 @@ STARTER_LINES = 12  # A main file with no more, and no function, only starts the
 _INSTALLED = ("/site-packages/", "/dist-packages/")
 _STANDARD = os.path.dirname(os.__file__) + "/"
 _OURS = os.path.dirname(os.path.dirname(__file__)) + "/"
-_COMMAND_LINES = frozenset(["absl", "click", "cyclopts", "draccus", "fire", "gin", "hydra", "pyrallis", "typer", "tyro"])
+_COMMAND_LINES = frozenset(
+    ["absl", "click", "cyclopts", "draccus", "fire", "gin", "hydra", "pyrallis", "typer", "tyro"]
+)
 _FRAMEWORKS = frozenset(
-    ["jax", "jaxlib", "flax", "keras", "equinox", "numpyro", "optax", "orbax", "grain", "numpy", "scipy", "tensorflow", "torch", "IPython", "ipykernel", "ipykernel_launcher", "_pytest", "pytest", "coverage"]
+    [
+        "jax",
+        "jaxlib",
+        "flax",
+        "keras",
+        "equinox",
+        "numpyro",
+        "optax",
+        "orbax",
+        "grain",
+        "numpy",
+        "scipy",
+        "tensorflow",
+        "torch",
+        "IPython",
+        "ipykernel",
+        "ipykernel_launcher",
+        "_pytest",
+        "pytest",
+        "coverage",
+    ]
 )
 
 _chosen = [

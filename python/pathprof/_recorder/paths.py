@@ -26,7 +26,15 @@ MOST_SITES = 4096
 
 # JAX's functions, of all versions, under which it traces, lowers or compiles.
 _COMPILING = frozenset(
-    ["_trace_for_jit", "trace_to_jaxpr", "trace_to_jaxpr_dynamic", "lower_sharding_computation", "lower_jaxpr_to_module", "_cached_compilation", "compile_or_get_cached"]
+    [
+        "_trace_for_jit",
+        "trace_to_jaxpr",
+        "trace_to_jaxpr_dynamic",
+        "lower_sharding_computation",
+        "lower_jaxpr_to_module",
+        "_cached_compilation",
+        "compile_or_get_cached",
+    ]
 )
 _FETCHING = frozenset({"_value", "block_until_ready", "effects_barrier", "device_get", "__array__"})
 _LAUNCHING = frozenset({"cache_miss", "aot_cache_miss"})

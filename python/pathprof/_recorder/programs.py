@@ -128,7 +128,7 @@ class Programs:
             self._facts.name("program", program.number, program.kind, name, first, *fields)
 
     def _follow_the_service(self) -> None:
-        """It chooses the program whose launches are the steps, which a trace of steps then counts."""
+        """It chooses the program whose launches are the steps, which a trace then counts."""
         step = self._all.get(self._facts.told_step or 0)
         if step is not self._step:
             self._step = step
@@ -260,7 +260,7 @@ class Programs:
                 return
 
     def _count_call(self, loop: FrameType, callee: FrameType | None) -> None:
-        """A callee's frame is stamped, so that its next operation does not count as another call."""
+        """A callee's frame is stamped, so that its next operation is not counted as a call."""
         call = loop.f_code, loop.f_lasti
         program = self._find(("<loop>", id(call[0]), call[1]), "loop", call)
         if program is self._eager or sys.gettrace():

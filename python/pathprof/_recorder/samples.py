@@ -27,7 +27,7 @@ OTHERS_SECONDS, RESTING_OTHERS_SECONDS = 0.3, 5  # Between two looks at the othe
 
 
 class Glance:
-    """It stands for the time from the one before up to `until`, and had to wait `late` for the GIL."""
+    """It stands for the time from the one before to `until`, and waited `late` for the GIL."""
 
     until = late = cpu = 0.0
     stack: Stack | None = None
