@@ -62,7 +62,8 @@ def remove(text: str) -> str:
         if secret in text:
             text = re.sub(edge + re.escape(secret) + edge.replace("<", ""), MARK, text)
     for pattern in _PATTERNS:
-        text = pattern.sub(rf"\1{MARK}", text)
+        # A template would be compiled by the job's copy of `re`, which may not be ours.
+        text = pattern.sub(lambda found: found[1] + MARK, text)
     return "".join(_without_named_values(text))
 
 
