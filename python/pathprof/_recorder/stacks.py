@@ -33,7 +33,7 @@ def of_all_threads(paths: Paths, loop: int, jax_began: float, most_bytes: int) -
         entries.setdefault((entry["role"], entry["frames"]), {**entry, "count": 0})["count"] += 1
     kept: list[Json] = []
     for entry in sorted(entries.values(), key=_rank)[:MAX_ENTRIES]:
-        if (size := len(entry["frames"]) + 500) <= most_bytes:
+        if (size := text.size(entry["frames"] + str(entry["place"])) + 200) <= most_bytes:
             kept.append(entry)
             most_bytes -= size
     return {"threads": kept, "left_out": len(found) - sum(entry["count"] for entry in kept)}
@@ -48,7 +48,7 @@ def format_frames(lines: Iterable[Line], most_bytes: int = 12_000) -> str:
     ]
     if len(rows) > MAX_FRAMES:
         del rows[MAX_FRAMES - OUTER_FRAMES : -OUTER_FRAMES]
-    while sum(map(len, rows)) > most_bytes:
+    while sum(map(text.size, rows)) > most_bytes:
         del rows[len(rows) * 3 // 4]
     return "\n".join(rows)
 

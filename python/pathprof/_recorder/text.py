@@ -1,5 +1,6 @@
 """Fits the job's text and our times to the format of facts."""
 
+import _json
 import functools
 import sys
 
@@ -32,6 +33,11 @@ def path(file: str) -> str:
 
 def source(file: str, line: int) -> str:
     return f"{path(file)}:{line}"
+
+
+def size(text: str) -> int:
+    """As it is sent."""
+    return len(_json.encode_basestring_ascii(text))
 
 
 def ms(seconds: float) -> int:
