@@ -10,7 +10,7 @@ from _thread import get_ident
 from .._guest import hooks, imports
 from .._guest.faults import ignoring, message_of
 from .._job.facts import Facts, line
-from . import bytecode, frames, stacks, text, threads
+from . import bytecode, frames, stacks, system_exit, text, threads
 from .owners import package_of
 
 TYPE_CHECKING = False
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 class Endings:
-    """Python keeps an exit's status from its hooks, so `sys.exit` and `os._exit` are heard too."""
+    """Python keeps an exit's status from its hooks, so each way of giving one is heard."""
 
     def __init__(self, facts: Facts, main: int, tell: Callable[[str], None]):
         """`tell` takes a line of facts, on any thread."""
@@ -49,6 +49,8 @@ class Endings:
         sys.exit = hooks.before(sys.exit, on_exit)
         os._exit = hooks.before(os._exit, on_sudden_exit)
         imports.after_import({"threading": self._hear_deaths}, may_wait=False)
+        if not frames.hazard():
+            system_exit.listen(self._on_system_exit)
 
     def watch_main(self) -> None:
         frame = self._outermost or frames.outermost(self._main)
@@ -77,6 +79,10 @@ class Endings:
         else:
             self._tell_end(*(("unseen", 0) if frame and not has_returned else ("status", 0)))
 
+    def _on_system_exit(self, error: SystemExit, status: object) -> None:
+        known = self._exit[1] if self._exit and self._exit[0] is status else []
+        self._exit, self._outermost = (status, _lines_passed(error) or known), None
+
     def _tell_exit(self, status: object, lines: list[stacks.Line]) -> None:
         if any(package_of(file) in ("pdb", "bdb") for file, _, _ in lines):
             self._tell_end("interrupt", 1)
@@ -93,11 +99,7 @@ class Endings:
         self._tell(line("exit", at, how, status, *where, message))
 
     def _describe(self, error: BaseException, thread: str, is_fatal: bool) -> str:
-        lines, entry = [], error.__traceback__
-        while entry:
-            code = entry.tb_frame.f_code
-            lines.insert(0, (code.co_filename, code.co_name, entry.tb_lineno or 0))
-            entry = entry.tb_next
+        lines = _lines_passed(error)
         return line(
             "raise",
             self._facts.ms(time.monotonic()),
@@ -133,6 +135,15 @@ class Endings:
 def _lines_of(frame: FrameType) -> list[stacks.Line]:
     stack = frames.stack_of(frame)
     return [(code.co_filename, code.co_name, bytecode.at(code, at).line) for code, at in stack]
+
+
+def _lines_passed(error: BaseException) -> list[stacks.Line]:
+    lines, entry = [], error.__traceback__
+    while entry:
+        code = entry.tb_frame.f_code
+        lines.append((code.co_filename, code.co_name, entry.tb_lineno or 0))
+        entry = entry.tb_next
+    return lines[::-1]
 
 
 def _is_quit(error: Exception) -> bool:

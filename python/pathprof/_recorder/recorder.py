@@ -14,7 +14,7 @@ from .._guest import log, threads
 from .._guest.faults import describe
 from .._guest.imports import apart_from_the_job
 from .._job.facts import Facts, line
-from . import frames, gil, stacks, text
+from . import frames, gil, stacks, system_exit, text
 from .collector import Collector
 from .endings import Endings
 from .gauges import Gauges
@@ -68,6 +68,7 @@ class Recorder:
         """It takes no lock, so it also serves a forked child."""
         self._is_stopped = True
         self._collector.uninstall()
+        system_exit.stop_listening()
         if self.jax:
             self.jax.uninstall()
 
@@ -119,7 +120,7 @@ class Recorder:
                     self._give_up(error)
 
     def _tick(self, due: float) -> None:
-        """The stack and the devices are read in one turn with the GIL, so they are of one moment."""
+        """The stack and the devices are read in one turn with the GIL, so at one moment."""
         glance, jax, loop = Glance(), self.jax, self._loop()
         glance.until, glance.late = self.rhythm.due, self.rhythm.gil_seconds
         glance.in_collection = self._collector.ran_at(due)
