@@ -51,7 +51,7 @@ def gil_microseconds(seconds, load):
     from pathprof._guest.threads import hidden
     from pathprof._recorder import gil, rhythm
 
-    [thread] = (each.ident for each in hidden.values() if each.name == "pathprof-record")
+    [thread] = (ident for ident, name in hidden.items() if name == "pathprof-record")
     sleeps = []
 
     def timed(sleep):

@@ -1,6 +1,5 @@
 """Credentials are taken out of the job's text before it leaves the job, and the rest stays."""
 
-import json
 import os
 import random
 import string
@@ -143,13 +142,13 @@ def test_exceptions_and_the_names_of_threads_are_sent_without_them(listener, rec
         threading.Thread(target=load, name='{LEAK}').start()
         threading.Thread(target=time.sleep, args=[600], name='{LEAK}', daemon=True).start()
     """)
-    event = listener.wait_for_event("exception", fatal=False)
-    assert (event["message"], event["thread"]) == (LEFT, LEFT)
+    event = listener.wait_for("raise", fatal=False)
+    assert (event.message, event.thread) == (LEFT, LEFT)
     assert LEFT in [thread["name"] for thread in listener.ask("stacks")["threads"]]
     job.tell("padding = 'x' * 494 + ' '; load()")  # The limit falls inside the password.
-    assert listener.wait_for_event("exception", fatal=True)["message"].endswith("//ada:***@d")
+    assert listener.wait_for("raise", fatal=True).message.endswith("//ada:***@d")
     assert job.wait() == 1 and "zzhunter2zz" in job.output  # Its own traceback is its business.
-    assert "zz" not in json.dumps(listener.records)
+    assert "zz" not in repr(listener.facts)
 
 
 def test_a_failed_trace_is_reported_and_a_fault_logged_without_them(service, puppet):

@@ -47,7 +47,7 @@ class Comparison:
         self.sitecustomize = ""
 
     def run(self, way=None, options=(), listener=None, typed="", env=None):
-        """With a listener, the program's `warm_up` lasts until that has a record."""
+        """With a listener, the program's `warm_up` lasts until the agent has told it of JAX."""
         work, ready = self.folder / "work", self.folder / "ready"
         before = self._lay_out(work)
         ready.unlink(missing_ok=True)
@@ -98,7 +98,7 @@ class Comparison:
 
 
 def _touch_once_recorded(file, listener):
-    wait_until(lambda: listener.records, "the agent's first record")
+    wait_until(lambda: listener.polls and listener.find("set", key="platform"), "the agent")
     file.touch()
 
 
@@ -208,12 +208,12 @@ def test_a_fault_in_any_hook_stays_ours(puppet, service):
     job = puppet(service, "import jax, pathprof")
     job.do("""
         from pathprof._job import step_log
-        from pathprof._recorder import compiles, finder
+        from pathprof._recorder import compiles, programs
 
         def fail(*_, **__):
             raise ValueError("a fault of pathprof's")
 
-        step_log.StepLog.mark = compiles.Compiles._note = finder.Finder._search = fail
+        step_log.StepLog.mark = compiles.Compiles._note = programs.Programs._count = fail
         for _ in range(3):
             step(), pathprof.step(), jax.jit(lambda x: x + 1)(1)
     """)

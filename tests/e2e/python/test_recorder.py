@@ -2,22 +2,20 @@
 
 import base64
 import gzip
-import json
+import itertools
 import re
 from pathlib import Path
 
 import pytest
-from agent_jobs import read_events
+from agent_jobs import WITH_DOUBLE, read_events
 from agent_jobs.recorded import *  # noqa: F403
 from agent_jobs.recorded import TRAINER, line_of
 from harness import wait_until
 from jax.profiler import ProfileData
+from pathprof._recorder.samples import BUSY, HOLDS_GIL, IDLE, SHARES_A_NAME, UNKNOWN
 
 FAULTS = """
 import gc, queue, re, threading
-
-def nothing():
-    pass
 
 def checkpoint():
     time.sleep(0.8)  # upload
@@ -51,63 +49,68 @@ def hog():
     threading.Thread(target=parse, name="parser").start()
     time.sleep(0.01)
 
-class Node:
-    def __del__(self):
-        sum(range(40_000_000))
-
 def collect():
-    node = Node()
-    node.cycle = node
-    del node
+    gc.disable()
+    heap = [[0] for _ in range(2_000_000)]
     gc.collect()  # collection
-
-def evaluate():
-    end = time.monotonic() + 1.5
-    while time.monotonic() < end:
-        measure(weights).block_until_ready()
-        time.sleep(0.02)  # evaluation
+    gc.enable()
 """
 
 
-def test_a_long_step_names_its_cause(listener, recorded):
+def test_a_sample_says_what_the_loop_does_and_who_holds_it_up(listener, recorded):
     job = recorded(FAULTS)
-    job.do("measure(weights)")
-    listener.wait_for_steps(60)
+    job.do("checkpoint(); wait_for_a_lock(); wait_for_a_batch(); hog(); train(50)")
+    job.do("collect(); collect()")
 
-    def provoke(fault, is_it):
-        job.do(f"{fault}(); train(50)")
-        return listener.wait_for_event("long_step", is_it)
+    def seen(kind, comment, **fields):
+        return listener.wait_for(kind, source=line_of(job, comment), **fields)
 
-    def led_by(comment):
-        return lambda event: event["places"][0].get("source") == line_of(job, comment)
-
-    def thread(event, name):
-        return next((each for each in event.get("threads", []) if each["thread"] == name), None)
-
-    event = provoke("checkpoint", led_by("upload"))
-    assert {"function": "checkpoint", "inside": "sleep"}.items() <= event["places"][0].items()
-    assert 400 < event["lost_ms"] < event["ms"] and event["usual_ms"] >= 5
-    assert "programs" not in event
-
-    event = provoke("wait_for_a_lock", led_by("locked"))
-    assert event["places"][0]["kind"] == "wait"
-    assert thread(event, "writer")["source"] == line_of(job, "holder")
-
-    event = provoke("wait_for_a_batch", led_by("starved"))
-    assert (event["places"][0]["kind"], event["places"][0]["inside"]) == ("wait", "queue.get")
-    assert thread(event, "prefetch")["source"] == line_of(job, "download")
-
-    event = provoke("hog", lambda event: thread(event, "parser"))
-    assert thread(event, "parser")["function"] == "parse"
-    assert thread(event, "parser")["cpu_ms"] > 50 and event["blind_ms"] > 100
-
-    event = provoke("collect", lambda event: event["places"][0]["kind"] == "gc")
-    assert event["places"][0]["source"] == line_of(job, "collection")
-    assert listener.events("gc")[-1]["longest_ms"] > 100
-
-    assert provoke("evaluate", lambda event: event.get("programs"))["ms"] >= 1500
-    assert any("program_ago_ms" in record for record in listener.records)
+    sample = seen("s", "upload", activity="host", callee="sleep", devices=IDLE)
+    assert [frame.function for frame in sample.frames[-3:]] == ["main", "<module>", "checkpoint"]
+    assert seen("s", "locked", activity="wait") and seen("o", "holder", thread="writer")
+    frames = seen("s", "starved", activity="wait").frames
+    assert next(frame for frame in frames if frame.owner == "l").function.endswith("get")
+    assert seen("o", "download", thread="prefetch").role == SHARES_A_NAME
+    assert listener.wait_for("o", thread="parser", function="parse", role=HOLDS_GIL)
+    assert listener.wait_for("s", lambda sample: sample.late_ms > 100, activity="gil")
+    assert seen("s", "collection", activity="gc")
     assert "pathprof:" not in job.output
+
+
+HEAVY = """
+heavy = jax.jit(lambda x: jax.lax.fori_loop(0, 40, lambda _, x: jax.numpy.tanh(x @ x), x))
+large, asked = heavy(np.ones((384, 384), "float32")), []
+
+def step():
+    global large
+    large = heavy(large)  # launch
+    large.block_until_ready()  # fetch
+    time.sleep(0.05)  # rest
+
+is_ready, type(large).is_ready = type(large).is_ready, lambda a: asked.append(1) or is_ready(a)
+"""
+
+
+def test_a_sample_says_whether_the_devices_have_work_and_of_which_program(listener, recorded):
+    job = recorded(HEAVY)
+    program = listener.wait_for("program", name="<lambda>", source=line_of(job, "launch"))
+    fetching = {"source": line_of(job, "fetch"), "activity": "device"}
+    listener.wait_for("s", devices=BUSY, running=program.number, **fetching)
+    listener.wait_for("s", devices=IDLE, source=line_of(job, "rest"))
+    assert not listener.find("s", devices=BUSY, source=line_of(job, "rest"))
+    assert job.ask("len(asked)") and not listener.find("off")
+
+
+def test_on_pathways_the_devices_are_never_asked_nor_their_memory_in_a_hang(listener, recorded):
+    pathways = "import pathwaysutils; pathwaysutils.initialize()"
+    job = recorded(HEAVY, before=pathways, env={"PYTHONPATH": WITH_DOUBLE})
+    job.do("for _ in range(8): step(), measure(weights + 1)")
+    listener.wait_for("s", source=line_of(job, "fetch"), activity="device", devices=UNKNOWN)
+    assert listener.wait_for("set", key="platform").value == "pathways"
+    assert {off.part for off in listener.find("off")} == {"devices", "device_memory"}
+    assert listener.ask("memory")["arrays"] and job.ask("len(asked)") == 0
+    job.tell("time.sleep(600)")
+    wait_until(lambda: "overdue" in listener.ask("memory").get("error", ""))
 
 
 def test_a_hang_sends_its_stacks_and_questions_are_answered_in_it(listener, recorded):
@@ -126,13 +129,15 @@ def test_a_hang_sends_its_stacks_and_questions_are_answered_in_it(listener, reco
     job.do("for _ in range(3): threading.Thread(target=idle, daemon=True).start()")
     job.tell("read('hunter2')")
     stuck = line_of(job, "stuck")
-    event = listener.wait_for_event("stacks", lambda event: stuck in event["threads"][0]["frames"])
-    for loop, idlers in event["threads"], listener.ask("stacks")["threads"]:
-        assert (loop["name"], loop["loop"], loop["place"]["source"]) == ("MainThread", True, stuck)
-        frames = [frame.split("\t") for frame in loop["frames"].split("\n")]
-        assert frames[0][:2] == ["l", "wait"] and frames[2] == ["u", "read", stuck]
-        assert frames[-1][:2] == ["u", "<module>"]  # Not the launcher's.
-        assert (idlers["count"], idlers["place"]["source"]) == (3, line_of(job, "idle"))
+    fact = listener.wait_for("thread", role="loop", source=stuck)
+    loop, idlers = listener.ask("stacks")["threads"]
+    assert (loop["name"], loop["role"], loop["place"]["source"]) == ("MainThread", "loop", stuck)
+    frames = [frame.split("\t") for frame in loop["frames"].split("\n")]
+    assert frames[0][:2] == ["l", "wait"] and frames[2] == ["u", "read", stuck]
+    assert frames[-1][:2] == ["u", "<module>"]  # Not the launcher's.
+    assert fact.stack == loop["frames"].replace("\n", "\t")
+    assert (idlers["count"], idlers["place"]["source"]) == (3, line_of(job, "idle"))
+    assert listener.find("thread", count=3, source=line_of(job, "idle"))
 
     largest = listener.ask("memory")["lines"][0]
     assert (largest["source"], largest["bytes"]) == (line_of(job, "hoard"), 3 << 20)
@@ -140,92 +145,73 @@ def test_a_hang_sends_its_stacks_and_questions_are_answered_in_it(listener, reco
     assert b"buffer" in gzip.decompress(base64.b64decode(listener.ask("memory_profile")["pprof"]))
     assert "did not offer" in listener.ask("secrets")["error"]
 
-    record = listener.wait_for_record(lambda record: record["step"]["ago_ms"] > 600)
-    assert (record["now"]["source"], record["stall_after_ms"]) == (stuck, 600)
-    assert "program_ago_ms" not in record
     kilobytes = re.search(r"VmRSS:\s+(\d+)", Path(f"/proc/{job.pid}/status").read_text())[1]
-    assert record["memory"]["host_bytes"] == pytest.approx(int(kilobytes) * 1024, rel=0.2)
-    assert "hunter2" not in json.dumps(listener.records)
+    assert listener.wait_for_next("g").host_kb == pytest.approx(int(kilobytes), rel=0.2)
+    assert listener.find("set", key="stall_after_ms", value=600)
+    assert "hunter2" not in repr(listener.facts)
 
 
-def test_a_compilation_says_what_changed(listener, recorded):
-    code = """
-        import functools
-
-        @functools.partial(jax.jit, static_argnames="mode")
-        def decode(batch, mode="a"):
-            return batch["tokens"] + 1
-
-        def call(length, dtype="int32", **options):
-            decode({"tokens": np.zeros((2, length), dtype)}, **options)  # call
-
-        def jit_again():
-            jax.jit(lambda x: x + 1)(weights)  # again
-    """
-    job = recorded(code)
-    calls = {
-        "call(3, mode='hunter1')": None,
-        "call(4, mode='hunter1')": "batch['tokens']: int32[2,3] -> int32[2,4]",
-        "call(4, mode='hunter2')": "mode: this static argument has a new value",
-        "call(4, 'float32', mode='hunter2')": "batch['tokens']: int32[2,4] -> float32[2,4]",
-    }
-    for nth, (call, changed) in enumerate(calls.items(), 1):
-        job.do(call)
-        event = listener.wait_for_event("compile", function="decode", nth=nth)
-        assert (event["source"], event.get("changed")) == (line_of(job, "call"), changed)
-        assert event["ms"] > 0 and "eager" not in event
-    job.do("jit_again(); jit_again(); jax.numpy.cos(weights)")
-    event = listener.wait_for_event("compile", source=line_of(job, "again"), nth=2)
-    assert "a new object" in event["changed"]
-    assert listener.wait_for_event("compile", function="cos")["eager"]
-    assert "compiled_ago_ms" in listener.records[-1]
-    assert "hunter" not in json.dumps(listener.records)
+def test_a_job_is_heard_before_jax_starts_and_its_agent_goes_on_from_there(listener, script_job):
+    job = script_job("input()\nimport jax\njax.devices()\ninput()", service=listener)
+    listener.wait_for("s", source=f"{job.folder}/job.py:1", callee="input")
+    assert listener.starts[0]["target"] == "default" and not listener.polls
+    job.send()
+    listener.wait_for("s", activity="import", callee="jax")
+    listener.wait_for("s", source=f"{job.folder}/job.py:4")
+    assert wait_until(lambda: listener.polls)[0]["agent"] == listener.starts[0]["agent"]
+    serials = [chunk.serial for chunk in listener.find("t")]
+    assert serials == list(range(len(serials)))
 
 
-CRASH = """
-import threading
+def test_facts_wait_for_a_service_that_is_away_and_then_come_once(listener, recorded):
+    job = recorded("def save():\n    time.sleep(0.5)  # meanwhile")
+    wait_until(lambda: len(listener.polls) > 5)  # The herald and the agent may overlap.
+    listener.is_away = True
+    wait_until(lambda: listener.refused)
+    had = len(listener.serials) - 1
+    job.do("save()")
+    listener.is_away = False
+    listener.wait_for("s", source=line_of(job, "meanwhile"))
+    listener.wait_for_next("s")
+    assert {b - a for a, b in itertools.pairwise(listener.serials[had:])} == {1}
 
-def load():
-    int("shard \\0\\udc80" + "x" * 2000)  # corrupt
 
-def linger():
-    while not os.path.exists("end"):
-        time.sleep(0.01)
-
-def in_a_thread():
-    thread = threading.Thread(target=load, name="loader")
-    thread.start()
-    thread.join()
+INSTALLED = {
+    "trainer": "import time, loader\ndef main():\n    while True:\n        loader.read()",
+    "loader": "import time\ndef read():\n    time.sleep(0.01)",
+}
+CONSOLE_SCRIPT = """
+import re, sys
+from trainer import main
+if __name__ == "__main__":
+    sys.argv[0] = re.sub(r"(-script\\.pyw|\\.exe)?$", "", sys.argv[0])
+    sys.exit(main())
 """
 
 
-def test_exceptions_are_sent_also_if_a_thread_holds_the_exit_up(listener, recorded):
-    job = recorded(CRASH)
-    job.do("in_a_thread()")
-    event = listener.wait_for_event("exception", fatal=False)
-    assert (event["thread"], event["source"]) == ("loader", line_of(job, "corrupt"))
-    assert "Exception in thread loader" in job.output
-
-    job.tell("threading.Thread(target=linger).start(); load()")
-    event = listener.wait_for_event("exception", fatal=True)
-    assert (event["name"], event["function"]) == ("ValueError", "load")
-    assert event["message"].isprintable() and "shard" in event["message"]
-    assert job.running and not listener.events("exit")
-    (job.folder / "end").touch()
-    assert job.wait() == 1
-    assert len(listener.events("exception", fatal=True)) == len(listener.events("exit")) == 1
-
-
 @pytest.mark.parametrize(
-    ("ending", "fatal", "interrupted"),
-    [("sys.exit()", 0, None), ("raise KeyboardInterrupt", 0, True), ("load()", 1, None)],
+    ("script", "own_code", "owners"),
+    [
+        (CONSOLE_SCRIPT, None, "uul"),
+        (CONSOLE_SCRIPT, "loader", "ulu"),
+        (CONSOLE_SCRIPT, "nothing, {}/trainer", "uul"),
+        ("import trainer\ndef run():\n    pass\ntrainer.main()", None, "ull"),
+    ],
+    ids=["console_script", "chosen_package", "chosen_folder", "library"],
 )
-def test_the_exit_is_told_apart_from_a_crash(listener, recorded, ending, fatal, interrupted):
-    job = recorded(CRASH)
-    job.tell(ending)
-    job.wait()
-    [event] = listener.events("exit")
-    assert (len(listener.events("exception")), event.get("interrupted")) == (fatal, interrupted)
+def test_installed_code_is_the_users_if_the_job_starts_from_it_or_says_so(
+    listener, script_job, tmp_path, script, own_code, owners
+):
+    site = tmp_path / "site-packages"
+    for name, source in INSTALLED.items():
+        (site / name).mkdir(parents=True)
+        (site / name / "__init__.py").write_text(source)
+    env = {
+        "PYTHONPATH": f"{site}:{WITH_DOUBLE}",
+        "PATHPROF_OWN_CODE": (own_code or "").format(site),
+    }
+    script_job(script, service=listener, env=env)
+    assert "".join(frame.owner for frame in listener.wait_for("s", callee="sleep").frames) == owners
 
 
 def test_a_trace_holds_the_samples_of_its_window(listener, recorded):
@@ -238,10 +224,11 @@ def test_a_trace_holds_the_samples_of_its_window(listener, recorded):
     """)
     events = read_events(*job.folder.glob("own/**/*.xplane.pb"))
     samples = [stats for name, stats in events if name == "pathprof.sample"]
-    wanted = {"function": "load", "source": line_of(job, "slow"), "kind": "host", "inside": "sleep"}
-    assert samples.count(wanted) > len(samples) / 4 and samples.count(wanted) >= 8
-    wait_until(lambda: any(record.get("traced") for record in listener.records))
-    listener.wait_for_record(lambda record: "traced" not in record)
+    place = {"function": "load", "source": line_of(job, "slow"), "kind": "host", "inside": "sleep"}
+    found = samples.count(place | {"devices": "idle"})
+    assert found > len(samples) / 4 and found >= 8
+    listener.wait_for("s", source=line_of(job, "slow"), traced=True)
+    listener.wait_for_next("s", traced=False)
 
 
 def test_a_sample_ends_at_the_moment_that_it_shows(recorded):
@@ -278,33 +265,34 @@ def test_a_pause_of_the_collector_is_a_sample_of_a_trace(recorded):
     events = read_events(*job.folder.glob("own/**/*.xplane.pb"))
     samples = [stats for name, stats in events if name == "pathprof.sample"]
     pauses = [each["source"] for each in samples if each.get("kind") == "gc"]
-    assert pauses == [line_of(job, "collection")]
+    assert line_of(job, "collection") in pauses
 
 
-def test_turned_off_it_is_not_even_loaded(listener, puppet):
+def test_turned_off_it_is_not_even_loaded_and_only_marked_steps_are_told(listener, puppet):
     job = puppet(None, TRAINER, env=listener.agent_env | {"PATHPROF_RECORDER": "off"})
     job.do("import pathprof; pathprof.attach()")
-    wait_until(lambda: len(listener.polls) > 2)
-    assert listener.polls[-1]["can"] == [] and not listener.records
+    listener.wait_for("l", lambda marks: marks.count > 10)
+    assert {fact.kind for fact in listener.facts} == {"off", "t", "s", "l"}
+    assert listener.polls[-1]["can"] == [] and not listener.starts
     assert not job.ask("'pathprof._recorder' in sys.modules")
 
 
-def test_it_says_what_is_off_and_does_the_rest(listener, recorded):
+def test_it_says_what_is_off_and_does_the_rest(listener, puppet):
     free_threaded = "import sysconfig; sysconfig.get_paths(); sys.abiflags = 't'"
-    job = recorded(before=free_threaded, env={"PATHPROF_STALL_AFTER_MS": "soon"})
-    record = listener.wait_for_record(lambda record: "step" in record)
-    assert [off["part"] for off in record["off"]] == ["stacks"]
-    assert "free-threaded" in record["off"][0]["reason"]
-    assert "now" not in record and "stall_after_ms" not in record
-    assert "stacks" not in listener.polls[-1]["can"]
+    env = listener.agent_env | {"PATHPROF_STALL_AFTER_MS": "soon"}
+    job = puppet(None, f"{free_threaded}; import pathprof; pathprof.attach()\n{TRAINER}", env=env)
+    for part in "stacks", "devices":
+        assert "free-threaded" in listener.wait_for("off", part=part).reason
+    assert listener.wait_for_next("l") and listener.wait_for_next("s").devices == UNKNOWN
+    assert not listener.find("at") and not listener.find("set", key="stall_after_ms")
+    assert "stacks" not in wait_until(lambda: listener.polls)[-1]["can"]
     assert "PATHPROF_STALL_AFTER_MS must be" in job.output
 
 
 def test_a_fault_of_its_own_stops_the_recorder_and_not_the_job(listener, recorded):
     job = recorded()
     job.do("sys.modules['pathprof._recorder.frames'].current_frames = lambda: 1 / 0")
-    record = listener.wait_for_record(lambda record: "off" in record)
-    assert "ZeroDivisionError" in record["off"][0]["reason"]
+    assert "ZeroDivisionError" in listener.wait_for("off", part="recorder").reason
     job.run_steps(3)
     assert job.output.count("pathprof:") == 1
 
@@ -315,13 +303,3 @@ def test_the_memory_of_a_job_without_a_backend_is_refused_and_starts_none(listen
     for question in "memory", "memory_profile":
         assert "shut its backend down" in listener.ask(question)["error"]
     assert job.ask("jax._src.xla_bridge._default_backend") is None
-
-
-def test_on_pathways_memory_is_read_only_on_request_and_not_in_a_hang(listener, recorded):
-    job = recorded(env={"PATHPROF_STALL_AFTER_MS": 2000})
-    job.do("sys.modules['pathprof._job.jax_api'].on_pathways = lambda: True")
-    record = listener.wait_for_record(lambda record: "off" in record)
-    assert record["off"][0]["part"] == "device_memory"
-    job.tell("time.sleep(600)")
-    listener.wait_for_record(lambda record: record["step"]["ago_ms"] > 1000)
-    assert "overdue" in listener.ask("memory")["error"]

@@ -1,178 +1,28 @@
-"""The recorder's parts, on simulated jobs and a clock that the test turns."""
+"""The recorder's parts, each by itself."""
 
 import gc
 import json
 import random
 import shutil
-import sys
 import textwrap
 import threading
 from types import SimpleNamespace
 
 import pytest
 from harness import JOB_PYTHON, run
-from pathprof._job import step_log
-from pathprof._recorder import (
-    collector,
-    events,
-    finder,
-    gil,
-    long_steps,
-    owners,
-    places,
-    stacks,
-    text,
-)
-from pathprof._recorder.places import Place
-from pathprof._recorder.tally import Sample
-
-LOAD, SAVE = Place("load", "job.py", 1), Place("save", "job.py", 2)
-LAUNCH = Place("main", "job.py", 3, places.DISPATCH)
-LOG = Place("main", "job.py", 4, places.DEVICE)
-QUEUE = 32  # JAX runs so many programs ahead of its devices.
+from pathprof._job import facts
+from pathprof._recorder import collector, owners, paths, stacks, text
 
 
-def simulate(chance, steps, device, host, sync_every, pause=lambda _: 0):
-    """Yields a job's time as (end, place), with None for the place where a step begins."""
-    now, finishes = 0, [0] * QUEUE
-    for number in range(1, steps + 1):
-        yield (now := now + host * chance.uniform(0.9, 1.1)), LOAD
-        yield now, None
-        yield (now := max(now + 1e-4, finishes[-QUEUE])), LAUNCH
-        finishes.append(max(now, finishes[-1]) + device * chance.uniform(0.9, 1.1))
-        if number % sync_every == 0 or pause(number):
-            yield (now := max(now, finishes[-1])), LOG
-        yield (now := now + pause(number)), SAVE
-
-
-@pytest.fixture
-def long_steps_of(monkeypatch):
-    clock = SimpleNamespace(monotonic=lambda: clock.now, now=0)
-    monkeypatch.setattr(step_log, "time", clock)
-    monkeypatch.setattr(gil, "share", lambda: None)
-
-    def watch(chance, timeline, disturbed=False):
-        log = step_log.StepLog()
-        watcher, found, last, due = long_steps.LongSteps(log), [], 0, 0.1
-        if disturbed:
-            log.disturb()
-        for end, place in timeline:
-            while due < end:
-                watcher.add(Sample(due, due - last, place))
-                watcher.catch_up(due)
-                found += [event for _, event in watcher.take_events()]
-                last, due = due, due + chance.uniform(0.05, 0.15)
-            clock.now = end
-            if place is None:
-                log.mark(step_log.MARKER)
-        return found
-
-    return watch
-
-
-def random_job(chance):
-    device = chance.choice([0.005, 0.02, 0.1, 0.5])
-    host = device * chance.choice([0.01, 0.3, 0.9, 1.5])
-    return device, host, chance.choice([1, 2, 10, 20, 23, 32, 50, 60, 100, 250, 10_000])
-
-
-@pytest.mark.parametrize("seed", range(4))
-def test_no_step_of_a_healthy_job_is_long_however_it_waits(long_steps_of, seed):
-    chance = random.Random(seed)
-    for _ in range(25):
-        job = random_job(chance)
-        assert long_steps_of(chance, simulate(chance, 600, *job)) == [], job
-
-
-@pytest.mark.parametrize("sync_every", [80, 100, 120])
-def test_a_lead_from_long_before_is_no_long_step(long_steps_of, sync_every):
-    """The queue is full for over 40 steps, and then the wait takes a third of the job's time."""
-    chance = random.Random(1)
-    for _ in range(6):
-        assert long_steps_of(chance, simulate(chance, 800, 0.5, 0.15, sync_every)) == []
-
-
-@pytest.mark.parametrize("seed", range(4))
-def test_a_pause_is_named_and_measured_without_the_work_that_was_queued(long_steps_of, seed):
-    chance = random.Random(seed)
-    for _ in range(25):
-        job = random_job(chance)
-        length = max(0.8, 80 * job[0])
-        timeline = simulate(chance, 500, *job, lambda n, length=length: length * (n in (200, 300)))
-        found = long_steps_of(chance, timeline)
-        assert [(e["step"], e["places"][0]["function"]) for e in found] == [
-            (200, "save"),
-            (300, "save"),
-        ], job
-        assert [e["lost_ms"] for e in found] == pytest.approx([length * 1000] * 2, rel=0.3), job
-
-
-@pytest.mark.parametrize(("device", "host"), [(0.001, 0.022), (0.02, 0.002)])
-@pytest.mark.parametrize(("slow_steps", "slower"), [(60, 0.08), (150, 0.08), (100, 0.3)])
-def test_a_past_slowdown_hides_no_pause(long_steps_of, device, host, slow_steps, slower):
-    chance, recovered = random.Random(1), 200 + slow_steps
-    pauses = [recovered + 60, recovered + 140, recovered + 220]
-    delays = dict.fromkeys(range(200, recovered), slower) | dict.fromkeys(pauses, 0.8)
-    timeline = simulate(chance, recovered + 300, device, host, 1, lambda n: delays.get(n, 0))
-    found = [event for event in long_steps_of(chance, timeline) if event["step"] > recovered]
-    assert [event["step"] for event in found] == pauses
-    assert [event["lost_ms"] for event in found] == pytest.approx([800] * 3, rel=0.25)
-
-
-def test_what_a_normal_step_does_is_not_blamed(long_steps_of):
-    chance = random.Random(1)
-    timeline = simulate(chance, 100, 0.01, 2, 1, lambda number: 2.6 * (number == 80))
-    [event] = long_steps_of(chance, timeline)
-    usual = {place["function"]: place["usual_ms"] for place in event["places"]}
-    assert next(iter(usual)) == "save" and usual["load"] == pytest.approx(2000, rel=0.1)
-
-
-def test_steps_in_a_trace_are_never_long(long_steps_of):
-    chance = random.Random(1)
-    timeline = simulate(chance, 200, 0.02, 0.01, 1, lambda number: number == 100)
-    assert long_steps_of(chance, timeline, disturbed=True) == []
-
-
-def test_a_gap_whose_samples_stand_for_no_time_is_skipped(long_steps_of, monkeypatch):
-    """A pause of the collector can take up all of a sample's time."""
-    add = long_steps.LongSteps.add
-    monkeypatch.setattr(long_steps.LongSteps, "add", lambda w, s: add(w, s._replace(seconds=0)))
-    chance = random.Random(1)
-    assert long_steps_of(chance, simulate(chance, 200, 0.02, 0.01, 1, lambda n: n == 100)) == []
-
-
-@pytest.mark.parametrize("review_every", [0.05, 0.35, 1])
-def test_without_jit_the_rarest_operation_is_the_step_though_it_began_last(
-    monkeypatch, review_every
-):
-    clock = SimpleNamespace(monotonic=lambda: clock.now, now=0)
-    monkeypatch.setattr(finder, "time", clock)
-    search = finder.Finder(step_log.StepLog(), places.Places())
-    operation, reviewed_at = SimpleNamespace(__module__="jax.numpy"), 0
-    for step in range(250):
-        for name in "tanh", "tanh", "tanh", "sin":
-            clock.now += 0.2 if step == 0 else 0.005  # The first step compiles.
-            search.on_launch(name, operation, sys._getframe(), None)
-        if clock.now >= reviewed_at + review_every:
-            search.review(reviewed_at := clock.now)
-    assert search.chosen.name == "sin"
-
-
-@pytest.mark.parametrize(
-    ("start", "end", "fills"),
-    [(9.99, 11.01, True), (10.04, 11.01, True), (9.99, 12.5, False), (11.01, 11.02, False)],
-)
-def test_a_pause_fills_a_sample_though_a_finalizer_let_the_sampler_run(
-    monkeypatch, start, end, fills
-):
-    clock = SimpleNamespace(monotonic=lambda: clock.now, now=0)
+def test_the_collector_ran_from_its_start_to_its_end_or_until_now(monkeypatch):
+    clock = SimpleNamespace(monotonic=iter([10, 11]).__next__)
     monkeypatch.setattr(collector, "time", clock)
     monkeypatch.setattr(gc, "callbacks", [])  # Python calls only the list that it made itself.
     timer = collector.Collector()
     timer.install()
-    for phase, clock.now in ("start", 10), ("stop", 11):
+    for phase, ran in ("start", [False, True, True]), ("stop", [False, True, False]):
         gc.callbacks[0](phase, {})
-    assert (timer.pause_filling(start, end) is not None) == fills
+        assert [timer.ran_at(moment) for moment in (9.9, 10.5, 11.1)] == ran
 
 
 def test_any_text_fits_its_limit_and_is_printable():
@@ -184,14 +34,32 @@ def test_any_text_fits_its_limit_and_is_printable():
         assert text.source(given, 7).endswith(":7")
 
 
-def test_events_are_bounded_and_kept_until_delivered():
-    waiting = events.Events()
-    for number in range(100):
-        waiting.add(0, {"number": number, "padding": "x" * 2000})
-    kept = waiting.to_json(1)
-    assert kept[-1]["number"] == 99 and len(json.dumps(kept)) < 36_000
-    waiting.delivered(kept[-2]["id"])
-    assert waiting.to_json(1) == kept[-1:]
+def deliver(kept, names, chunks):
+    """Plays a service that has had so many of each. Returns the names, and the chunks' serials."""
+    had, message = [], {"more": True}
+    while message["more"]:
+        kept.on_answer({"facts": {"names": names, "chunks": chunks}})
+        message = kept.message(is_heard=True)
+        assert len(message["text"]) < 1.1 * facts.MESSAGE_CHARACTERS
+        for kind, number, *_ in map(str.split, message["text"].splitlines()):
+            names, chunks = names + (kind == "do"), int(number) + 1 if kind == "t" else chunks
+            had += [int(number)] if kind == "t" else [number] if kind == "do" else []
+    kept.on_answer({"facts": {"names": names, "chunks": chunks}})
+    return had
+
+
+def test_facts_are_bounded_and_kept_until_delivered_and_the_last_for_a_restart():
+    kept, sample = facts.Facts(), facts.line("s", "x" * 985)
+    kept.name("do", "first")
+    for second in range(5000):
+        kept.add_chunk(1000 * second, [sample])
+    assert kept.message(is_heard=False)["text"] == ""
+    name, *serials = deliver(kept, 0, 0)
+    assert name == "first" and serials == list(range(serials[0], 5000))
+    assert len(serials) == pytest.approx(facts.MOST_CHARACTERS / 1000, rel=0.01)
+    kept.add_chunk(5_000_000, [sample])
+    assert deliver(kept, 1, 5000) == [5000]
+    assert deliver(kept, 0, 0) == ["first", *range(5000 - facts.REPLAY_MS // 1000, 5001)]
 
 
 def test_the_stacks_of_many_deep_threads_fit_their_limit():
@@ -205,26 +73,25 @@ def test_the_stacks_of_many_deep_threads_fit_their_limit():
         threads[-1].start()
         arrived.acquire()
     try:
-        answer = stacks.of_all_threads(places.Places(), threads[-1].ident, stacks.ANSWER_BYTES)
+        names = paths.Paths(facts.Facts())
+        answer = stacks.of_all_threads(names, threads[-1].ident, 0, stacks.ANSWER_BYTES)
     finally:
         release.set()
-    assert len(json.dumps(answer)) < 41_000 and answer["threads"][0]["loop"]
+    assert len(json.dumps(answer)) < 41_000 and answer["threads"][0]["role"] == "loop"
     assert sum(entry["count"] for entry in answer["threads"]) + answer["left_out"] >= 100
 
 
-def test_installed_code_is_a_librarys_unless_the_job_was_started_from_it(monkeypatch):
-    main = SimpleNamespace(__file__="/env/site-packages/maxtext/train.py")
-    monkeypatch.setitem(sys.modules, "__main__", main)
+def test_a_file_belongs_to_a_library_if_it_is_installed_or_pythons():
     expected = {
-        "/env/site-packages/maxtext/input/grain.py": "USER",
-        "/env/site-packages/maxtext_extra/a.py": "LIBRARY",
-        "/usr/lib/python3/dist-packages/numpy/a.py": "LIBRARY",
-        "/app/train.py": "USER",
-        "<frozen importlib._bootstrap>": "LIBRARY",
-        json.__file__: "LIBRARY",
-        owners.__file__: "PATHPROF",
+        "/env/site-packages/maxtext/input/grain.py": owners.LIBRARY,
+        "/usr/lib/python3/dist-packages/numpy/a.py": owners.LIBRARY,
+        "/env/site-packages/jaxlib/a.py": owners.JAX,
+        "/app/train.py": owners.USER,
+        "<frozen importlib._bootstrap>": owners.LIBRARY,
+        json.__file__: owners.LIBRARY,
+        owners.__file__: owners.PATHPROF,
     }
-    assert {file: owners.owner_of.__wrapped__(file).name for file in expected} == expected
+    assert {file: owners.owner_of(file) for file in expected} == expected
 
 
 def python_runs(python, source):
@@ -251,7 +118,7 @@ def test_the_bytecode_of_the_jobs_python_is_understood():
             yield a.all[0](), None
 
         for call, name in calls(SimpleNamespace(sleep=where, all=[where]), 1):
-            assert bytecode.callee(*call) in (name, name or "sleep"), name
+            assert bytecode.at(*call).callee in (name, name or "sleep"), name
 
         def loops():
             with open("/dev/null"):
@@ -264,10 +131,9 @@ def test_the_bytecode_of_the_jobs_python_is_understood():
                 last = where()
             return before, inside, last, where()
 
-        before, inside, last, after = loops()
-        assert bytecode.loop_around(*before) is bytecode.loop_around(*after) is None
-        assert bytecode.line_at(*last) in bytecode.loop_around(*inside)
-        assert bytecode.line_at(*after) not in bytecode.loop_around(*inside)
+        before, inside, last, after = (bytecode.at(*call) for call in loops())
+        assert before.loop == after.loop == 0
+        assert inside.loop == last.loop == before.line + 1
     """
     python_runs(JOB_PYTHON, source)
 

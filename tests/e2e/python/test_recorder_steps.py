@@ -1,10 +1,11 @@
-"""Steps without markers: from pathprof.step(), or found by the recorder in loops of many shapes."""
+"""The facts from which steps are found: launches in loops of many shapes, and the job's marks."""
 
 import pytest
 from agent_jobs import marked_steps
 from agent_jobs.recorded import *  # noqa: F403
 from agent_jobs.recorded import TRAINER, line_of
 from harness import succeeded, wait_until, warning_codes
+from pathprof._job.facts import CALL, EAGER, MARKER
 
 LOOPS = """
 import threading
@@ -14,117 +15,96 @@ gradient = jax.jit(lambda weights: weights * 0.5)
 adam = jax.jit(lambda weights: (weights + 1, weights * 2, weights * 3))
 noisy = jax.jit(lambda weights: (jax.debug.callback(lambda: None), weights + 1)[1])
 ahead_of_time = update.lower(weights).compile()
-is_over = False
 
 def step():
     time.sleep(0.005)
 
 def plain():
     update(weights)  # plain
-    time.sleep(0.02)
 
 def with_helpers():
     for _ in range(3):
         measure(weights + 1)
     update(weights)  # with_helpers
-    time.sleep(0.02)
 
 def accumulating():
     for _ in range(4):
         gradient(weights)
-        time.sleep(0.005)
     adam(weights)  # accumulating
 
 def with_callback():
     noisy(weights)  # with_callback
-    time.sleep(0.02)
 
 def compiled_ahead():
     ahead_of_time(weights)  # compiled_ahead
-    time.sleep(0.02)
 
 def after_a_nan_check():
     with jax.debug_nans(False):  # As jnp.std does.
         pass
     update(weights)  # after_a_nan_check
-    time.sleep(0.02)
+
+def carrying():
+    global weights
+    weights = update(weights)  # carrying
 
 def without_jit():
     for _ in range(3):
         jax.numpy.tanh(weights)
-    jax.numpy.sin(weights)  # without_jit
-    time.sleep(0.02)
 
-def loop(body):
-    global done
-    done = 0
-    while not is_over:
+def loop(body, count):
+    for _ in range(count):
         body()
-        done += 1
-
-def start(body):
-    global is_over, thread
-    is_over, thread = False, threading.Thread(target=loop, args=[body], daemon=True)
-    thread.start()
-
-def stop():
-    global is_over
-    is_over = True
-    thread.join()
 """
-SHAPES = (
-    "plain",
-    "with_helpers",
-    "accumulating",
-    "with_callback",
-    "compiled_ahead",
-    "after_a_nan_check",
-    "without_jit",
-)
+SHAPES = "plain with_helpers accumulating with_callback compiled_ahead after_a_nan_check carrying"
 
 
-def found_at(listener, source):
-    return listener.wait_for_record(lambda r: r.get("step", {}).get("at") == source)["step"]
+def launched(listener, source, count):
+    """The program at that line, once it has been launched just so often."""
+    number = listener.wait_for("program", source=source).number
+    listener.wait_for("l", program=number, count=count)
+    return listener.find("program", number=number)[-1]
 
 
-def test_the_main_program_is_found_and_forgotten_when_its_loop_ends(listener, recorded):
+def test_each_program_is_counted_at_its_line_however_it_is_launched(listener, recorded):
     job = recorded(LOOPS)
-    for shape in SHAPES:
-        job.do(f"start({shape})")
-        assert found_at(listener, line_of(job, shape))["source"] == "found"
-        job.do("stop()")
-        listener.wait_for_record(lambda record: "step" not in record)
+    job.do("; ".join(f"loop({shape}, 20)" for shape in SHAPES.split()))
+    found = {shape: launched(listener, line_of(job, shape), 20) for shape in SHAPES.split()}
+    assert [shape for shape, program in found.items() if program.carries] == ["carrying"]
+    assert (found["accumulating"].leaves, found["accumulating"].size) == (3, 3 * 16 * 16 * 4)
+    assert listener.find("l", program=EAGER, count=60)
 
 
-def test_found_steps_agree_with_the_jobs_own_count_and_last_through_a_hang(listener, recorded):
-    job = recorded(LOOPS, env={"PATHPROF_STALL_AFTER_MS": 400})
-    job.do("""
-        def hang_at_last():
-            plain() if done < 80 else threading.Event().wait()
-        start(hang_at_last)
-    """)
-    record = listener.wait_for_record(lambda r: r.get("step", {}).get("ago_ms", 0) > 2500)
-    assert record["step"]["count"] == job.ask("done") == 80
-    assert record["now"]["function"] == "hang_at_last"
-    times = [ms for poll in listener.polls for ms in poll.get("steps_ms", [])]
-    assert sorted(times)[len(times) // 2] >= 20
-
-
-def test_a_loop_of_the_start_up_is_no_step_once_it_is_over(listener, recorded):
+def test_a_loop_without_jit_has_its_calls_counted(listener, recorded):
     code = """
-        def initialise():
-            for _ in range(60):
-                plain()
-            with open("/dev/null"):
-                time.sleep(600)  # It restores a checkpoint.
+def main():
+    for _ in range(40):
+        without_jit()  # outer
+    time.sleep(600)
+
+threading.Timer(1.5, main).start()
     """
-    job = recorded(LOOPS + code.replace("\n        ", "\n"))
-    job.do("threading.Thread(target=initialise, daemon=True).start()")
-    found_at(listener, line_of(job, "plain"))
-    listener.wait_for_record(lambda record: "step" not in record)
+    job = recorded(LOOPS + code)
+    assert launched(listener, line_of(job, "outer"), 40).sort == "loop"
 
 
-def test_a_call_outranks_the_search_and_a_marker_outranks_a_call(listener, recorded):
+def test_the_program_that_the_service_chooses_gives_the_steps_and_their_thread(listener, recorded):
+    job = recorded(LOOPS, before="import pathprof")
+    job.do("""
+        def forever():
+            while True:
+                plain(), time.sleep(0.01)
+        threading.Thread(target=forever, daemon=True).start()
+        steps = pathprof._agent.ways_in._attached["attachment"].recorder.jax.steps
+        steps.withdraw(steps.source)
+    """)
+    listener.step = listener.wait_for("program", source=line_of(job, "plain")).number
+    listener.wait_for("s", function="forever", callee="sleep")
+    wait_until(lambda: job.ask("steps.source == 'found' and steps.count > 3"))
+    listener.step = None
+    listener.wait_for_next("s", function="step")
+
+
+def test_a_marker_outranks_a_call_and_neither_counts_while_jax_traces(listener, recorded):
     job = recorded(LOOPS)
     job.do("""
         def traced_once(weights):
@@ -132,22 +112,22 @@ def test_a_call_outranks_the_search_and_a_marker_outranks_a_call(listener, recor
             with jax.profiler.StepTraceAnnotation("inner", step_num=0):
                 return weights + 1
         jax.jit(traced_once)(weights)
-        step = plain
+        for _ in range(7):
+            pathprof.step()
     """)
-    found_at(listener, line_of(job, "plain"))
-    job.do("for _ in range(7): pathprof.step(); plain()")
-    listener.wait_for_record(lambda r: (r["step"]["source"], r["step"]["count"]) == ("call", 7))
+    listener.wait_for("l", program=CALL, count=7)
     job.do("""
         for number in range(5):
             with jax.profiler.StepTraceAnnotation("train", step_num=number):
                 pathprof.step()
     """)
-    listener.wait_for_record(lambda r: (r["step"]["source"], r["step"]["count"]) == ("marker", 5))
+    listener.wait_for("l", program=MARKER, count=5)
+    assert listener.find("l", program=CALL)[-1].count == 7
 
 
 def test_listening_keeps_no_array_and_leaves_the_check_for_nans_working(listener, recorded):
-    job = recorded(LOOPS + "step = plain")
-    found_at(listener, line_of(job, "plain"))
+    job = recorded(LOOPS + "step = lambda: loop(plain, 1) or time.sleep(0.01)")
+    listener.wait_for("program", source=line_of(job, "plain"))
     job.do("""
         import weakref
         log = jax.jit(lambda x: jax.numpy.log(x))
@@ -163,10 +143,13 @@ def test_listening_keeps_no_array_and_leaves_the_check_for_nans_working(listener
 
 
 def test_a_job_that_listening_would_slow_is_left_alone(listener, recorded):
-    job = recorded(LOOPS)
-    job.do("sys.modules['pathprof._recorder.programs'].MAX_RATE = 1; step = plain")
-    record = listener.wait_for_record(lambda record: "off" in record)
-    assert "step" not in record and "pathprof.step()" in record["off"][0]["reason"]
+    job = recorded(LOOPS + "step = lambda: plain() or time.sleep(0.01)")
+    job.do("sys.modules['pathprof._recorder.programs'].MAX_RATE = 1")
+    assert "pathprof.step()" in listener.wait_for("off", part="steps").reason
+    listener.wait_for_next("deaf")
+    since = len(listener.facts)
+    listener.wait_for_next("deaf")
+    assert not listener.find("l", since=since)
 
 
 UNMARKED = """

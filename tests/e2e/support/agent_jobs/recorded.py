@@ -3,6 +3,7 @@
 import textwrap
 
 import pytest
+from harness import wait_until
 from standins import Listener
 
 from . import Puppet
@@ -51,7 +52,7 @@ def recorded_fixture(launch, listener, tmp_path):
         job = launch("puppet", Puppet)(setup, service=listener, **options)
         job.code = file
         job.wait_for_output("^training$")
-        listener.wait_for_record()
+        wait_until(lambda: listener.polls, "the first poll")
         return job
 
     return start

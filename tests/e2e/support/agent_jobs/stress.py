@@ -1,11 +1,15 @@
 """Does all that could trip the recorder up, for the seconds in its argument, and checks itself.
 
-The recorder is made to sample a hundred times as often as it would.
+The recorder is made to sample a hundred times as often as it would. With a second argument it asks
+the devices without its guard, which shows that this program would catch that.
 """
 
+import contextlib
 import gc
 import itertools
+import math
 import os
+import resource
 import sys
 import tempfile
 import threading
@@ -16,14 +20,16 @@ import weakref
 import jax
 import numpy as np
 import pathprof
-from pathprof._recorder import recorder, rhythm, sampler
+from pathprof._agent import ways_in
+from pathprof._recorder import devices, programs, recorder, rhythm, samples
 
 rhythm.INTERVAL_SECONDS = rhythm.TRACING_INTERVAL_SECONDS = 0.001
-sampler.OTHERS_SECONDS = sampler.HELD_UP_OTHERS_SECONDS = sampler.SPARE_SECONDS = 0.002
-recorder.BATCH_SECONDS = 0.01
+samples.OTHERS_SECONDS = samples.RESTING_OTHERS_SECONDS = recorder.SPARE_SECONDS = 0.002
+recorder.CHUNK_SECONDS, programs.MAX_RATE = 0.01, math.inf
 warnings.simplefilter("ignore")  # Python and JAX both advise against forking.
 
 train = jax.jit(lambda weights: jax.numpy.tanh(weights @ weights), donate_argnums=0)
+bump = jax.jit(lambda weights: weights + 1)
 is_over = threading.Event()
 rounds = threading.Semaphore()  # Of threads: one for each step.
 
@@ -105,6 +111,46 @@ def check_that_it_is_freed():
         time.sleep(0.001)
 
 
+def delete_and_donate(until):
+    """A deleted array is kept, since the recorder can't ask about one that has been freed."""
+    weights, kept = jax.device_put(np.ones((16, 16), "float32")), []
+    while time.monotonic() < until:
+        for launch in bump, jax.lax.neg:
+            kept = [*kept[-8:], launch(weights)]
+            kept[-1].delete()
+        kept.append(weights)
+        weights = train(weights)
+
+
+def keep_asking_the_devices(until):
+    launched = ways_in._attached["attachment"].recorder.jax._programs
+    while time.monotonic() < until:
+        launched.ask_devices()
+
+
+def squander(seconds):
+    """From the loop and from other threads, which take turns as often as Python lets them."""
+    usual, until = sys.getswitchinterval(), time.monotonic() + seconds
+    works = delete_and_donate, delete_and_donate, keep_asking_the_devices
+    threads = [threading.Thread(target=work, args=[until]) for work in works]
+    sys.setswitchinterval(1e-6)
+    for thread in threads:
+        thread.start()
+    delete_and_donate(until)
+    for thread in threads:
+        thread.join()
+    sys.setswitchinterval(usual)
+
+
+def ask_without_the_guard(results):
+    """It does look first, but another thread may run between the two questions."""
+    for array in (result() for result in results):
+        if array is not None and not array.is_deleted():
+            with contextlib.suppress(RuntimeError):
+                return samples.IDLE if array.is_ready() else samples.BUSY
+    return samples.UNKNOWN
+
+
 def compile_anew(step):
     jax.jit(lambda x: x + step)(np.ones(step % 7 + 1))
 
@@ -134,6 +180,8 @@ def main(seconds):
         if step % 10 == 0:
             print(f"step {step}")
             fork()
+        if step % 25 == 5:
+            squander(0.5)
         if step % 200 == 20:
             compile_anew(step)
         if step % 2000 == 30:
@@ -147,4 +195,7 @@ def main(seconds):
     print(f"survived {step} steps on Python {sys.version.split()[0]} with JAX {jax.__version__}")
 
 
+if sys.argv[2:]:
+    devices.state_of = ask_without_the_guard
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 main(float(sys.argv[1]))

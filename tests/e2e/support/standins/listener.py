@@ -1,5 +1,6 @@
 """A service that only listens to the recorder, so that tests see exactly what the agent sends."""
 
+import collections
 import http.server
 import itertools
 import json
@@ -8,12 +9,48 @@ from types import SimpleNamespace
 
 from harness import wait_until
 
+# The fields of each kind of line. A stack takes up the rest of its line.
+NAMES = {
+    "file": "number owner package name",
+    "at": "number parent file line loop function",
+    "do": "number parent activity callee",
+    "program": "number sort name first_ms path size leaves carries",
+    "set": "key value",
+    "off": "part reason",
+}
+FIELDS = NAMES | {
+    "t": "serial from_ms",
+    "s": "ms path devices running cpu_ms late_ms traced",
+    "l": "program count ago_ms",
+    "o": "path cpu_percent role thread",
+    "g": "device_kb host_kb cpu_ms machine_cpu_ms machine_idle_ms moved_kb children_cpu_ms",
+    "compile": "at_ms path name eager ms tracing_ms cache nth cause detail"
+    " equations hot_function hot_source hot_percent",
+    "cleared": "at_ms path what",
+    "checkpoint": "at_ms event step",
+    "deaf": "from_ms to_ms",
+    "stacks": "at_ms left_out",
+    "thread": "name role count activity function source stack",
+    "raise": "at_ms fatal thread name message activity function source stack",
+    "exit": "at_ms how status function source message",
+}
+
+Frame = collections.namedtuple("Frame", "owner function source loop")
+
 
 class Listener:
-    """It holds each poll for `hold` seconds. Give a job `service=listener`."""
+    """It holds each poll for `hold` seconds. Give a job `service=listener`.
 
-    def __init__(self, hold=0.2):
-        self.polls, self.records, self.largest = [], [], 0
+    A fact has its `kind` and its FIELDS. With a path it also has the `frames` of that, outermost
+    first, the `function` and `source` of the user's last, and a leaf's `activity` and `callee`.
+    """
+
+    def __init__(self, hold=0.1):
+        self.facts, self.starts, self.polls, self.largest = [], [], [], 0
+        self.serials = []  # Of the chunks that came, also of those that came again.
+        self.step = None  # The program whose launches are the steps.
+        self.is_away, self.refused = False, 0
+        self._speakers, self._lock = collections.defaultdict(_Speaker), threading.Lock()
         self._hold, self._question = hold, SimpleNamespace(ask={"id": None}, answer=None)
         self._numbers, self._asking = itertools.count(), threading.Event()
         self._server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
@@ -29,29 +66,19 @@ class Listener:
         self._server.shutdown()
         self._server.server_close()
 
-    def events(self, kind, **fields):
-        """Those of that type that have these fields, each once."""
-        sent = {e["id"]: e for record in list(self.records) for e in record.get("events", [])}
-        wanted = {"type": kind, **fields}.items()
-        return [event for _, event in sorted(sent.items()) if wanted <= event.items()]
+    def find(self, kind, where=lambda _: True, since=0, **fields):
+        """The facts of that kind that have these fields."""
+        wanted = {"kind": kind, **fields}.items()
+        return [each for each in self.facts[since:] if wanted <= vars(each).items() and where(each)]
 
-    def wait_for_event(self, kind, where=lambda _: True, **fields):
-        def matches():
-            return [event for event in self.events(kind, **fields) if where(event)]
-
+    def wait_for(self, kind, where=lambda _: True, since=0, **fields):
         try:
-            return wait_until(matches, f"a {kind} event with {fields}")[0]
+            return wait_until(lambda: self.find(kind, where, since, **fields), (kind, fields))[0]
         except AssertionError as error:
-            raise AssertionError(f"{error}; there were {self.events(kind)}") from None
+            raise AssertionError(f"{error}; the last were {self.find(kind)[-20:]}") from None
 
-    def wait_for_record(self, where=lambda _: True):
-        """One that arrives from now on."""
-        start = len(self.records)
-        return wait_until(lambda: list(filter(where, self.records[start:])), "a record")[0]
-
-    def wait_for_steps(self, count):
-        """Returns the `step` of a record that has counted that many."""
-        return self.wait_for_record(lambda r: r.get("step", {}).get("count", 0) >= count)["step"]
+    def wait_for_next(self, kind, where=lambda _: True, **fields):
+        return self.wait_for(kind, where, len(self.facts), **fields)
 
     def pose(self, what):
         """Returns a question whose `answer` is None until it has one."""
@@ -65,19 +92,77 @@ class Listener:
         return wait_until(lambda: question.answer, f"the answer to {what}")
 
     def take(self, route, body):
-        if "record" in body:
-            self.records.append(body["record"])
-            self.largest = max(self.largest, len(json.dumps(body["record"])))
+        """Returns the status and the answer."""
+        if self.is_away:
+            self.refused += 1
+            return 503, None
         if route == "answer" and body["id"] == self._question.ask["id"]:
             self._question.answer = body
-        if route != "poll":
-            return None
-        self.polls.append(body)
-        if ("record" in body or not body.get("can")) and not body.get("leaving"):
+        had = self._hear(body["agent"], body["facts"]) if "facts" in body else None
+        if route not in ("start", "poll"):
+            return (200, {"facts": had}) if had else (204, None)
+        (self.starts if route == "start" else self.polls).append(body)
+        if had and not body["facts"]["more"] and not body.get("leaving"):
             self._asking.wait(self._hold)
+        if route == "start":
+            return 200, {"facts": had}
         self._asking.clear()
         ask = self._question.ask if self._question.ask["id"] != body.get("asked") else None
-        return {"order": None, "records": True, "ask": ask}
+        return 200, {"order": None, "facts": had, "ask": ask}
+
+    def _hear(self, agent, message):
+        with self._lock:
+            speaker, lines = self._speakers[agent], message["text"].split("\n")[:-1]
+            facts = [_parse(*line.split("\t")) for line in lines]
+            self.largest = max(self.largest, len(message["text"]))
+            self.serials += [fact.serial for fact in facts if fact.kind == "t"]
+            self.facts += speaker.take_new(message["first_name"], facts)
+            return {"names": speaker.names, "chunks": speaker.chunks, "step": self.step}
+
+
+class _Speaker:
+    """What one process has said."""
+
+    def __init__(self):
+        self.names = self.chunks = 0
+        self._files, self._nodes = {}, {0: {"frames": []}}
+
+    def take_new(self, first_name, facts):
+        names, new = itertools.count(first_name), []
+        for fact in facts:
+            if fact.kind in NAMES:
+                is_new = next(names) == self.names
+                self.names += is_new
+            elif fact.kind == "t":
+                is_new, self.chunks = fact.serial >= self.chunks, max(self.chunks, fact.serial + 1)
+            if is_new:
+                self._resolve(fact)
+                new.append(fact)
+        return new
+
+    def _resolve(self, fact):
+        if fact.kind == "file":
+            self._files[fact.number] = fact
+        elif fact.kind == "at":
+            file, parent = self._files[fact.file], self._nodes[fact.parent]
+            frame = Frame(file.owner, fact.function, f"{file.name}:{fact.line}", fact.loop)
+            place = (
+                {"function": frame.function, "source": frame.source} if file.owner == "u" else {}
+            )
+            self._nodes[fact.number] = parent | place | {"frames": [*parent["frames"], frame]}
+        elif fact.kind == "do":
+            doing = {"activity": fact.activity, "callee": fact.callee}
+            self._nodes[fact.number] = self._nodes[fact.parent] | doing
+        elif hasattr(fact, "path"):
+            vars(fact).update(self._nodes[fact.path])
+
+
+def _parse(kind, *texts):
+    names = FIELDS[kind].split()
+    values = [int(text) if text.removeprefix("-").isdecimal() else text for text in texts]
+    if names[-1] == "stack":
+        values[len(names) - 1 :] = ["\t".join(texts[len(names) - 1 :])]
+    return SimpleNamespace(kind=kind, **dict(zip(names, values, strict=True)))
 
 
 class _Handler(http.server.BaseHTTPRequestHandler):
@@ -86,9 +171,9 @@ class _Handler(http.server.BaseHTTPRequestHandler):
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        answer = self.server.listener.take(self.path.rpartition("/")[2], body)
+        status, answer = self.server.listener.take(self.path.rpartition("/")[2], body)
         data = json.dumps(answer).encode() if answer else b""
-        self.send_response(200 if answer else 204)
+        self.send_response(status)
         self.send_header("Content-Length", str(len(data)))
         self.end_headers()
         self.wfile.write(data)
