@@ -62,6 +62,7 @@ class Endings:
         error = _uncaught() or error
         if isinstance(error, Exception) and not _is_quit(error) and not self._has_crashed:
             self._has_crashed = True
+            text.prepare_to_quote()
             self._tell(self._describe(error, "MainThread", is_fatal=True))
 
     def note_end(self) -> None:
@@ -89,6 +90,7 @@ class Endings:
         elif status is None or isinstance(status, int):
             self._tell_end("status", int(status or 0) & 0xFF, lines)
         else:
+            text.prepare_to_quote()
             self._tell_end("status", 1, lines, text.quote(str(status), text.SENTENCE_BYTES))
 
     def _tell_end(

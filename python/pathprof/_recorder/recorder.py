@@ -12,7 +12,6 @@ import time
 from .._errors import Error, Json
 from .._guest import log, threads
 from .._guest.faults import describe
-from .._guest.imports import apart_from_the_job
 from .._job.facts import Facts, line
 from . import frames, gil, stacks, system_exit, text
 from .collector import Collector
@@ -94,8 +93,6 @@ class Recorder:
         if self._is_stopped or not self._lock.acquire(timeout=EXIT_SECONDS):
             return
         try:
-            with apart_from_the_job():
-                from .._guest import credentials  # noqa: F401 (See `text.quote`.)
             last = Glance()
             last.until = time.monotonic()
             if self.jax:

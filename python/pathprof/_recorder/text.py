@@ -4,7 +4,10 @@ import _json
 import functools
 import sys
 
+from .._guest.imports import apart_from_the_job
+
 NAME_BYTES, SOURCE_BYTES, SENTENCE_BYTES = 128, 256, 512
+_CREDENTIALS = "pathprof._guest.credentials"
 
 
 def clean(text: str, limit: int = NAME_BYTES) -> str:
@@ -14,15 +17,22 @@ def clean(text: str, limit: int = NAME_BYTES) -> str:
 def quote(text: str, limit: int) -> str:
     """For text that the job has put together, and so may hold credentials.
 
-    What takes them out is not lean. It is loaded with JAX or at the exit, and until then such text
-    is left out.
+    What takes them out is not lean. It is loaded with JAX or by `prepare_to_quote`, and until then
+    such text is left out.
     """
-    remove = getattr(sys.modules.get("pathprof._guest.credentials"), "remove", None)
+    remove = getattr(sys.modules.get(_CREDENTIALS), "remove", None)
     return clean(remove(text), limit) if remove else ""
 
 
+def prepare_to_quote() -> None:
+    """For a failure's last words. After Ctrl-C it would make Python forget to die of the signal."""
+    if _CREDENTIALS not in sys.modules:
+        with apart_from_the_job():
+            __import__(_CREDENTIALS)
+
+
 def thread_name(name: str) -> str:
-    is_known = name == "MainThread" or "pathprof._guest.credentials" in sys.modules
+    is_known = name == "MainThread" or _CREDENTIALS in sys.modules
     return _thread_name(name) if is_known else "a thread"
 
 
