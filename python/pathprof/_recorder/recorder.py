@@ -120,7 +120,7 @@ class Recorder:
         """The stack and the devices are read in one turn with the GIL, so at one moment."""
         glance, jax, loop = Glance(), self.jax, self._loop()
         glance.until, glance.late = self.rhythm.due, self.rhythm.gil_seconds
-        glance.in_collection = self._collector.ran_at(due)
+        glance.in_collection = self._collector.ran_at((due + glance.until) / 2)
         glance.stack = None if self._hazard else frames.of_thread(loop)
         if jax:
             jax.glance(glance, loop)
