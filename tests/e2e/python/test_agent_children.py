@@ -122,7 +122,7 @@ import concurrent.futures, multiprocessing, subprocess, sys
 def agent_threads(queue=None):
     import jax
     jax.jit(lambda x: x + 1)(1)
-    names = list(getattr(sys.modules.get("pathprof._guest.threads"), "hidden", []))
+    names = list(getattr(sys.modules.get("pathprof._guest.threads"), "hidden", {}).values())
     return queue.put(names) if queue else names
 
 if sys.argv[1] == "explicit":
@@ -130,7 +130,8 @@ if sys.argv[1] == "explicit":
     pathprof.attach()
 
 if __name__ == "__main__" and sys.argv[1] == "program":
-    print("program:", agent_threads())
+    # Unlike a worker it might have been the job, so its start is recorded.
+    print("program:", sorted({*agent_threads()} - {"pathprof-record", "pathprof-herald"}))
 elif __name__ == "__main__":
     spawn = multiprocessing.get_context("spawn")
     with multiprocessing.get_context("fork").Pool(1) as pool:

@@ -19,14 +19,14 @@ def test_jax_and_its_backends_are_left_to_the_job(service, puppet):
     setup = """
         import pathprof
         pathprof.attach()
-        assert "jax" not in sys.modules and len(os.listdir("/proc/self/task")) == 1
+        assert "jax" not in sys.modules
         import jax
         real_step, step = step, lambda: time.sleep(0.01)
     """
     job = puppet(service, setup, launcher=False, wait=False)
     job.run_steps(50)
     assert job.ask("jax._src.xla_bridge.backends_are_initialized()") is False
-    assert not service.targets()
+    assert wait_until(service.targets)["default"]["state"] != "ready"
     job.do("step = real_step")
     service.wait_for_target()
 
@@ -202,7 +202,12 @@ def test_sigterm_kills_a_job_in_mid_trace(service, puppet, way):
         job.signal(signal.SIGTERM)
     else:
         pythons = job.ask("[thread.native_id for thread in threading.enumerate()]")
-        native = min({int(name) for name in os.listdir(f"/proc/{job.pid}/task")} - {*pythons})
+        tasks = {
+            int(task.name): task / "status" for task in Path(f"/proc/{job.pid}/task").iterdir()
+        }
+        # Ours block all signals, so the kernel never chooses them.
+        takers = {task for task in tasks if re.search(r"SigBlk:\s+0+\n", tasks[task].read_text())}
+        native = min(takers - {*pythons})
         assert ctypes.CDLL(None).tgkill(job.pid, native, signal.SIGTERM) == 0
     assert job.wait() == -signal.SIGTERM
     service.cancel_trace(trace)

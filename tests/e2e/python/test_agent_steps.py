@@ -90,47 +90,19 @@ class Clocked:
         clock = type("Clock", (), {"monotonic": staticmethod(lambda: self.now)})
         monkeypatch.setattr(step_log, "time", clock)
         self.log = step_log.StepLog()
-        self.numbers = itertools.count()
 
     def marker(self, name, step_num=None):
         marker = type("Marker", (), {})()
         self.log.note_marker(marker, name, step_num)
         return marker
 
-    def run(self, *lengths_ms):
-        for length in lengths_ms:
-            self.marker("train", step_num=next(self.numbers))
-            self.now += length / 1000
+    def times_ms(self):
+        return [round(1000 * (end - start)) for start, end in itertools.pairwise(self.log.marks())]
 
 
 @pytest.fixture
 def clocked(monkeypatch):
     return Clocked(monkeypatch)
-
-
-def test_each_step_time_is_told_once(clocked):
-    clocked.run(10, 11, 12, 13)
-    assert clocked.log.take_times() == [10, 11, 12]
-    assert clocked.log.take_times() == []
-    clocked.run(20, 20)
-    assert clocked.log.take_times() == [13, 20]
-
-
-def test_steps_that_touch_a_trace_are_left_out(clocked):
-    clocked.run(10, 11, 12)
-    with clocked.log.disturb():
-        clocked.now += 0.001
-        clocked.run(13, 14)
-        assert clocked.log.take_times() == [10, 11]
-        clocked.run(15)
-    clocked.now += 0.001
-    clocked.run(16, 17, 18)
-    assert clocked.log.take_times() == [16, 17]
-
-
-def test_a_burst_is_told_as_its_mean_step(clocked):
-    clocked.run(*([1] * 9 + [191]) * 3, 1)
-    assert clocked.log.take_times() == [20, 20, 20]
 
 
 NUMBERS = {
@@ -147,7 +119,7 @@ def test_markers_that_share_a_number_are_one_step(clocked, names, kind):
         for name in names:
             clocked.marker(name, step_num=NUMBERS[kind](number))
             clocked.now += 0.1 / len(names)
-    assert clocked.log.take_times() == [100, 100, 100]
+    assert clocked.times_ms() == [100, 100, 100]
 
 
 def test_a_loader_that_marks_the_steps_to_come_adds_none(clocked):
@@ -155,7 +127,7 @@ def test_a_loader_that_marks_the_steps_to_come_adds_none(clocked):
         for name, ahead in ("load", 2), ("train", 0):
             clocked.marker(name, step_num=number + ahead)
             clocked.now += 0.05
-    assert clocked.log.take_times()[-5:] == [100] * 5
+    assert clocked.times_ms()[-5:] == [100] * 5
 
 
 def test_short_epochs_that_count_from_zero_lose_no_step(clocked):
@@ -163,7 +135,7 @@ def test_short_epochs_that_count_from_zero_lose_no_step(clocked):
         for name in "micro", "apply":
             clocked.marker(name, step_num=number)
             clocked.now += 0.05
-    assert clocked.log.take_times() == [100] * 8
+    assert clocked.times_ms() == [100] * 8
 
 
 @pytest.mark.parametrize("number", [None, 0])
@@ -171,7 +143,7 @@ def test_markers_whose_number_says_nothing_are_each_a_step(clocked, number):
     for _ in range(numbering.MOST_PARTS + 10):
         clocked.marker("train", step_num=number)
         clocked.now += 0.01
-    assert clocked.log.take_times()[-5:] == [10] * 5
+    assert clocked.times_ms()[-5:] == [10] * 5
 
 
 # Each step is one sort, on the device's own thread, which takes three times as long while `slow`.

@@ -213,7 +213,7 @@ def test_a_fault_in_any_hook_stays_ours(puppet, service):
         def fail(*_, **__):
             raise ValueError("a fault of pathprof's")
 
-        step_log.StepLog.mark = compiles.Compiles._note = programs.Programs._count = fail
+        step_log.StepLog.mark = compiles.Compiles.on_event = programs.Programs._count = fail
         for _ in range(3):
             step(), pathprof.step(), jax.jit(lambda x: x + 1)(1)
     """)

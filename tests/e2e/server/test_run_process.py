@@ -316,6 +316,7 @@ def test_a_closed_stderr_does_not_change_the_status(env, job, status):
 @pytest.mark.parametrize("name", ["INT", "TERM", "KILL", "PIPE", "QUIT", "SEGV"])
 def test_pathprof_dies_of_the_jobs_signal_and_leaves_no_core(env, tmp_path, name):
     def allow_cores():
+        signal.signal(signal.SIGQUIT, signal.SIG_DFL)  # A shell's background commands ignore it.
         resource.setrlimit(resource.RLIMIT_CORE, resource.getrlimit(resource.RLIMIT_CORE)[1:] * 2)
 
     command = [BINARY, "run", "--", "sh", "-c", f"ulimit -c 0; kill -{name} $$"]
