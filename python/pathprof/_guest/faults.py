@@ -78,7 +78,8 @@ def drop_our_frames(error: BaseException) -> None:
     for entry in reversed(_foreign_entries(error)):
         entry.tb_next, rest = rest, entry
     error.__traceback__ = rest
-    if sys.version_info < (3, 11) and (ctypes := sys.modules.get("ctypes")):
+    ours = getattr(sys.modules.get("pathprof._guest.in_c"), "ctypes", None)
+    if sys.version_info < (3, 11) and (ctypes := ours or sys.modules.get("ctypes")):
         # There, `raise` takes the traceback from sys.exc_info(). Setting that steals references.
         info = [ctypes.py_object(part) for part in (type(error), error, rest)]
         for part in info:

@@ -82,7 +82,7 @@ class Endings:
 
     def _on_system_exit(self, error: SystemExit, status: object) -> None:
         known = self._exit[1] if self._exit and self._exit[0] is status else []
-        self._exit, self._outermost = (status, _lines_passed(error) or known), None
+        self._exit, self._outermost = (status, known or _lines_passed(error)), None
 
     def _tell_exit(self, status: object, lines: list[stacks.Line]) -> None:
         if any(package_of(file) in ("pdb", "bdb") for file, _, _ in lines):

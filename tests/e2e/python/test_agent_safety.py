@@ -1,7 +1,6 @@
 """The agent never harms the job: each promise of docs/agent.md, on a real JAX process."""
 
 import ctypes
-import os
 import re
 import signal
 import socket

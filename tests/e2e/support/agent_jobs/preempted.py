@@ -95,7 +95,8 @@ def count(activity, rounds):
         try:
             activity()
         except BaseException as error:
-            if pending is None or pending not in (error, error.__context__):
+            # JAX moves an error's context behind a note of its own.
+            if pending is None or pending not in (error, (error.__cause__ or error).__context__):
                 raise
             arrived += 1
         raised += pending is not None
