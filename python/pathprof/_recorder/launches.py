@@ -47,10 +47,15 @@ def plain_name(program: str) -> str:
 def frames_in_jax(frame: FrameType | None) -> tuple[dict[str, FrameType], FrameType | None]:
     """JAX's frames from this one outwards, the outermost of each name, and the one that called."""
     found = {}
-    while frame and owner_of(frame.f_code.co_filename) in (JAX, PATHPROF):
+    while frame and (owner_of(frame.f_code.co_filename) in (JAX, PATHPROF) or _is_exit(frame)):
         found[frame.f_code.co_name] = frame
         frame = frame.f_back
     return found, frame
+
+
+def _is_exit(frame: FrameType) -> bool:
+    """JAX 0.4 tells of a compilation from a generator, as its `with` block ends."""
+    return frame.f_code.co_name == "__exit__" and frame.f_code.co_filename.endswith("contextlib.py")
 
 
 def called_function(in_jax: dict[str, FrameType]) -> Any:

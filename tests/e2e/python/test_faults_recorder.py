@@ -66,4 +66,4 @@ def test_the_stress_crashes_a_recorder_that_asks_the_devices_without_its_guard(s
         command = python, "-Xfaulthandler", "-m", "pathprof", FOLDER / "stress.py", PATIENCE
         job = spawn(*command, "unguarded", env=keep(Listener()).agent_env)
         assert job.wait(2 * PATIENCE) == -signal.SIGSEGV
-        job.wait_for_output(r"^Current thread.*\n.* in ask_without_the_guard")
+        job.wait_for_output(r"^Current thread.*\n(.*\n)?.* in ask_without_the_guard")

@@ -258,9 +258,9 @@ def test_a_pause_of_the_collector_is_a_sample_of_a_trace(recorded):
     job = recorded(FAULTS)
     job.do("""
         with jax.profiler.trace("own"):
-            train(50)
-            collect()
-            train(50)
+            for _ in range(3):  # The recorder may be making facts as one begins.
+                collect()
+                train(10)
     """)
     events = read_events(*job.folder.glob("own/**/*.xplane.pb"))
     samples = [stats for name, stats in events if name == "pathprof.sample"]
