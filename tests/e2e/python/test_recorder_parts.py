@@ -154,7 +154,9 @@ def test_python_3_11_collects_nothing_while_it_makes_frames():
             assert frames.of_thread(threading.get_ident()) and gc.isenabled()
             gc.set_threshold(700)
         gc.disable()
+        gc.collect()
         assert frames.of_thread(threading.get_ident()) and not gc.isenabled()
+        assert gc.collect() == 0, "the frames of all threads were left in a cycle"
     """
     python_runs(python, source)
 
