@@ -12,9 +12,8 @@ import time
 from .._errors import Error, Json
 from .._guest import log, threads
 from .._guest.faults import describe
-from .._guest.imports import apart_from_the_job
 from .._job.facts import Facts, line
-from . import frames, gil, stacks, text
+from . import frames, gil, stacks, system_exit, text
 from .collector import Collector
 from .endings import Endings
 from .gauges import Gauges
@@ -68,6 +67,7 @@ class Recorder:
         """It takes no lock, so it also serves a forked child."""
         self._is_stopped = True
         self._collector.uninstall()
+        system_exit.stop_listening()
         if self.jax:
             self.jax.uninstall()
 
@@ -93,8 +93,6 @@ class Recorder:
         if self._is_stopped or not self._lock.acquire(timeout=EXIT_SECONDS):
             return
         try:
-            with apart_from_the_job():
-                from .._guest import credentials  # noqa: F401 (See `text.quote`.)
             last = Glance()
             last.until = time.monotonic()
             if self.jax:
@@ -119,10 +117,10 @@ class Recorder:
                     self._give_up(error)
 
     def _tick(self, due: float) -> None:
-        """The stack and the devices are read in one turn with the GIL, so they are of one moment."""
+        """The stack and the devices are read in one turn with the GIL, so at one moment."""
         glance, jax, loop = Glance(), self.jax, self._loop()
         glance.until, glance.late = self.rhythm.due, self.rhythm.gil_seconds
-        glance.in_collection = self._collector.ran_at(due)
+        glance.in_collection = self._collector.ran_at((due + glance.until) / 2)
         glance.stack = None if self._hazard else frames.of_thread(loop)
         if jax:
             jax.glance(glance, loop)
