@@ -18,6 +18,7 @@ from .owners import JAX, PATHPROF, owner_of
 # Takes the program's function, the frame that launched it, its arguments and its results.
 Listener = Callable[[Any, FrameType, Any, Any], None]
 
+_OF_OPERATIONS = ("jax", "optax")  # What these have jitted is no step.
 _CONTROL_FLOW = ("scan", "while", "cond")
 _WRAPPERS = ("jax._src.pmap", "jax.experimental.shard_map", "jax._src.shard_map")
 
@@ -25,7 +26,7 @@ _WRAPPERS = ("jax._src.pmap", "jax.experimental.shard_map", "jax._src.shard_map"
 def is_eager(function: object) -> bool:
     """Whether this is an operation such as `jnp.add`, which is a program of its own outside jit."""
     module = str(getattr(function, "__module__", ""))
-    is_jaxs = module.partition(".")[0] == "jax" and module not in _WRAPPERS
+    is_jaxs = module.partition(".")[0] in _OF_OPERATIONS and module not in _WRAPPERS
     return is_jaxs and getattr(function, "__name__", "") not in _CONTROL_FLOW
 
 
