@@ -50,8 +50,8 @@ static const char *advise(const struct compilation *compilation)
     if (compilation->is_eager)
         return "Give that operation inputs of one shape, or do it in NumPy.";
     if (is_under(compilation->frame, "numpyro"))
-        return "NumPyro compiles its sampler again for each run on new data: pass jit_model_args=True to "
-               "MCMC.";
+        return "NumPyro compiles for each new MCMC and for new data: where the model is the same, keep one "
+               "MCMC, with jit_model_args=True.";
     return cause_of(compilation)->advice;
 }
 

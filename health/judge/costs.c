@@ -34,7 +34,10 @@ static struct cost cost_of(struct hearing *hearing, const struct call *call)
         if (hearing->moments[at].call != call || !is_cost_of_call(hearing, at))
             continue;
         cost.ms += sample->ms;
-        cost.op_ms += hearing->moments[at].is_op ? sample->ms : 0;
+        cost.op_ms +=
+            (hearing->moments[at].is_busy ? sample->running == PROGRAM_EAGER : hearing->moments[at].is_op)
+                ? sample->ms
+                : 0;
         cost.by_heading[hearing->moments[at].heading] += sample->ms;
         /* The loop may be elsewhere while the devices run what this call has launched. */
         profile_add(&cost.profile, node_is_under(sample->leaf, call->frame) ? sample->leaf : call->frame,
@@ -114,19 +117,19 @@ static const char *framework_under(const struct cost *cost)
 
 /* The innermost function of the user's that holds nearly all of it, and is called by name. Returns the line
  * that calls it, or the call's own. */
-static const struct node *find_function_to_jit(const struct cost *cost, const char **name)
+static const struct node *find_function_to_jit(const struct cost *cost, const struct node **function)
 {
     const struct node *line = node_users_frame(cost->call->frame), *caller = line;
 
-    *name = NULL;
+    *function = NULL;
     for (const struct node *at = cost->call->frame;
          (at = profile_main_child(&cost->profile, at)) && !node_is_leaf(at);) {
         if (at->owner == OWNER_LIBRARY || *node_function(at) == '_')
             break;
         if (!node_is_users(at))
             continue;
-        if (*node_function(at) != '<' && (!*name || cost->call->is_evaluation)) {
-            *name = node_function(at);
+        if (*node_function(at) != '<' && (!*function || cost->call->is_evaluation)) {
+            *function = at;
             line = caller;
         }
         if (cost->profile.ms[at->number] < 0.8 * cost->ms || !node_is_users(at->key.parent))
@@ -136,15 +139,29 @@ static const struct node *find_function_to_jit(const struct cost *cost, const ch
     return line;
 }
 
-static struct words advise_jit(const struct cost *cost, const char *name)
+#define ADVICE_CACHE_ALL \
+    "Set jax_compilation_cache_dir, with jax_persistent_cache_min_compile_time_secs at 0."
+
+/* What NumPyro and Keras set up for themselves is not the user's to jit. */
+static bool is_librarys_own(const struct cost *cost)
+{
+    return is_any(framework_under(cost), WORDS("keras", "numpyro"));
+}
+
+static struct words advise_jit(const struct cost *cost, const struct node *function)
 {
     const char *framework = framework_under(cost);
+    const bool is_compiled = cost->hearing->loop.main && cost->hearing->loop.main->kind == PROGRAM_JIT;
 
-    if (is_any(framework, WORDS("keras", "numpyro")) && !node_is_users(cost->call->frame))
-        return words_of("Have %s compile it: %s.", library_name(framework).text,
-                        *framework == 'k' ? "pass jit_compile=True, and leave run_eagerly off"
-                                          : "jit the function that it is given");
-    return words_of("Jit %s, with %s.", name ? name : "that code",
+    if (is_librarys_own(cost) && 3 * cost->by_heading[HEADING_COMPILE] > cost->ms)
+        return words_of(ADVICE_CACHE_ALL);
+    if (text_equal(framework, "keras") && !node_is_users(cost->call->frame))
+        return words_of(
+            "%s",
+            is_compiled ? "" : "Have Keras compile it: pass jit_compile=True, and leave run_eagerly off.");
+    if (function && function->is_generator)
+        return words_of("Keep its arrays in NumPy, or jit what it does for each item.");
+    return words_of("Jit %s, with %s.", function ? node_function(function) : "that code",
                     text_equal(framework, "equinox") ? "eqx.filter_jit"
                     : text_equal(framework, "nnx")   ? "nnx.jit"
                                                      : "jax.jit");
@@ -152,12 +169,11 @@ static struct words advise_jit(const struct cost *cost, const char *name)
 
 static void add_op_by_op(struct cost *cost, const char *code)
 {
-    const char *name;
-    const struct node *line = find_function_to_jit(cost, &name),
-                      *own_line = node_users_frame(cost->call->frame);
+    const struct node *function, *line = find_function_to_jit(cost, &function),
+                                 *own_line = node_users_frame(cost->call->frame);
     const int64_t compiled = count_compilations(cost);
-    const struct words advice = advise_jit(cost, name);
-    struct words what = name                               ? words_of("%s, called in %s", name, AT(line))
+    const struct words advice = advise_jit(cost, function);
+    struct words what = function ? words_of("%s, called in %s", node_function(function), AT(line))
                         : node_is_users(cost->call->frame) ? node_place(line)
                                                            : cost->subject.words;
 
@@ -211,7 +227,6 @@ static void add_start_up(struct cost *cost)
 {
     const int64_t compiled = count_compilations(cost);
     const char *framework = framework_under(cost);
-    const bool is_ours_to_jit = !is_any(framework, WORDS("keras", "numpyro"));
 
     if (profile_share_of(&cost->profile, ACTIVITY_BACKEND) > 0.5) {
         add(cost, "slow_startup", NULL,
@@ -225,8 +240,7 @@ static void add_start_up(struct cost *cost)
         const struct node *line = cost->call->frame;
         const struct words entry = describe_entry(cost);
         const struct words advice = words_of(
-            "%s", !is_ours_to_jit
-                      ? "Set jax_compilation_cache_dir, with jax_persistent_cache_min_compile_time_secs at 0."
+            "%s", is_librarys_own(cost)               ? ADVICE_CACHE_ALL
                   : strstr(entry.text, "Module.init") ? "Jit it, as in jax.jit(model.init)."
                   : text_equal(framework, "nnx")      ? "Jit it: build the model under nnx.jit."
                   : text_equal(framework, "equinox")  ? "Jit it: build the model under eqx.filter_jit."
@@ -355,7 +369,8 @@ static void add_host_work(struct cost *cost)
         add(cost, "host_bound", NULL,
             words_of("%s%s", hearing->loop.steps ? "work outside the loop: " : "", cost->subject.words.text));
     else if (cost->call->is_occasional)
-        add(cost, "step_spike", "Do that less often, or on another thread.", what);
+        add(cost, "step_spike", cost->call->visits > 1 ? "Do that less often, or on another thread." : NULL,
+            what);
     else if (is_in_keras(cost) && cost->subject.line == node_users_frame(cost->call->frame) &&
              !cost->subject.callee)
         add(cost, profile_share_of(&cost->profile, ACTIVITY_DEVICE) > 0.5 ? "host_sync" : "host_bound",

@@ -91,9 +91,11 @@ struct call {
     size_t number;
 
     /* Of the whole loop. */
-    double ms, op_ms, device_ms, saving_ms, age_ms; /* the last is how old the step was, summed by time */
-    int64_t samples, visits, last_visit;            /* visits are the steps in which it was seen */
-    bool has_program;                               /* that most steps do not launch */
+    double ms, op_ms, device_ms, saving_ms;
+    double eager_ms;                     /* in which the devices run operations outside jit */
+    double age_ms;                       /* how old the step was, summed by time */
+    int64_t samples, visits, last_visit; /* visits are the steps in which it was seen */
+    bool has_program;                    /* that most steps do not launch */
     bool is_occasional, is_evaluation, is_saving;
 };
 

@@ -292,7 +292,8 @@ bool loop_launches_often(const struct loop_found *loop, const struct program *pr
     const bool is_apart = program->first_ms > loop->period.to_ms || last.at_ms < loop->period.from_ms;
     int64_t covered = 0, seen = 0;
 
-    if (program == loop->main || (is_apart && program->carries && last.count >= WARM_UP_STEPS))
+    if (program == loop->main || (is_apart && program->carries && last.count >= WARM_UP_STEPS &&
+                                  !mentions_any(program->name, WORDS("test", "eval", "valid", "predict"))))
         return true;
     for (size_t i = 0; i < program->mark_count && !is_apart; i++) {
         const struct mark *mark = &program->marks[i];
@@ -302,5 +303,6 @@ bool loop_launches_often(const struct loop_found *loop, const struct program *pr
         covered += MIN(mark->count - (i ? mark[-1].count : 0), step - MAX(seen, i ? earlier - 1 : 0));
         seen = step;
     }
-    return 2 * covered >= loop->count || (2 * last.count >= loop->count && last.count <= loop->count + 1);
+    return 2 * covered >= loop->count ||
+           (!is_apart && 10 * last.count >= 9 * loop->count && last.count <= loop->count + 1);
 }

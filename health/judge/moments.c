@@ -175,6 +175,7 @@ static void tally_calls(struct hearing *hearing)
         call->ms += sample->ms;
         call->op_ms += moment->is_op ? sample->ms : 0;
         call->device_ms += !moment->is_op && moment->waits ? sample->ms : 0;
+        call->eager_ms += moment->is_busy && sample->running == PROGRAM_EAGER ? sample->ms : 0;
         call->saving_ms += callee_saves(meaning_of(hearing, sample->leaf)->callee) ? sample->ms : 0;
         call->age_ms +=
             may_be_new ? 0 : (double)sample->ms * (double)MAX(sample->end_ms - step->at_ms - 1, 0);
@@ -211,7 +212,8 @@ static void judge_call(const struct loop_found *loop, struct call *call)
     call->is_saving = call->saving_ms > call->ms / 2;
     call->is_evaluation =
         call->kind == CALL_LINE && !call->is_saving &&
-        (call->has_program || (call->is_occasional && call->op_ms > (call->ms - call->device_ms) / 2));
+        (call->has_program || (call->is_occasional && (call->op_ms > (call->ms - call->device_ms) / 2 ||
+                                                       call->eager_ms > call->ms / 2)));
 }
 
 static enum heading heading_of_work(struct hearing *hearing, const struct sample *sample,

@@ -143,13 +143,17 @@ void find_on_devices(struct hearing *hearing)
         add_slowdown(hearing, slow, lost_ms);
         ms[HEADING_COMPUTE] -= fmax(lost_ms, 0);
     }
+
+    double left_ms = ms[HEADING_COMPUTE];
+
     for (size_t i = 0; i < traced->finding_count && traced->at_ms > hearing->period.from_ms; i++) {
-        const double lost_ms = traced->findings[i].percent / 100 * period_ms(period);
+        const double percent = traced->findings[i].percent;
+        const double lost_ms = fmin(ms[HEADING_COMPUTE] * percent / fmax(traced->busy_percent, 1), left_ms);
 
         /* Samples put a callback's time down to its own line, and then the devices have not had so much. */
-        if (lost_ms > 1.5 * ms[HEADING_COMPUTE])
+        if (percent / 100 * period_ms(period) > 1.5 * left_ms)
             continue;
-        add_traced(hearing, &traced->findings[i], fmin(lost_ms, ms[HEADING_COMPUTE]));
-        ms[HEADING_COMPUTE] = fmax(ms[HEADING_COMPUTE] - lost_ms, 0);
+        add_traced(hearing, &traced->findings[i], lost_ms);
+        left_ms -= lost_ms;
     }
 }

@@ -52,18 +52,19 @@ static struct node *add(struct paths *paths, struct node_key key)
 }
 
 const struct node *paths_frame(struct paths *paths, const struct node *parent, const struct code_file *file,
-                               const char *function, int32_t line, int32_t loop)
+                               struct code_line at)
 {
-    const struct node_key key = {parent, paths_text(paths, function), file->path, line};
+    const struct node_key key = {parent, paths_text(paths, at.function), file->path, at.line};
     struct node *frame = find(paths, &key);
 
     if (frame || paths->count >= MOST_NODES || (parent && parent->depth + 3 > PATH_DEPTH))
         return frame ? frame : parent;
     frame = add(paths, key);
     frame->package = file->package;
-    frame->source = paths_text(paths, words_of("%s:%d", file->path, line).text);
+    frame->source = paths_text(paths, words_of("%s:%d", file->path, at.line).text);
     frame->owner = file->owner;
-    frame->loop = loop;
+    frame->loop = at.loop;
+    frame->is_generator = at.is_generator;
     return frame;
 }
 

@@ -36,6 +36,12 @@ struct code_file {
     enum owner owner;
 };
 
+struct code_line {
+    const char *function;
+    int32_t line, loop;
+    bool is_generator;
+};
+
 /* A frame, or at the end of a path a leaf, which says what the thread does there. */
 struct node {
     struct node_key {
@@ -47,7 +53,8 @@ struct node {
     const char *package;
     const char *source; /* FILE:LINE */
     enum owner owner;
-    int32_t loop;           /* the first line of the outermost loop around the frame's line, or 0 */
+    int32_t loop; /* the first line of the outermost loop around the frame's line, or 0 */
+    bool is_generator;
     uint32_t number, depth; /* a parent's are lower */
     UT_hash_handle hh;
 };
@@ -68,7 +75,7 @@ struct paths {
  * its parent, and a new leaf has only its activity. */
 const char *paths_text(struct paths *paths, const char *text);
 const struct node *paths_frame(struct paths *paths, const struct node *parent, const struct code_file *file,
-                               const char *function, int32_t line, int32_t loop);
+                               struct code_line at);
 const struct node *paths_leaf(struct paths *paths, const struct node *parent, enum activity activity,
                               const char *callee);
 void paths_clear(struct paths *paths);

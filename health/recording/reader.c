@@ -23,6 +23,7 @@ enum {
     WARM_UP_LAUNCHES = 10,
     LEAST_SAMPLES_TO_DOUBT = 30,
     MOST_DISAGREEMENT_PERCENT = 25,
+    LEAST_HOTSPOT_PERCENT = 10,
 };
 
 /* Far beyond any real time or count, and still safe to add up and to multiply by a thousand. */
@@ -152,13 +153,13 @@ static void read_frame(struct line *line)
     const int64_t number = take_between(line, 0, MOST_NUMBERED);
     const struct node *parent = take_frame(line);
     const size_t file = (size_t)take_count(line);
-    const int32_t at = (int32_t)take_between(line, 0, INT32_MAX),
-                  loop = (int32_t)take_between(line, 0, INT32_MAX);
+    struct code_line at = {.line = (int32_t)take_between(line, 0, INT32_MAX)};
 
+    at.loop = (int32_t)take_between(line, 0, INT32_MAX);
+    at.function = mend(take_field(line), NAME_BYTES);
+    at.is_generator = take_count(line);
     if (file < host->file_count && host->files[file].path)
-        define_node(host, number,
-                    paths_frame(&line->recording->paths, parent, &host->files[file],
-                                mend(take_field(line), NAME_BYTES), at, loop));
+        define_node(host, number, paths_frame(&line->recording->paths, parent, &host->files[file], at));
 }
 
 static void read_leaf(struct line *line)
@@ -574,6 +575,7 @@ static void read_trace(struct line *line)
     traced->busy_percent = (double)take_between(line, 0, 100);
     traced->hotspot = take_place(line);
     traced->hotspot_percent = (double)take_between(line, 0, 100);
+    traced->hotspot_percent *= traced->hotspot_percent >= LEAST_HOTSPOT_PERCENT;
     traced->finding_count = 0;
 }
 

@@ -21,6 +21,7 @@ HOST, DEVICE, DISPATCH, COMPILE, GC, WAIT = "host", "device", "dispatch", "compi
 OP, IMPORT, GIL, JOIN, BACKEND = "op", "import", "gil", "join", "backend"
 
 LIBRARY_FRAMES, MOST_FRAMES = 10, 64
+_GENERATOR = 0x20  # inspect.CO_GENERATOR
 MOST_NODES, MOST_LIBRARY_NODES = 6000, 4000  # The last are kept for the user's code.
 MOST_SITES = 4096
 
@@ -155,7 +156,8 @@ class Paths:
                 parent, node = node, len(self._nodes) + 1
                 self._nodes[key] = node
                 file = self._number_file(code.co_filename)
-                self._facts.name("at", node, parent, file, line, instruction.loop, text.clean(name))
+                about = instruction.loop, text.clean(name), int(bool(code.co_flags & _GENERATOR))
+                self._facts.name("at", node, parent, file, line, *about)
         return node
 
     def _number_file(self, file: str) -> int:
