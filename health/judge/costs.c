@@ -395,6 +395,10 @@ static void add_cost(struct cost *cost, const struct call *slowing)
         add_start_up(cost);
     else if (call == slowing)
         add_slowing(cost);
+    else if (evaluates && runs_op_by_op(cost) && profile_share_of(&cost->profile, ACTIVITY_DEVICE) > 0.8 &&
+             cost->subject.line == call->frame)
+        add(cost, "evaluation", "Jit the code that launches them, which comes before that line.",
+            words_of("operations outside jit, for which %s waits%s", AT(call->frame), how_often(cost).text));
     else if (runs_op_by_op(cost) &&
              (cost->by_heading[HEADING_COMPILE] < cost->ms / 2 ||
               count_compilations(cost) >= MANY_OPERATIONS) &&

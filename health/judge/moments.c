@@ -185,6 +185,18 @@ static void tally_calls(struct hearing *hearing)
     }
 }
 
+/* A library's loop, such as Keras's evaluate, launches the same program whoever calls it. */
+static bool is_in_loop_of(const struct program *program, const struct node *leaf)
+{
+    const struct node *loop = program->frame;
+
+    while (loop && !node_is_users(loop) && !(loop->loop && loop->owner == OWNER_LIBRARY))
+        loop = loop->key.parent;
+    while (loop && leaf && leaf->key.name != loop->key.name)
+        leaf = leaf->key.parent;
+    return loop && leaf && !node_is_users(loop);
+}
+
 static void place_programs(struct hearing *hearing)
 {
     for (size_t i = PROGRAM_EAGER + 1; i < hearing->host->program_count; i++) {
@@ -197,6 +209,15 @@ static void place_programs(struct hearing *hearing)
 
         call->has_program = true;
         hearing->program_calls[i] = call;
+    }
+    FOREACH_SAMPLE(at, hearing, hearing->loop.period)
+    {
+        const struct sample *sample = &hearing->host->samples[at];
+
+        if (sample->running < hearing->host->program_count && hearing->program_calls[sample->running] &&
+            hearing->moments[at].call &&
+            is_in_loop_of(&hearing->host->programs[sample->running], sample->leaf))
+            hearing->moments[at].call->has_program = true;
     }
 }
 
@@ -228,7 +249,8 @@ static enum heading heading_of_work(struct hearing *hearing, const struct sample
         return HEADING_COMPUTE;
     if (moment->phase != PHASE_LOOP)
         return moment->phase == PHASE_START ? HEADING_STARTUP : HEADING_EVALUATION;
-    if (running > PROGRAM_EAGER && hearing->program_calls[running]->is_evaluation)
+    if (running > PROGRAM_EAGER && hearing->program_calls[running]->is_evaluation &&
+        !is_in_loop_of(&hearing->host->programs[running], sample->leaf))
         moment->call = hearing->program_calls[running];
     return moment->call && moment->call->is_evaluation ? HEADING_EVALUATION : HEADING_COMPUTE;
 }
