@@ -144,9 +144,9 @@ static void add_first_compilation(struct hearing *hearing, const struct series *
                      : text_equal(longest->cache, "miss")
                          ? "It was not in the persistent cache, which may have it the next time."
                          : "Set jax_compilation_cache_dir, so that the next run loads it.";
-    hearing_add_loss(hearing, finding, "%s %s%s%s",
-                     text_equal(longest->cache, "hit") ? "tracing and loading from the cache" : "compiling",
-                     function.text,
+    hearing_add_loss(hearing, finding, "%s %s%s%s%s",
+                     text_equal(longest->cache, "hit") ? "tracing" : "compiling", function.text,
+                     text_equal(longest->cache, "hit") ? ", and loading it from the cache" : "",
                      series->count > 1 ? words_of(", %" PRId64 " times", series->count).text : "",
                      series->repeats && (series->count > 1 || !text_equal(series->latest->cause, "function"))
                          ? describe_cause(hearing->host, series->latest).text
