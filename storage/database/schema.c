@@ -110,7 +110,28 @@ static const char *const migrations[] = {
     /* And it did not record its data folder, so the traces have to tell. */
     "INSERT INTO data_dir SELECT DISTINCT former_data_dir(location) AS path FROM traces"
     " WHERE NOT EXISTS (SELECT 1 FROM data_dir) AND (stored_bytes > 0 OR state IN " LIVE_STATES ")"
-    "  AND path IS NOT NULL;",
+    "  AND path IS NOT NULL;"
+
+    /* A run's document is put together from those of its attempts. */
+    "CREATE TABLE runs ("
+    "  seq INTEGER PRIMARY KEY,"
+    "  id TEXT NOT NULL UNIQUE,"
+    "  target TEXT NOT NULL,"
+    "  document TEXT NOT NULL);"
+    "CREATE INDEX runs_by_target ON runs (target);"
+    "CREATE TABLE attempts ("
+    "  seq INTEGER PRIMARY KEY,"
+    "  id TEXT NOT NULL UNIQUE,"
+    "  run TEXT NOT NULL,"
+    "  stage INTEGER NOT NULL,"
+    "  bytes INTEGER NOT NULL," /* of its facts, once it has ended */
+    "  document TEXT NOT NULL);"
+    "CREATE INDEX attempts_by_run ON attempts (run);"
+    "CREATE INDEX attempts_by_stage ON attempts (stage, seq, bytes);"
+
+    /* An attempt's recording, in pieces. The first may be gzip, and the others are lines as they came. */
+    "CREATE TABLE facts (attempt TEXT NOT NULL, serial INTEGER NOT NULL, data BLOB NOT NULL,"
+    "  PRIMARY KEY (attempt, serial));",
 };
 
 struct migrating {
