@@ -43,8 +43,8 @@ json_t *digest_of_run(const json_t *run)
     json_t *summary = json_pack("{so so so sO}", "steps", steps, "breakdown", breakdown_of(step), "findings",
                                 findings_of(run), "host_count", json_object_get(run, "host_count"));
 
-    return json_pack("{si so sb sb so* sO}", "version", DIGEST_VERSION, "summary", summary, "of_run", true,
+    return json_pack("{si so sb sb so* sO sO}", "version", DIGEST_VERSION, "summary", summary, "of_run", true,
                      "on_cpu", text_equal(json_get_text(run, "platform"), "cpu"), "noise",
                      json_is_number(noise) ? json_pack("{sO sf}", "margin_ms", noise, "phase_ms", 0.0) : NULL,
-                     "host_work", json_object_get(run, "host_work"));
+                     "host_work", json_object_get(run, "host_work"), "run", run);
 }

@@ -71,13 +71,44 @@ static int send_order(struct exchange *exchange)
                                      "facts", polling->ticket.facts));
 }
 
+/* An agent forgets the facts that it is told we have. But orders must get through even while the database
+ * cannot be written. */
+static int after_facts_are_kept(struct exchange *exchange, stage *next)
+{
+    const struct polling *polling = exchange->state;
+    struct engine *engine = exchange->api->engine;
+    const bool must_wait = (polling->ticket.facts || polling->poll.leaving) &&
+                           !engine_commit_failure(engine) && store_has_writes(engine_store(engine));
+
+    return exchange_then(exchange, must_wait ? AFTER_COMMIT : AT_HTTP, next);
+}
+
+static struct targets *targets_for(const struct exchange *exchange, struct agent_identity *from,
+                                   int64_t age_ms)
+{
+    agents_name_target(&exchange->api->tracing->targets, from, age_ms);
+    return &exchange->api->tracing->targets;
+}
+
+static struct targets *targets_for_poll(const struct exchange *exchange)
+{
+    struct polling *polling = exchange->state;
+
+    return targets_for(exchange, &polling->poll.from, polling->poll.facts.age_ms);
+}
+
+static int send_from_http(struct exchange *exchange)
+{
+    return exchange_then(exchange, AT_HTTP, send_order);
+}
+
 static int fetch_order(struct exchange *exchange)
 {
     struct polling *polling = exchange->state;
 
     polling->order = agents_next_order(&exchange->api->tracing->targets, &polling->poll, &polling->start_us);
     polling->question = agents_next_question(&exchange->api->tracing->targets, &polling->poll);
-    return exchange_then(exchange, AT_HTTP, send_order);
+    return after_facts_are_kept(exchange, send_from_http);
 }
 
 static int after_hold(struct exchange *exchange)
@@ -107,8 +138,7 @@ static int take_poll(struct exchange *exchange)
 {
     struct polling *polling = exchange->state;
 
-    if (agents_on_poll(&exchange->api->tracing->targets, &polling->poll, &polling->ticket, &exchange->error) <
-        0)
+    if (agents_on_poll(targets_for_poll(exchange), &polling->poll, &polling->ticket, &exchange->error) < 0)
         return -1;
 
     const int result = fetch_order(exchange);
@@ -142,9 +172,9 @@ static int ask_for_file(struct exchange *exchange)
 
 static int take_report(struct exchange *exchange)
 {
-    const struct reporting *reporting = exchange->state;
-    const int deliver =
-        agents_on_report(&exchange->api->tracing->targets, &reporting->report, &exchange->error);
+    struct reporting *reporting = exchange->state;
+    const int deliver = agents_on_report(targets_for(exchange, &reporting->report.from, 0),
+                                         &reporting->report, &exchange->error);
 
     return deliver < 0 ? -1
                        : exchange_then(exchange, AFTER_COMMIT, deliver ? ask_for_file : reply_no_content);
@@ -180,12 +210,11 @@ static int take_start(struct exchange *exchange)
 {
     struct polling *polling = exchange->state;
 
-    if (agents_on_start(&exchange->api->tracing->targets, &polling->poll, &polling->ticket,
-                        &exchange->error) < 0)
+    if (agents_on_start(targets_for_poll(exchange), &polling->poll, &polling->ticket, &exchange->error) < 0)
         return -1;
     forget_facts(polling);
     if (polling->poll.leaving || polling->ticket.hold_ms == 0)
-        return exchange_then(exchange, AT_HTTP, send_receipt);
+        return after_facts_are_kept(exchange, send_receipt);
     return exchange_wait(exchange, polling->poll.from.agent, end_of_hold(exchange), after_start_hold);
 }
 
@@ -203,10 +232,9 @@ static int take_facts(struct exchange *exchange)
 {
     struct polling *polling = exchange->state;
 
-    if (agents_on_facts(&exchange->api->tracing->targets, &polling->poll, &polling->ticket,
-                        &exchange->error) < 0)
+    if (agents_on_facts(targets_for_poll(exchange), &polling->poll, &polling->ticket, &exchange->error) < 0)
         return -1;
-    return exchange_then(exchange, AT_HTTP, send_receipt);
+    return exchange_then(exchange, AFTER_COMMIT, send_receipt);
 }
 
 int api_agent_facts(struct exchange *exchange)
@@ -223,7 +251,9 @@ int api_agent_facts(struct exchange *exchange)
 
 static int take_answer(struct exchange *exchange)
 {
-    agents_on_answer(&exchange->api->tracing->targets, exchange->state);
+    struct agent_answer *answer = exchange->state;
+
+    agents_on_answer(targets_for(exchange, &answer->from, 0), answer);
     return reply_no_content(exchange);
 }
 

@@ -4,7 +4,9 @@
 #include "api/routes.h"
 #include "api/watch.h"
 #include "capture/results/import.h"
+#include "capture/targets/run_import.h"
 #include "core/model/options.h"
+#include "health/recording/file.h"
 #include "storage/files/local.h"
 
 enum {
@@ -37,6 +39,7 @@ struct importing {
     char *folder;        /* of an upload */
     struct writer *writer;
     bool complete;
+    struct run_import run;
 };
 
 static void importing_clear(void *context)
@@ -50,6 +53,7 @@ static void importing_clear(void *context)
         local_remove_trace(importing->trace, &ignored);
     trace_free(importing->trace);
     free(importing->folder);
+    run_import_clear(&importing->run);
 }
 
 /* Takes the request. */
@@ -122,6 +126,27 @@ int api_import_location(struct exchange *exchange)
     return exchange_then(exchange, AT_WORKER, find_at_location);
 }
 
+static int store_run(struct exchange *exchange)
+{
+    struct run_import *import = &((struct importing *)exchange->state)->run;
+    const int is_new = run_import_store(&exchange->api->tracing->targets, import, &exchange->error);
+
+    if (is_new < 0)
+        return -1;
+    reply_header(exchange, "Location", "/runs/%s", json_get_text(import->run, "id"));
+    reply_take_json(exchange, is_new ? 201 : 200, json_incref(import->run));
+    return reply_after_commit(exchange);
+}
+
+static int read_recording(struct exchange *exchange, const char *path)
+{
+    struct importing *importing = exchange->state;
+
+    if (run_import_read(path, exchange->request.params[0], &importing->run, &exchange->error) < 0)
+        return submit_unless(exchange, true);
+    return exchange_then(exchange, AT_ENGINE, store_run);
+}
+
 static int write_piece(struct exchange *exchange)
 {
     struct importing *importing = exchange->state;
@@ -137,6 +162,11 @@ static int write_piece(struct exchange *exchange)
     if (!importing->complete)
         return 0;
 
+    AUTO_FREE char *path = text_format("%s/" IMPORT_UPLOAD_FILE, importing->folder);
+
+    if (text_ends(exchange->request.params[0], RECORDING_SUFFIX) || recording_is_file(path))
+        return read_recording(exchange, path);
+
     const int result = import_from_upload(engine_verifier(exchange->api->engine), data_dir, importing->folder,
                                           importing->submission.request, &importing->trace, error);
 
@@ -151,6 +181,9 @@ static int begin_upload(struct exchange *exchange)
     if (strlen(name) > NAME_BYTES || strchr(name, '/') || text_has_control(name))
         return FAIL(&exchange->error, ERROR_INVALID_REQUEST,
                     "a file's name has at most %d bytes, and no slash or control character", NAME_BYTES);
+    if (text_ends(name, RECORDING_SUFFIX) && exchange->request.declared_size != SIZE_UNKNOWN &&
+        exchange->request.declared_size > RECORDING_MOST_BYTES)
+        return FAIL(&exchange->error, ERROR_TOO_LARGE, "a recording has at most 256 MiB");
     return begin(exchange,
                  json_pack("{ss sI so*}", "file", name, "bytes", (json_int_t)exchange->request.declared_size,
                            "labels", json_deep_copy(json_object_get(exchange->request.query, "labels"))));

@@ -5,6 +5,7 @@
 #include "analysis/analysis.h"
 #include "api/assets.h"
 #include "core/base/text.h"
+#include "health/runs/runs.h"
 
 /* Each comes after those that it imports. */
 static const char *const modules[] = {"dom.js",        "format.js",  "figures.js", "summary.js",
@@ -93,6 +94,15 @@ char *report_make(const struct report *report)
     json_auto_t *data = report_data(report);
 
     return make_page(report->name, report->about, data);
+}
+
+json_t *runs_compare(const json_t *run, const json_t *base)
+{
+    json_auto_t *digest = digest_of_run(run), *base_digest = digest_of_run(base);
+    json_t *comparison = digest_compare(digest, base_digest);
+
+    run_add_changes(comparison, run, base);
+    return comparison;
 }
 
 char *report_of_run(const char *name, const json_t *run, const char *base_name, const json_t *comparison)

@@ -15,5 +15,8 @@ struct report {
 /* The file's text, to free(). */
 char *report_make(const struct report *report);
 
-/* The same of a run. The comparison and the name of its base may be NULL. */
+/* How two runs differ: in their steps, as traces do, and in their headings and findings. */
+json_t *runs_compare(const json_t *run, const json_t *base);
+
+/* The report of a run. The comparison and the name of its base may be NULL. */
 char *report_of_run(const char *name, const json_t *run, const char *base_name, const json_t *comparison);

@@ -47,6 +47,11 @@ stage api_import_location, api_import_piece, api_import_finish;
 /* targets.c */
 stage api_target_list, api_target_get, api_target_delete;
 
+/* runs.c */
+extern const struct field runs_query[], profile_query[];
+stage api_run_list, api_run_get, api_run_delete, api_run_recording, api_run_report, api_run_compare,
+    api_run_profile;
+
 /* questions.c and incidents.c */
 extern const struct field stacks_query[], memory_query[], incidents_query[];
 stage api_target_stacks, api_target_memory, api_incident_list, api_incident_get;

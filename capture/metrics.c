@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "capture/targets/agents/agents.h"
+#include "capture/targets/chronicle.h"
 
 static void declare(struct buffer *out, const char *name, const char *type, const char *help)
 {
@@ -101,6 +102,18 @@ static void render_health(struct buffer *out, const struct targets *targets)
     }
 }
 
+static void render_runs(struct buffer *out, const struct targets *targets)
+{
+    declare(out, "run_seconds_total", "counter",
+            "The time of a target's runs, by the heading of their accounts.");
+    FOREACH_TARGET(target, targets) {
+        for (enum heading heading = 0; target->chronicle && heading < HEADING_COUNT; heading++)
+            buffer_print(out, "pathprof_run_seconds_total{target=\"%s\",heading=\"%.*s\"} %.3f\n",
+                         target->name, (int)strcspn(heading_keys[heading], "_"), heading_keys[heading],
+                         (double)chronicle_total_ms(target, heading) / SECOND_MS);
+    }
+}
+
 char *metrics_render(const struct tracing *tracing)
 {
     struct buffer out = {0};
@@ -108,6 +121,7 @@ char *metrics_render(const struct tracing *tracing)
     render_traces(&out, tracing);
     render_targets(&out, &tracing->targets);
     render_health(&out, &tracing->targets);
+    render_runs(&out, &tracing->targets);
     render_one(&out, "database_writable", "gauge", "0 while the database cannot be written.",
                !engine_commit_failure(tracing->engine));
     return out.data;

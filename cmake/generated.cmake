@@ -8,7 +8,7 @@ if(NOT PROTOC OR NOT PROTOC_GEN_C)
   message(FATAL_ERROR "protoc or protoc-gen-c is missing: ./run build installs them")
 endif()
 add_library(proto STATIC)
-foreach(name ifrt profiler)
+foreach(name ifrt pprof profiler)
   add_custom_command(
     OUTPUT ${generated}/${name}.pb-c.c ${generated}/${name}.pb-c.h
     COMMAND ${PROTOC} --plugin=${PROTOC_GEN_C} --c_out=${generated} -I${PROJECT_SOURCE_DIR}/proto ${name}.proto

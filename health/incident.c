@@ -1,59 +1,101 @@
 #include "health/incident.h"
 
+#include <inttypes.h>
 #include <sys/param.h>
 
 #include "core/base/clock.h"
+#include "core/base/invariant.h"
 #include "core/base/text.h"
 
 enum {
     MOST_INCIDENTS = 64,
-    SAVE_MS = 10000, /* between two saves of an incident that only goes on */
-    SAME_MS = 1000,  /* a restarted service dates the same event a little differently */
+    MOST_REPEATS = 100, /* that a document lists */
+    SAVE_MS = 10000,    /* between two saves of an incident that only goes on */
+    SAME_MS = 500,      /* a state that begins so close to the end of another is a new one */
 };
 
-static json_t *to_json(const struct incident *incident, const char *target)
-{
-    const bool costs_time = incident->kind != INCIDENT_MEMORY_GROWTH && incident->kind != INCIDENT_CRASH;
-    AUTO_FREE char *verdict =
-        text_format("%s %s", incident->headline, incident->explanation ? incident->explanation : "");
+static const char *const events[INCIDENT_STATE_COUNT][INCIDENT_STATE_COUNT] = {
+    [INCIDENT_NEW] = {[INCIDENT_LASTS] = "opened", [INCIDENT_OVER] = "opened"},
+    [INCIDENT_LASTS] = {[INCIDENT_OVER] = "ended"},
+    [INCIDENT_OVER] = {[INCIDENT_LASTS] = "opened"},
+};
 
-    return json_pack("{ss ss ss so so so sI so? ss ss? sO? ss?}", "id", incident->id, "kind",
-                     incident_kind_names[incident->kind], "target", target, "hosts",
-                     json_copy(incident->hosts), "began_at", time_to_json(incident->began_ms), "ended_at",
-                     time_to_json(incident->state == INCIDENT_LASTS ? 0 : incident->last_ms), "count",
-                     (json_int_t)MAX(llround(incident->count), 1), "lost_ms",
-                     costs_time ? json_integer(llround(incident->lost_ms)) : NULL, "verdict",
-                     text_trim(verdict), "source", incident->source, "stacks", incident->stacks, "trace",
-                     *incident->trace ? incident->trace : NULL);
+static void move(struct incident *incident, enum incident_state state)
+{
+    if (state == incident->state)
+        return;
+    INVARIANT(events[incident->state][state]);
+    incident->state = state;
+    incident->is_unsaved = true;
+    incident->saved_ms = 0;
 }
 
-static void take_up(struct incident *incident, const json_t *document)
+/* A crash's verdict is in the past tense as it is, and quotes the job. */
+static char *tell(const struct incident *incident)
 {
-    const char *rest = strstr(json_get_text(document, "verdict"), ". ");
+    static const char *const tenses[][2] = {
+        {" goes to ", " went to "},
+        {" has made ", " made "},
+        {" is in ", " was in "},
+        {" are in ", " were in "},
+        {" is waiting", " was waiting"},
+        {" are waiting", " were waiting"},
+        {" keep slowing", " kept slowing"},
+        {" holds in ", " held in "},
+        {" does not answer", " did not answer"},
+        {" do not answer", " did not answer"},
+        {" differs:", " differed:"},
+        {" pile up.", " piled up."},
+        {" is full in ", " would have been full in "},
+        {" has happened ", " happened "},
+        {" has cost ", " cost "},
+        {" does not return", " did not return"},
+        {" If this lasts,", " If it comes again,"},
+    };
+    AUTO_FREE char *text = text_format("%s %s", incident->headline, incident->explanation);
+    struct buffer past = {0};
 
-    TEXT_PRINT(incident->id, "%s", json_get_text(document, "id"));
-    TEXT_PRINT(incident->trace, "%s", json_get_text(document, "trace"));
-    incident->began_ms = time_from_json(json_object_get(document, "began_at"));
-    incident->last_ms =
-        MAX(time_from_json(json_object_get(document, "ended_at")), incident->began_ms) + SAME_MS;
-    incident->count = json_get_number(document, "count");
-    incident->lost_ms = json_get_number(document, "lost_ms");
-    incident->stacks = json_get_ref(document, "stacks");
-    incident->explanation = text_copy(rest ? rest + 2 : NULL);
-    incident->state = INCIDENT_OVER;
-    incident->archived = true;
+    if (incident->state == INCIDENT_LASTS || incident->kind == INCIDENT_CRASH)
+        return text_trim(TAKE(text));
+    for (const char *at = text; *at;) {
+        size_t i = 0;
+
+        while (i < COUNT(tenses) && !text_starts(at, tenses[i][0]))
+            i++;
+        buffer_add(&past, i < COUNT(tenses) ? tenses[i][1] : at,
+                   i < COUNT(tenses) ? strlen(tenses[i][1]) : 1);
+        at += i < COUNT(tenses) ? strlen(tenses[i][0]) : 1;
+    }
+    return text_trim(past.data);
+}
+
+static json_t *to_json(const struct incidents *incidents, const struct incident *incident)
+{
+    const bool costs_time = incident->kind != INCIDENT_MEMORY_GROWTH && incident->kind != INCIDENT_CRASH;
+    AUTO_FREE char *verdict = tell(incident);
+
+    return json_pack("{ss ss ss ss so so so sI so? ss ss? sO? ss? so}", "id", incident->id, "kind",
+                     incident_kind_names[incident->kind], "target", incidents->target, "run", incidents->run,
+                     "hosts", json_copy(incident->hosts), "began_at", time_to_json(incident->began_ms),
+                     "ended_at", time_to_json(incident->state == INCIDENT_LASTS ? 0 : incident->last_ms),
+                     "count", (json_int_t)MAX(incident->count, 1), "lost_ms",
+                     costs_time ? json_integer(llround(incident->lost_ms)) : NULL, "verdict", verdict,
+                     "source", incident->source, "stacks", incident->stacks, "trace",
+                     *incident->trace ? incident->trace : NULL, "repeats", json_copy(incident->repeats));
 }
 
 static void save(struct incidents *incidents, struct incident *incident, int64_t now_ms)
 {
-    if (!incident->unsaved || incident->state == INCIDENT_NEW)
+    if (!incident->is_unsaved)
         return;
 
-    json_auto_t *document = to_json(incident, incidents->target);
+    json_auto_t *document = to_json(incidents, incident);
 
-    incidents->archive.save(incidents->archive.context, incident->cause, document, !incident->archived);
-    incident->unsaved = false;
-    incident->archived = true;
+    incidents->archive.save(incidents->archive.context, incident->cause, document,
+                            events[incident->saved_state][incident->state],
+                            incident->saved_state == INCIDENT_NEW);
+    incident->is_unsaved = false;
+    incident->saved_state = incident->state;
     incident->saved_ms = now_ms;
 }
 
@@ -66,6 +108,7 @@ static void drop(struct incidents *incidents, struct incident *incident)
     free(incident->explanation);
     free(incident->source);
     json_decref(incident->hosts);
+    json_decref(incident->repeats);
     json_decref(incident->stacks);
     free(incident);
 }
@@ -82,70 +125,104 @@ static void make_room(struct incidents *incidents)
         drop(incidents, oldest);
 }
 
-static struct incident *find(const struct incidents *incidents, const char *cause)
+static struct incident *add(struct incidents *incidents, const char *cause, enum incident_kind kind)
 {
-    struct incident *incident;
-
-    HASH_FIND_STR(incidents->first, cause, incident);
-    return incident;
-}
-
-static void file_under(struct incidents *incidents, struct incident *incident, const char *cause)
-{
-    text_replace(&incident->cause, cause);
-    HASH_ADD_KEYPTR(hh, incidents->first, incident->cause, strlen(cause), incident);
-}
-
-static struct incident *open_incident(struct incidents *incidents, const struct trouble *trouble,
-                                      const char *cause)
-{
-    json_auto_t *earlier = incidents->archive.recall(incidents->archive.context, cause);
     struct incident *incident = NEW(struct incident);
 
     if (HASH_COUNT(incidents->first) >= MOST_INCIDENTS)
         make_room(incidents);
-    *incident = (struct incident){.kind = trouble->kind,
-                                  .hosts = json_array(),
-                                  .began_ms = trouble->repeats->began_ms,
-                                  .is_state = trouble->is_state};
-    trace_make_id(incident->id, trouble->repeats[trouble->repeat_count - 1].ended_ms);
-    if (earlier)
-        take_up(incident, earlier);
-    file_under(incidents, incident, cause);
+    *incident = (struct incident){
+        .kind = kind, .cause = text_copy(cause), .hosts = json_array(), .repeats = json_array()};
+    HASH_ADD_KEYPTR(hh, incidents->first, incident->cause, strlen(cause), incident);
     return incident;
 }
 
-/* What a state is put down to can change as it goes on, and it is still the same incident. */
-static struct incident *find_same_state(const struct incidents *incidents, const struct trouble *trouble)
+struct incident *incidents_take_up(struct incidents *incidents, const char *cause, const json_t *document)
 {
+    struct incident *incident =
+        add(incidents, cause,
+            text_index(json_get_text(document, "kind"), incident_kind_names, INCIDENT_KIND_COUNT));
+    const json_t *repeats = json_object_get(document, "repeats");
+    const char *verdict = json_get_text(document, "verdict"), *stop = strstr(verdict, ". ");
+
+    TEXT_PRINT(incident->id, "%s", json_get_text(document, "id"));
+    TEXT_PRINT(incident->trace, "%s", json_get_text(document, "trace"));
+    incident->state = incident->saved_state =
+        json_is_null(json_object_get(document, "ended_at")) ? INCIDENT_LASTS : INCIDENT_OVER;
+    incident->is_state = strstr(cause, "\tfrom ") != NULL;
+    incident->began_ms = time_from_json(json_object_get(document, "began_at"));
+    incident->last_ms =
+        time_from_json(json_object_get(json_array_get(repeats, json_array_size(repeats) - 1), "ended_at"));
+    incident->count = json_get_integer(document, "count");
+    incident->lost_ms = json_get_number(document, "lost_ms");
+    incident->headline = text_copy_n(verdict, stop ? (size_t)(stop + 1 - verdict) : strlen(verdict));
+    incident->explanation = text_copy(stop ? stop + 2 : "");
+    incident->source = text_copy(json_string_value(json_object_get(document, "source")));
+    incident->stacks = json_get_ref(document, "stacks");
+    json_array_extend(incident->hosts, json_object_get(document, "hosts"));
+    json_array_extend(incident->repeats, (json_t *)repeats);
+    return incident;
+}
+
+/* A state is known by when it was, since what it is put down to can change as it goes on. Memory rises
+ * once. */
+static struct incident *find_state(const struct incidents *incidents, const struct trouble *trouble)
+{
+    const struct repeat *repeat = trouble->repeats;
     struct incident *found = NULL;
 
     MAP_FOREACH(incident, incidents->first) {
-        if (trouble->is_state && trouble->kind != INCIDENT_MEMORY_GROWTH && incident->is_state &&
-            incident->kind == trouble->kind &&
-            trouble->repeats->began_ms + (trouble->kind == INCIDENT_STALL ? SAME_MS / 2 : 0) <
-                incident->last_ms &&
-            (!found || incident->last_ms > found->last_ms))
+        if (incident->is_state && incident->kind == trouble->kind &&
+            repeat->began_ms + SAME_MS < incident->last_ms &&
+            repeat->ended_ms > incident->began_ms + SAME_MS && (!found || incident->last_ms > found->last_ms))
             found = incident;
     }
     return found;
 }
 
-/* Of a repeat that has gone on since it was last seen, only the new part is added. */
-static bool add_repeat(struct incident *incident, const struct repeat *repeat)
+static struct incident *find_or_open(struct incidents *incidents, const struct trouble *trouble)
 {
-    const bool goes_on = incident->state != INCIDENT_NEW && incident->is_state &&
-                         repeat->began_ms + SAME_MS / 2 < incident->last_ms;
-    const double part = goes_on ? (double)(repeat->ended_ms - incident->last_ms) /
-                                      (double)MAX(repeat->ended_ms - repeat->began_ms, 1)
-                                : 1;
+    const bool is_episode = trouble->is_state && trouble->kind != INCIDENT_MEMORY_GROWTH;
+    AUTO_FREE char *cause =
+        text_format("%s\t%s\t%s", incidents->attempt, incident_kind_names[trouble->kind],
+                    is_episode ? words_of("from %" PRId64, trouble->repeats->began_ms).text : trouble->cause);
+    struct incident *incident;
 
-    if (repeat->ended_ms <= incident->last_ms)
+    HASH_FIND_STR(incidents->first, cause, incident);
+    incident = incident || !is_episode ? incident : find_state(incidents, trouble);
+    if (incident || trouble->only_amends || !trouble->explanation)
+        return incident;
+
+    json_auto_t *stored = incidents->archive.recall(incidents->archive.context, cause);
+
+    if (stored)
+        return incidents_take_up(incidents, cause, stored);
+    incident = add(incidents, cause, trouble->kind);
+    incident->is_state = is_episode;
+    incident->began_ms = trouble->repeats->began_ms;
+    trace_make_id(incident->id, trouble->repeats[trouble->repeat_count - 1].ended_ms);
+    return incident;
+}
+
+/* A state is one repeat, which grows. Returns whether this is a new one. */
+static bool add_repeat(struct incident *incident, const struct repeat *repeat, bool is_state)
+{
+    const size_t count = json_array_size(incident->repeats);
+
+    if (!is_state && repeat->ended_ms <= incident->last_ms)
         return false;
-    incident->count += goes_on && incident->kind != INCIDENT_SLOW_STEP ? 0 : part * (double)repeat->count;
-    incident->lost_ms += part * repeat->lost_ms;
+    if (count == (is_state ? 1 : MOST_REPEATS))
+        json_array_remove(incident->repeats, 0);
+    incident->is_unsaved |= repeat->ended_ms != incident->last_ms;
+    incident->began_ms = MIN(incident->began_ms, repeat->began_ms);
     incident->last_ms = repeat->ended_ms;
-    return !goes_on;
+    incident->count = (is_state ? 0 : incident->count) + repeat->count;
+    incident->lost_ms = (is_state ? 0 : incident->lost_ms) + repeat->lost_ms;
+    json_array_append_new(incident->repeats,
+                          json_pack("{so so}", "began_at",
+                                    time_to_json(is_state ? incident->began_ms : repeat->began_ms),
+                                    "ended_at", time_to_json(repeat->ended_ms)));
+    return !is_state;
 }
 
 static bool is_same_text(const char *a, const char *b)
@@ -162,7 +239,7 @@ static bool explain(struct incident *incident, const struct trouble *trouble)
     /* The evidence for a slowdown that is over fades, as most hosts' samples are dropped. */
     if (trouble->is_state && !trouble->lasts && trouble->kind == INCIDENT_SLOW_STEP && incident->source)
         return false;
-    incident->unsaved |= is_news || !is_same_text(incident->headline, trouble->headline);
+    incident->is_unsaved |= is_news || !is_same_text(incident->headline, trouble->headline);
     text_replace(&incident->headline, trouble->headline);
     if (!trouble->explanation)
         return false;
@@ -179,57 +256,32 @@ static bool explain(struct incident *incident, const struct trouble *trouble)
 
 struct incident *incidents_take(struct incidents *incidents, const struct trouble *trouble)
 {
-    AUTO_FREE char *cause = text_format("%s\t%s\t%s", incident_kind_names[trouble->kind],
-                                        trouble->is_of_any_run ? "" : incidents->run, trouble->cause);
-    struct incident *incident = find_same_state(incidents, trouble), *named = find(incidents, cause);
-    const enum incident_state state = trouble->is_state && trouble->lasts ? INCIDENT_LASTS : INCIDENT_OVER;
+    struct incident *incident = find_or_open(incidents, trouble);
     bool is_news = false;
 
-    if (incident && !named && trouble->explanation) {
-        HASH_DEL(incidents->first, incident);
-        file_under(incidents, incident, cause);
-    }
-    incident = incident ? incident : named;
-    if (!incident && (trouble->only_amends || !trouble->explanation))
-        return NULL;
-    incident = incident ? incident : open_incident(incidents, trouble, cause);
-    /* A later repeat has been told of already. */
-    if (trouble->repeats[trouble->repeat_count - 1].ended_ms < incident->last_ms - 3 * SAME_MS &&
-        incident->headline && !trouble->lasts && !trouble->only_amends && incident->state != INCIDENT_LASTS)
+    if (!incident || (incident->is_found && incident->state == INCIDENT_LASTS && !trouble->lasts))
         return incident;
-    if (incident->state == INCIDENT_LASTS && !trouble->lasts &&
-        trouble->repeats->ended_ms < incident->lasting_since_ms)
-        return incident;
-    for (size_t i = 0; i < trouble->repeat_count && !trouble->only_amends; i++)
-        is_news |= add_repeat(incident, &trouble->repeats[i]);
-    is_news |= explain(incident, trouble) || incident->state != state;
-    incident->state = state;
-    incident->lasting_since_ms = trouble->repeats->began_ms;
+    for (size_t i = 0; i < trouble->repeat_count && (!trouble->only_amends || trouble->is_state); i++)
+        is_news |= add_repeat(incident, &trouble->repeats[i], trouble->is_state);
+    is_news |= explain(incident, trouble);
+    move(incident, trouble->lasts ? INCIDENT_LASTS : INCIDENT_OVER);
     incident->is_found = true;
-    incident->unsaved |= is_news;
-    incident->saved_ms = is_news || state == INCIDENT_OVER ? 0 : incident->saved_ms;
+    incident->saved_ms = is_news || !trouble->lasts ? 0 : incident->saved_ms;
     return incident;
-}
-
-static void end(struct incident *incident)
-{
-    incident->state = INCIDENT_OVER;
-    incident->unsaved = true;
-    incident->saved_ms = 0;
 }
 
 void incidents_follow(struct incidents *incidents, const struct judgement *judgement, int64_t now_ms)
 {
+    const size_t count = MIN(judgement->trouble_count, MOST_INCIDENTS / 2);
+
     MAP_FOREACH(incident, incidents->first) {
         incident->is_found = false;
     }
-    for (size_t i = 0; i < MIN(judgement->trouble_count, MOST_INCIDENTS / 2); i++)
-        incidents_take(incidents,
-                       &judgement->troubles[judgement->trouble_count -
-                                            MIN(judgement->trouble_count, MOST_INCIDENTS / 2) + i]);
+    for (size_t i = judgement->trouble_count - count; i < judgement->trouble_count; i++)
+        incidents_take(incidents, &judgement->troubles[i]);
     MAP_FOREACH(incident, incidents->first) {
-        if (incident->state == INCIDENT_LASTS && !incident->is_found)
-            end(incident);
+        if (!incident->is_found)
+            move(incident, INCIDENT_OVER);
         if (now_ms >= incident->saved_ms + SAVE_MS)
             save(incidents, incident, now_ms);
     }
@@ -245,8 +297,7 @@ void incidents_save(struct incidents *incidents, int64_t now_ms)
 void incidents_close(struct incidents *incidents)
 {
     while (incidents->first) {
-        if (incidents->first->state == INCIDENT_LASTS)
-            end(incidents->first);
+        move(incidents->first, INCIDENT_OVER);
         drop(incidents, incidents->first);
     }
 }

@@ -1,46 +1,51 @@
-/* A job's recent incidents. The judge finds a trouble anew each time, and here that becomes one incident,
- * which is known by its cause and counts each repeat once. */
+/* The incidents of a job's attempt. The judge finds its troubles anew each time, and here each becomes one
+ * incident. A crash, a stall and a slowdown are one each time that they come. Pauses and compilations with
+ * one cause are the repeats of one. */
 #pragma once
 
 #include "core/model/trace.h"
 #include "health/judge/judge.h"
 
-/* An incident is NEW until it has a repeat. Only a state LASTS; one of events is OVER between its repeats.
- * Either can come again, so OVER is never final. */
+/*  NEW ----> LASTS ----> OVER       Each move but the one from LASTS is told as "opened", and that as
+ * "ended". |          ^----------' ^       A crash is over at once. Repeats can come again, and so can a
+ * state that
+ *   '-----------------------'       only seemed to have ended. */
 enum incident_state {
     INCIDENT_NEW,
     INCIDENT_LASTS,
     INCIDENT_OVER,
+    INCIDENT_STATE_COUNT,
 };
 
 struct incident {
     char id[TRACE_ID_SIZE], trace[TRACE_ID_SIZE];
     enum incident_kind kind;
-    enum incident_state state;
+    enum incident_state state, saved_state;
     char *cause, *headline, *explanation, *source;
-    json_t *hosts, *stacks;    /* the stacks may be NULL */
-    int64_t began_ms, last_ms; /* the end of the latest repeat, or so far */
-    int64_t lasting_since_ms;  /* when that repeat began */
-    double count, lost_ms;
+    json_t *hosts, *repeats, *stacks; /* the stacks may be NULL */
+    int64_t began_ms, last_ms;        /* the end of the latest repeat, or so far */
+    int64_t count;
+    double lost_ms;
     bool is_state, is_found; /* the latter, by the judgement at hand */
-    bool unsaved, archived;
+    bool is_unsaved;
     int64_t saved_ms;
     UT_hash_handle hh;
 };
 
 /* Where a job's incidents are kept for good. */
 struct incident_archive {
-    /* is_new is true once for each incident. */
-    void (*save)(void *context, const char *cause, json_t *document, bool is_new);
+    /* The event is "opened", "ended", or NULL if it has only changed. is_new is true once for each. */
+    void (*save)(void *context, const char *cause, json_t *document, const char *event, bool is_new);
 
-    /* The document of a recent incident with this cause, or NULL. */
+    /* The document of the incident with this cause, or NULL. */
     json_t *(*recall)(void *context, const char *cause);
     void *context;
 };
 
 struct incidents {
     const char *target;
-    const char *run; /* what tells this job's causes from those of the next */
+    const char *attempt; /* each cause begins with it */
+    char run[TRACE_ID_SIZE];
     struct incident_archive archive;
     struct incident *first;
 };
@@ -50,6 +55,9 @@ void incidents_follow(struct incidents *incidents, const struct judgement *judge
 
 /* The same for one trouble, without saving. The incident lasts until the next call; it may be NULL. */
 struct incident *incidents_take(struct incidents *incidents, const struct trouble *trouble);
+
+/* Goes on with one that is stored. */
+struct incident *incidents_take_up(struct incidents *incidents, const char *cause, const json_t *document);
 
 /* Saves all that have changed. */
 void incidents_save(struct incidents *incidents, int64_t now_ms);

@@ -12,10 +12,6 @@ enum {
     NEXT_POLL_MS = 3500,
 };
 
-#define UPGRADE                                                                                             \
-    "The job's agent is of an older release, so it can be traced but sends no facts: upgrade the pathprof " \
-    "package."
-
 struct words job_field(const char *text)
 {
     struct words field = words_of("%s", text ? text : "");
@@ -25,19 +21,20 @@ struct words job_field(const char *text)
     return field;
 }
 
-static void add_lines(struct job_health *job, const struct recorded_host *host, struct buffer *lines)
+void job_keep(struct job_health *job, const struct recorded_host *host, const char *lines)
 {
-    char from[32];
+    AUTO_FREE char *with_speaker =
+        host && host != job->kept_speaker ? text_format("from\t%" PRId64 "\n%s", host->number, lines) : NULL;
 
-    if (lines->size == 0)
-        return;
-    if (host && host != job->recording->speaking) {
-        TEXT_PRINT(from, "from\t%" PRId64 "\n", host->number);
-        job->owner.on_lines(job->owner.context, from);
-        recording_add(job->recording, from);
-    }
-    job->owner.on_lines(job->owner.context, lines->data);
-    recording_add(job->recording, lines->data);
+    job->kept_speaker = host ? host : job->kept_speaker;
+    job->owner.on_lines(job->owner.context, with_speaker ? with_speaker : lines);
+}
+
+void job_add_lines(struct job_health *job, const struct recorded_host *host, char *lines)
+{
+    if (host)
+        job->recording->speaking = job->recording->hosts[host->number];
+    recording_add(job->recording, lines);
 }
 
 void job_record(struct job_health *job, const struct recorded_host *host, const char *format, ...)
@@ -49,42 +46,50 @@ void job_record(struct job_health *job, const struct recorded_host *host, const 
     buffer_vprint(&line, format, arguments);
     va_end(arguments);
     buffer_add(&line, "\n", 1);
-    add_lines(job, host, &line);
+    job_keep(job, host, line.data);
+    job_add_lines(job, host, line.data);
 }
 
 /* Hosts only seem silent to a service that has itself stood still. */
-static void judge(struct job_health *job, int64_t now_ms)
+void job_judge(struct job_health *job, int64_t now_ms)
 {
     judgement_clear(&job->judgement);
     job->judgement =
         judge_health(job->recording, now_ms < job->deaf_until_ms ? MIN(now_ms, job->deaf_since_ms) : now_ms);
     job->judged_facts = job->recording->fact_count;
     job->judged_ms = now_ms;
-    incidents_follow(&job->incidents, &job->judgement, now_ms);
+    /* Until its hosts are back, nothing is known of the troubles that a stored attempt was in. */
+    if (!job->resumed_ms || job->judgement.has_failed)
+        incidents_follow(&job->incidents, &job->judgement, now_ms);
     job->owner.on_judgement(job->owner.context);
 }
 
-static void judge_if_small(struct job_health *job, int64_t now_ms)
+void job_judge_if_small(struct job_health *job, int64_t now_ms)
 {
     if (job->recording->host_count <= FEW_HOSTS && job->judged_facts != job->recording->fact_count)
-        judge(job, now_ms);
+        job_judge(job, now_ms);
 }
 
-static void begin_recording(struct job_health *job, int64_t now_ms)
+void job_replace_recording(struct job_health *job, struct recording *recording, int64_t now_ms)
 {
-    char id[TRACE_ID_SIZE];
-
     incidents_close(&job->incidents);
     arrays_forget(job);
     judgement_clear(&job->judgement);
     recording_release(&job->recording);
-    job->recording = recording_new();
-    job->lately_left = NULL;
-    trace_make_id(id, now_ms);
-    text_replace(&job->run, id);
-    job->incidents.run = job->run;
-    job_record(job, NULL, "run\t%s\t%s\t%" PRId64, id, job->owner.target, job->owner.stall_after_ms);
-    job->judgement = judge_health(job->recording, now_ms);
+    job->recording = recording;
+    job->lately_left = job->kept_speaker = NULL;
+    job->judgement = judge_health(recording, now_ms);
+    job->judged_facts = recording->fact_count;
+    job->resumed_ms = 0;
+}
+
+void job_begin_attempt(struct job_health *job, int64_t not_before_ms, int64_t now_ms)
+{
+    job_replace_recording(job, recording_new(), now_ms);
+    trace_make_id(job->incidents.run, now_ms);
+    job_record(job, NULL, "run\t%s\t%s\t%" PRId64 "\t%" PRId64, job->incidents.run, job->owner.target,
+               job->owner.stall_after_ms, not_before_ms);
+    job->incidents.attempt = job->recording->id;
     job->judged_facts = job->recording->fact_count;
 }
 
@@ -93,14 +98,20 @@ struct job_health *job_health_new(const struct job_owner *owner, int64_t now_ms)
     struct job_health *job = NEW(struct job_health);
 
     job->owner = *owner;
-    job->incidents = (struct incidents){owner->target, NULL, owner->archive};
-    begin_recording(job, now_ms);
+    job->incidents = (struct incidents){owner->target, .archive = owner->archive};
+    job->former_agents = json_object();
+    job_begin_attempt(job, 0, now_ms);
     return job;
 }
 
-static void discard(void *context, const char *cause, json_t *document, bool is_new)
+const struct recording *job_recording(const struct job_health *job)
 {
-    (void)context, (void)cause, (void)document, (void)is_new;
+    return job->recording;
+}
+
+static void discard(void *context, const char *cause, json_t *document, const char *event, bool is_new)
+{
+    (void)context, (void)cause, (void)document, (void)event, (void)is_new;
 }
 
 void job_health_free(struct job_health *job)
@@ -112,122 +123,8 @@ void job_health_free(struct job_health *job)
     arrays_forget(job);
     judgement_clear(&job->judgement);
     recording_release(&job->recording);
-    free(job->run);
+    json_decref(job->former_agents);
     free(job);
-}
-
-static bool is_present(const struct recorded_host *host)
-{
-    return host->presence < SEEN_CLOSING && !host->exit.at_ms;
-}
-
-static void see(struct job_health *job, const struct recorded_host *host, enum presence_seen presence,
-                int64_t index, int64_t now_ms)
-{
-    job_record(job, host, "seen\t%" PRId64 "\t%s\t%" PRId64, now_ms, presence_names[presence], index);
-}
-
-/* A process that comes when no other is left begins the next run, and those that have just hung up were
- * killed. */
-static void make_room(struct job_health *job, int64_t now_ms)
-{
-    const struct recording *recording = job->recording;
-
-    for (size_t i = recording->host_count; i-- > 0 && recording->host_count < RECORDING_HOSTS;)
-        if (is_present(recording->hosts[i]) || job->owner.is_one_run)
-            return;
-    if (recording->host_count == 0)
-        return;
-    for (size_t i = 0; i < recording->host_count; i++)
-        if (recording->hosts[i]->presence == SEEN_CLOSING)
-            see(job, recording->hosts[i], SEEN_HUNG_UP, -1, now_ms);
-    judge(job, now_ms);
-    begin_recording(job, now_ms);
-}
-
-static const struct recorded_host *admit(struct job_health *job, const struct speaker *speaker,
-                                         const struct facts *facts, int64_t now_ms)
-{
-    const struct recorded_host *host = recording_find(job->recording, speaker->agent);
-
-    if (!host) {
-        make_room(job, now_ms);
-        job_record(job, NULL, "host\t%s\t%s\t%" PRId64, speaker->agent, job_field(speaker->host).text,
-                   now_ms - facts->age_ms);
-        host = recording_find(job->recording, speaker->agent);
-    }
-    if (!host)
-        return NULL;
-    if (!facts->text && !host->off[OFF_RECORDER])
-        job_record(job, host, "off\trecorder\t" UPGRADE);
-    job->lately_left = host->presence == SEEN_LEFT || (host->presence == SEEN_ASIDE && host->has_enrolled)
-                           ? host
-                       : job->lately_left == host ? NULL
-                                                  : job->lately_left;
-    if (speaker->run && !text_equal(job->run, speaker->run)) {
-        text_replace(&job->run, speaker->run);
-        job->incidents.run = job->run;
-    }
-    if (speaker->run ? host->presence != SEEN_ENROLLED || host->index != speaker->index
-                     : !host->has_enrolled && host->presence != SEEN_STARTING)
-        see(job, host, speaker->run ? SEEN_ENROLLED : SEEN_STARTING, speaker->index, now_ms);
-    return host;
-}
-
-/* Messages overlap, so the names and chunks that are there already are left out. So is any line that only the
- * service may write. */
-static void take_facts(struct job_health *job, const struct recorded_host *host, const struct facts *facts)
-{
-    AUTO_BUFFER struct buffer lines = {0};
-    int64_t name = facts->first_name;
-    bool is_chunk_new = false;
-
-    for (const char *line = facts->text, *end; (end = strchr(line, '\n')); line = end + 1) {
-        const enum line_kind kind = recording_line_kind(line);
-
-        if (kind == LINE_CHUNK)
-            is_chunk_new = strtoll(line + 1, NULL, 10) >= host->next_chunk;
-        if (kind == LINE_NAME ? name++ >= host->names_taken : kind != LINE_OTHER && is_chunk_new)
-            buffer_add(&lines, line, (size_t)(end + 1 - line));
-    }
-    add_lines(job, host, &lines);
-}
-
-json_t *job_hear(struct job_health *job, const struct speaker *speaker, const struct facts *facts,
-                 int64_t now_ms)
-{
-    const struct recorded_host *host = admit(job, speaker, facts, now_ms);
-
-    if (host && facts->text && facts->first_name <= host->names_taken)
-        take_facts(job, host, facts);
-    /* A host with more to tell would be judged by its past. */
-    if (facts->more)
-        job->catching_up_ms = now_ms;
-    else
-        judge_if_small(job, now_ms);
-    if (!host || !facts->text)
-        return NULL;
-
-    const size_t step = judge_step_program(host);
-
-    return json_pack("{sI sI so}", "names", (json_int_t)host->names_taken, "chunks",
-                     (json_int_t)host->next_chunk, "step",
-                     step ? json_integer((json_int_t)step) : json_null());
-}
-
-void job_on_absence(struct job_health *job, const char *agent, enum presence_seen presence, int64_t now_ms)
-{
-    const struct recorded_host *host = recording_find(job->recording, agent);
-
-    if (!host || !host_is_there(host))
-        return;
-    presence = host == job->lately_left ? SEEN_LEFT : presence;
-    /* It makes way for another of the job's processes, which is the one that computes. */
-    if (presence == SEEN_LEFT && !host->exit.at_ms && !host->off[OFF_RECORDER] && host->sample_count > 0 &&
-        host->exception_count == 0)
-        presence = SEEN_ASIDE;
-    see(job, host, presence, -1, now_ms);
-    judge_if_small(job, now_ms);
 }
 
 static void record_hotspot(const json_t *summary, struct buffer *line)
@@ -283,9 +180,10 @@ void job_review(struct job_health *job, bool is_ending_trace, int64_t now_ms)
         job->deaf_until_ms = now_ms + DEAF_MS;
     }
     job->reviewed_ms = now_ms;
+    hosts_review(job, now_ms);
     if (job->judged_facts != job->recording->fact_count ||
         (job->judgement.is_running && now_ms >= job->judged_ms + IDLE_JUDGEMENT_MS))
-        judge(job, now_ms);
+        job_judge(job, now_ms);
     else if (job->has_lost_saves)
         incidents_save(&job->incidents, now_ms);
     job->has_lost_saves = false;
@@ -296,7 +194,7 @@ void job_unsave(struct job_health *job)
 {
     job->has_lost_saves = true;
     MAP_FOREACH(incident, job->incidents.first) {
-        incident->unsaved = true;
+        incident->is_unsaved = true;
         incident->saved_ms = 0;
     }
 }
@@ -319,6 +217,9 @@ const char *job_fullest_agent(const struct job_health *job)
 {
     const struct recorded_host *host = judge_fullest_host(job->recording);
 
+    for (size_t i = 0; i < job->judgement.trouble_count; i++)
+        if (job->judgement.troubles[i].kind == INCIDENT_MEMORY_GROWTH && job->judgement.troubles[i].lasts)
+            host = job->judgement.troubles[i].host;
     return host ? host->agent : NULL;
 }
 
@@ -341,7 +242,7 @@ const char *job_link_trace(struct job_health *job, const char *trace, double ste
     struct repeat repeat = {judgement->stepped_ms - (int64_t)step_ms - SECOND_MS, judgement->stepped_ms, 1, 0,
                             fmax(step_ms - judgement->usual_ms, 0)};
     struct trouble brief = {INCIDENT_SLOW_STEP,
-                            "slowdown\t",
+                            "",
                             .is_state = true,
                             .headline = headline,
                             .explanation = "A rule has taken a trace of them.",
@@ -358,7 +259,7 @@ const char *job_link_trace(struct job_health *job, const char *trace, double ste
     struct incident *incident = incidents_take(&job->incidents, trouble);
 
     TEXT_PRINT(incident->trace, "%s", trace);
-    incident->unsaved = true;
+    incident->is_unsaved = true;
     incidents_save(&job->incidents, now_ms);
     return incident->id;
 }

@@ -11,15 +11,34 @@ struct job_health;
 struct job_owner {
     const char *target;
     int64_t stall_after_ms;
-    bool is_one_run; /* its hosts are all of one recording, even those that come after all others have gone */
+    bool is_one_run; /* all of it is to be kept, and a process that starts no backend is no attempt */
     struct incident_archive archive;
     void (*ask_arrays)(void *context, const char *agent); /* the answer comes through job_on_arrays() */
-    void (*on_lines)(void *context, const char *lines);   /* as they go into the recording */
+    void (*on_lines)(void *context, const char *lines);   /* those of the recording that are to be kept */
+    void (*on_host)(void *context);                       /* the recording has one more */
+    void (*on_attempt)(void *context); /* the recording is about to make way for the next */
     void (*on_judgement)(void *context);
     void *context;
 };
 
 struct job_health *job_health_new(const struct job_owner *owner, int64_t now_ms);
+
+void job_end_attempt(struct job_health *job, int64_t now_ms);
+
+/* Goes on with a stored attempt, in place of the one that has ended. It takes the recording. Its incidents
+ * are
+ * [[cause, document]]. */
+void job_resume(struct job_health *job, struct recording *recording, const json_t *incidents, int64_t now_ms);
+
+/* The attempt is one of this run. With the `pace` of the attempt before, that is to be the usual one. */
+void job_set_run(struct job_health *job, const char *run, const json_t *pace);
+const struct recording *job_recording(const struct job_health *job);
+
+/* Lines that can take the place of all that have been kept. */
+void job_print(struct job_health *job, struct buffer *out);
+
+/* Whether hosts of a stored attempt may still come back. */
+bool job_is_awaited(const struct job_health *job);
 
 /* It saves nothing more. */
 void job_health_free(struct job_health *job);
@@ -33,8 +52,9 @@ struct facts {
 
 struct speaker {
     const char *agent, *host;
-    const char *run; /* NULL for a process that is starting */
-    int64_t index;   /* -1 for one that does not step together with others */
+    bool is_enrolled; /* and not still starting */
+    int64_t index;    /* -1 for one that does not step together with others */
+    const char *job;  /* or NULL */
 };
 
 /* Returns what to tell the agent: {names, chunks, step}. */
@@ -43,6 +63,9 @@ json_t *job_hear(struct job_health *job, const struct speaker *speaker, const st
 
 /* For an agent that has gone, or may have. It need not be known. */
 void job_on_absence(struct job_health *job, const char *agent, enum presence_seen presence, int64_t now_ms);
+
+/* Whether the agent is left over from the attempt before. */
+bool job_has_outlived(const struct job_health *job, const char *agent);
 
 /* Takes the digest of a trace of the job. */
 void job_on_trace(struct job_health *job, const json_t *digest, int64_t now_ms);
@@ -59,7 +82,7 @@ const struct judgement *job_judgement(const struct job_health *job);
 /* Whether its hosts should tell their facts soon, because its pace is new or in doubt. */
 bool job_is_watched(const struct job_health *job, int64_t now_ms);
 
-/* The agent of the host that has the most memory in use, or NULL. */
+/* The agent of the host whose memory keeps rising, else of the one that has the most in use, or NULL. */
 const char *job_fullest_agent(const struct job_health *job);
 
 /* To be filled with what the hosts answer. */

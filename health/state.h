@@ -9,7 +9,9 @@ struct job_health {
     struct recording *recording;
     struct judgement judgement;
     struct incidents incidents;
-    char *run;
+    const struct recorded_host *kept_speaker; /* in the lines that the owner has been given */
+    json_t *former_agents;                    /* of the attempt before, as keys */
+    int64_t resumed_ms;                       /* while hosts of a stored attempt have yet to come back */
     bool has_lost_saves;
     size_t judged_facts;
     int64_t judged_ms, reviewed_ms, catching_up_ms;
@@ -29,6 +31,19 @@ struct job_health {
  * no tab or newline: job_field() sees to that. */
 void job_record(struct job_health *job, const struct recorded_host *host, const char *format, ...) PRINTF(3);
 struct words job_field(const char *text);
+
+/* Give lines to the owner, and to the recording, which changes them. */
+void job_keep(struct job_health *job, const struct recorded_host *host, const char *lines);
+void job_add_lines(struct job_health *job, const struct recorded_host *host, char *lines);
+
+void job_judge(struct job_health *job, int64_t now_ms);
+void job_judge_if_small(struct job_health *job, int64_t now_ms);
+void job_replace_recording(struct job_health *job, struct recording *recording, int64_t now_ms);
+void job_begin_attempt(struct job_health *job, int64_t not_before_ms, int64_t now_ms);
+
+/* hosts.c */
+
+void hosts_review(struct job_health *job, int64_t now_ms);
 
 /* arrays.c */
 

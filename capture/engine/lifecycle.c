@@ -258,6 +258,7 @@ struct live_trace *live_follow(struct schedule *schedule, struct trace *trace)
 {
     struct live_trace *live = live_adopt(schedule->engine, schedule, trace, ROW_MISSING);
 
+    TEXT_PRINT(trace->run_id, "%s", schedule->run);
     live->phase = PHASE_CAPTURING;
     live->job_started = true;
     live_check(live);

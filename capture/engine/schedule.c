@@ -26,6 +26,11 @@ void schedule_set_driver(struct schedule *schedule, const struct driver *driver)
     schedule->driver = driver;
 }
 
+void schedule_set_run(struct schedule *schedule, const char *run)
+{
+    TEXT_PRINT(schedule->run, "%s", run);
+}
+
 const struct driver *schedule_driver(const struct schedule *schedule)
 {
     return schedule->driver;

@@ -22,6 +22,7 @@ void schedule_free(struct schedule *schedule);
 
 /* For the traces that begin from now on. */
 void schedule_set_driver(struct schedule *schedule, const struct driver *driver);
+void schedule_set_run(struct schedule *schedule, const char *run);
 const struct driver *schedule_driver(const struct schedule *schedule);
 
 /* Has the waiting traces looked at before the next commit. Call it when the availability has changed. */

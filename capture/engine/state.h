@@ -63,6 +63,7 @@ struct schedule {
     const struct driver *driver;
     void *target;
     bool job_writes;
+    char run[TRACE_ID_SIZE];
     struct live_list waiting; /* by due time */
     struct live_trace *active;
     size_t trace_count; /* of all that point here */

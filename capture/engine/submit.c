@@ -68,6 +68,7 @@ static int draft(struct engine *engine, const struct schedule *schedule, const s
     AUTO_TRACE struct trace *trace = trace_new(submission->source, schedule ? schedule->name : "");
     int64_t start_ms;
 
+    TEXT_PRINT(trace->run_id, "%s", schedule ? schedule->run : "");
     if (submission->placement->error.code) {
         *error = submission->placement->error;
         return -1;

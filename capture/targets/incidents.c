@@ -3,9 +3,6 @@
 #include "core/base/clock.h"
 #include "core/base/log.h"
 
-/* A cause that has been quiet for longer makes a new incident, unless the job's health still has the old. */
-#define RECALL_MS HOUR_MS
-
 /* What a failed commit has lost is written again at each job's next review. */
 static void check_commit(void *context)
 {
@@ -20,7 +17,7 @@ static void check_commit(void *context)
     }
 }
 
-static void save(void *context, const char *cause, json_t *document, bool is_new)
+static void save(void *context, const char *cause, json_t *document, const char *event, bool is_new)
 {
     struct target *target = context;
     struct targets *targets = target->targets;
@@ -31,6 +28,7 @@ static void save(void *context, const char *cause, json_t *document, bool is_new
     if (!targets->incidents_uncommitted)
         engine_after_commit(targets->engine, check_commit, targets);
     targets->incidents_uncommitted = true;
+    (void)event;
     if (!is_new)
         return;
     target->incident_counts[text_index(kind, incident_kind_names, INCIDENT_KIND_COUNT)]++;
@@ -44,8 +42,7 @@ static json_t *recall(void *context, const char *cause)
     json_t *document = NULL;
     struct error ignored;
 
-    store_incident_by_cause(engine_store(target->targets->engine), target->name, cause,
-                            clock_wall_ms() - RECALL_MS, &document, &ignored);
+    store_incident_by_cause(engine_store(target->targets->engine), target->name, cause, &document, &ignored);
     return document;
 }
 
@@ -56,5 +53,5 @@ struct incident_archive incidents_archive_for(struct target *target)
 
 int incidents_recover(struct targets *targets, struct error *error)
 {
-    return store_incidents_end_all(engine_store(targets->engine), error);
+    return store_incidents_end_strays(engine_store(targets->engine), error);
 }

@@ -5,5 +5,5 @@
 
 struct incident_archive incidents_archive_for(struct target *target);
 
-/* Ends those that the last process left open. One that still lasts is taken up again. */
+/* Ends those that the last process left open, unless their attempt is taken up again. */
 int incidents_recover(struct targets *targets, struct error *error);

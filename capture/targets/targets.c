@@ -4,8 +4,10 @@
 
 #include "capture/engine/recovery.h"
 #include "capture/targets/agents/agents.h"
+#include "capture/targets/chronicle.h"
 #include "capture/targets/drivers/capture.h"
 #include "capture/targets/incidents.h"
+#include "capture/targets/thinning.h"
 #include "core/base/clock.h"
 #include "core/base/log.h"
 
@@ -48,6 +50,8 @@ void targets_clear(struct targets *targets)
 {
     while (targets->first)
         target_free(targets->first);
+    if (targets->engine)
+        thinning_stop(targets);
 }
 
 struct target *targets_find(const struct targets *targets, const char *name)
@@ -185,12 +189,36 @@ int targets_configure(struct targets *targets, struct engine *engine, struct err
     return 0;
 }
 
+/* One whose name a --target has taken meanwhile stays as it is, until that is free again. */
+static int resume_attempts(struct targets *targets, struct error *error)
+{
+    json_auto_t *attempts = NULL;
+    json_t *row;
+    size_t index;
+
+    if (store_live_attempts(engine_store(targets->engine), &attempts, error) < 0)
+        return -1;
+    json_array_foreach(attempts, index, row) {
+        const char *attempt = "", *run = "", *name = "";
+
+        json_unpack(row, "[sss]", &attempt, &run, &name);
+
+        struct target *target =
+            targets_find(targets, name) ? targets_find(targets, name) : agents_expect(targets, name, false);
+
+        if (target && target->roster && chronicle_resume(target, attempt, run, error) < 0)
+            return -1;
+    }
+    return 0;
+}
+
 int targets_recover(struct targets *targets, struct error *error)
 {
     if (incidents_recover(targets, error) < 0 ||
         recover_traces(targets->engine, find_schedule, targets, error) < 0)
         return -1;
-    return agents_expect_remembered(targets, error);
+    thinning_wake(targets);
+    return agents_expect_remembered(targets, error) < 0 ? -1 : resume_attempts(targets, error);
 }
 
 /* One that is expected back after a restart of the service counts as there. */
@@ -270,6 +298,7 @@ json_t *target_to_json(const struct target *target, bool details)
         "last_error", error_to_json(schedule_last_error(schedule)), "step_ms",
         step_ms > 0 && json_array_size(hosts) > 0 ? json_real(step_ms) : json_null());
 
+    json_object_set_new(json, "run", json_text(chronicle_run(target)));
     job_describe(target->health, details, targets_now_ms(target->targets), json);
     return json;
 }

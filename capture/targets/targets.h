@@ -15,7 +15,8 @@ struct target {
     struct address *address;
     struct roster *roster;
 
-    struct job_health *health; /* with a roster */
+    struct job_health *health; /* these two with a roster */
+    struct chronicle *chronicle;
     uint64_t incident_counts[INCIDENT_KIND_COUNT];
     struct capture *capture; /* with an address: the one under way, or NULL */
     UT_hash_handle hh;
@@ -37,6 +38,8 @@ struct targets {
     struct own_host *own_hosts; /* of the jobs' own traces, by alias */
     int64_t complained_ms;      /* when the log last said that there is no room for another */
     bool incidents_uncommitted;
+    bool is_thinning, is_thinning_spoilt; /* the latter, once facts have been written anew meanwhile */
+    struct timer thinning_timer;
     int64_t wall_offset_ms;
 };
 

@@ -39,6 +39,7 @@ struct trace {
     json_t *warnings; /* [{code, message}] */
     struct error error;
     char baseline[TRACE_ID_SIZE]; /* what a triggered trace is compared with */
+    char run_id[TRACE_ID_SIZE];   /* of its target when it was asked for, or "" */
     char incident[TRACE_ID_SIZE]; /* the incident that a rule took it for, or "" */
 
     /* Stored, but not shown. */

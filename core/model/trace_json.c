@@ -49,6 +49,7 @@ json_t *trace_to_json(const struct trace *trace)
     json_object_set_new(json, "compare_url",
                         compared ? json_sprintf("/traces/%s/compare?base=%s", trace->id, trace->baseline)
                                  : json_null());
+    json_object_set_new(json, "run", json_text(*trace->run_id ? trace->run_id : NULL));
     json_object_set_new(json, "incident", json_text(*trace->incident ? trace->incident : NULL));
     return json;
 }
@@ -88,6 +89,7 @@ struct trace *trace_from_json(const json_t *document, const json_t *notes)
     TEXT_PRINT(trace->id, "%s", json_get_text(document, "id"));
     TEXT_PRINT(trace->target, "%s", json_get_text(document, "target"));
     TEXT_PRINT(trace->baseline, "%s", json_get_text(document, "baseline"));
+    TEXT_PRINT(trace->run_id, "%s", json_get_text(document, "run"));
     TEXT_PRINT(trace->incident, "%s", json_get_text(document, "incident"));
     trace->state = trace_state_named(json_get_text(document, "state"));
     trace->source = trace_source_named(json_get_text(document, "source"));

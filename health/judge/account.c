@@ -1,4 +1,5 @@
-/* A run as the API shows it: every ms from the start of its first process to its end, under one heading. */
+/* An attempt as the API shows a run: every ms from the start of its first process to its end, under one
+ * heading. */
 #include "health/judge/hearing.h"
 
 enum {
@@ -8,13 +9,16 @@ enum {
 
 #define STUDENT 2.36 /* for 95%, with so many batches */
 
-static const char *const heading_keys[HEADING_COUNT] = {
-    "compute_ms",    "host_ms",  "startup_ms", "compile_ms", "checkpoint_ms",
-    "evaluation_ms", "stall_ms", "restart_ms", "redone_ms",  "unknown_ms"};
+const char *const heading_names[HEADING_COUNT] = {"compute",     "host",       "start-up", "compiling",
+                                                  "checkpoints", "evaluation", "stall",    "restarts",
+                                                  "redone",      "unknown"};
+const char *const heading_keys[HEADING_COUNT] = {"compute_ms",    "host_ms",       "startup_ms", "compile_ms",
+                                                 "checkpoint_ms", "evaluation_ms", "stall_ms",   "restart_ms",
+                                                 "redone_ms",     "unknown_ms"};
 static const char *const state_names[] = {"running", "finished", "failed", "interrupted", "lost"};
 
 /* Python's own start comes before the recorder's, and its shutdown after the recorder's end. */
-static json_t *time_to_headings(const struct hearing *hearing, double ms[HEADING_COUNT])
+json_t *headings_to_json(const struct hearing *hearing, double ms[HEADING_COUNT])
 {
     const struct recorded_host *host = hearing->host;
     json_t *time = json_object();
@@ -86,7 +90,9 @@ static json_t *host_work_to_json(struct hearing *hearing)
 
         FOREACH_SAMPLE(at, hearing, hearing->loop.period)
         {
-            if (hearing->moments[at].call == call && !hearing->moments[at].is_busy)
+            if (hearing->moments[at].call == call && !hearing->moments[at].is_busy &&
+                hearing->moments[at].heading != HEADING_STALL &&
+                !sample_compiles_function(hearing, &hearing->host->samples[at]))
                 profile_add(&profile, hearing->host->samples[at].leaf, hearing->host->samples[at].ms);
         }
         profile_sum(&profile);
@@ -101,22 +107,29 @@ static json_t *host_work_to_json(struct hearing *hearing)
     return rows;
 }
 
-static json_t *attempt_to_json(const struct hearing *hearing, const struct ending *ending)
+static json_t *lives_to_json(const struct hearing *hearing, const struct ending *ending)
 {
     const struct loop_found *loop = &hearing->loop;
-    int64_t restored = -1;
+    json_t *list = json_array();
 
-    for (size_t i = 0; i < hearing->host->checkpoint_count; i++)
-        if (hearing->host->checkpoints[i].event == CHECKPOINT_RESTORED && restored < 0)
-            restored = hearing->host->checkpoints[i].step;
-    return json_pack("{so so ss so? so? so? so?}", "began_at", time_to_json(hearing->period.from_ms),
-                     "ended_at", time_to_json(ending->state == RUN_RUNNING ? 0 : hearing->period.to_ms),
-                     "state", state_names[ending->state], "exit_code",
-                     ending->exit_code >= 0 ? json_integer(ending->exit_code) : NULL, "first_step_ms",
-                     loop->steps ? json_integer(MAX(loop->period.from_ms - hearing->period.from_ms, 0))
-                                 : NULL,
-                     "steps", loop->steps && loop->is_counted ? json_integer(loop->count) : NULL,
-                     "restored_step", restored >= 0 ? json_integer(restored) : NULL);
+    for (const struct life *life = hearing->lives; life < hearing->lives + hearing->life_count; life++) {
+        const bool is_last = life + 1 == hearing->lives + hearing->life_count;
+        const int64_t steps = (is_last ? loop->count : loop_steps_at(loop, life->period.to_ms)) -
+                              (life == hearing->lives ? 0 : loop_steps_at(loop, life->period.from_ms));
+
+        json_array_append_new(
+            list,
+            json_pack(
+                "{so so ss so? so? so? so? sI}", "began_at", time_to_json(life->period.from_ms), "ended_at",
+                time_to_json(is_last && ending->state == RUN_RUNNING ? 0 : life->period.to_ms), "state",
+                state_names[is_last ? ending->state : RUN_INTERRUPTED], "exit_code",
+                is_last && ending->exit_code >= 0 ? json_integer(ending->exit_code) : NULL, "first_step_ms",
+                life->stepped_ms ? json_integer(MAX(life->stepped_ms - life->period.from_ms, 0)) : NULL,
+                "steps", loop->steps && loop->is_counted ? json_integer(steps) : NULL, "restored_step",
+                life->restored_step >= 0 ? json_integer(life->restored_step) : NULL, "redone_steps",
+                (json_int_t)life->redone_steps));
+    }
+    return list;
 }
 
 /* What the reader must know to trust the rest. */
@@ -158,7 +171,19 @@ static json_t *hotspot_to_json(const struct traced *traced)
                      json_percent(traced->hotspot_percent));
 }
 
-json_t *judge_run(const struct recording *recording, int64_t now_ms)
+void judge_samples(const struct recording *recording,
+                   void (*take)(void *context, const struct sample *sample, bool is_idle), void *context)
+{
+    AUTO(hearing_close) struct hearing hearing;
+
+    hearing_open(&hearing, recording, 0, false);
+    FOREACH_SAMPLE(at, &hearing, ALWAYS)
+    {
+        take(context, &hearing.host->samples[at], !hearing.moments[at].is_busy);
+    }
+}
+
+json_t *judge_attempt(const struct recording *recording, int64_t now_ms)
 {
     AUTO(hearing_close) struct hearing hearing;
     double ms[HEADING_COUNT];
@@ -169,9 +194,11 @@ json_t *judge_run(const struct recording *recording, int64_t now_ms)
     const int64_t end_ms = MAX(ending.state == RUN_RUNNING ? now_ms : ending.at_ms,
                                MAX(hearing.host->until_ms, recording->began_ms));
 
+    setbacks_find(&hearing);
+    hearing.lives[hearing.life_count - 1].period.to_ms = end_ms;
     hearing_find(&hearing, (struct period){recording->began_ms, end_ms});
 
-    json_t *time = time_to_headings(&hearing, ms);
+    json_t *time = headings_to_json(&hearing, ms);
     AUTO_FREE char *verdict = verdict_on_run(&hearing, &ending, ms);
     const double busy =
         devices_busy_percent(&hearing, hearing.loop.steps ? hearing.loop.period : hearing.period);
@@ -184,12 +211,13 @@ json_t *judge_run(const struct recording *recording, int64_t now_ms)
                             "devices_busy_percent", busy >= 0 ? json_percent(busy) : NULL);
 
     json_object_update_new(
-        run, json_pack(
-                 "{so so so so so s[o] sI ss? so}", "step", step_to_json(&hearing), "findings",
-                 findings_to_json(&hearing.findings), "programs", programs_to_json(&hearing, hearing.period),
-                 "hotspot", hotspot_to_json(&recording->traced), "host_work", host_work_to_json(&hearing),
-                 "attempts", attempt_to_json(&hearing, &ending), "host_count", (json_int_t)hearing.host_count,
-                 "platform", *hearing.host->platform ? hearing.host->platform : NULL, "warnings",
-                 notes_to_json(&hearing, &ending)));
+        run,
+        json_pack("{so so so so so so sI ss? so}", "step", step_to_json(&hearing), "findings",
+                  findings_to_json(&hearing.findings), "programs", programs_to_json(&hearing, hearing.period),
+                  "hotspot", hotspot_to_json(&recording->traced), "host_work", host_work_to_json(&hearing),
+                  "attempts", lives_to_json(&hearing, &ending), "host_count", (json_int_t)hearing.host_count,
+                  "platform", *hearing.host->platform ? hearing.host->platform : NULL, "warnings",
+                  notes_to_json(&hearing, &ending)));
+    json_object_set_new(run, "attempt", attempt_to_json(&hearing, &ending, run));
     return run;
 }

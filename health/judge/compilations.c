@@ -144,13 +144,13 @@ static void add_first_compilation(struct hearing *hearing, const struct series *
                      : text_equal(longest->cache, "miss")
                          ? "It was not in the persistent cache, which may have it the next time."
                          : "Set jax_compilation_cache_dir, so that the next run loads it.";
-    hearing_add_loss(hearing, finding, "%s %s%s%s%s",
-                     text_equal(longest->cache, "hit") ? "tracing" : "compiling", function.text,
-                     text_equal(longest->cache, "hit") ? ", and loading it from the cache" : "",
-                     series->count > 1 ? words_of(", %" PRId64 " times", series->count).text : "",
-                     series->repeats && (series->count > 1 || !text_equal(series->latest->cause, "function"))
-                         ? describe_cause(hearing->host, series->latest).text
-                         : "");
+    hearing_add_loss(
+        hearing, finding, "%s %s%s%s%s", text_equal(longest->cache, "hit") ? "tracing" : "compiling",
+        function.text, text_equal(longest->cache, "hit") ? ", and loading it from the cache" : "",
+        series->count > 1 && !hearing->is_part ? words_of(", %" PRId64 " times", series->count).text : "",
+        series->repeats && (series->count > 1 || !text_equal(series->latest->cause, "function"))
+            ? describe_cause(hearing->host, series->latest).text
+            : "");
 }
 
 static void add_compiling(struct hearing *hearing, const struct node *leaf, double ms)
@@ -178,7 +178,7 @@ static void add_compiling(struct hearing *hearing, const struct node *leaf, doub
     finding.advice = advise(latest);
     hearing_add_loss(
         hearing, finding, "compiling %s, %s%s%s", describe_function(latest->name, latest->frame).text,
-        series.count > 1 ? words_of("%" PRId64 " times", series.count).text : "again",
+        series.count > 1 && !hearing->is_part ? words_of("%" PRId64 " times", series.count).text : "again",
         describe_cause(hearing->host, latest).text, describe_growth(hearing->host, &series).text);
 }
 
@@ -230,7 +230,8 @@ static void add_trouble(struct hearing *hearing, const struct compilation *lates
 
     trouble->repeats = repeats;
     trouble->repeat_count = count;
-    trouble->lasts = repeats_go_on(hearing, trouble) && repeats_share(trouble) >= SLOW_SHARE;
+    trouble->lasts = host_is_there(hearing->host) && repeats_go_on(hearing, trouble) &&
+                     repeats_share(trouble) >= SLOW_SHARE;
     trouble->headline =
         text_format("%s%s compiled again%s.", describe_function(latest->name, latest->frame).text,
                     source ? "," : "", describe_cause(hearing->host, latest).text);

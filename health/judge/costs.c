@@ -66,7 +66,7 @@ static struct words how_often(const struct cost *cost)
     if (!call->is_occasional || call->visits == 0 || call->samples < 3 * call->visits ||
         hearing->host->resolution_ms)
         return words_of("%s", "");
-    if (hearing->is_live)
+    if (hearing->is_live || hearing->is_part)
         return call->visits > 2
                    ? words_of(", about every %" PRId64 " steps", hearing->loop.count / call->visits)
                    : words_of("%s", "");

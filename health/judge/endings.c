@@ -18,17 +18,18 @@ static const struct exception *fatal_exception(const struct recorded_host *host)
 
 static bool has_vanished(const struct recorded_host *host)
 {
-    return !host->exit.at_ms && (host->presence == SEEN_HUNG_UP || host->presence == SEEN_SILENT);
+    return !host->exit.at_ms && host_was_lost(host);
 }
 
-/* When it failed or was lost, or 0. */
-static int64_t failed_at(const struct recorded_host *host)
+int64_t judge_failed_at(const struct recorded_host *host)
 {
     if (fatal_exception(host))
         return fatal_exception(host)->at_ms;
     if (host->exit.kind == EXIT_STATUS && host->exit.status)
         return host->exit.at_ms;
-    return has_vanished(host) ? (host->presence == SEEN_SILENT ? host->until_ms : host->presence_ms) : 0;
+    return has_vanished(host)
+               ? (host->presence == SEEN_HUNG_UP || !host->sample_count ? host->presence_ms : host->until_ms)
+               : 0;
 }
 
 /* A failure after which the job went on for a while, as with a host that was replaced, has not ended it. */
@@ -39,10 +40,10 @@ static const struct recorded_host *first_to_fail(const struct hearing *hearing)
 
     FOREACH_HOST_OF_JOB(host, hearing)
     {
-        const int64_t at_ms = failed_at(host);
+        const int64_t at_ms = judge_failed_at(host);
 
         if (at_ms && (double)(stepped_ms - at_ms) <= SILENCE_MS + 2 * hearing->loop.mean_ms &&
-            (!first || at_ms < failed_at(first)))
+            (!first || at_ms < judge_failed_at(first)))
             first = host;
     }
     return first;
@@ -142,7 +143,10 @@ static void explain_vanishing(const struct hearing *hearing, const struct record
 
     ending->state = RUN_LOST;
     TEXT_PRINT(
-        ending->how, "%s%s%s%s%s%s%s.", host->presence == SEEN_SILENT ? "stopped answering" : "was killed",
+        ending->how, "%s%s%s%s%s%s%s.",
+        host->presence == SEEN_SILENT   ? "stopped answering"
+        : host->presence == SEEN_MISSED ? "went away unseen"
+                                        : "was killed",
         is_known ? words_of(" by SIG%s", sigabbrev_np((int)exit->status)).text : "",
         hearing_on_host(hearing, host).text, describe_steps(host).text,
         leaf ? words_of(", and was last seen in %s", AT(leaf)).text : "",
@@ -153,6 +157,8 @@ static void explain_vanishing(const struct hearing *hearing, const struct record
                limit && (double)bytes > NEARLY_FULL * (double)limit
                    ? "That is nearly full, so suspect the out-of-memory killer."
                : host->presence == SEEN_SILENT ? "Check whether its machine is up, and can reach pathprof."
+               : host->presence == SEEN_MISSED ? "The service was away then. Unless the job was killed, its "
+                                                 "log says where it left its last facts."
                : is_known                      ? ""
                           : "Look for an out-of-memory kill, a preemption or a fault in native code in its "
                             "log and its exit code.");
@@ -160,7 +166,7 @@ static void explain_vanishing(const struct hearing *hearing, const struct record
 
 static struct ending ending_of_failure(const struct hearing *hearing, const struct recorded_host *host)
 {
-    struct ending ending = {RUN_FAILED, failed_at(host), -1, ""};
+    struct ending ending = {RUN_FAILED, judge_failed_at(host), -1, ""};
 
     if (fatal_exception(host))
         explain_exception(hearing, host, &ending);
@@ -253,17 +259,16 @@ static void add_failure(struct hearing *hearing, const struct recorded_host *fir
                   : has_vanished(first) ? words_of("vanished\t%s", first->name).text
                                         : "exit");
 
-    trouble->is_of_any_run = exception || !has_vanished(first);
     trouble->headline = text_format("The job %s", ending.how);
     trouble->explanation = text_copy(ending.advice);
     trouble->stacks = exception ? stacks_of_exception(first, exception) : NULL;
     FOREACH_HOST_OF_JOB(host, hearing)
     {
         const struct exception *its = fatal_exception(host);
-        const bool is_alike = exception
-                                  ? its && its->name == exception->name &&
-                                        its->thread.place.source == exception->thread.place.source
-                                  : !its && failed_at(host) && failed_at(host) < ending.at_ms + SECOND_MS;
+        const bool is_alike =
+            exception ? its && its->name == exception->name &&
+                            its->thread.place.source == exception->thread.place.source
+                      : !its && judge_failed_at(host) && judge_failed_at(host) < ending.at_ms + SECOND_MS;
 
         if (host != first && is_alike && json_array_size(trouble->hosts) < MOST_HOSTS_NAMED)
             json_array_append_new(trouble->hosts, json_text(host->name));
@@ -278,10 +283,9 @@ static void add_dead_threads(struct hearing *hearing, const struct recorded_host
         if (exception->thread.role == THREAD_LOOP)
             continue;
 
-        struct trouble *trouble =
-            add_crash(hearing, host, exception->at_ms, exception->thread.place.source, exception->name);
+        struct trouble *trouble = add_crash(hearing, host, exception->at_ms, exception->thread.place.source,
+                                            words_of("%s %zu", exception->name, i).text);
 
-        trouble->is_of_any_run = true;
         trouble->stacks = stacks_of_exception(host, exception);
         trouble->headline =
             text_format("Thread %s died%s in %s, with %s%s%s%s", exception->thread.name,
@@ -325,7 +329,7 @@ void ask_of_endings(struct hearing *hearing)
         struct trouble *trouble = &hearing->judgement.troubles[i];
 
         trouble->only_amends |=
-            trouble->kind == INCIDENT_STALL && trouble->repeats->ended_ms > failed_at(first);
+            trouble->kind == INCIDENT_STALL && trouble->repeats->ended_ms > judge_failed_at(first);
     }
     add_failure(hearing, first);
 }

@@ -12,7 +12,7 @@ const struct recorded_host *next_host_of_job(const struct recording *recording,
     for (size_t i = host ? (size_t)host->number + 1 : 0; i < recording->host_count; i++) {
         const struct recorded_host *next = recording->hosts[i];
 
-        if (next->presence != SEEN_ASIDE &&
+        if (next->presence != SEEN_ASIDE && next->presence != SEEN_MOVED &&
             (next->has_enrolled || !recording->has_enrolled || host_is_there(next)))
             return next;
     }
@@ -115,6 +115,7 @@ void hearing_close(struct hearing *hearing)
     free((void *)hearing->program_calls);
     free(hearing->meanings);
     free(hearing->moments);
+    free(hearing->lives);
     findings_clear(&hearing->findings);
     judgement_clear(&hearing->judgement);
 }

@@ -13,10 +13,6 @@
 #include "core/model/finding.h"
 #include "health/judge/judge.h"
 
-/* A loss is a finding from this share of the time on, and keeps a job from being healthy from that one. */
-#define LEAST_PERCENT 3
-#define HEALTHY_PERCENT 5
-
 /* The steps in which a job compiles, fills its queues and finds its pace. */
 #define WARM_UP_STEPS 10
 
@@ -52,20 +48,6 @@ struct loop_found {
     bool is_counted;      /* no launch went unheard */
     struct period period; /* from the first step's start to the last one's end */
     double mean_ms;
-};
-
-enum heading {
-    HEADING_COMPUTE,
-    HEADING_HOST,
-    HEADING_STARTUP,
-    HEADING_COMPILE,
-    HEADING_CHECKPOINT,
-    HEADING_EVALUATION,
-    HEADING_STALL,
-    HEADING_RESTART,
-    HEADING_REDONE,
-    HEADING_UNKNOWN,
-    HEADING_COUNT,
 };
 
 enum phase {
@@ -126,13 +108,28 @@ struct slowdown {
     double ms, usual_ms;         /* of a step */
     int64_t steps;
     bool lasts, creeps;
+    bool is_since_restart; /* the usual pace is that of the attempt before */
     double lost_ms;
+};
+
+/* An attempt, or in an elastic job one of several in the same processes. */
+struct life {
+    struct period period;
+    int64_t stepped_ms;    /* its first step, or 0 */
+    int64_t restored_step; /* or -1 */
+    int64_t redone_steps;
+};
+
+enum {
+    MOST_LIVES = 256,
+    MOST_SETBACKS = 4,
 };
 
 struct hearing {
     const struct recording *recording;
     int64_t now_ms;
     bool is_live; /* the question is how the job is, and not where its time went */
+    bool is_part; /* of a longer run, so that its counts are not to be told */
     const struct recorded_host *host;
     size_t host_count;          /* of the job */
     bool is_blind;              /* the samples do not show whether the devices have work */
@@ -151,6 +148,8 @@ struct hearing {
     struct findings findings;
     struct judgement judgement;
     struct slowdown slowdown;
+    struct life *lives;
+    size_t life_count;
     struct straggler {
         const struct recorded_host *host; /* or NULL */
         size_t alike;
@@ -355,8 +354,35 @@ struct ending {
 
 struct ending ending_of_run(const struct hearing *hearing);
 
+/* setbacks.c */
+
+/* Finds the lives, and gives their headings to the moments that all but the last have lost. */
+void setbacks_find(struct hearing *hearing);
+
+/* The same for what a life has done since a checkpoint's step. */
+void setbacks_go_back(struct hearing *hearing, struct life *life, int64_t step);
+
+/* The steps that the next attempt may begin from, the latest first. Returns how many they are. */
+size_t setbacks_cuts(const struct hearing *hearing, int64_t steps[MOST_SETBACKS]);
+
+/* The step that this one began from, or -1. */
+int64_t setbacks_first_step(const struct hearing *hearing);
+bool setbacks_has_restored(struct hearing *hearing);
+
+/* {count, every, source} */
+json_t *setbacks_saves_to_json(const struct hearing *hearing);
+
+/* account.c and attempt.c */
+
+json_t *headings_to_json(const struct hearing *hearing, double ms[HEADING_COUNT]);
+
+/* It changes the moments and the findings, so it comes last. */
+json_t *attempt_to_json(struct hearing *hearing, const struct ending *ending, const json_t *run);
+const char *saving_source(const struct hearing *hearing);
+
 /* verdict.c */
 
+const char *why_blind(const struct hearing *hearing);
 void verdict_on_health(struct hearing *hearing);
 char *verdict_on_run(struct hearing *hearing, const struct ending *ending, const double ms[HEADING_COUNT]);
 

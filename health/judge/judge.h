@@ -2,7 +2,8 @@
  * from a file. hearing.h says how it goes about that. */
 #pragma once
 
-#include "core/base/json.h"
+#include "core/base/buffer.h"
+#include "core/model/finding.h"
 #include "health/recording/recording.h"
 
 enum health {
@@ -27,6 +28,29 @@ enum incident_kind {
 
 extern const char *const incident_kind_names[INCIDENT_KIND_COUNT];
 
+enum heading {
+    HEADING_COMPUTE,
+    HEADING_HOST,
+    HEADING_STARTUP,
+    HEADING_COMPILE,
+    HEADING_CHECKPOINT,
+    HEADING_EVALUATION,
+    HEADING_STALL,
+    HEADING_RESTART,
+    HEADING_REDONE,
+    HEADING_UNKNOWN,
+    HEADING_COUNT,
+};
+
+extern const char *const heading_keys[HEADING_COUNT], *const heading_names[HEADING_COUNT];
+
+/* A loss is a finding from this share of the time on, and keeps a job from being healthy from that one. */
+#define LEAST_PERCENT 3
+#define HEALTHY_PERCENT 5
+
+/* Adds the two largest losses in one sentence, and what to do about the first. False if none is worth it. */
+bool losses_tell(const struct findings *findings, struct buffer *verdict);
+
 /* A loss's message begins with its percentage and these words. */
 #define LOSS_LEAD " of the time goes to "
 
@@ -44,11 +68,10 @@ struct repeat {
  * shows it. */
 struct trouble {
     enum incident_kind kind;
-    char *cause;        /* the same for the same trouble, though it may be found out only as that goes on */
-    bool is_of_any_run; /* another run can have this very cause */
-    bool is_state;      /* the job is in it, at most one of a kind at a time; else it is made of events */
-    bool lasts;         /* a state that the job is still in, or events that still slow it */
-    bool only_amends;   /* it corrects an incident, and opens none */
+    char *cause;      /* the same for the same trouble, though it may be found out only as that goes on */
+    bool is_state;    /* the job is in it, at most one of a kind at a time; else it is made of events */
+    bool lasts;       /* a state that the job is still in, or events that still slow it */
+    bool only_amends; /* it corrects an incident, and opens none */
     char *headline;
     char *explanation;                /* follows the headline. NULL if it is no longer known */
     char *source;                     /* or NULL */
@@ -77,6 +100,7 @@ struct judgement {
     double slowed_ms; /* the pace of a slowdown that lasts */
     int64_t steps, stepped_ms, heard_ms;
     bool is_on_cpu;
+    bool has_failed;
     bool is_running;  /* some host is still there */
     bool is_in_doubt; /* its pace is new, or the latest steps were slow */
     struct stride *strides;
@@ -91,11 +115,19 @@ void judgement_clear(struct judgement *judgement);
  * after since_ms. Else 0. */
 double judgement_slow_run(const struct judgement *judgement, double factor, int64_t steps, int64_t since_ms);
 
-/* The run, with its account. now_ms counts only for one that has not ended. */
-json_t *judge_run(const struct recording *recording, int64_t now_ms);
+/* The account of an attempt, as if it were a whole run, and under "attempt" what health/runs/ needs to join
+ * it to others. now_ms counts only for one that has not ended. */
+json_t *judge_attempt(const struct recording *recording, int64_t now_ms);
+
+/* Gives each sample of the host that stands for the job, and whether its devices then had no work. */
+void judge_samples(const struct recording *recording,
+                   void (*take)(void *context, const struct sample *sample, bool is_idle), void *context);
 
 /* The number of the program whose launches are now a host's steps, or 0. It takes no time to speak of. */
 size_t judge_step_program(const struct recorded_host *host);
+
+/* When a host failed or was lost, or 0. */
+int64_t judge_failed_at(const struct recorded_host *host);
 
 /* The host that has the most memory in use, or NULL. */
 const struct recorded_host *judge_fullest_host(const struct recording *recording);

@@ -12,6 +12,7 @@ enum {
     FASTER_MS = 60000,
     STRIDES_MS = 30000,
     QUARTER_MS = 3000,
+    COMEBACK_MS = 10000,
 };
 
 #define RECOVERED 1.1
@@ -310,6 +311,36 @@ static struct slowdown slowdown_between(const struct watch *watch, size_t from, 
                                  fmax(slow.ms - slow.steps * pace_of(usual_before(watch, usual_to)), 0)};
 }
 
+/* A job that comes back slower has had no better pace in this attempt. On a crowded machine that
+ * counts only if a line of its own explains it. */
+static void compare_with_earlier(struct hearing *hearing, const struct blocks *blocks)
+{
+    const struct threshold *mildest = &thresholds[COUNT(thresholds) - 1];
+    const double earlier_ms = (double)hearing->recording->earlier.step_us / 1000;
+    const size_t last = blocks->count - 1, from = reach_back(blocks, last, COMEBACK_MS, mildest->steps);
+
+    if (earlier_ms <= 0 || from == SIZE_MAX || hearing->slowdown.lasts)
+        return;
+
+    const struct sum all = blocks->sums[last], lately = between(blocks, from, last);
+
+    if (fmin(pace_of(all), pace_of(lately) + (mildest->factor - RECOVERED) * earlier_ms) <
+        mildest->factor * earlier_ms)
+        return;
+
+    const struct slowdown own = hearing->slowdown;
+
+    hearing->slowdown = (struct slowdown){{blocks->sums[0].at_ms, all.at_ms},
+                                          .ms = pace_of(all),
+                                          .usual_ms = earlier_ms,
+                                          .steps = (int64_t)all.steps,
+                                          .lasts = true,
+                                          .is_since_restart = true,
+                                          .lost_ms = all.ms - all.steps * earlier_ms};
+    if (all.crowded_ms >= all.ms / 5 && !slowdown_call(hearing))
+        hearing->slowdown = own;
+}
+
 static void conclude(struct hearing *hearing, const struct watch *watch)
 {
     const struct blocks *blocks = watch->blocks;
@@ -332,6 +363,7 @@ static void conclude(struct hearing *hearing, const struct watch *watch)
         hearing->slowdown.creeps = true;
         hearing->slowdown.ms = pace_of(between(blocks, edges[3], last));
     }
+    compare_with_earlier(hearing, blocks);
     hearing->judgement.usual_ms = hearing->slowdown.lasts            ? hearing->slowdown.usual_ms
                                   : usual.steps >= LEAST_USUAL_STEPS ? pace_of(usual)
                                                                      : 0;

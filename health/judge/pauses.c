@@ -141,12 +141,14 @@ static void add_trouble(struct hearing *hearing, const struct pause *latest, str
         return;
     }
 
-    struct trouble *trouble = hearing_add_trouble(hearing, INCIDENT_SLOW_STEP, subject->source, host,
-                                                  "pause\t%s", subject->source ? subject->source : "");
+    struct trouble *trouble =
+        hearing_add_trouble(hearing, INCIDENT_SLOW_STEP, subject->source, host, "pause\t%s\t%s",
+                            subject->source ? subject->source : "", host ? host->name : "");
 
     trouble->repeats = found.repeats;
     trouble->repeat_count = found.repeat_count;
-    trouble->lasts = repeats_go_on(hearing, trouble) && repeats_share(trouble) >= SLOW_SHARE;
+    trouble->lasts = host_is_there(hearing->host) && repeats_go_on(hearing, trouble) &&
+                     repeats_share(trouble) >= SLOW_SHARE;
     trouble->headline = text_format("A step took %s instead of %s, and the time goes to %s%s.",
                                     DURATION(latest->lost_ms + latest->usual_ms), DURATION(latest->usual_ms),
                                     subject->words.text, host ? hearing_on_host(hearing, host).text : "");

@@ -5,6 +5,7 @@ enum {
     MOST_TIME_ROWS = 10,
     SERIES_MS = 600000,
     POINT_MS = 1900,
+    GONE_MS = 4000,
 };
 
 static json_t *positive_ms(double ms)
@@ -147,6 +148,41 @@ static json_t *recorder_to_json(const struct hearing *hearing)
     return json_pack("{sb so}", "on", is_there && !host->off[OFF_RECORDER], "off", off);
 }
 
+struct visits {
+    int64_t last_ms, longest_gap_ms, stretches;
+    double ms;
+};
+
+/* A cost is gone once it has stayed away for far longer than it ever did. One long pause may be the first of
+ * many, so it stays for its minute. */
+static int64_t end_of_what_is_gone(const struct hearing *hearing, struct period period)
+{
+    AUTO_FREE struct visits *calls = memory_new(hearing->call_count + 1, sizeof *calls);
+    int64_t end_ms = hearing->slowdown.lasts ? 0 : hearing->slowdown.period.to_ms;
+
+    FOREACH_SAMPLE(at, hearing, period)
+    {
+        const struct moment *moment = &hearing->moments[at];
+        const struct sample *sample = &hearing->host->samples[at];
+
+        end_ms = moment->heading == HEADING_STALL ? MAX(end_ms, sample->end_ms) : end_ms;
+        if (!moment->call || !moment_is_lost(moment))
+            continue;
+
+        struct visits *call = &calls[moment->call->number];
+
+        call->longest_gap_ms = call->last_ms ? MAX(call->longest_gap_ms, sample->end_ms - call->last_ms) : 0;
+        call->stretches += moment->stepped || call->last_ms != sample->end_ms - sample->ms;
+        call->last_ms = sample->end_ms;
+        call->ms += sample->ms;
+    }
+    for (size_t i = 0; i < hearing->call_count; i++)
+        if (calls[i].stretches >= 3 && percent_of(calls[i].ms, period_ms(period)) > HEALTHY_PERCENT &&
+            period.to_ms - calls[i].last_ms > GONE_MS + 3 * calls[i].longest_gap_ms)
+            end_ms = MAX(end_ms, calls[i].last_ms);
+    return hearing_lasting(hearing, INCIDENT_STALL) ? 0 : end_ms;
+}
+
 /* Once the loop runs, the start-up and the first steps, which compile, are no part of how the job is. */
 static struct period last_minute(const struct hearing *hearing)
 {
@@ -161,6 +197,8 @@ static struct period last_minute(const struct hearing *hearing)
         if (steps->marks[i].count - hearing->loop.skipped >= 2)
             break;
     }
+    if (hearing->quiet.is_in_loop)
+        period.from_ms = MAX(period.from_ms, end_of_what_is_gone(hearing, period));
     return period;
 }
 

@@ -41,6 +41,39 @@ static void add_period(const struct hearing *hearing, struct period period, doub
     }
 }
 
+/* An edit between two attempts moves lines, so the same function will do. */
+static double earlier_ms_at(const struct earlier *earlier, const struct node *line)
+{
+    double ms = 0;
+
+    for (size_t i = 0; i < earlier->work_count && line; i++) {
+        if (text_equal(earlier->work[i].place.source, line->source))
+            return (double)earlier->work[i].us / 1000;
+        if (text_equal(earlier->work[i].place.function, node_function(line)))
+            ms = fmax(ms, (double)earlier->work[i].us / 1000);
+    }
+    return ms;
+}
+
+static void take_earlier_away(const struct hearing *hearing, struct growth *growths)
+{
+    for (size_t i = 0; i < hearing->call_count; i++) {
+        if (growths[i].idle_ms <= 0)
+            continue;
+
+        AUTO_PROFILE struct profile profile = profile_new(hearing);
+
+        FOREACH_SAMPLE(at, hearing, hearing->slowdown.period)
+        {
+            if (hearing->moments[at].call == hearing->calls[i] && !hearing->moments[at].is_busy)
+                profile_add(&profile, hearing->host->samples[at].leaf, hearing->host->samples[at].ms);
+        }
+        profile_sum(&profile);
+        growths[i].idle_ms -= earlier_ms_at(&hearing->recording->earlier,
+                                            profile_hot_line(&profile, hearing->calls[i]->frame, 0.5));
+    }
+}
+
 /* A call that takes no longer than it did, but now leaves the devices idle, has been exposed by a new wait.
  */
 static const struct call *find_call(const struct hearing *hearing, bool *is_new_wait)
@@ -52,6 +85,8 @@ static const struct call *find_call(const struct hearing *hearing, bool *is_new_
 
     add_period(hearing, slowdown->period, 1, growths);
     add_period(hearing, slowdown->usual, -1, growths);
+    if (slowdown->is_since_restart)
+        take_earlier_away(hearing, growths);
     for (size_t i = 0; i < hearing->call_count; i++) {
         idle_ms += growths[i].idle_ms;
         idlest =
@@ -119,23 +154,44 @@ static struct subject find_subject(struct hearing *hearing, const struct recorde
     return subject;
 }
 
+/* A slowdown is one thing, unless it is made of pauses that the samples have each seen. */
+static int64_t count_times(struct hearing *hearing)
+{
+    const struct call *call = slowdown_call(hearing);
+    int64_t times = 0, last_step = -1;
+
+    if (!call || !call->is_occasional || call->samples < 2 * call->visits)
+        return 1;
+    FOREACH_SAMPLE(at, hearing, hearing->slowdown.period)
+    {
+        if (hearing->moments[at].call != call)
+            continue;
+
+        const int64_t step = loop_steps_at(&hearing->loop, hearing->host->samples[at].end_ms);
+
+        times += step != last_step;
+        last_step = step;
+    }
+    return times;
+}
+
 void slowdown_explain(struct hearing *hearing)
 {
     const struct slowdown *slowdown = &hearing->slowdown;
     const struct recorded_host *host;
     const struct subject subject = find_subject(hearing, &host);
-    struct trouble *trouble = hearing_add_trouble(hearing, INCIDENT_SLOW_STEP, subject.source, host,
-                                                  "slowdown\t%s", subject.source ? subject.source : "");
+    struct trouble *trouble =
+        hearing_add_trouble(hearing, INCIDENT_SLOW_STEP, subject.source, host, "%s", "");
 
     trouble->is_state = true;
     trouble->lasts = slowdown->lasts && hearing->quiet.is_in_loop && host_is_there(hearing->host);
     APPEND(trouble->repeats, trouble->repeat_count) = (struct repeat){
-        slowdown->period.from_ms, slowdown->period.to_ms, slowdown->steps, 0, slowdown->lost_ms};
+        slowdown->period.from_ms, slowdown->period.to_ms, count_times(hearing), 0, slowdown->lost_ms};
     trouble->headline =
-        text_format("Steps %s from %s to %s%s%s%s.", slowdown->creeps ? "keep slowing," : "slowed",
-                    DURATION(slowdown->usual_ms), DURATION(slowdown->ms),
-                    *subject.words.text ? ", and the time goes to " : "", subject.words.text,
-                    host ? hearing_on_host(hearing, host).text : "");
+        text_format("Steps %s from %s%s to %s%s%s%s.", slowdown->creeps ? "keep slowing," : "slowed",
+                    DURATION(slowdown->usual_ms), slowdown->is_since_restart ? " in the last attempt" : "",
+                    DURATION(slowdown->ms), *subject.words.text ? ", and the time goes to " : "",
+                    subject.words.text, host ? hearing_on_host(hearing, host).text : "");
     trouble->explanation = text_copy(subject.advice);
 }
 

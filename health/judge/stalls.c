@@ -220,7 +220,6 @@ static void add_stall(struct watch *watch, size_t at, struct period gap, bool la
                                          "or evaluation would look the same.");
     else if (lasts || !hearing->is_live)
         explain(hearing, gap, trouble);
-    text_replace(&trouble->cause, trouble->source ? trouble->source : "");
     FOREACH_SAMPLE(each, hearing, gap)
     {
         hearing->moments[each].heading = HEADING_STALL;

@@ -33,25 +33,27 @@ static bool say(struct verdict *verdict, enum health health, const char *format,
     return true;
 }
 
-/* The two largest losses in one sentence, and what to do about the first. */
-static bool tell_of_losses(struct verdict *verdict)
+bool losses_tell(const struct findings *findings, struct buffer *verdict)
 {
-    const struct findings *findings = &verdict->hearing->findings;
-
     if (findings->count == 0 || findings->all[0].percent <= HEALTHY_PERCENT)
         return false;
 
-    const struct finding *first = findings->all, *second = findings->count > 1 ? first + 1 : NULL;
-    const char *what = second && strstr(first->claim, LOSS_LEAD) ? strstr(second->claim, LOSS_LEAD) : NULL;
+    const struct finding *first = findings->all, *second = first + 1;
+    const bool has_two = findings->count > 1 && second->percent >= SECOND_LOSS_PERCENT;
 
-    if (what && second->percent >= SECOND_LOSS_PERCENT)
-        say(verdict, verdict->health, " %.*s; and %.0f%% to %s", (int)strlen(first->claim) - 1, first->claim,
-            second->percent, what + strlen(LOSS_LEAD));
+    if (has_two)
+        buffer_print(verdict, " %.*s; and %.0f%% to %s", (int)strlen(first->claim) - 1, first->claim,
+                     second->percent, strstr(second->claim, LOSS_LEAD) + strlen(LOSS_LEAD));
     else
-        say(verdict, verdict->health, " %s", first->claim);
-    return !*first->advice ||
-           say(verdict, verdict->health, " %s%s",
-               what && second->percent >= SECOND_LOSS_PERCENT ? "For the first: " : "", first->advice);
+        buffer_print(verdict, " %s", first->claim);
+    if (*first->advice)
+        buffer_print(verdict, " %s%s", has_two ? "For the first: " : "", first->advice);
+    return true;
+}
+
+static bool tell_of_losses(struct verdict *verdict)
+{
+    return losses_tell(&verdict->hearing->findings, &verdict->text);
 }
 
 /* A line that waits for the devices seems slow to the job's own timers, so it is said whose time that is. */
@@ -84,7 +86,7 @@ static void tell_of_devices(struct verdict *verdict, struct period period)
             traced->hotspot_percent, LINE(&traced->hotspot));
 }
 
-static const char *why_blind(const struct hearing *hearing)
+const char *why_blind(const struct hearing *hearing)
 {
     if (hearing->recording->traced.doubted_ms)
         return "a trace contradicted the samples";
@@ -205,13 +207,14 @@ static bool tell_of_end(struct verdict *verdict)
     const struct ending ending = ending_of_run(hearing);
     size_t open = 0;
 
+    hearing->judgement.has_failed = ending.state == RUN_FAILED || ending.state == RUN_LOST;
     if (hearing->host_count == 0)
         return say(verdict, HEALTH_UNKNOWN, "The job's agent has not connected yet.");
     if (ending.state == RUN_FAILED || ending.state == RUN_LOST)
         return say(verdict, ending.others_are_left && hearing->loop.steps ? HEALTH_STALLED : HEALTH_UNKNOWN,
                    "The job %s%s%s", ending.how, *ending.advice ? " " : "", ending.advice);
     if (ending.state != RUN_RUNNING) {
-        json_auto_t *run = judge_run(hearing->recording, hearing->now_ms);
+        json_auto_t *run = judge_attempt(hearing->recording, hearing->now_ms);
 
         return say(verdict, HEALTH_UNKNOWN, "%s", json_get_text(run, "verdict"));
     }

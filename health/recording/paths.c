@@ -7,6 +7,7 @@ enum {
     MOST_TEXT_BYTES = 16 << 20,
 };
 
+const char *const owner_names[OWNER_COUNT] = {"l", "u", "j"};
 const char *const activity_names[ACTIVITY_COUNT] = {"host", "device", "dispatch", "compile", "gc",     "wait",
                                                     "op",   "import", "gil",      "join",    "backend"};
 

@@ -12,7 +12,10 @@ enum owner {
     OWNER_LIBRARY,
     OWNER_USER,
     OWNER_JAX,
+    OWNER_COUNT,
 };
+
+extern const char *const owner_names[OWNER_COUNT];
 
 enum activity {
     ACTIVITY_HOST,

@@ -14,6 +14,7 @@ enum {
 
     MOST_NUMBERED = 16384, /* files or nodes of one host */
     MOST_PROGRAMS = 2048,
+    MOST_MARKS_OF_A_PROGRAM = 1 << 18,
     MOST_COMPILATIONS = 4096,
     MOST_COMPILATIONS_IN_WINDOW = 64,
     MOST_CHECKPOINTS = 4096,
@@ -134,7 +135,7 @@ static void read_file(struct line *line)
 {
     struct recorded_host *host = line->host;
     const int64_t number = take_between(line, 0, MOST_NUMBERED);
-    const enum owner owner = take_choice(line, (const char *const[]){"l", "u", "j"}, 3);
+    const enum owner owner = take_choice(line, owner_names, OWNER_COUNT);
     const char *package = take_text(line, NAME_BYTES);
 
     REACH(host->files, host->file_count, number);
@@ -249,34 +250,57 @@ static void read_sample(struct line *line)
     sample.cpu_ms = (int32_t)take_between(line, 0, sample.ms);
     sample.is_late = take_count(line) > 0;
     sample.is_traced = take_count(line) > 0;
+
+    const int64_t saw = take_count(line);
+
+    sample.saw_program = saw & 1;
+    sample.saw_op = saw & 2;
     host->is_disturbed |= sample.is_traced || (sample.leaf && sample.leaf->key.activity == ACTIVITY_COMPILE);
     APPEND(host->samples, host->sample_count) = sample;
     host_thin_out(host);
 }
 
-static void read_launches(struct line *line)
+/* Returns false if it tells nothing new. */
+static bool take_mark(struct line *line, struct program *program, bool replaces)
 {
     struct recorded_host *host = line->host;
-    struct program *program = take_program(line);
     const struct mark last = program_last(program);
     const int64_t count = take_count(line), at_ms = host->until_ms - take_between(line, -MINUTE_MS, MOST_MS);
-    struct sample *sample = host->sample_count ? &host->samples[host->sample_count - 1] : NULL;
 
-    if (count <= last.count || !sample)
-        return;
-    /* A sample tells of each program once. */
-    if (program->mark_count > 1 && program->told_ms == sample->end_ms)
-        program->mark_count--;
-    program->told_ms = sample->end_ms;
+    if (count <= last.count || host->sample_count == 0)
+        return false;
+    program->mark_count -= replaces;
     APPEND(program->marks, program->mark_count) =
         (struct mark){MAX(at_ms, MAX(last.at_ms, host->began_ms)), count};
     if (program->kind <= PROGRAM_EAGER && !program->first_ms)
         program->first_ms = program->marks[0].at_ms;
-    if (at_ms >= sample->end_ms - sample->ms - SECOND_MS) {
+    host->is_warm |= program->kind != PROGRAM_EAGER && count > WARM_UP_LAUNCHES;
+    return true;
+}
+
+static void read_mark(struct line *line)
+{
+    struct program *program = take_program(line);
+
+    take_mark(line, program, program->mark_count >= MOST_MARKS_OF_A_PROGRAM);
+}
+
+/* A sample tells of each program once. */
+static void read_launches(struct line *line)
+{
+    struct recorded_host *host = line->host;
+    struct program *program = take_program(line);
+
+    if (!take_mark(line, program, program->mark_count > 1 && program->told_ms == host->until_ms))
+        return;
+
+    struct sample *sample = &host->samples[host->sample_count - 1];
+
+    program->told_ms = host->until_ms;
+    if (program_last(program).at_ms >= sample->end_ms - sample->ms - SECOND_MS) {
         sample->saw_op |= program->kind == PROGRAM_EAGER;
         sample->saw_program |= program->kind == PROGRAM_JIT || program->kind == PROGRAM_UNKNOWN;
     }
-    host->is_warm |= program->kind != PROGRAM_EAGER && count > WARM_UP_LAUNCHES;
 }
 
 static void read_sighting(struct line *line)
@@ -316,6 +340,7 @@ static void read_gauge(struct line *line)
     gauge.machine_idle_ms = take_count(line);
     gauge.moved_bytes = 1000 * take_count(line);
     gauge.children_cpu_ms = take_count(line);
+    gauge.ms = line->rest ? take_count(line) : gauge.ms;
     if (gauge.ms <= 0)
         return;
     APPEND(host->gauges, host->gauge_count) = gauge;
@@ -358,7 +383,7 @@ static void read_compilation(struct line *line)
     new.frame = take_frame(line);
     new.name = take_text(line, NAME_BYTES);
     new.is_eager = take_count(line);
-    new.ms = new.longest_ms = take_between(line, 0, DAY_MS);
+    new.ms = new.longest_ms = take_between(line, 0, 1000 * DAY_MS);
     new.tracing_ms = take_between(line, 0, new.ms);
     new.cache = take_text(line, NAME_BYTES);
     new.nth = take_count(line);
@@ -367,18 +392,24 @@ static void read_compilation(struct line *line)
     new.equations = take_count(line);
     new.hot = take_place(line);
     new.hot_percent = take_between(line, 0, 100);
+    if (line->rest) {
+        new.count = take_between(line, 1, INT32_MAX);
+        new.first_ms = take_time(line);
+        new.longest_ms = take_between(line, 0, new.ms);
+    }
     line->host->is_disturbed = true;
     keep_compilation(line->host, new);
 }
 
 static void read_clearing(struct line *line)
 {
-    take_time(line);
-
+    const int64_t at_ms = take_time(line);
     const struct node *frame = take_frame(line);
 
-    if (text_equal(take_field(line), "caches"))
+    if (text_equal(take_field(line), "caches")) {
         line->host->cleared_caches = frame;
+        line->host->cleared_ms = at_ms;
+    }
 }
 
 static void read_checkpoint(struct line *line)
@@ -386,7 +417,7 @@ static void read_checkpoint(struct line *line)
     struct recorded_host *host = line->host;
     struct checkpoint checkpoint = {take_time(line)};
 
-    checkpoint.event = take_choice(line, (const char *const[]){"save", "saved", "restored"}, 3);
+    checkpoint.event = take_choice(line, checkpoint_event_names, CHECKPOINT_EVENT_COUNT);
     checkpoint.step = take_between(line, -1, MOST_COUNT);
     if (host->checkpoint_count == MOST_CHECKPOINTS) {
         host->checkpoint_count = MOST_CHECKPOINTS / 2;
@@ -452,6 +483,10 @@ static void read_exception(struct line *line)
     struct recorded_host *host = line->host;
     struct exception exception = {take_time(line)};
 
+    /* A host that is not whole tells its last minutes again to a service that has restarted. */
+    for (size_t i = 0; i < host->exception_count && !host->is_whole; i++)
+        if (host->exceptions[i].at_ms == exception.at_ms)
+            return;
     exception.thread.role = take_count(line) ? THREAD_LOOP : THREAD_OTHER;
     exception.thread.name = take_text(line, NAME_BYTES);
     exception.name = take_text(line, NAME_BYTES);
@@ -464,8 +499,7 @@ static void read_exception(struct line *line)
 
 static void take_exit(struct line *line, struct exit *exit)
 {
-    exit->kind =
-        take_choice(line, (const char *const[]){"unseen", "status", "exception", "interrupt", "signal"}, 5);
+    exit->kind = take_choice(line, exit_kind_names, EXIT_KIND_COUNT);
     exit->status = take_between(line, 0, 255);
     exit->place = take_place(line);
     exit->message = take_text(line, SENTENCE_BYTES);
@@ -484,10 +518,39 @@ static void read_run(struct line *line)
     line->recording->id = take_text(line, NAME_BYTES);
     line->recording->target = take_text(line, NAME_BYTES);
     line->recording->stall_after_ms = take_between(line, 0, 7 * DAY_MS);
+    line->recording->not_before_ms = take_between(line, 0, MOST_MS);
+}
+
+static void read_job(struct line *line)
+{
+    line->recording->job = take_text(line, SOURCE_BYTES);
+}
+
+static void read_earlier_pace(struct line *line)
+{
+    line->recording->earlier = (struct earlier){take_count(line)};
+}
+
+static void read_earlier_work(struct line *line)
+{
+    struct earlier *earlier = &line->recording->earlier;
+    const int64_t us = take_count(line);
+
+    if (earlier->work_count < COUNT(earlier->work))
+        earlier->work[earlier->work_count++] = (struct earlier_work){us, take_place(line)};
+}
+
+static void read_summing_up(struct line *line)
+{
+    line->host->names_taken = take_count(line);
+    line->host->next_chunk = take_count(line);
+    line->host->has_start = take_count(line);
+    line->host->resolution_ms = take_between(line, 0, HOUR_MS);
 }
 
 static void note_beginning(struct recording *recording, int64_t at_ms)
 {
+    at_ms = MAX(at_ms, recording->not_before_ms);
     recording->began_ms = recording->began_ms ? MIN(recording->began_ms, at_ms) : at_ms;
 }
 
@@ -529,14 +592,24 @@ static void read_speaker(struct line *line)
     line->recording->speaking = number < line->recording->host_count ? line->recording->hosts[number] : NULL;
 }
 
+static void begin_without_the_moved(struct recording *recording)
+{
+    const int64_t began_ms = recording->began_ms;
+
+    recording->began_ms = 0;
+    for (size_t i = 0; i < recording->host_count; i++)
+        if (recording->hosts[i]->presence != SEEN_MOVED)
+            note_beginning(recording, recording->hosts[i]->began_ms);
+    recording->began_ms = MAX(recording->began_ms, began_ms);
+}
+
 static void read_presence(struct line *line)
 {
     struct recorded_host *host = line->host;
     const int64_t at_ms = take_wall_time(line);
     const enum presence_seen presence = take_choice(line, presence_names, SEEN_COUNT);
-    const bool was_lost = host->presence == SEEN_HUNG_UP || host->presence == SEEN_SILENT;
 
-    if (was_lost && presence < SEEN_CLOSING) {
+    if (host_was_lost(host) && presence < SEEN_CLOSING) {
         host->vanished_ms = host->presence_ms;
         host->returned_ms = at_ms;
     }
@@ -544,6 +617,8 @@ static void read_presence(struct line *line)
     if (host->presence != SEEN_CLOSING || presence != SEEN_HUNG_UP)
         host->presence_ms = at_ms;
     host->presence = presence;
+    if (presence == SEEN_MOVED)
+        begin_without_the_moved(line->recording);
     if (presence != SEEN_ENROLLED)
         return;
     host->has_enrolled = line->recording->has_enrolled = true;
@@ -611,6 +686,7 @@ static const struct reader {
 } readers[] = {
     {"s", read_sample, LINE_FACT},
     {"l", read_launches, LINE_FACT},
+    {"m", read_mark},
     {"t", read_chunk, LINE_CHUNK},
     {"o", read_sighting, LINE_FACT},
     {"g", read_gauge, LINE_FACT},
@@ -627,10 +703,14 @@ static const struct reader {
     {"deaf", read_deafness, LINE_FACT},
     {"stacks", read_stacks, LINE_FACT},
     {"thread", read_thread, LINE_FACT},
-    {"raise", read_exception, LINE_FACT},
-    {"exit", read_exit, LINE_FACT},
+    {"raise", read_exception, LINE_FATE},
+    {"exit", read_exit, LINE_FATE},
     {"seen", read_presence},
     {"piling", read_piling},
+    {"had", read_summing_up},
+    {"job", read_job, LINE_OTHER, true},
+    {"earlier", read_earlier_pace, LINE_OTHER, true},
+    {"work", read_earlier_work, LINE_OTHER, true},
     {"run", read_run, LINE_OTHER, true},
     {"began", read_beginning, LINE_OTHER, true},
     {"host", read_host, LINE_OTHER, true},

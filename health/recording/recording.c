@@ -11,10 +11,14 @@ enum {
     MOST_SIGHTINGS = 16384,
     MOST_GAUGES = 8192,
     WINDOW_MS = 70000,
+    OLD_SAMPLES = 6000,
+    COARSE_SAMPLES = 2000,
 };
 
-const char *const presence_names[SEEN_COUNT] = {"starting", "enrolled", "closing", "left",
-                                                "hung_up",  "silent",   "aside"};
+const char *const presence_names[SEEN_COUNT] = {"starting", "enrolled", "closing", "left",  "hung_up",
+                                                "silent",   "aside",    "moved",   "missed"};
+const char *const checkpoint_event_names[CHECKPOINT_EVENT_COUNT] = {"save", "saved", "restored"};
+const char *const exit_kind_names[EXIT_KIND_COUNT] = {"unseen", "status", "exception", "interrupt", "signal"};
 const char *const part_off_names[OFF_COUNT] = {"recorder", "stacks", "devices", "steps", "device_memory"};
 const char *const thread_role_names[THREAD_ROLE_COUNT] = {"thread", "loop", "child", "late_fork"};
 
@@ -22,7 +26,7 @@ struct recording *recording_new(void)
 {
     struct recording *recording = NEW(struct recording);
 
-    recording->id = recording->target = "";
+    recording->id = recording->target = recording->job = "";
     return recording;
 }
 
@@ -193,28 +197,51 @@ static size_t count_marks(const struct recorded_host *host)
     return count;
 }
 
+static void thin_sightings(struct recorded_host *host)
+{
+    for (size_t i = 0; i < host->sighting_count / 2; i++)
+        host->sightings[i] = host->sightings[2 * i + 1];
+    host->sighting_count /= 2;
+}
+
+static void thin_old(struct recorded_host *host, size_t old, int64_t about)
+{
+    const int64_t before_ms = host->samples[old - 1].end_ms;
+
+    host->resolution_ms = MIN((before_ms - host->samples[0].end_ms) / about + 1, HOUR_MS);
+    thin_samples(host, old);
+    for (size_t i = 0; i < host->program_count; i++)
+        thin_marks(&host->programs[i], before_ms, host->resolution_ms);
+}
+
+void recording_coarsen(struct recording *recording)
+{
+    for (size_t i = 0; i < recording->host_count; i++) {
+        struct recorded_host *host = recording->hosts[i];
+
+        if (host->sample_count > 2 * (size_t)COARSE_SAMPLES)
+            thin_old(host, host->sample_count, COARSE_SAMPLES);
+        while (host->gauge_count > COARSE_SAMPLES / 4)
+            thin_gauges(host);
+        while (host->sighting_count > COARSE_SAMPLES / 2)
+            thin_sightings(host);
+    }
+}
+
 void host_thin_out(struct recorded_host *host)
 {
     if (!host->is_whole && host->sample_count && host->samples[0].end_ms < host->until_ms - WINDOW_MS * 5 / 4)
         keep_window(host);
     if (host->gauge_count >= MOST_GAUGES)
         thin_gauges(host);
-    if (host->sighting_count >= MOST_SIGHTINGS) {
-        for (size_t i = 0; i < host->sighting_count / 2; i++)
-            host->sightings[i] = host->sightings[2 * i + 1];
-        host->sighting_count /= 2;
-    }
+    if (host->sighting_count >= MOST_SIGHTINGS)
+        thin_sightings(host);
     if (host->sample_count >= MOST_SAMPLES ||
         (host->sample_count % 256 == 1 && count_marks(host) >= MOST_MARKS)) {
         const size_t recent =
             MIN(host->sample_count, count_marks(host) >= MOST_MARKS ? 1000 : MOST_RECENT_SAMPLES);
-        const size_t old = MAX(host->sample_count - recent, 1);
-        const int64_t before_ms = host->samples[old - 1].end_ms;
 
-        host->resolution_ms = MIN((before_ms - host->samples[0].end_ms) / 6000 + 1, HOUR_MS);
-        thin_samples(host, old);
-        for (size_t i = 0; i < host->program_count; i++)
-            thin_marks(&host->programs[i], before_ms, host->resolution_ms);
+        thin_old(host, MAX(host->sample_count - recent, 1), OLD_SAMPLES);
         /* Only made-up facts have so many gaps that they cannot be thinned. */
         if (host->sample_count >= MOST_SAMPLES - MOST_SAMPLES / 8)
             DROP(host->samples, host->sample_count, 0, (size_t)MOST_SAMPLES / 4);

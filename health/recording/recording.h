@@ -1,5 +1,5 @@
-/* A recording: the facts of a run, as docs/recording.md describes them, in bounded memory. It grows by lines
- * of text, live or from a file, and reads no clock. Times are wall times in ms, and 0 for what has not
+/* A recording: the facts of one attempt, as docs/recording.md describes them, in bounded memory. It grows by
+ * lines of text, live or from a file, and reads no clock. Times are wall times in ms, and 0 for what has not
  * happened. Texts are "" where there is none. */
 #pragma once
 
@@ -87,8 +87,11 @@ struct checkpoint {
         CHECKPOINT_SAVE,
         CHECKPOINT_SAVED,
         CHECKPOINT_RESTORED,
+        CHECKPOINT_EVENT_COUNT,
     } event;
 };
+
+extern const char *const checkpoint_event_names[CHECKPOINT_EVENT_COUNT];
 
 struct exception {
     int64_t at_ms;
@@ -104,10 +107,13 @@ struct exit {
         EXIT_EXCEPTION,
         EXIT_INTERRUPT,
         EXIT_SIGNAL, /* known only of the process that `pathprof run` started; the status is the signal */
+        EXIT_KIND_COUNT,
     } kind;
     struct place place;
     const char *message;
 };
+
+extern const char *const exit_kind_names[EXIT_KIND_COUNT];
 
 /* As the service saw it. */
 enum presence_seen {
@@ -117,7 +123,9 @@ enum presence_seen {
     SEEN_LEFT,
     SEEN_HUNG_UP,
     SEEN_SILENT,
-    SEEN_ASIDE, /* it has turned out not to be a host of the job */
+    SEEN_ASIDE,  /* it has turned out not to be a host of the job */
+    SEEN_MOVED,  /* or to be one of another job */
+    SEEN_MISSED, /* it went while the service was away */
     SEEN_COUNT,
 };
 
@@ -160,7 +168,8 @@ struct recorded_host {
     int64_t resolution_ms;             /* old samples and marks are thinned out to about this */
     int64_t deaf_ms, deaf_until_ms;    /* for how long launches went unheard, and until when */
     const struct node *cleared_caches; /* the last frame that did so, or NULL */
-    struct threads stacks;             /* the latest */
+    int64_t cleared_ms;
+    struct threads stacks; /* the latest */
     int64_t stacks_ms;
     struct trend trends[MEMORY_KIND_COUNT];
     struct piling {
@@ -192,13 +201,25 @@ struct traced {
     } findings[4];
 };
 
+/* The usual step of the attempt before, and what the devices waited for in it. */
+struct earlier {
+    int64_t step_us;
+    size_t work_count;
+    struct earlier_work {
+        int64_t us;
+        struct place place;
+    } work[20];
+};
+
 struct recording {
     struct paths paths;
-    const char *id, *target;
+    const char *id, *target, *job;
+    int64_t not_before_ms;      /* the end of the attempt before */
     int64_t began_ms, ended_ms; /* the end is that of a file that was closed */
     int64_t stall_after_ms;
     struct exit exit; /* of the command, under `pathprof run` */
     struct traced traced;
+    struct earlier earlier;
     struct recorded_host **hosts, *by_agent, *speaking;
     size_t host_count, whole_count;
     bool has_enrolled; /* any host */
@@ -224,6 +245,7 @@ enum line_kind {
     LINE_NAME,
     LINE_CHUNK, /* the first of one */
     LINE_FACT,
+    LINE_FATE, /* a fact that is kept of every host */
 };
 
 enum line_kind recording_line_kind(const char *line);
@@ -233,6 +255,11 @@ struct recorded_host *recording_find(const struct recording *recording, const ch
 static inline bool host_is_there(const struct recorded_host *host)
 {
     return host->presence <= SEEN_CLOSING;
+}
+
+static inline bool host_was_lost(const struct recorded_host *host)
+{
+    return host->presence == SEEN_HUNG_UP || host->presence == SEEN_SILENT || host->presence == SEEN_MISSED;
 }
 
 /* The place of the first sample that ends after a time. */
@@ -251,6 +278,9 @@ static inline struct mark program_last(const struct program *program)
 {
     return program->mark_count ? program->marks[program->mark_count - 1] : (struct mark){0};
 }
+
+/* Leaves a few thousand samples of each host, which keep their shares. */
+void recording_coarsen(struct recording *recording);
 
 /* For the reader: keeps a host within its bounds. */
 void host_thin_out(struct recorded_host *host);

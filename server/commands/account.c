@@ -10,40 +10,6 @@ enum {
     MOST_PROGRAMS = 5,
 };
 
-#define CUT_SHORT "The recording is cut short, so this account is partial."
-
-static const struct {
-    const char *key, *name;
-} headings[] = {
-    {"compute_ms", "compute"},
-    {"host_ms", "host"},
-    {"startup_ms", "start-up"},
-    {"compile_ms", "compiling"},
-    {"checkpoint_ms", "checkpoints"},
-    {"evaluation_ms", "evaluation"},
-    {"stall_ms", "stall"},
-    {"restart_ms", "restarts"},
-    {"redone_ms", "redone"},
-    {"unknown_ms", "unknown"},
-};
-
-int account_read(const char *path, json_t **run, struct error *error)
-{
-    AUTO_RECORDING struct recording *recording = NULL;
-
-    if (recording_read(path, &recording, error) < 0)
-        return -1;
-    *run = judge_run(recording, recording->ended_ms);
-    if (recording->ended_ms)
-        return 0;
-
-    AUTO_FREE char *verdict = text_format(CUT_SHORT " %s", json_get_text(*run, "verdict"));
-
-    json_object_set_new(*run, "verdict", json_string(verdict));
-    warning_add(json_object_get(*run, "warnings"), "partial", CUT_SHORT);
-    return 0;
-}
-
 int account_is_named(size_t count, const char *const *arguments, struct error *error)
 {
     for (size_t i = 0; i < count; i++) {
@@ -126,12 +92,12 @@ static void print_totals(FILE *stream, const json_t *run)
     const json_t *step = json_object_get(run, "step"), *busy = json_object_get(run, "devices_busy_percent");
     AUTO_BUFFER struct buffer line = {0};
 
-    for (size_t i = 0; i < COUNT(headings); i++) {
-        const double percent = percent_of(json_get_number(json_object_get(run, "time"), headings[i].key),
+    for (size_t i = 0; i < HEADING_COUNT; i++) {
+        const double percent = percent_of(json_get_number(json_object_get(run, "time"), heading_keys[i]),
                                           json_get_number(run, "wall_ms"));
 
         if (percent >= 0.5)
-            buffer_print(&line, "%s%s %.0f%%", line.size ? ", " : "All of the time: ", headings[i].name,
+            buffer_print(&line, "%s%s %.0f%%", line.size ? ", " : "All of the time: ", heading_names[i],
                          percent);
     }
     buffer_print(&line, "%s", line.size ? "." : "");

@@ -1,13 +1,10 @@
-/* A run's account, for commands: from a recording's file, and as text. */
+/* A run's account, for commands, as text. */
 #pragma once
 
 #include <stdio.h>
 
-#include "health/judge/judge.h"
 #include "health/recording/file.h"
-
-/* The run of a recording. One that was cut short says so in its verdict and its warnings. */
-int account_read(const char *path, json_t **run, struct error *error);
+#include "health/runs/runs.h"
 
 void account_print(FILE *stream, const json_t *run);
 

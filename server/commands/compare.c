@@ -75,7 +75,7 @@ static int read_recording(const char *name, json_t **digest, json_t *warnings, s
 {
     json_auto_t *run = NULL;
 
-    if (account_read(name, &run, error) < 0)
+    if (run_read(name, &run, error) < 0)
         return -1;
     if (json_find(json_object_get(run, "warnings"), "code", "partial"))
         warning_add(warnings, "partial", "%s is cut short.", name);
@@ -120,6 +120,9 @@ static int compare(struct runs *now, struct runs *base, const struct flags *flag
         return -1;
     *out = digests_compare(now->digests, base->digests);
     json_array_extend(json_object_get(*out, "warnings"), warnings);
+    if (now->count == 1 && base->count == 1 && count_recordings(now) > 0)
+        run_add_changes(*out, json_object_get(json_array_get(now->digests, 0), "run"),
+                        json_object_get(json_array_get(base->digests, 0), "run"));
 
     AUTO_FREE char *json = flags->json ? json_print(*out) : NULL;
 

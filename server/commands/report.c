@@ -27,11 +27,10 @@ static int write_report_of_run(const char *path, const struct flags *flags, stru
     if (flags->base && !recording_is_file(flags->base))
         return FAIL(error, ERROR_INVALID_REQUEST, "--base must be a recording too, and %s is none",
                     flags->base);
-    if (account_read(path, &run, error) < 0 || (flags->base && account_read(flags->base, &base, error) < 0))
+    if (run_read(path, &run, error) < 0 || (flags->base && run_read(flags->base, &base, error) < 0))
         return -1;
 
-    json_auto_t *digest = digest_of_run(run), *base_digest = base ? digest_of_run(base) : NULL;
-    json_auto_t *comparison = base ? digest_compare(digest, base_digest) : NULL;
+    json_auto_t *comparison = base ? runs_compare(run, base) : NULL;
     AUTO_FREE char *html = report_of_run(path, run, flags->base, comparison);
 
     return output_text(html, flags->output, error);

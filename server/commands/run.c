@@ -167,7 +167,7 @@ static int give_account(struct launch *launch, struct error *error)
     json_auto_t *run = NULL;
 
     if (logbook_close(&launch->logbook, launch->child.status, launch->child.ended_ms, error) < 0 ||
-        account_read(launch->logbook.path, &run, error) < 0)
+        run_read(launch->logbook.path, &run, error) < 0)
         return -1;
     fputc('\n', stderr);
     account_print(stderr, run);

@@ -37,7 +37,7 @@ static int summarize_run(const char *path, const struct flags *flags, struct err
 {
     json_auto_t *run = NULL;
 
-    if (account_read(path, &run, error) < 0)
+    if (run_read(path, &run, error) < 0)
         return -1;
 
     AUTO_FREE char *json = flags->json ? json_print(run) : NULL;

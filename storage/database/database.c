@@ -10,7 +10,8 @@
 #include "storage/files/local.h"
 
 enum {
-    BUSY_TIMEOUT_MS = 2000
+    BUSY_TIMEOUT_MS = 2000,
+    PAGE_BYTES = 2 << 20,
 };
 
 /* A statement is prepared once, and found again by the address of its text. */
@@ -103,6 +104,8 @@ int database_query(struct store *store, const char *sql, const struct value *val
     for (int i = 0; values && i < sqlite3_bind_parameter_count(*row); i++) {
         if (values[i].is_text)
             sqlite3_bind_text(*row, i + 1, values[i].text, -1, SQLITE_STATIC);
+        else if (values[i].blob)
+            sqlite3_bind_blob64(*row, i + 1, values[i].blob->data, values[i].blob->size, SQLITE_STATIC);
         else
             sqlite3_bind_int64(*row, i + 1, values[i].integer);
     }
@@ -156,6 +159,44 @@ int database_json(sqlite3_stmt *row, int column, json_t **out, struct error *err
                          "a record in the database cannot be read");
     *out = json;
     return 0;
+}
+
+int database_document(struct store *store, const char *sql, const struct value *values, json_t **out,
+                      struct error *error)
+{
+    AUTO_ROW sqlite3_stmt *row = NULL;
+    const int found = database_query(store, sql, values, &row, error);
+
+    return found > 0 && database_json(row, 0, out, error) < 0 ? -1 : found;
+}
+
+int database_page(struct store *store, const char *sql, const struct value *values, size_t limit,
+                  json_t **out, int64_t *next_cursor, struct error *error)
+{
+    AUTO_ROW sqlite3_stmt *row = NULL;
+    json_auto_t *page = json_array();
+    size_t bytes = 0;
+    int found = database_query(store, sql, values, &row, error);
+
+    for (json_t *document; found > 0 && json_array_size(page) < limit && (bytes < PAGE_BYTES || !next_cursor);
+         found = database_next(store, row, error)) {
+        if (database_json(row, 0, &document, error) < 0)
+            return -1;
+        bytes += (size_t)sqlite3_column_bytes(row, 0);
+        json_array_append_new(page, document);
+    }
+    if (found < 0)
+        return -1;
+    *out = TAKE(page);
+    if (next_cursor)
+        *next_cursor = found ? sqlite3_column_int64(row, 1) : 0;
+    return 0;
+}
+
+int database_documents(struct store *store, const char *sql, const struct value *values, json_t **out,
+                       struct error *error)
+{
+    return database_page(store, sql, values, SIZE_MAX, out, NULL, error);
 }
 
 sqlite3 *database_connection(const struct store *store)

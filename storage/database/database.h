@@ -4,7 +4,7 @@
 #include <sqlite3.h>
 #include <stdbool.h>
 
-#include "core/base/memory.h"
+#include "core/base/buffer.h"
 #include "storage/database/store.h"
 
 /* Values are always bound, never spliced into SQL. */
@@ -12,10 +12,12 @@ struct value {
     bool is_text;
     const char *text; /* NULL binds NULL */
     int64_t integer;
+    const struct buffer *blob; /* or NULL */
 };
 
 #define TEXT(x) ((struct value){.is_text = true, .text = (x)})
 #define INTEGER(x) ((struct value){.integer = (x)})
+#define BLOB(x) ((struct value){.blob = (x)})
 #define VALUES(...) ((const struct value[]){__VA_ARGS__})
 #define AUTO_ROW AUTO(database_release_row)
 
@@ -43,6 +45,15 @@ void database_create_file(const char *path);
 
 /* Parses a column, which we wrote; if it is not JSON, the database is damaged. */
 int database_json(sqlite3_stmt *row, int column, json_t **out, struct error *error);
+
+/* For queries whose first column is JSON: 1 and that of the first row, or 0; an array of all; and a page of
+ * them, with the second column of the row after it, or 0. */
+int database_document(struct store *store, const char *sql, const struct value *values, json_t **out,
+                      struct error *error);
+int database_documents(struct store *store, const char *sql, const struct value *values, json_t **out,
+                       struct error *error);
+int database_page(struct store *store, const char *sql, const struct value *values, size_t limit,
+                  json_t **out, int64_t *next_cursor, struct error *error);
 
 /* Checks that the database is ours and no newer than we are, and brings its schema up to date. */
 int schema_check(struct store *store, struct error *error);

@@ -7,7 +7,6 @@
 enum {
     MOST_INCIDENTS = 10000,
     MOST_OF_A_TARGET = 1000,
-    PAGE_BYTES = 2 << 20,
 };
 
 static int make_room(struct store *store, const char *target, struct error *error)
@@ -38,32 +37,30 @@ int store_incident_put(struct store *store, const char *cause, const json_t *inc
     return is_new ? make_room(store, target, error) : 0;
 }
 
-static int read_one(struct store *store, const char *sql, const struct value *values, json_t **out,
-                    struct error *error)
-{
-    AUTO_ROW sqlite3_stmt *row = NULL;
-    const int found = database_query(store, sql, values, &row, error);
-
-    return found > 0 && database_json(row, 0, out, error) < 0 ? -1 : found;
-}
-
 int store_incident_get(struct store *store, const char *id, json_t **out, struct error *error)
 {
     const int found =
-        read_one(store, "SELECT document FROM incidents WHERE id = ?", VALUES(TEXT(id)), out, error);
+        database_document(store, "SELECT document FROM incidents WHERE id = ?", VALUES(TEXT(id)), out, error);
 
     if (found == 0)
         return FAIL(error, ERROR_NOT_FOUND, "there is no incident \"%.80s\"; GET /incidents lists them", id);
     return found < 0 ? -1 : 0;
 }
 
-int store_incident_by_cause(struct store *store, const char *target, const char *cause, int64_t since_ms,
-                            json_t **out, struct error *error)
+int store_incident_by_cause(struct store *store, const char *target, const char *cause, json_t **out,
+                            struct error *error)
 {
-    return read_one(store,
-                    "SELECT document FROM incidents WHERE target = ? AND cause = ? AND written_ms >= ?"
-                    " ORDER BY seq DESC",
-                    VALUES(TEXT(target), TEXT(cause), INTEGER(since_ms)), out, error);
+    return database_document(store, "SELECT document FROM incidents WHERE target = ? AND cause = ?",
+                             VALUES(TEXT(target), TEXT(cause)), out, error);
+}
+
+int store_incidents_of_attempt(struct store *store, const char *target, const char *attempt, json_t **out,
+                               struct error *error)
+{
+    return database_documents(store,
+                              "SELECT json_array(cause, json(document)) FROM incidents"
+                              " WHERE target = ?1 AND cause > ?2 AND cause < ?2 || '~' ORDER BY seq",
+                              VALUES(TEXT(target), TEXT(attempt)), out, error);
 }
 
 int store_incidents(struct store *store, const struct incident_filter *filter, json_t **documents,
@@ -72,33 +69,18 @@ int store_incidents(struct store *store, const struct incident_filter *filter, j
 #define PAGE_OF(rows)                                 \
     "SELECT document, seq FROM incidents WHERE " rows \
     " AND kind = coalesce(?2, kind) AND seq <= ?3 ORDER BY seq DESC"
-    AUTO_ROW sqlite3_stmt *row = NULL;
-    json_auto_t *page = json_array();
-    size_t bytes = 0;
-    int found = database_query(store, filter->target ? PAGE_OF("target = ?1") : PAGE_OF("?1 IS NULL"),
-                               VALUES(TEXT(filter->target), TEXT(filter->kind),
-                                      INTEGER(filter->cursor ? filter->cursor : INT64_MAX)),
-                               &row, error);
-
-    for (json_t *document; found > 0 && json_array_size(page) < filter->limit && bytes < PAGE_BYTES;
-         found = database_next(store, row, error)) {
-        if (database_json(row, 0, &document, error) < 0)
-            return -1;
-        bytes += (size_t)sqlite3_column_bytes(row, 0);
-        json_array_append_new(page, document);
-    }
-    if (found < 0)
-        return -1;
-    *documents = TAKE(page);
-    *next_cursor = found ? sqlite3_column_int64(row, 1) : 0;
-    return 0;
+    return database_page(store, filter->target ? PAGE_OF("target = ?1") : PAGE_OF("?1 IS NULL"),
+                         VALUES(TEXT(filter->target), TEXT(filter->kind),
+                                INTEGER(filter->cursor ? filter->cursor : INT64_MAX)),
+                         filter->limit, documents, next_cursor, error);
 }
 
-int store_incidents_end_all(struct store *store, struct error *error)
+int store_incidents_end_strays(struct store *store, struct error *error)
 {
     return database_write(store,
                           "UPDATE incidents SET lasting = 0, document = json_set(document, '$.ended_at',"
-                          " strftime('%Y-%m-%dT%H:%M:%fZ', written_ms / 1000.0, 'unixepoch')) WHERE lasting",
+                          " strftime('%Y-%m-%dT%H:%M:%fZ', written_ms / 1000.0, 'unixepoch')) WHERE lasting"
+                          " AND substr(cause, 1, 26) NOT IN (SELECT id FROM attempts WHERE stage = 0)",
                           NULL, error);
 }
 

@@ -112,6 +112,11 @@ static const char *const migrations[] = {
     " WHERE NOT EXISTS (SELECT 1 FROM data_dir) AND (stored_bytes > 0 OR state IN " LIVE_STATES ")"
     "  AND path IS NOT NULL;"
 
+    /* Neither release knew of runs. */
+    "UPDATE traces SET document = json_set(document, '$.run', NULL) WHERE json_valid(document);"
+    "UPDATE incidents SET document = json_set(document, '$.run', NULL, '$.repeats', json('[]'))"
+    " WHERE json_valid(document);"
+
     /* A run's document is put together from those of its attempts. */
     "CREATE TABLE runs ("
     "  seq INTEGER PRIMARY KEY,"

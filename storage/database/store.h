@@ -132,9 +132,13 @@ int store_incident_put(struct store *store, const char *cause, const json_t *inc
                        struct error *error);
 int store_incident_get(struct store *store, const char *id, json_t **out, struct error *error);
 
-/* 1 and the newest with this cause that was written since then, or 0. */
-int store_incident_by_cause(struct store *store, const char *target, const char *cause, int64_t since_ms,
-                            json_t **out, struct error *error);
+/* 1 and the one with this cause, or 0. */
+int store_incident_by_cause(struct store *store, const char *target, const char *cause, json_t **out,
+                            struct error *error);
+
+/* [[cause, document]] of those whose cause begins with that attempt's id. */
+int store_incidents_of_attempt(struct store *store, const char *target, const char *attempt, json_t **out,
+                               struct error *error);
 
 struct incident_filter {
     const char *target, *kind; /* NULL matches all */
@@ -146,8 +150,8 @@ struct incident_filter {
 int store_incidents(struct store *store, const struct incident_filter *filter, json_t **documents,
                     int64_t *next_cursor, struct error *error);
 
-/* Ends each one that lasts, at the time when it was last written. */
-int store_incidents_end_all(struct store *store, struct error *error);
+/* Ends each one that lasts though it is of no live attempt, at the time when it was last written. */
+int store_incidents_end_strays(struct store *store, struct error *error);
 
 /* Drops those that ended over 90 days ago. */
 int store_incidents_expire(struct store *store, struct error *error);

@@ -1,6 +1,7 @@
 /* Any text is a recording that can be judged, live and as a run, and all that the judge says of it can be
  * stored and shown. */
-#include "health/judge/judge.h"
+#include "health/recording/printer.h"
+#include "health/runs/runs.h"
 #include "tests/fuzz/fuzz.h"
 
 static void require_shown(const char *text)
@@ -12,7 +13,8 @@ static void require_shown(const char *text)
 
 static void check_run(const struct recording *recording, int64_t now_ms)
 {
-    json_auto_t *run = judge_run(recording, now_ms);
+    json_auto_t *attempt = judge_attempt(recording, now_ms), *twice = json_pack("[OO]", attempt, attempt);
+    json_auto_t *run = run_join(twice);
     int64_t rest_ms = json_get_integer(run, "wall_ms");
     const char *key;
     json_t *each;
@@ -53,5 +55,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     check_run(recording, now_ms);
     check_health(recording, now_ms + (int64_t)(size % 2) * 100000);
+
+    AUTO_BUFFER struct buffer lines = {0};
+    AUTO_RECORDING struct recording *again = recording_new();
+
+    recording_coarsen(recording);
+    recording_print(recording, &lines);
+    recording_add(again, lines.data);
+    check_run(again, now_ms);
     return 0;
 }

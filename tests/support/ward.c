@@ -5,6 +5,7 @@
 
 #include "core/base/clock.h"
 #include "core/base/text.h"
+#include "health/runs/runs.h"
 #include "tests/support/random.h"
 
 static const char names[] = "file\t1\tu\t\t/app/train.py\n"
@@ -45,13 +46,15 @@ enum {
     EVALUATION_PROGRAM,
 };
 
-static void save(void *context, const char *cause, json_t *document, bool is_new)
+static void save(void *context, const char *cause, json_t *document, const char *event, bool is_new)
 {
     struct ward *ward = context;
 
     if (is_new == (json_object_get(ward->incidents, json_get_text(document, "id")) != NULL))
         abort();
     json_object_set(ward->incidents, json_get_text(document, "id"), document);
+    if (event)
+        buffer_print(&ward->events, "%s ", event);
     json_object_set(ward->causes, cause, json_object_get(document, "id"));
 }
 
@@ -74,6 +77,13 @@ static void keep_lines(void *context, const char *lines)
 
     ward->recording.size = text_starts(lines, "run\t") ? 0 : ward->recording.size;
     buffer_add(&ward->recording, lines, strlen(lines));
+}
+
+static void end_attempt(void *context)
+{
+    struct ward *ward = context;
+
+    json_array_append_new(ward->attempts, judge_attempt(job_recording(ward->job), ward->now_ms));
 }
 
 static void ignore(void *context)
@@ -108,11 +118,19 @@ void ward_open(struct ward *ward, size_t host_count, int64_t device_ms)
                           .incidents = json_object(),
                           .host_count = host_count,
                           .causes = json_object(),
-                          .seed = 1};
-    ward->job = job_health_new(
-        &(struct job_owner){
-            "default", MINUTE_MS, false, {save, recall, ward}, ask_arrays, keep_lines, ignore, ward},
-        ward->now_ms);
+                          .seed = 1,
+                          .attempts = json_array()};
+    ward->job = job_health_new(&(struct job_owner){"default",
+                                                   MINUTE_MS,
+                                                   false,
+                                                   {save, recall, ward},
+                                                   ask_arrays,
+                                                   keep_lines,
+                                                   ignore,
+                                                   end_attempt,
+                                                   ignore,
+                                                   ward},
+                               ward->now_ms);
     ward_restart(ward);
 }
 
@@ -122,6 +140,8 @@ void ward_close(struct ward *ward)
     json_decref(ward->incidents);
     json_decref(ward->causes);
     buffer_clear(&ward->recording);
+    buffer_clear(&ward->events);
+    json_decref(ward->attempts);
     for (size_t i = 0; i < ward->host_count; i++)
         buffer_clear(&ward->hosts[i].lines);
 }
@@ -229,7 +249,7 @@ static void send_facts(struct ward *ward, size_t index)
 
     AUTO_FREE char *text = text_format("t\t%" PRId64 "\t%" PRId64 "\n%s", host->chunks++,
                                        host->told_ms - host->began_ms, host->lines.data);
-    const struct speaker speaker = {host->agent, host->name, "run", (int64_t)index};
+    const struct speaker speaker = {host->agent, host->name, true, (int64_t)index};
     struct facts facts = {"", ward->now_ms - host->began_ms};
     json_auto_t *had = job_hear(ward->job, &speaker, &facts, ward->now_ms);
 
@@ -281,5 +301,9 @@ json_t *ward_account(const struct ward *ward)
     AUTO_FREE char *lines = text_copy(ward->recording.data);
 
     recording_add(recording, lines);
-    return judge_run(recording, ward->sampled_ms);
+
+    json_auto_t *attempts = json_copy(ward->attempts);
+
+    json_array_append_new(attempts, judge_attempt(recording, ward->sampled_ms));
+    return run_join(attempts);
 }

@@ -51,8 +51,9 @@ struct ward {
     /* For a test to read. */
     struct job_health *job;
     int64_t now_ms, steps, busy_ms;
-    json_t *incidents; /* by id */
-    struct buffer recording;
+    json_t *incidents;               /* by id */
+    json_t *attempts;                /* that have ended */
+    struct buffer recording, events; /* the latter as "opened ended " */
     bool wants_arrays;
 
     size_t host_count;

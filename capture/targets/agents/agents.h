@@ -1,7 +1,7 @@
 /* What agents tell the service, and what they are told; docs/agent-protocol.md has the wire. Every message
  * can be repeated safely. roster.c knows who is there, driver.c runs our traces through them, and
  * own_traces.c records the job's own. records.c passes on the recorder's facts, questions.c asks it for more,
- * and lobby.c hears processes that are still starting. */
+ * lobby.c hears processes that are still starting, and naming.c keeps jobs without names apart. */
 #pragma once
 
 #include "capture/targets/targets.h"
@@ -9,7 +9,13 @@
 struct agent_identity {
     const char *agent, *target, *run, *host, *backend;
     int64_t index, count;
+    const char *job, *family; /* either may be NULL; a process shares the latter with its children */
+    char given_target[TEXT_NAME_SIZE];
 };
+
+/* Gives a job that has not named its target one of its own. Call it first, with each message. The age of the
+ * process is 0 if it is not known. */
+void agents_name_target(struct targets *targets, struct agent_identity *from, int64_t age_ms);
 
 enum question_kind {
     QUESTION_NONE,

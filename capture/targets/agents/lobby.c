@@ -64,7 +64,7 @@ static void await(struct starter *starter, int64_t for_ms, enum presence_seen fa
                    starter);
 }
 
-static bool has_all_hosts(const struct roster *roster)
+bool roster_has_all_hosts(const struct roster *roster)
 {
     return roster->connected > 0 && (int64_t)roster->connected >= roster->count;
 }
@@ -72,7 +72,7 @@ static bool has_all_hosts(const struct roster *roster)
 int agents_on_start(struct targets *targets, const struct agent_poll *poll, struct poll_ticket *ticket,
                     struct error *error)
 {
-    const struct speaker speaker = {poll->from.agent, poll->from.host, NULL, -1};
+    const struct speaker speaker = {poll->from.agent, poll->from.host, false, -1, poll->from.job};
     struct roster *roster = NULL;
 
     if (roster_for(targets, &poll->from, &roster, error) < 0)
@@ -80,7 +80,7 @@ int agents_on_start(struct targets *targets, const struct agent_poll *poll, stru
 
     struct starter *starter = find(roster, speaker.agent);
 
-    if (roster_find(roster->target, speaker.agent) || has_all_hosts(roster) ||
+    if (roster_find(roster->target, speaker.agent) || roster_has_all_hosts(roster) ||
         (!starter && HASH_COUNT(roster->starters) >= MOST_STARTERS))
         return FAIL(error, ERROR_NAME_TAKEN, "the target \"%s\" has its hosts", poll->from.target);
     if (!starter) {
@@ -106,8 +106,17 @@ void lobby_on_enrolment(struct agent *agent)
 
     if (starter)
         starter_free(starter);
-    while (roster->starters && has_all_hosts(roster))
+    while (roster->starters && roster_has_all_hosts(roster))
         dismiss(roster->starters, roster->starters->fate == SEEN_HUNG_UP ? SEEN_HUNG_UP : SEEN_ASIDE);
+}
+
+void lobby_on_move(struct roster *roster, const char *id)
+{
+    struct starter *starter = find(roster, id);
+
+    job_on_absence(roster->target->health, id, SEEN_MOVED, targets_now_ms(roster->target->targets));
+    if (starter)
+        starter_free(starter);
 }
 
 bool lobby_on_hang_up(const struct target *target, const char *id, uint64_t serial)

@@ -2,7 +2,7 @@
 #include <sys/param.h>
 
 #include "capture/targets/agents/roster.h"
-#include "capture/targets/incidents.h"
+#include "capture/targets/chronicle.h"
 
 enum {
     WATCHFUL_HOLD_MS = 1000, /* while a rule waits for slow steps, or the job's pace is in doubt */
@@ -27,51 +27,29 @@ static void review(void *context)
     struct roster *roster = context;
 
     job_review(roster->target->health, is_ending_trace(roster), now_of(roster));
+    chronicle_review(roster->target);
     loop_set_timer(engine_loop(roster->engine), &roster->health_review, clock_now_ms() + SECOND_MS, review,
                    roster);
 }
 
 static void ask_arrays(void *context, const char *id)
 {
-    struct agent *agent = roster_find(((struct roster *)context)->target, id);
+    struct agent *agent = roster_find(context, id);
 
     if (agent && agent->offers & OFFER(QUESTION_ARRAYS))
         questions_ask_one(agent, QUESTION_ARRAYS);
 }
 
-static void pass_lines_on(void *context, const char *lines)
-{
-    const struct engine_config *config = engine_config(((struct roster *)context)->engine);
-
-    if (config->record)
-        config->record(config->recorder, lines);
-}
-
-static void tell_watcher(void *context)
-{
-    struct target *target = ((struct roster *)context)->target;
-    const struct step_watcher *watcher = &target->targets->watcher;
-
-    if (watcher->observe)
-        watcher->observe(watcher->context, target);
-}
-
 void records_begin(struct roster *roster)
 {
-    const struct engine_config *config = engine_config(roster->engine);
-    struct target *target = roster->target;
-
-    target->health = job_health_new(&(struct job_owner){target->name, config->stall_after_ms,
-                                                        config->record != NULL, incidents_archive_for(target),
-                                                        ask_arrays, pass_lines_on, tell_watcher, roster},
-                                    now_of(roster));
+    chronicle_open(roster->target, ask_arrays);
     review(roster);
 }
 
 void records_end(struct roster *roster)
 {
     loop_clear_timer(engine_loop(roster->engine), &roster->health_review);
-    job_health_free(TAKE(roster->target->health));
+    chronicle_close(roster->target);
 }
 
 void records_depart(struct agent *agent, enum presence_seen presence)
@@ -82,12 +60,12 @@ void records_depart(struct agent *agent, enum presence_seen presence)
 
 struct speaker records_speaker(const struct agent *agent)
 {
-    return (struct speaker){agent->id, agent->host, agent->roster->run, agent->index};
+    return (struct speaker){agent->id, agent->host, true, agent->index};
 }
 
 json_t *records_on_poll(struct agent *agent, const struct agent_poll *poll)
 {
-    const struct speaker speaker = records_speaker(agent);
+    const struct speaker speaker = {agent->id, agent->host, true, agent->index, poll->from.job};
 
     return job_hear(agent->roster->target->health, &speaker, &poll->facts, now_of(agent->roster));
 }
@@ -106,11 +84,16 @@ int64_t records_hold_ms(const struct roster *roster, const struct agent_poll *po
 int agents_on_facts(struct targets *targets, const struct agent_poll *poll, struct poll_ticket *ticket,
                     struct error *error)
 {
-    struct agent *agent = roster_find(targets_find(targets, poll->from.target), poll->from.agent);
+    const struct target *target = targets_find(targets, poll->from.target);
+    const struct recorded_host *host =
+        target && target->health ? recording_find(job_recording(target->health), poll->from.agent) : NULL;
+    struct agent *agent = NULL;
 
     /* They can arrive after the agent's leave, and must not bring it back. */
-    if (!agent || agent->presence == AGENT_LOST || agent->presence == AGENT_EXPECTED)
-        return FAIL(error, ERROR_WRONG_STATE, "this agent is not connected; it must poll first");
+    if (host && host->presence == SEEN_LEFT)
+        return FAIL(error, ERROR_WRONG_STATE, "this agent has left");
+    if (roster_hear(targets, &poll->from, &agent, error) < 0)
+        return -1;
     ticket->facts = records_on_poll(agent, poll);
     if (poll->leaving) {
         records_depart(agent, SEEN_LEFT);

@@ -31,8 +31,7 @@ static bool is_in_a_trace(const struct agent *agent)
     return agent->part.holding || agent->own;
 }
 
-/* Whether another process must keep off its place. */
-static bool is_present(const struct agent *agent)
+bool agent_is_present(const struct agent *agent)
 {
     return agent->presence == AGENT_CONNECTED ||
            (is_in_a_trace(agent) && clock_now_ms() - agent->heard_ms < AGENT_RECONNECT_MS);
@@ -222,7 +221,8 @@ static void expire(void *context)
 {
     struct roster *roster = context;
 
-    if (roster->connected == 0 && !roster->starters && !schedule_has_traces(roster->target->schedule))
+    if (roster->connected == 0 && !roster->starters && !job_is_awaited(roster->target->health) &&
+        !schedule_has_traces(roster->target->schedule))
         target_free(roster->target);
     else
         loop_set_timer(engine_loop(roster->engine), &roster->expiry, clock_now_ms() + AGENT_RECONNECT_MS,
@@ -240,6 +240,7 @@ static int add_target(struct targets *targets, const char *name, bool pathways, 
     *roster =
         (struct roster){*out, targets->engine, .expected_until_ms = clock_now_ms() + AGENT_RECONNECT_MS};
     TAILQ_INIT(&roster->own_traces);
+    roster->families = json_object();
     records_begin(roster);
     loop_set_timer(engine_loop(roster->engine), &roster->expiry, roster->expected_until_ms, expire, roster);
     return 0;
@@ -265,6 +266,7 @@ void roster_free(struct roster *roster)
         agent_free(roster->agents);
     loop_clear_timer(engine_loop(roster->engine), &roster->expiry);
     json_decref(roster->start_order);
+    json_decref(roster->families);
     free(roster->run);
     free(roster);
 }
@@ -320,12 +322,13 @@ static int64_t index_of(const struct agent_identity *from)
 static int take_over(struct roster *roster, const struct agent_identity *from, struct error *error)
 {
     MAP_FOREACH(agent, roster->agents) {
-        if (is_present(agent))
+        if (agent_is_present(agent))
             return refuse(from, "another job that is running", error);
     }
     while (roster->agents)
         roster_dismiss(roster->agents, "a new run of the job took its place");
     text_replace(&roster->run, from->run);
+    json_object_clear(roster->families);
     return 0;
 }
 
@@ -336,20 +339,31 @@ static void replace_by_name(struct roster *roster, const struct agent_identity *
     for (struct agent *agent = roster->agents, *next; agent; agent = next) {
         next = agent->hh.next;
         if (agent->presence != AGENT_CONNECTED && agent->index < 0 && text_equal(agent->host, from->host) &&
-            (!is_present(agent) || agent->presence == AGENT_EXPECTED))
+            (!agent_is_present(agent) || agent->presence == AGENT_EXPECTED))
             roster_dismiss(agent, "the host was restarted");
         else if (agent->presence == AGENT_EXPECTED)
             roster_hang_up(agent);
     }
 }
 
-/* A restarted process takes its predecessor's place. A twin of a live one belongs to another job. */
+bool roster_knows_index(const struct roster *roster, const struct agent_identity *from)
+{
+    return find_by_index(roster, index_of(from));
+}
+
+bool roster_has_place(const struct roster *roster, const struct agent_identity *from)
+{
+    const struct agent *before = find_by_index(roster, index_of(from));
+
+    return !before || !agent_is_present(before) ||
+           (before->presence != AGENT_CONNECTED && text_equal(before->host, from->host));
+}
+
 static int make_room(struct roster *roster, const struct agent_identity *from, struct error *error)
 {
     struct agent *before = find_by_index(roster, index_of(from));
 
-    if (before && is_present(before) &&
-        (before->presence == AGENT_CONNECTED || !text_equal(before->host, from->host)))
+    if (!roster_has_place(roster, from))
         return refuse(from, "another job that is running", error);
     if (before)
         roster_dismiss(before, "the host was restarted");
@@ -380,6 +394,8 @@ static void welcome(struct agent *agent, const struct agent_identity *from)
         roster->expected_until_ms = clock_now_ms() + AGENT_RECONNECT_MS;
         roster->remembered_ms = 0;
     }
+    if (from->family && json_object_size(roster->families) < MOST_HOSTS)
+        json_object_set(roster->families, from->family, json_true());
     text_replace(&agent->host, from->host);
     give_index(agent, index_of(from));
     agent->count = roster->count = from->count;

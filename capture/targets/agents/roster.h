@@ -57,7 +57,8 @@ struct roster {
     struct agent
         *speaker; /* the hosts of a job step together, so a rule needs only this one to report often */
     char *run;
-    int64_t count; /* of the job's hosts, as the newest of them says */
+    json_t *families; /* of its agents, as keys */
+    int64_t count;    /* of the job's hosts, as the newest of them says */
     size_t connected, holding;
     int64_t expected_until_ms; /* the job has just connected, or was here before the restart */
     int64_t remembered_ms;     /* when its name was last put on disk */
@@ -94,6 +95,13 @@ struct agent *roster_find(const struct target *target, const char *id);
 void roster_hang_up(struct agent *agent);
 void roster_dismiss(struct agent *agent, const char *reason);
 void roster_sort(struct roster *roster);
+
+/* Whether another process must keep off its place. */
+bool agent_is_present(const struct agent *agent);
+
+/* A restarted process takes its predecessor's place. A twin of a live one belongs to another job. */
+bool roster_has_place(const struct roster *roster, const struct agent_identity *from);
+bool roster_knows_index(const struct roster *roster, const struct agent_identity *from);
 
 /* Whether the job should have this host, though its agent may be absent. */
 bool agent_is_of_the_job(const struct agent *agent);
@@ -156,6 +164,11 @@ int64_t records_hold_ms(const struct roster *roster, const struct agent_poll *po
 /* The agent has enrolled. If the job then has all its hosts, the others that are starting are none of them.
  */
 void lobby_on_enrolment(struct agent *agent);
+
+bool roster_has_all_hosts(const struct roster *roster);
+
+/* The process has turned out to be of another target. */
+void lobby_on_move(struct roster *roster, const char *id);
 
 /* False if the serial is of no poll in the lobby. */
 bool lobby_on_hang_up(const struct target *target, const char *id, uint64_t serial);
