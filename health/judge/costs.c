@@ -451,8 +451,31 @@ static void add_call(struct hearing *hearing, const struct call *call, const str
     profile_clear(&cost.profile);
 }
 
+/* Collections and waits for the GIL that are too little to be findings count for the lines that meet them. */
+static void fold_into_lines(struct hearing *hearing)
+{
+    double ms[CALL_GIL + 1] = {0};
+
+    FOREACH_SAMPLE(at, hearing, hearing->period)
+    {
+        if (is_cost_of_call(hearing, at))
+            ms[hearing->moments[at].call->kind] += hearing->host->samples[at].ms;
+    }
+    FOREACH_SAMPLE(at, hearing, hearing->period)
+    {
+        struct call **call = &hearing->moments[at].call;
+        const struct node *leaf = hearing->host->samples[at].leaf;
+
+        if (*call && (*call)->kind >= CALL_GC && leaf->key.parent &&
+            percent_of(ms[(*call)->kind], period_ms(hearing->period)) < LEAST_PERCENT)
+            *call = call_in_loop(hearing, leaf->key.parent);
+    }
+}
+
 void find_costs(struct hearing *hearing)
 {
+    fold_into_lines(hearing);
+
     AUTO_FREE double *ms = memory_new(hearing->call_count + 1, sizeof *ms);
     const struct call *slowing = hearing->slowdown.creeps ? slowdown_call(hearing) : NULL, *costliest = NULL;
     double spread_ms = 0;
