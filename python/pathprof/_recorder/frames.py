@@ -83,8 +83,8 @@ def _without_collector(read: Callable[..., Result], *arguments: object) -> Resul
     work = itertools.chain([functools.partial(read, *arguments)], restore)
     calls = itertools.chain(was_on, map(call, work))
     try:
-        result: Result = list(calls)[1]
-        return result
+        # The result may hold this frame, so a variable for it would make a cycle.
+        return list(calls)[1]  # type: ignore[no-any-return]
     finally:
         list(calls)  # If `read` raised, this puts the collector back.
 

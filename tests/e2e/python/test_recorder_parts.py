@@ -155,6 +155,9 @@ def test_python_3_11_collects_nothing_while_it_makes_frames():
             gc.set_threshold(700)
         gc.disable()
         assert frames.of_thread(threading.get_ident()) and not gc.isenabled()
+        gc.collect()
+        frames.of_all_threads(), frames.of_thread(0)
+        assert gc.collect() == 0, "the frames of all threads were left in a cycle"
     """
     python_runs(python, source)
 
