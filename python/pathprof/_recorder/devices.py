@@ -15,7 +15,8 @@ MOST_ASKED = 6
 
 Results = Sequence[weakref.ref[Any]]  # One or two of a launch's, which the job may have dropped.
 
-_follow, _is_deleted, _is_ready = map(methodcaller, ("__call__", "is_deleted", "is_ready"))
+ARRAY = jax_api.find("jax._src.array", "ArrayImpl")
+_follow = methodcaller("__call__")
 _is_none = functools.partial(is_, None)
 
 
@@ -25,16 +26,17 @@ def obstacle() -> str | None:
         return "On Pathways, asking whether the devices have work can block the job."
     if "t" in sys.abiflags:
         return "On a free-threaded Python, asking whether the devices have work can crash the job."
-    return None
+    return None if ARRAY else "This JAX has a kind of array that the recorder does not know."
 
 
 def state_of(results: Results) -> int:
     """`is_ready` crashes the process if the array has been deleted, so no other thread may run
-    between the two questions. Chained in C, they share one hold of the GIL.
+    between the two questions. Chained in C, they share one hold of the GIL. The methods are
+    the class's, since binding one can start a collection before Python 3.12.
     """
     alive = filterfalse(_is_none, map(_follow, results))
     try:
-        ready = next(map(_is_ready, filterfalse(_is_deleted, alive)), None)
+        ready = next(map(ARRAY.is_ready, filterfalse(ARRAY.is_deleted, alive)), None)
     except RuntimeError:  # It has been donated, or its program has failed.
         return UNKNOWN
     return UNKNOWN if ready is None else IDLE if ready else BUSY

@@ -58,13 +58,12 @@ class Programs:
         self.launched_at = 0.0
         self._facts, self._paths, self._steps = facts, paths, steps
         self._launches = launches.Launches(self._on_launch)
-        self._array = jax_api.find("jax._src.array", "ArrayImpl")
-        self._leaves = sys.modules["jax"].tree_util.tree_leaves
+        self._array, tree_util = devices.ARRAY, sys.modules["jax"].tree_util
+        in_c = jax_api.find("jax._src.tree_util", "default_registry.flatten")
+        self._flatten = in_c or tree_util.tree_flatten
         self._eager = Program(numbers.EAGER, "eager", "", None)
         self._all = {numbers.EAGER: self._eager}
-        self._known: dict[
-            tuple[str, int, int], Program
-        ] = {}  # By name, and the site of the launch.
+        self._known: dict[tuple[str, int, int], Program] = {}  # By name and site of launch.
         self._fresh: dict[int, Program] = {}  # Launched since the last glance.
         self._changed: dict[int, Program] = {}
         self._newest: collections.deque[tuple[int, devices.Results]] = collections.deque(
@@ -162,9 +161,9 @@ class Programs:
         if self._count(program):
             self._study(program, caller, args, results)
         self.launched_at, self._counts_loops = program.last, False
-        leaves = self._leaves(results if program.part is None else results[program.part])
-        arrays = (leaf for leaf in leaves[-1:] + leaves[:1] if type(leaf) is self._array)
-        newest, launch = self._newest, (program.number, tuple(map(weakref.ref, arrays)))
+        leaves = self._flatten(results if program.part is None else results[program.part])[0]
+        ends = [weakref.ref(leaf) for leaf in leaves[-1:] + leaves[:1] if type(leaf) is self._array]
+        newest, launch = self._newest, (program.number, ends)
         if self._is_unsure:
             self._forget_finished()
         if newest and newest[-1][0] == program.number:
@@ -227,14 +226,14 @@ class Programs:
 
     def _study(self, program: Program, caller: FrameType, args: Any, results: Any) -> None:
         self._note_place(program, caller)
-        arrays = [leaf for leaf in self._leaves(results) if type(leaf) is self._array]
+        arrays = [leaf for leaf in self._flatten(results)[0] if type(leaf) is self._array]
         if not program.carries and program.largest and (earlier := program.largest()) is not None:
-            program.carries = any(leaf is earlier for leaf in self._leaves(args))
+            program.carries = any(leaf is earlier for leaf in self._flatten(args)[0])
         sizes = [array.aval.size * array.aval.dtype.itemsize for array in arrays]
         program.size, program.leaves = sum(sizes), max(len(arrays), 1)
         program.largest = weakref.ref(arrays[sizes.index(max(sizes))]) if arrays else None
         if len(arrays) > FEW_LEAVES and type(results) is tuple:
-            counts = [len(self._leaves(part)) or len(arrays) for part in results]
+            counts = [len(self._flatten(part)[0]) or len(arrays) for part in results]
             program.part = counts.index(min(counts))
 
     def _note_place(self, program: Program, caller: FrameType) -> None:
