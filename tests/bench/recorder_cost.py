@@ -53,6 +53,11 @@ def recorder(folder):
         ours = [jobs[0].ask(f"gil_beside_python {WINDOW_SECONDS}") for _ in range(3)]
         yield Figure("The same while the loop runs Python", "µs", ours, NONE)
 
+        command = "overhead_microseconds 300"
+        ours, base = in_turns(5, *(functools.partial(job.ask, command) for job in jobs))
+        what = "Processor time beside a step's 10 ms of Python"
+        yield Figure(what, "µs", ours, at_most_more(100), base, OFF)
+
         for work_ms, target in (10, ratio_at_most(1.01)), (1, NONE):
             command = f"step_microseconds {work_ms}"
             ours, base = in_turns(20, *(functools.partial(job.ask, command) for job in jobs))

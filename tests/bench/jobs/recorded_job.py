@@ -7,7 +7,7 @@ import statistics
 import sys
 import threading
 import time
-from time import perf_counter
+from time import thread_time
 from types import SimpleNamespace as Namespace
 from unittest import mock
 
@@ -30,12 +30,31 @@ def attach(_):
 
 def agent_percent(seconds):
     """The share of a core that the agent's threads take, beside 100 steps a second."""
+    began, before = time.perf_counter(), agent_seconds()
+    run_steps(seconds * 100, lambda: time.sleep(0.01))
+    return (agent_seconds() - before) / (time.perf_counter() - began) * 100
+
+
+def agent_seconds():
+    """Of the threads that last, which the herald's does not."""
     from pathprof._guest.threads import hidden
 
-    clocks = list(map(time.pthread_getcpuclockid, hidden))
-    began, before = time.perf_counter(), sum(map(time.clock_gettime, clocks))
-    run_steps(seconds * 100, lambda: time.sleep(0.01))
-    return (sum(map(time.clock_gettime, clocks)) - before) / (time.perf_counter() - began) * 100
+    lasting = (ident for ident, name in list(hidden.items()) if name != "pathprof-herald")
+    return sum(map(time.clock_gettime, map(time.pthread_getcpuclockid, lasting)))
+
+
+def overhead_microseconds(steps):
+    """The processor time of a step's launch and of the agent's threads, beside 10 ms of Python.
+
+    It is what the step would lose if those always held the GIL, and needs no quiet machine.
+    """
+    x, used = small, -agent_seconds()
+    for _ in range(steps):
+        began = thread_time()
+        x = train(x)
+        used += thread_time() - began
+        work(10)
+    return (used + agent_seconds()) / steps * 1e6
 
 
 def gil_beside_waits(seconds):
@@ -47,7 +66,10 @@ def gil_beside_python(seconds):
 
 
 def gil_microseconds(seconds, load):
-    """The 99th percentile of the recorder's turns with the GIL, each from one sleep to the next."""
+    """The 99th percentile of the recorder's turns with the GIL, each from one sleep to the next.
+
+    They are in processor time, which other programs on the machine don't add to.
+    """
     from pathprof._guest.threads import hidden
     from pathprof._recorder import gil, rhythm
 
@@ -56,7 +78,7 @@ def gil_microseconds(seconds, load):
 
     def timed(sleep):
         def between_turns(*arguments):
-            fell_asleep, result, woke = perf_counter(), sleep(*arguments), perf_counter()
+            fell_asleep, result, woke = thread_time(), sleep(*arguments), thread_time()
             if threading.get_ident() == thread:
                 sleeps.append((fell_asleep, woke))
             return result
