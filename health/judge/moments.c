@@ -175,6 +175,7 @@ static void tally_calls(struct hearing *hearing)
         call->ms += sample->ms;
         call->op_ms += moment->is_op ? sample->ms : 0;
         call->device_ms += !moment->is_op && moment->waits ? sample->ms : 0;
+        call->eager_ms += moment->is_busy && sample->running == PROGRAM_EAGER ? sample->ms : 0;
         call->saving_ms += callee_saves(meaning_of(hearing, sample->leaf)->callee) ? sample->ms : 0;
         call->age_ms +=
             may_be_new ? 0 : (double)sample->ms * (double)MAX(sample->end_ms - step->at_ms - 1, 0);
@@ -182,6 +183,18 @@ static void tally_calls(struct hearing *hearing)
         call->visits += call->last_visit != step->count;
         call->last_visit = step->count;
     }
+}
+
+/* A library's loop, such as Keras's evaluate, launches the same program whoever calls it. */
+static bool is_in_loop_of(const struct program *program, const struct node *leaf)
+{
+    const struct node *loop = program->frame;
+
+    while (loop && !node_is_users(loop) && !(loop->loop && loop->owner == OWNER_LIBRARY))
+        loop = loop->key.parent;
+    while (loop && leaf && leaf->key.name != loop->key.name)
+        leaf = leaf->key.parent;
+    return loop && leaf && !node_is_users(loop);
 }
 
 static void place_programs(struct hearing *hearing)
@@ -197,6 +210,15 @@ static void place_programs(struct hearing *hearing)
         call->has_program = true;
         hearing->program_calls[i] = call;
     }
+    FOREACH_SAMPLE(at, hearing, hearing->loop.period)
+    {
+        const struct sample *sample = &hearing->host->samples[at];
+
+        if (sample->running < hearing->host->program_count && hearing->program_calls[sample->running] &&
+            hearing->moments[at].call &&
+            is_in_loop_of(&hearing->host->programs[sample->running], sample->leaf))
+            hearing->moments[at].call->has_program = true;
+    }
 }
 
 /* A call that every step makes cannot be older than a step, and is seen in most steps if it is seen for long.
@@ -211,7 +233,8 @@ static void judge_call(const struct loop_found *loop, struct call *call)
     call->is_saving = call->saving_ms > call->ms / 2;
     call->is_evaluation =
         call->kind == CALL_LINE && !call->is_saving &&
-        (call->has_program || (call->is_occasional && call->op_ms > (call->ms - call->device_ms) / 2));
+        (call->has_program || (call->is_occasional && (call->op_ms > (call->ms - call->device_ms) / 2 ||
+                                                       call->eager_ms > call->ms / 2)));
 }
 
 static enum heading heading_of_work(struct hearing *hearing, const struct sample *sample,
@@ -226,7 +249,8 @@ static enum heading heading_of_work(struct hearing *hearing, const struct sample
         return HEADING_COMPUTE;
     if (moment->phase != PHASE_LOOP)
         return moment->phase == PHASE_START ? HEADING_STARTUP : HEADING_EVALUATION;
-    if (running > PROGRAM_EAGER && hearing->program_calls[running]->is_evaluation)
+    if (running > PROGRAM_EAGER && hearing->program_calls[running]->is_evaluation &&
+        !is_in_loop_of(&hearing->host->programs[running], sample->leaf))
         moment->call = hearing->program_calls[running];
     return moment->call && moment->call->is_evaluation ? HEADING_EVALUATION : HEADING_COMPUTE;
 }
