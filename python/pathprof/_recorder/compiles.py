@@ -138,7 +138,7 @@ class Compiles:
         cause = detail = ""
         if call and history.signatures:
             cause, detail = call.explain(history.signatures)
-        if is_jaxs and cause == "structure":  # Those arguments are what its function has closed over.
+        if is_jaxs and cause == "structure":  # Its function has closed over those arguments.
             cause = detail = ""
         if history.count > 1 and not cause:
             is_new = is_jaxs or (call and history.function() is not call.function)

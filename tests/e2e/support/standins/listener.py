@@ -9,10 +9,10 @@ from types import SimpleNamespace
 
 from harness import wait_until
 
-# The fields of each kind of line. A stack takes up the rest of its line.
+# The fields of each kind of line. A stack takes up the rest of its line, and any more are skipped.
 NAMES = {
     "file": "number owner package name",
-    "at": "number parent file line loop function",
+    "at": "number parent file line loop function generator",
     "do": "number parent activity callee",
     "program": "number sort name first_ms path size leaves carries",
     "set": "key value",
@@ -162,7 +162,7 @@ def _parse(kind, *texts):
     values = [int(text) if text.removeprefix("-").isdecimal() else text for text in texts]
     if names[-1] == "stack":
         values[len(names) - 1 :] = ["\t".join(texts[len(names) - 1 :])]
-    return SimpleNamespace(kind=kind, **dict(zip(names, values, strict=True)))
+    return SimpleNamespace(kind=kind, **dict(zip(names, values[: len(names)], strict=True)))
 
 
 class _Handler(http.server.BaseHTTPRequestHandler):
