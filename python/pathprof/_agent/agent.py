@@ -64,7 +64,7 @@ class Agent:
         self._capture: Capture | None = None
         self._seen: collections.deque[str] = collections.deque(maxlen=1024)
         self._last_order: Json = {}
-        self._connected = self._exiting = self._left = False
+        self._connected = self._is_failing = self._exiting = self._left = False
         self._reports_at_leave = 0
         self._recording = recording
         self._unstarted = {"outbox": outbox.run, "trace": self._run_work, "poll": self._run_polls}
@@ -94,9 +94,9 @@ class Agent:
                     time.sleep(FAMILY_SECONDS)
                 else:
                     self._poll()
-                failures, complaint = 0, None
+                failures, complaint, self._is_failing = 0, None, False
             except Exception as error:
-                self._connected, failures = False, failures + 1
+                self._connected, self._is_failing, failures = False, True, failures + 1
                 code, text = _complaint(error)
                 if code != complaint and not self._exiting:
                     log.warning("%s The job runs on, and the agent keeps trying.", text)
@@ -196,14 +196,14 @@ class Agent:
     def _leave_at_once(self) -> None:
         """For `os._exit`, by which the job says that nothing is to be waited for."""
         if not self._exiting:
-            self._recording.finish(self._connected, is_sudden=True)
+            self._recording.finish(self._connected or self._is_failing, is_sudden=True)
 
     def _at_exit(self) -> None:
         if os.getpid() != self._pid or self._exiting:
             return
         outbox = self._shared.outbox
         with contained("record the exit"):
-            self._recording.finish(self._connected)
+            self._recording.finish(self._connected or self._is_failing)
         with contained("end tracing at exit"):
             self._finish_tracing()
             delivered = outbox.flush()

@@ -19,7 +19,7 @@ from .._errors import Error, Json
 from .._guest import hooks, threads
 from .._guest.in_c import calling
 from .._recorder.recorder import Recorder
-from . import root
+from . import kin, last_facts, root
 from .arguments import Arguments
 
 FIRST_SECONDS = 0.25  # A process that is over by then has nothing to say until its end.
@@ -57,7 +57,9 @@ class Herald:
         if os.getpid() == self._pid and not self._is_retired:
             self._is_retired = True
             self._recorder.finish()
-            self._send_the_rest(time.monotonic() + EXIT_SECONDS)
+            is_told = self._send_the_rest(time.monotonic() + EXIT_SECONDS)
+            if not is_told and self._recorder.has_failed:
+                last_facts.leave(self._recorder.facts, self._arguments)
 
     def _run(self) -> None:
         time.sleep(FIRST_SECONDS)
@@ -76,26 +78,27 @@ class Herald:
             time.sleep(max(began + LEAST_POLL_SECONDS - time.monotonic(), 0))
         self._close(connection)
 
-    def _send_the_rest(self, deadline: float) -> None:
-        connection = None
+    def _send_the_rest(self, deadline: float) -> bool:
+        """Returns whether the service has them, or has said that it wants none."""
+        connection, facts = None, self._recorder.facts
         try:
             connection = self._connect(EXIT_SECONDS / 2)
             while time.monotonic() < deadline:
-                facts = self._recorder.facts.message(is_heard=True)
-                if (
-                    not self._poll(connection, facts, leaving=not facts["more"])
-                    or not facts["more"]
-                ):
-                    break
+                is_last = facts.is_all_told()
+                if not self._poll(connection, facts.message(True), is_last) or is_last:
+                    return True
         except _FAILURES as error:
             if hooks.is_jobs(error):
                 raise
         finally:
             self._close(connection)
+        return facts.is_all_told()
 
     def _poll(self, connection: _socket.socket, facts: Json, leaving: bool = False) -> bool:
         names = {"agent": self._recorder.facts.agent, "target": self._arguments.target_name}
+        names |= kin.fields()
         fields = {**names, "host": self._arguments.host_name, "facts": facts, "leaving": leaving}
+        facts["more"] |= self._is_retired and not leaving  # So that the answer is not held.
         status, answer = self._post(connection, _encode(fields).encode())
         if status == 409:  # The target has its hosts, and this process is none of them.
             self._is_retired = True

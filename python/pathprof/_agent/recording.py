@@ -11,6 +11,7 @@ from .._guest import credentials
 from .._guest.faults import contained, describe
 from .._job.facts import Facts, line
 from .._job.step_log import StepLog
+from . import last_facts
 from .attachment import Attachment
 from .link import Link
 from .settings import Settings
@@ -28,7 +29,7 @@ class Recording:
     def __init__(self, settings: Settings, steps: StepLog, facts: Facts, attachment: Attachment):
         self._settings, self._steps, self._facts = settings, steps, facts
         self._recorder, self._herald = attachment.recorder, attachment.herald
-        self._link = Link(settings)
+        self._link, self._arguments = Link(settings), attachment.arguments
         self._work: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._asked: str | None = None
         self._marked_until = time.monotonic()
@@ -49,6 +50,7 @@ class Recording:
 
     def on_answer(self, answer: Json) -> None:
         self._facts.on_answer(answer)
+        self._facts.is_enrolled = True
         if self._herald:
             self._herald.retire()
         ask = answer.get("ask")
@@ -63,9 +65,9 @@ class Recording:
             with contained("send what the recorder has"), contextlib.suppress(Error):
                 self._work.get()()
 
-    def finish(self, is_enrolled: bool, is_sudden: bool = False) -> None:
+    def finish(self, is_host: bool, is_sudden: bool = False) -> None:
         """For the job's exit, on its thread."""
-        if not is_enrolled:
+        if not is_host:
             if self._herald:
                 self._herald.leave()
             return
@@ -76,6 +78,8 @@ class Recording:
         self._work.put(lambda: self._send_the_rest(is_sudden))
         self._work.put(sent.set)
         sent.wait(EXIT_SECONDS)
+        if self._recorder and not self._facts.is_all_told():
+            last_facts.leave(self._facts, self._arguments)
 
     def _note_marks(self) -> None:
         """Without the recorder, the only facts are the steps that the job marks."""
@@ -88,11 +92,13 @@ class Recording:
         self._facts.add_chunk(ms(since), lines)
 
     def _send_the_rest(self, is_leaving: bool) -> None:
-        facts: Json = {"more": True}
-        while facts["more"]:
-            facts = self._facts.message(is_heard=True)
-            is_last = is_leaving and not facts["more"]
-            self._facts.on_answer(self._send("facts", {"facts": facts, "leaving": is_last}))
+        """A service that has restarted may lack more than it seemed to."""
+        answer: Json = {"facts": None}
+        while "facts" in answer and not self._facts.is_all_told():
+            answer = self._send("facts", {"facts": self._facts.message(is_heard=True)})
+            self._facts.on_answer(answer)
+        if is_leaving:
+            self._send("facts", {"facts": self._facts.message(is_heard=False), "leaving": True})
 
     def _answer(self, ask: Json) -> None:
         try:

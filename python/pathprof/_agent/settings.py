@@ -8,7 +8,7 @@ from .._errors import Json
 from .._guest import log
 from .._guest.faults import ignoring
 from .._job import jax_api
-from . import topology
+from . import kin, topology
 from .arguments import Arguments
 from .family import Family
 
@@ -32,11 +32,11 @@ class Settings:
     @functools.cached_property
     def _place(self) -> Json:
         index, count, shared = topology.find_place()
-        run = self._run or shared or self._family.run_name() or self.agent
+        run = self._run or (shared and f"{shared} {kin.job()}".strip()) or self._family.run_name() or self.agent
         if len(run.encode()) > 256:
             run = hashlib.sha256(run.encode()).hexdigest()
         names = {"agent": self.agent, "target": self.target, "run": run, "host": self.host}
-        return {**names, "index": index, "count": count}
+        return {**names, **kin.fields(), "index": index, "count": count}
 
 
 def _text(name: str) -> str:

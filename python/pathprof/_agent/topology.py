@@ -19,7 +19,8 @@ def find_place() -> Place:
     index, count = jax.process_index(), jax.process_count()
     coordinator = jax_api.find("jax._src.distributed", "global_state.coordinator_address")
     if coordinator and count > 1:
-        return Place(index, count, coordinator)
+        is_local = coordinator.startswith(("localhost:", "127.", "[::1]"))
+        return Place(index, count, f"{coordinator} {os.uname().nodename if is_local else ''}".strip())
     peers = os.environ.get("TPU_PROCESS_ADDRESSES") or os.environ.get("TPU_WORKER_HOSTNAMES", "")
     in_slice = len(peers.split(","))
     megascale = os.environ.get("MEGASCALE_COORDINATOR_ADDRESS")
@@ -29,7 +30,13 @@ def find_place() -> Place:
         return Place(index, count, None)
     # The list of peers covers one slice, so with more hosts than that it differs between them.
     named = megascale or (peers if in_slice >= count else None)
-    return Place(index, count, named or f"{count} hosts, {jax.device_count()} devices")
+    return Place(index, count, named or f"{count} hosts, {jax.device_count()} devices{_slice()}")
+
+
+def _slice() -> str:
+    """The hosts of a TPU VM are named after it, as NAME-w-0 and so on."""
+    name, is_worker, number = os.uname().nodename.partition(".")[0].rpartition("-w-")
+    return f" of {name}" if is_worker and number.isdecimal() else ""
 
 
 def _across_slices(index: int, count: int) -> tuple[int, int]:

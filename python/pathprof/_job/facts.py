@@ -31,6 +31,7 @@ class Facts:
         self.agent = os.urandom(12).hex()
         self.began = proc.began(os.getpid())
         self.told_step: int | None = None  # The program whose launches the service calls steps.
+        self.is_enrolled = False  # Until then, the process may yet be given another target.
         self._lock = _thread.allocate_lock()
         self._names: list[str] = []
         self._settings: dict[tuple[str, str], object] = {}
@@ -78,6 +79,13 @@ class Facts:
             "more": count < len(waiting),
         }
 
+    def is_all_told(self) -> bool:
+        return self._names_had >= len(self._names) and self._chunks_had >= self._serial
+
+    def all(self) -> list[str]:
+        with self._lock:
+            return self._names + [text for _, _, text in self._chunks]
+
     def on_answer(self, answer: Json) -> None:
         had = answer.get("facts")
         if isinstance(had, dict):
@@ -87,4 +95,4 @@ class Facts:
 
     def _is_oldest_spare(self, now_ms: int) -> bool:
         serial, from_ms, _ = self._chunks[0]
-        return serial < self._chunks_had and from_ms < now_ms - REPLAY_MS
+        return self.is_enrolled and serial < self._chunks_had and from_ms < now_ms - REPLAY_MS

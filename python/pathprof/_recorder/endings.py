@@ -30,7 +30,7 @@ class Endings:
         self._facts, self._main, self._tell = facts, main, tell
         self._outermost: FrameType | None = None  # Once it has ended, it shows how.
         self._exit: tuple[object, list[stacks.Line]] | None = None
-        self._has_crashed = False
+        self.has_failed = self._has_crashed = False
 
     def install(self, leave: Callable[[], None]) -> None:
         """`leave` sends what there is, for a process that is about to go without its hooks."""
@@ -96,6 +96,7 @@ class Endings:
     def _tell_end(
         self, how: str, status: int, lines: list[stacks.Line] | None = None, message: str = ""
     ) -> None:
+        self.has_failed = how != "interrupt" and status != 0
         place, at = stacks.users_line(lines or []), self._facts.ms(time.monotonic())
         where = place.get("function", ""), place.get("source", "")
         self._tell(line("exit", at, how, status, *where, message))

@@ -71,6 +71,10 @@ class Recorder:
         if self.jax:
             self.jax.uninstall()
 
+    @property
+    def has_failed(self) -> bool:
+        return self._endings.has_failed
+
     def offers(self) -> list[str]:
         return [*([] if self._hazard else ["stacks"]), "memory", "memory_profile"]
 
