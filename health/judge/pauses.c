@@ -93,6 +93,15 @@ static size_t find_long_steps(const struct hearing *hearing, struct pause **out)
     return count;
 }
 
+/* Pauses that are barely long enough to count are noticed only now and then, and would seem rare. */
+static bool is_usual_visit(const struct hearing *hearing, const struct pause *pause)
+{
+    const struct call *call = pause->call;
+
+    return call && call->visits * RUN_AHEAD_STEPS > hearing->loop.count &&
+           pause->lost_ms < 2 * call->ms / (double)call->visits;
+}
+
 static bool has_neighbour(const struct pause *all, size_t count, size_t at)
 {
     for (size_t i = at; i-- > 0 && all[at].step - all[i].step < RUN_AHEAD_STEPS;)
@@ -207,7 +216,7 @@ void ask_of_pauses(struct hearing *hearing)
         hearing->loop.steps && hearing->loop.is_counted ? find_long_steps(hearing, &pauses) : 0;
 
     for (size_t i = 0; i < count; i++) {
-        if (has_neighbour(pauses, count, i))
+        if (has_neighbour(pauses, count, i) || is_usual_visit(hearing, &pauses[i]))
             continue;
         /* Until enough steps have followed, it may be the first of many. */
         pauses[i].is_rare =

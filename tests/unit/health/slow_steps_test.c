@@ -142,6 +142,17 @@ TEST(a_pause_of_every_host_is_counted_once)
     assert_health(&ward, "ok", "healthy");
 }
 
+TEST(frequent_pauses_are_the_pace_even_if_few_are_long_enough_to_notice)
+{
+    WARD(ward, 1, 10);
+    ward.poll_ms = 3 * SECOND_MS;
+    for (int i = 0; i < 200; i++) {
+        ward_pass(&ward, 0.2);
+        ward_hold(&ward, SAVING, i > 100 && i % 5 == 0 ? 0.36 : 0.2);
+    }
+    assert_incidents(&ward, 0);
+}
+
 TEST(a_pause_of_one_host_is_put_down_to_that_host)
 {
     WARD(ward, 3, 100);
@@ -292,6 +303,7 @@ int main(void)
         cmocka_unit_test(the_pace_that_an_empty_queue_allows_is_no_baseline),
         cmocka_unit_test(a_trace_may_slow_the_job),
         cmocka_unit_test(a_pause_of_every_host_is_counted_once),
+        cmocka_unit_test(frequent_pauses_are_the_pace_even_if_few_are_long_enough_to_notice),
         cmocka_unit_test(a_pause_of_one_host_is_put_down_to_that_host),
         cmocka_unit_test(each_cause_of_a_pause_is_told_apart),
         cmocka_unit_test(a_host_that_was_always_slow_is_blamed),
