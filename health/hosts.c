@@ -225,14 +225,20 @@ json_t *job_hear(struct job_health *job, const struct speaker *speaker, const st
     const struct recorded_host *known = recording_find(job->recording, speaker->agent);
     const bool is_back = job->resumed_ms && known && known->presence == SEEN_CLOSING;
     const struct recorded_host *host = admit(job, speaker, facts, now_ms);
+    const size_t exceptions = host ? host->exception_count : 0;
 
     if (host && facts->text && facts->first_name <= host->names_taken &&
         !(is_back && leaves_gap(host, facts)))
         take_facts(job, host, facts);
-    /* A host with more to tell would be judged by its past. */
+    /* A host with more to tell would be judged by its past. But a crash is stored before it is answered. */
     if (facts->more || is_back)
         job->catching_up_ms = now_ms;
-    else
+    if (host &&
+        (judge_failed_at(host) ? !job->judgement.has_failed && host->has_enrolled
+                               : host->exception_count > exceptions && host->is_whole) &&
+        job->judged_facts != job->recording->fact_count)
+        job_judge(job, now_ms);
+    else if (!facts->more && !is_back)
         job_judge_if_small(job, now_ms);
     if (!host || !facts->text)
         return NULL;

@@ -9,9 +9,9 @@
 
 enum {
     MOST_INCIDENTS = 64,
-    MOST_REPEATS = 100, /* that a document lists */
-    SAVE_MS = 10000,    /* between two saves of an incident that only goes on */
-    SAME_MS = 500,      /* a state that begins so close to the end of another is a new one */
+    MOST_REPEATS = 100,     /* that a document lists */
+    SAVE_MS = 10000,        /* between two saves of an incident that only goes on */
+    STALL_OVERLAP_MS = 500, /* two stalls can have only one step between them */
 };
 
 static const char *const events[INCIDENT_STATE_COUNT][INCIDENT_STATE_COUNT] = {
@@ -164,17 +164,18 @@ struct incident *incidents_take_up(struct incidents *incidents, const char *caus
     return incident;
 }
 
-/* A state is known by when it was, since what it is put down to can change as it goes on. Memory rises
- * once. */
+/* A state is known by when it was, since what it is put down to can change as it goes on. */
 static struct incident *find_state(const struct incidents *incidents, const struct trouble *trouble)
 {
     const struct repeat *repeat = trouble->repeats;
+    const int64_t least_ms = trouble->kind == INCIDENT_STALL ? STALL_OVERLAP_MS : 0;
     struct incident *found = NULL;
 
     MAP_FOREACH(incident, incidents->first) {
         if (incident->is_state && incident->kind == trouble->kind &&
-            repeat->began_ms + SAME_MS < incident->last_ms &&
-            repeat->ended_ms > incident->began_ms + SAME_MS && (!found || incident->last_ms > found->last_ms))
+            repeat->began_ms + least_ms < incident->last_ms &&
+            repeat->ended_ms > incident->began_ms + least_ms &&
+            (!found || incident->last_ms > found->last_ms))
             found = incident;
     }
     return found;

@@ -50,17 +50,34 @@ void job_record(struct job_health *job, const struct recorded_host *host, const 
     job_add_lines(job, host, line.data);
 }
 
-/* Hosts only seem silent to a service that has itself stood still. */
+/* Hosts only seem silent to a service that has itself stood still, or is still catching up with them. */
+static int64_t time_to_judge_at(const struct job_health *job, int64_t now_ms)
+{
+    if (now_ms <= job->catching_up_ms)
+        return 0;
+    return now_ms < job->deaf_until_ms ? MIN(now_ms, job->deaf_since_ms) : now_ms;
+}
+
+/* Until the hosts of a stored attempt are back, nothing is known of the troubles that it was in. */
+static void follow_troubles(struct job_health *job, int64_t now_ms)
+{
+    if (!job->resumed_ms || job->judgement.has_failed) {
+        incidents_follow(&job->incidents, &job->judgement, now_ms);
+        return;
+    }
+    for (size_t i = 0; i < job->judgement.trouble_count; i++)
+        if (job->judgement.troubles[i].kind == INCIDENT_CRASH)
+            incidents_take(&job->incidents, &job->judgement.troubles[i]);
+    incidents_save(&job->incidents, now_ms);
+}
+
 void job_judge(struct job_health *job, int64_t now_ms)
 {
     judgement_clear(&job->judgement);
-    job->judgement =
-        judge_health(job->recording, now_ms < job->deaf_until_ms ? MIN(now_ms, job->deaf_since_ms) : now_ms);
+    job->judgement = judge_health(job->recording, time_to_judge_at(job, now_ms));
     job->judged_facts = job->recording->fact_count;
     job->judged_ms = now_ms;
-    /* Until its hosts are back, nothing is known of the troubles that a stored attempt was in. */
-    if (!job->resumed_ms || job->judgement.has_failed)
-        incidents_follow(&job->incidents, &job->judgement, now_ms);
+    follow_troubles(job, now_ms);
     job->owner.on_judgement(job->owner.context);
 }
 

@@ -172,7 +172,7 @@ static int64_t count_times(struct hearing *hearing)
         times += step != last_step;
         last_step = step;
     }
-    return times;
+    return 2 * times < hearing->slowdown.steps ? times : 1;
 }
 
 void slowdown_explain(struct hearing *hearing)

@@ -2,6 +2,7 @@
 
 import contextlib
 import gzip
+import re
 
 import pytest
 from harness import Job, Service, succeeded, wait_until
@@ -82,7 +83,7 @@ def test_a_slow_loader_is_named_and_a_rules_trace_is_linked(service, patient, re
     assert summary["idle"][0]["source"] == line
     assert short(line) in summary["verdict"]
     ended = wait_for_incident(service, "slow_step", id=found["id"], also=lambda it: it["ended_at"])
-    assert ended["lost_ms"] > 40 * ended["count"] > 0
+    assert ended["lost_ms"] > 1000 and "the time went to" in ended["verdict"]
 
     browser = request.getfixturevalue("browser")  # Only now, so that the rest needs no Chromium.
     browser.open(f"{service.url}/#{trace['id']}")
@@ -95,16 +96,16 @@ def test_a_slow_loader_is_named_and_a_rules_trace_is_linked(service, patient, re
 @pytest.mark.parametrize(
     ("fault", "words"),
     [
-        ("prefetch", "while thread prefetch is in prefetch"),
-        ("lock", "while thread upload_logs is in upload_logs"),
-        ("gil", "the GIL, which thread tokenize holds in tokenize"),
+        ("prefetch", "while thread prefetch (is|was) in prefetch"),
+        ("lock", "while thread upload_logs (is|was) in upload_logs"),
+        ("gil", "the GIL, which thread tokenize (holds|held) in tokenize"),
     ],
 )
 def test_another_thread_is_named(service, patient, fault, words):
     line = line_of(fault)
     with patient.having(fault):
         found = wait_for_incident(service, "slow_step", source=line)
-    assert f"{words} ({short(line)})" in found["verdict"]
+    assert re.search(f"{words} \\({short(line)}\\)", found["verdict"])
 
 
 def test_a_checkpoint_is_one_incident_with_a_count(service, patient):

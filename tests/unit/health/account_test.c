@@ -1,4 +1,5 @@
 /* The account of made-up runs, whose truth is known. */
+#include "health/recording/printer.h"
 #include "tests/unit/health/health_checks.h"
 
 static double share_of(const json_t *run, const char *heading)
@@ -151,6 +152,85 @@ TEST(the_headings_add_up_and_no_second_is_in_two_findings)
     }
 }
 
+static json_t *judge_lines(const char *lines, bool coarsens, struct buffer *printed)
+{
+    AUTO_RECORDING struct recording *recording = recording_new();
+    AUTO_FREE char *copy = text_copy(lines);
+
+    recording_add(recording, copy);
+    if (coarsens)
+        recording_coarsen(recording);
+    if (printed)
+        recording_print(recording, printed);
+    return judge_attempt(recording, 0);
+}
+
+TEST(a_recording_that_is_printed_and_then_goes_on_gives_the_same_account)
+{
+    for (uint64_t i = 1, seed = 1; i <= 6; i++) {
+        AUTO_BUFFER struct buffer printed = {0};
+
+        WARD(ward, 1 + i % 3, 100);
+        live_at_random(&ward, &seed);
+        json_decref(judge_lines(ward.recording.data, false, &printed));
+
+        const size_t size = ward.recording.size;
+
+        ward_pass(&ward, 41);
+        buffer_print(&printed, "%s", ward.recording.data + size);
+
+        json_auto_t *whole = judge_lines(ward.recording.data, false, NULL),
+                    *again = judge_lines(printed.data, false, NULL);
+
+        if (!json_equal(whole, again))
+            fail_msg("%s is not %s", json_print(again), json_print(whole));
+    }
+}
+
+static void make_steps(struct ward *ward, int64_t first, int64_t last)
+{
+    ward_hold(ward, STARTING, 10);
+    if (first > 0)
+        ward_tell(ward, 0, "checkpoint %" PRId64 " restored %" PRId64, ward_age_ms(ward), first);
+    for (int64_t step = first + 100; step <= last; step += 100) {
+        ward_pass(ward, 10);
+        if (step % 1000 == 0)
+            ward_tell(ward, 0, "checkpoint %" PRId64 " save %" PRId64, ward_age_ms(ward) - 1, step);
+    }
+    ward_poll(ward);
+}
+
+TEST(attempts_are_joined_by_the_step_that_each_goes_back_to)
+{
+    static const int64_t attempts[][2] = {{0, 1900}, {1000, 1400}, {1000, 3300}, {2000, 3500}};
+
+    WARD(ward, 1, 100);
+    ward.poll_ms = 20 * SECOND_MS;
+    for (size_t i = 0; i < COUNT(attempts); i++) {
+        make_steps(&ward, attempts[i][0], attempts[i][1]);
+        if (i + 1 == COUNT(attempts))
+            break;
+        ward_lose(&ward, 0, SEEN_HUNG_UP);
+        ward.now_ms += 30 * SECOND_MS;
+        ward_restart(&ward);
+    }
+
+    json_auto_t *run = ward_account(&ward);
+    const json_t *time = json_object_get(run, "time");
+
+    assert_near(json_get_number(time, "redone_ms"), (900 + 400 + 1300) * 100, 1000);
+    assert_near(json_get_number(time, "compute_ms"), 3500 * 100, 1000);
+    assert_near(json_get_number(time, "restart_ms"), 3 * 30000, 500);
+    assert_near(json_get_number(time, "startup_ms"), 4 * 10000, 500);
+    assert_fields(json_array_get(json_object_get(run, "attempts"), 2),
+                  "{'state': 'lost', 'restored_step': 1000, 'steps': 2300}");
+    assert_mentions(json_get_text(assert_finding(run, 0, "{'code': 'redone'}", 35), "message"),
+                    "Saving every 100 steps instead of 1000 would have saved");
+    assert_finding(run, 1, "{'code': 'restart'}", 12);
+    assert_finding(run, 2, "{'code': 'slow_startup', 'source': '/app/train.py:12'}", 5);
+    assert_mentions(json_get_text(run, "verdict"), "in 4 attempts");
+}
+
 TEST(a_long_run_keeps_its_shares_in_bounded_memory)
 {
     WARD(ward, 1, 70);
@@ -164,6 +244,15 @@ TEST(a_long_run_keeps_its_shares_in_bounded_memory)
     assert_near(share_of(run, "compute_ms"), 70, 1.5);
     assert_near(json_get_number(json_object_get(run, "step"), "ms"), 100, 0.1);
     assert_near(json_get_number(json_object_get(run, "step"), "count"), ward.told_steps, 0);
+
+    AUTO_BUFFER struct buffer printed = {0};
+
+    json_decref(judge_lines(ward.recording.data, true, &printed));
+
+    json_auto_t *coarse = judge_lines(printed.data, false, NULL);
+
+    assert_near(share_of(coarse, "compute_ms"), 70, 3);
+    assert_in_range(printed.size, 0, 400000);
 }
 
 int main(void)
@@ -174,6 +263,8 @@ int main(void)
         cmocka_unit_test(a_trace_that_contradicts_the_samples_wins_from_then_on),
         cmocka_unit_test(time_that_the_agent_could_not_keep_is_unknown),
         cmocka_unit_test(the_headings_add_up_and_no_second_is_in_two_findings),
+        cmocka_unit_test(a_recording_that_is_printed_and_then_goes_on_gives_the_same_account),
+        cmocka_unit_test(attempts_are_joined_by_the_step_that_each_goes_back_to),
         cmocka_unit_test(a_long_run_keeps_its_shares_in_bounded_memory),
     };
 

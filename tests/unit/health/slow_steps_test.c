@@ -41,7 +41,8 @@ TEST(a_host_that_turns_slow_is_blamed_and_those_that_wait_are_not)
 
     assert_true(json_is_string(json_object_get(incident, "ended_at")));
     assert_near(json_get_number(incident, "lost_ms"), 200 * 400, 4000);
-    assert_near(json_get_number(incident, "count"), 200, 20);
+    assert_mentions(json_get_text(incident, "verdict"), "the time went to");
+    assert_string_equal(ward.events.data, "opened ended ");
 }
 
 TEST(a_fifth_slower_is_slow_and_never_becomes_healthy_by_lasting)
@@ -153,6 +154,30 @@ TEST(frequent_pauses_are_the_pace_even_if_few_are_long_enough_to_notice)
     assert_incidents(&ward, 0);
 }
 
+TEST(ten_pauses_are_ten_times_and_once_they_are_gone_nothing_blames_them)
+{
+    WARD(ward, 1, 50);
+    ward_pass(&ward, 30);
+    for (int i = 0; i < 10; i++) {
+        ward_hold(&ward, SAVING, 2);
+        ward_pass(&ward, 1);
+    }
+    assert_near(json_get_number(assert_incidents(&ward, 1), "count"), 10, 1);
+    ward_pass(&ward, 15);
+    assert_health(&ward, "ok", "Steps take 50.0 ms, and the job is healthy");
+    assert_near(json_get_number(assert_incidents(&ward, 1), "count"), 10, 0);
+}
+
+TEST(a_cost_that_was_always_there_is_not_blamed_once_it_is_gone)
+{
+    WARD(ward, 1, 50);
+    ward.own_ms = 50;
+    ward_pass(&ward, 60);
+    ward.own_ms = 0;
+    ward_pass(&ward, 10);
+    assert_health(&ward, "ok", "Steps take 50.0 ms, and the job is healthy");
+}
+
 TEST(a_pause_of_one_host_is_put_down_to_that_host)
 {
     WARD(ward, 3, 100);
@@ -169,12 +194,12 @@ TEST(each_cause_of_a_pause_is_told_apart)
         enum spot spot;
         const char *sighting, *words;
     } cases[] = {
-        {LOADING, "34 90 0 busy", "goes to load_batch (train.py:42)"},
+        {LOADING, "34 90 0 busy", "went to load_batch (train.py:42)"},
         {COLLECTING, NULL, "garbage collector, mostly in load_batch"},
-        {WITHOUT_GIL, "34 90 2 hog", "the GIL, which thread hog holds in read (train.py:18)"},
+        {WITHOUT_GIL, "34 90 2 hog", "the GIL, which thread hog held in read (train.py:18)"},
         {LOCKED, "34 0 1 reader",
-         "waiting in train (train.py:70), while thread reader is in read (train.py:18)"},
-        {WAITING, NULL, "goes to waiting for the devices in train (train.py:90)"},
+         "waiting in train (train.py:70), while thread reader was in read (train.py:18)"},
+        {WAITING, NULL, "went to waiting for the devices in train (train.py:90)"},
         {EVALUATING},
         {COMPILING},
     };
@@ -304,6 +329,8 @@ int main(void)
         cmocka_unit_test(a_trace_may_slow_the_job),
         cmocka_unit_test(a_pause_of_every_host_is_counted_once),
         cmocka_unit_test(frequent_pauses_are_the_pace_even_if_few_are_long_enough_to_notice),
+        cmocka_unit_test(ten_pauses_are_ten_times_and_once_they_are_gone_nothing_blames_them),
+        cmocka_unit_test(a_cost_that_was_always_there_is_not_blamed_once_it_is_gone),
         cmocka_unit_test(a_pause_of_one_host_is_put_down_to_that_host),
         cmocka_unit_test(each_cause_of_a_pause_is_told_apart),
         cmocka_unit_test(a_host_that_was_always_slow_is_blamed),

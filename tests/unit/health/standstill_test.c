@@ -20,10 +20,13 @@ TEST(a_stall_names_the_host_that_does_not_wait_and_ends_with_the_next_step)
         assert_fields(json_array_get(json_object_get(json_object_get(incident, "stacks"), "groups"), 0),
                       "{'hosts': ['w2']}");
         ward_pass(&ward, 30);
-        assert_health(&ward, "ok", "Steps take");
+        assert_health(&ward, "ok", is_blind ? "Steps take 100 ms" : "healthy");
         assert_near(json_get_number(assert_incidents(&ward, 1), "lost_ms"), 100000, 1100);
+        assert_incident(&ward, "{}", "w2 was in load_batch (train.py:42), while w0 and w1 were waiting");
+        ward.odd = 1;
         ward_hold(&ward, LOADING, 70);
-        assert_incident(&ward, "{'count': 2, 'ended_at': null}", "");
+        assert_fields(assert_incidents(&ward, 2), "{'hosts': ['w1'], 'count': 1, 'ended_at': null}");
+        assert_string_equal(ward.events.data, "opened ended opened ");
     }
 }
 
@@ -209,7 +212,8 @@ TEST(a_crash_that_comes_again_in_the_next_run_is_one_incident)
         lose_all(&ward);
         ward_restart(&ward);
     }
-    assert_incident(&ward, "{'count': 2, 'hosts': ['w1']}", "failed on w1");
+    assert_fields(assert_incidents(&ward, 2), "{'count': 1, 'hosts': ['w1']}");
+    assert_string_equal(ward.events.data, "opened opened ");
 }
 
 TEST(a_kill_is_put_down_to_memory_only_if_that_was_nearly_full)
