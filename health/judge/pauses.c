@@ -98,7 +98,7 @@ static bool is_usual_visit(const struct hearing *hearing, const struct pause *pa
 {
     const struct call *call = pause->call;
 
-    return call && call->visits * RUN_AHEAD_STEPS > hearing->loop.count &&
+    return call && !call->is_saving && call->visits * RUN_AHEAD_STEPS > hearing->loop.count &&
            pause->lost_ms < 2 * call->ms / (double)call->visits;
 }
 
@@ -218,7 +218,9 @@ void ask_of_pauses(struct hearing *hearing)
         hearing->loop.steps && hearing->loop.is_counted ? find_long_steps(hearing, &pauses) : 0;
 
     for (size_t i = 0; i < count; i++) {
-        if (has_neighbour(pauses, count, i) || is_usual_visit(hearing, &pauses[i]))
+        /* Saving is never a part of the pace. */
+        if ((has_neighbour(pauses, count, i) && !(pauses[i].call && pauses[i].call->is_saving)) ||
+            is_usual_visit(hearing, &pauses[i]))
             continue;
         /* Until enough steps have followed, it may be the first of many. */
         pauses[i].is_rare =

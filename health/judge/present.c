@@ -202,6 +202,14 @@ static struct period last_minute(const struct hearing *hearing)
     return period;
 }
 
+/* Steps that are longer than the period are timed from before it. */
+static int64_t first_step_from(const struct loop_found *loop, int64_t from_ms)
+{
+    const size_t next = program_mark_after(loop->steps, from_ms - 1);
+
+    return next + 1 < loop->steps->mark_count ? loop->steps->marks[next].at_ms : from_ms;
+}
+
 struct judgement judge_health(const struct recording *recording, int64_t now_ms)
 {
     AUTO(hearing_close) struct hearing hearing;
@@ -218,7 +226,8 @@ struct judgement judge_health(const struct recording *recording, int64_t now_ms)
 
         judgement->steps = hearing.loop.count;
         judgement->stepped_ms = program_last(hearing.loop.steps).at_ms;
-        judgement->step_ms = loop_mean_ms(&hearing.loop, (struct period){from_ms, INT64_MAX});
+        judgement->step_ms =
+            loop_mean_ms(&hearing.loop, (struct period){first_step_from(&hearing.loop, from_ms), INT64_MAX});
     }
     FOREACH_HOST_OF_JOB(host, &hearing)
     {

@@ -191,7 +191,7 @@ static void make_steps(struct ward *ward, int64_t first, int64_t last)
 {
     ward_hold(ward, STARTING, 10);
     if (first > 0)
-        ward_tell(ward, 0, "checkpoint %" PRId64 " restored %" PRId64, ward_age_ms(ward), first);
+        ward_tell(ward, 0, "checkpoint %" PRId64 " restored %" PRId64, ward_age_ms(ward) - 1, first);
     for (int64_t step = first + 100; step <= last; step += 100) {
         ward_pass(ward, 10);
         if (step % 1000 == 0)

@@ -149,23 +149,24 @@ TEST(frequent_pauses_are_the_pace_even_if_few_are_long_enough_to_notice)
     ward.poll_ms = 3 * SECOND_MS;
     for (int i = 0; i < 200; i++) {
         ward_pass(&ward, 0.2);
-        ward_hold(&ward, SAVING, i > 100 && i % 5 == 0 ? 0.36 : 0.2);
+        ward_hold(&ward, LOADING, i > 100 && i % 5 == 0 ? 0.36 : 0.2);
     }
     assert_incidents(&ward, 0);
 }
 
 TEST(ten_pauses_are_ten_times_and_once_they_are_gone_nothing_blames_them)
 {
-    WARD(ward, 1, 50);
-    ward_pass(&ward, 30);
-    for (int i = 0; i < 10; i++) {
-        ward_hold(&ward, SAVING, 2);
-        ward_pass(&ward, 1);
+    for (int is_saving = 0; is_saving <= 1; is_saving++) {
+        WARD(ward, 1, 50);
+        ward_pass(&ward, 30);
+        for (int i = 0; i < 10; i++) {
+            ward_hold(&ward, is_saving ? SAVING : LOADING, 2);
+            ward_pass(&ward, 1);
+        }
+        ward_pass(&ward, 15);
+        assert_health(&ward, "ok", "Steps take 50.0 ms, and the job is healthy");
+        assert_near(json_get_number(assert_incidents(&ward, 1), "count"), 10, 0);
     }
-    assert_near(json_get_number(assert_incidents(&ward, 1), "count"), 10, 1);
-    ward_pass(&ward, 15);
-    assert_health(&ward, "ok", "Steps take 50.0 ms, and the job is healthy");
-    assert_near(json_get_number(assert_incidents(&ward, 1), "count"), 10, 0);
 }
 
 TEST(a_cost_that_was_always_there_is_not_blamed_once_it_is_gone)

@@ -202,7 +202,7 @@ TEST(the_first_exception_is_the_crash_and_what_follows_is_not)
     assert_incident(&ward, "{'kind': 'crash', 'hosts': ['w1'], 'count': 1}", "");
 }
 
-TEST(a_crash_that_comes_again_in_the_next_run_is_one_incident)
+TEST(each_attempts_crash_is_an_incident_of_its_own)
 {
     WARD(ward, 2, 100);
     for (size_t run = 0; run < 2; run++) {
@@ -305,7 +305,7 @@ int main(void)
         cmocka_unit_test(stacks_that_all_differ_are_bounded_and_no_loop_is_lost),
         cmocka_unit_test(on_pathways_the_stacks_say_what_they_cover),
         cmocka_unit_test(the_first_exception_is_the_crash_and_what_follows_is_not),
-        cmocka_unit_test(a_crash_that_comes_again_in_the_next_run_is_one_incident),
+        cmocka_unit_test(each_attempts_crash_is_an_incident_of_its_own),
         cmocka_unit_test(a_kill_is_put_down_to_memory_only_if_that_was_nearly_full),
         cmocka_unit_test(only_a_status_other_than_0_is_a_failure),
         cmocka_unit_test(a_job_that_has_hung_up_is_neither_healthy_nor_stalled),
