@@ -3,6 +3,7 @@
 #include <curl/curl.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 enum {
     POLL_MS = 100
@@ -13,7 +14,8 @@ struct fetcher {
     const struct fetch *fetch;
     CURL *easy;
     struct buffer *reply;
-    uint64_t received;
+    uint64_t received, uploaded;
+    curl_off_t retry_after_seconds;
 };
 
 static void initialise(void)
@@ -45,6 +47,8 @@ static size_t receive(char *data, size_t size, size_t count, void *context)
     const size_t bytes = size * count;
     long status = 0;
 
+    if (fetch->is_secret)
+        return bytes;
     curl_easy_getinfo(fetcher->easy, CURLINFO_RESPONSE_CODE, &status);
     if (fetch->take && status == 200)
         fetch->take(fetch->context, fetcher->received, data, bytes);
@@ -53,6 +57,19 @@ static size_t receive(char *data, size_t size, size_t count, void *context)
     else
         return 0;
     fetcher->received += bytes;
+    return bytes;
+}
+
+static size_t give(char *out, size_t size, size_t count, void *context)
+{
+    struct fetcher *fetcher = context;
+    struct input *upload = fetcher->fetch->upload;
+    const size_t bytes = MIN(size * count, upload->size - fetcher->uploaded);
+    struct error ignored;
+
+    if (bytes > 0 && upload->read(upload, fetcher->uploaded, out, bytes, &ignored) < 0)
+        return CURL_READFUNC_ABORT;
+    fetcher->uploaded += bytes;
     return bytes;
 }
 
@@ -85,6 +102,14 @@ static void configure(CURL *easy, struct fetcher *fetcher, struct curl_slist *he
     curl_easy_setopt(easy, CURLOPT_WRITEDATA, fetcher);
     if (fetch->json_body)
         curl_easy_setopt(easy, CURLOPT_POSTFIELDS, fetch->json_body);
+    if (fetch->upload) {
+        curl_easy_setopt(easy, CURLOPT_POST, 1L);
+        curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)fetch->upload->size);
+        curl_easy_setopt(easy, CURLOPT_READFUNCTION, give);
+        curl_easy_setopt(easy, CURLOPT_READDATA, fetcher);
+    }
+    if (fetch->method)
+        curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, fetch->method);
     if (fetch->direct)
         curl_easy_setopt(easy, CURLOPT_PROXY, "");
 }
@@ -135,15 +160,17 @@ int fetcher_run(struct fetcher *fetcher, const struct fetch *fetch, struct buffe
     fetcher->fetch = fetch;
     fetcher->easy = easy;
     fetcher->reply = reply;
-    fetcher->received = 0;
+    fetcher->received = fetcher->uploaded = 0;
     reply->size = 0;
     buffer_add(reply, "", 0);
     configure(easy, fetcher, headers);
-    curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, detail);
+    if (!fetch->is_secret)
+        curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, detail);
 
     const CURLcode result = transfer(fetcher, easy);
 
     curl_easy_getinfo(easy, CURLINFO_RESPONSE_CODE, &status);
+    curl_easy_getinfo(easy, CURLINFO_RETRY_AFTER, &fetcher->retry_after_seconds);
     curl_easy_cleanup(easy);
     curl_slist_free_all(headers);
     if (result == CURLE_WRITE_ERROR)
@@ -152,4 +179,9 @@ int fetcher_run(struct fetcher *fetcher, const struct fetch *fetch, struct buffe
     if (result != CURLE_OK)
         return FAIL(error, classify(result), "%s", *detail ? detail : curl_easy_strerror(result));
     return (int)status;
+}
+
+int64_t fetcher_retry_after_seconds(const struct fetcher *fetcher)
+{
+    return MAX(fetcher->retry_after_seconds, 0);
 }

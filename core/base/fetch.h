@@ -3,14 +3,18 @@
 
 #include <stdbool.h>
 
+#include "core/base/input.h"
 #include "core/base/text.h"
 
 struct fetch {
     const char *url;
     const char *json_body; /* makes it a POST */
+    struct input *upload;  /* likewise, with these bytes */
+    const char *method;    /* another than GET or POST */
     const char *token;     /* sent as a Bearer token */
     const char *header;    /* one more, as "Name: value" */
     bool direct;           /* ignore the proxy variables */
+    bool is_secret;        /* no error names the host, and the reply, which may repeat the URL, is dropped */
     size_t most_bytes;     /* of the reply */
     int64_t connect_ms;
     int64_t stall_seconds; /* give up when nothing arrives for this long; 0 waits for ever */
@@ -33,3 +37,6 @@ void fetcher_release(struct fetcher **fetcher);
  * failed, ERROR_TARGET_ERROR for a reply that is not HTTP or too long, ERROR_TIMEOUT if abandoned. */
 int fetcher_run(struct fetcher *fetcher, const struct fetch *fetch, struct buffer *reply,
                 struct error *error);
+
+/* What the last reply's Retry-After asked for, or 0. */
+int64_t fetcher_retry_after_seconds(const struct fetcher *fetcher);

@@ -71,3 +71,18 @@ int files_open(struct files *files, const char *folder, const char *name, struct
         return local_open(folder, name, out, error);
     return gcs_open(files->gcs, folder, name, out, error);
 }
+
+int files_put(struct files *files, const char *folder, const char *name, struct input *content,
+              struct error *error)
+{
+    if (!location_in_bucket(folder))
+        return local_put_private(folder, name, stream_of_input(&(struct input_cursor){content}), error);
+    return gcs_put(files->gcs, folder, name, content, error);
+}
+
+int files_remove(struct files *files, const char *folder, const char *name, struct error *error)
+{
+    if (!location_in_bucket(folder))
+        return local_remove_file(folder, name, error);
+    return gcs_remove(files->gcs, folder, name, error);
+}

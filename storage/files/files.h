@@ -1,4 +1,4 @@
-/* Reading traces, on the local disk or in Cloud Storage. Any thread may call these, and they block. */
+/* Files on the local disk or in Cloud Storage. Any thread may call these, and they block. */
 #pragma once
 
 #include <stdbool.h>
@@ -38,3 +38,10 @@ int files_exist(struct files *files, const char *folder, struct error *error);
  * larger than its listing says, and can be ERROR_CORRUPT_TRACE. */
 int files_open(struct files *files, const char *folder, const char *name, struct input **out,
                struct error *error);
+
+/* Writes a file, whole or not at all. On a disk it is closed to other users, as is a folder made for it. */
+int files_put(struct files *files, const char *folder, const char *name, struct input *content,
+              struct error *error);
+
+/* It is content if the file is not there. */
+int files_remove(struct files *files, const char *folder, const char *name, struct error *error);

@@ -81,7 +81,7 @@ static int attempt(struct gcs *gcs, struct fetcher *fetcher, struct fetch fetch,
     return fetcher_run(fetcher, &fetch, reply, error);
 }
 
-static int refuse(int status, const struct buffer *reply, struct error *error)
+static int refuse(const struct fetch *fetch, int status, const struct buffer *reply, struct error *error)
 {
     if (status < 0) {
         if (error->code != ERROR_UNAUTHORIZED)
@@ -101,7 +101,8 @@ static int refuse(int status, const struct buffer *reply, struct error *error)
         error_hint(error, "pathprof's own identity needs roles/serviceusage.serviceUsageConsumer on the "
                           "project of --gcs-user-project.");
     else if (status == 401 || status == 403)
-        error_hint(error, "pathprof's own identity needs roles/storage.objectViewer on the bucket.");
+        error_hint(error, "pathprof's own identity needs roles/storage.%s on the bucket.",
+                   fetch->upload || fetch->method ? "objectUser" : "objectViewer");
     return -1;
 }
 
@@ -112,8 +113,8 @@ static bool may_pass(int status, const struct error *error)
 }
 
 /* Completes the request, whose URL must have a query. */
-static int get(struct gcs *gcs, struct fetcher *fetcher, struct fetch fetch, struct buffer *reply,
-               struct error *error)
+static int request(struct gcs *gcs, struct fetcher *fetcher, struct fetch fetch, struct buffer *reply,
+                   struct error *error)
 {
     AUTO_FREE char *billed_url = text_format("%s%s", fetch.url, gcs->billing);
     AUTO_FREE char *token = NULL;
@@ -131,12 +132,12 @@ static int get(struct gcs *gcs, struct fetcher *fetcher, struct fetch fetch, str
         if (!was_refused)
             free(TAKE(token));
         status = attempt(gcs, fetcher, fetch, &token, reply, error);
-        if (status == 200 || status == 206)
+        if (status == 200 || status == 204 || status == 206)
             return status;
         if (status == 401 && !was_refused)
             continue;
         if (tries >= ATTEMPTS || clock_now_ms() > give_up_ms || !may_pass(status, error))
-            return refuse(status, reply, error);
+            return refuse(&fetch, status, reply, error);
         clock_sleep_ms(backoff_ms / 2 + clock_now_us() % (backoff_ms / 2));
     }
 }
@@ -146,7 +147,7 @@ static int get_json(struct gcs *gcs, struct fetcher *fetcher, const char *url, j
 {
     AUTO_BUFFER struct buffer reply = {0};
 
-    if (get(gcs, fetcher, (struct fetch){url}, &reply, error) < 0)
+    if (request(gcs, fetcher, (struct fetch){url}, &reply, error) < 0)
         return -1;
     if (!(*out = json_loads(reply.data, 0, NULL)))
         return FAIL(error, ERROR_STORAGE, "Cloud Storage's answer is not JSON");
@@ -160,6 +161,16 @@ static char *objects_url(const struct gcs *gcs, const char *folder, char **prefi
 
     *prefix = *path ? text_format("%s/", path + 1) : text_copy("");
     return text_format("%s/storage/v1/b/%.*s/o", gcs->endpoint, (int)(path - bucket), bucket);
+}
+
+static char *object_url(const struct gcs *gcs, const char *folder, const char *name)
+{
+    AUTO_FREE char *prefix = NULL;
+    AUTO_FREE char *objects = objects_url(gcs, folder, &prefix);
+    AUTO_FREE char *path = text_format("%s%s", prefix, name);
+    AUTO_FREE char *escaped = text_url_escape(path);
+
+    return text_format("%s/%s", objects, escaped);
 }
 
 static int64_t object_size(const json_t *object)
@@ -222,8 +233,8 @@ static int move_window(struct object *object, uint64_t offset, struct error *err
 {
     const uint64_t size = MIN(object->input.size - offset, WINDOW_BYTES);
     AUTO_FREE char *range = text_format("Range: bytes=%" PRIu64 "-%" PRIu64, offset, offset + size - 1);
-    const int status = get(object->gcs, object->fetcher, (struct fetch){object->url, .header = range},
-                           &object->window, error);
+    const int status = request(object->gcs, object->fetcher, (struct fetch){object->url, .header = range},
+                               &object->window, error);
 
     object->window_offset = status == 200 ? 0 : offset;
     if (status >= 0 && object->window.size == (status == 200 ? object->input.size : size))
@@ -280,17 +291,13 @@ static int open_gzipped(struct gcs *gcs, struct fetcher *fetcher, const char *ur
     const struct fetch fetch = {url, .header = "Accept-Encoding: gzip", .take = spool_piece,
                                 .context = spool};
 
-    return get(gcs, fetcher, fetch, &refusal, error) < 0 ? -1 : spool_finish(spool, out, error);
+    return request(gcs, fetcher, fetch, &refusal, error) < 0 ? -1 : spool_finish(spool, out, error);
 }
 
 int gcs_open(struct gcs *gcs, const char *folder, const char *name, struct input **out, struct error *error)
 {
     AUTO_FETCHER struct fetcher *fetcher = fetcher_new();
-    AUTO_FREE char *prefix = NULL;
-    AUTO_FREE char *objects = objects_url(gcs, folder, &prefix);
-    AUTO_FREE char *path = text_format("%s%s", prefix, name);
-    AUTO_FREE char *escaped = text_url_escape(path);
-    AUTO_FREE char *url = text_format("%s/%s", objects, escaped);
+    AUTO_FREE char *url = object_url(gcs, folder, name);
     AUTO_FREE char *metadata_url = text_format("%s?alt=json", url);
     json_auto_t *metadata = NULL;
 
@@ -313,4 +320,28 @@ int gcs_open(struct gcs *gcs, const char *folder, const char *name, struct input
     object->url = TAKE(media_url);
     *out = &object->input;
     return 0;
+}
+
+int gcs_put(struct gcs *gcs, const char *folder, const char *name, struct input *content, struct error *error)
+{
+    AUTO_FETCHER struct fetcher *fetcher = fetcher_new();
+    AUTO_BUFFER struct buffer reply = {0};
+    AUTO_FREE char *object = object_url(gcs, folder, name);
+    const char *path = object + strlen(gcs->endpoint), *slash = strrchr(path, '/');
+    AUTO_FREE char *url = text_format("%s/upload%.*s?uploadType=media&name=%s", gcs->endpoint,
+                                      (int)(slash - path), path, slash + 1);
+    const struct fetch fetch = {url, .upload = content, .header = "Content-Type: application/octet-stream"};
+
+    return request(gcs, fetcher, fetch, &reply, error) < 0 ? -1 : 0;
+}
+
+int gcs_remove(struct gcs *gcs, const char *folder, const char *name, struct error *error)
+{
+    AUTO_FETCHER struct fetcher *fetcher = fetcher_new();
+    AUTO_BUFFER struct buffer reply = {0};
+    AUTO_FREE char *object = object_url(gcs, folder, name);
+    AUTO_FREE char *url = text_format("%s?alt=json", object);
+    const int status = request(gcs, fetcher, (struct fetch){url, .method = "DELETE"}, &reply, error);
+
+    return status < 0 && error->code != ERROR_NOT_FOUND ? -1 : 0;
 }

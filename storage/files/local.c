@@ -16,7 +16,8 @@
 #define PART_PREFIX ".pathprof-part-"
 
 enum {
-    FLUSH_BYTES = 8 << 20
+    FLUSH_BYTES = 8 << 20,
+    BLOCK_BYTES = 64 << 10,
 };
 
 struct writer {
@@ -261,7 +262,8 @@ int local_remove_trace(const struct trace *trace, struct error *error)
     return 0;
 }
 
-int writer_new(const char *folder, const char *name, struct writer **out, struct error *error)
+static int begin_file(const char *folder, const char *name, mode_t most, struct writer **out,
+                      struct error *error)
 {
     static atomic_uint serial;
     AUTO_WRITER struct writer *writer = NEW(struct writer);
@@ -273,11 +275,16 @@ int writer_new(const char *folder, const char *name, struct writer **out, struct
     if (writer->folder >= 0)
         writer->file =
             openat(writer->folder, writer->part, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC,
-                   mode_in(writer->folder, DEFFILEMODE));
+                   mode_in(writer->folder, most));
     if (writer->file < 0)
         return fail("write", writer->path, error);
     *out = TAKE(writer);
     return 0;
+}
+
+int writer_new(const char *folder, const char *name, struct writer **out, struct error *error)
+{
+    return begin_file(folder, name, DEFFILEMODE, out, error);
 }
 
 int writer_add(struct writer *writer, const void *data, size_t size, struct error *error)
@@ -319,4 +326,19 @@ void writer_release(struct writer **writer)
     descriptor_release(&(*writer)->folder);
     free((*writer)->path);
     free(TAKE(*writer));
+}
+
+int local_put_private(const char *folder, const char *name, struct stream content, struct error *error)
+{
+    AUTO_WRITER struct writer *writer = NULL;
+    AUTO_FREE char *block = memory_new(1, BLOCK_BYTES);
+    ssize_t size;
+
+    if (local_make_private_folder(folder, error) < 0 ||
+        begin_file(folder, name, S_IRUSR | S_IWUSR, &writer, error) < 0)
+        return -1;
+    while ((size = content.read(content.context, block, BLOCK_BYTES, error)) > 0)
+        if (writer_add(writer, block, (size_t)size, error) < 0)
+            return -1;
+    return size < 0 ? -1 : writer_finish(writer, error);
 }

@@ -6,6 +6,7 @@
 
 #include "core/model/trace.h"
 #include "storage/files/files.h"
+#include "storage/files/gunzip.h"
 
 /* For a process whose data ends with it: from here on no file, folder or commit is synced. Call it before any
  * thread starts. */
@@ -46,3 +47,6 @@ int writer_new(const char *folder, const char *name, struct writer **out, struct
 int writer_add(struct writer *writer, const void *data, size_t size, struct error *error);
 int writer_finish(struct writer *writer, struct error *error);
 void writer_release(struct writer **writer);
+
+/* The same at one go, but the file is closed to other users, as is a folder that has to be made for it. */
+int local_put_private(const char *folder, const char *name, struct stream content, struct error *error);

@@ -203,6 +203,15 @@ def test_googles_client_lists_and_reads(storage):
         client.bucket("bucket").blob("absent").download_as_bytes()
 
 
+def test_googles_client_deletes(storage):
+    storage.write("gs://bucket/a b/c", b"data")
+    blob = google_client(storage).bucket("bucket").blob("a b/c")
+    blob.delete()
+    assert storage.buckets == {"bucket": {}}
+    with pytest.raises(exceptions.NotFound):
+        blob.delete()
+
+
 def test_googles_client_reads_a_gzipped_object(storage):
     data = b"plain " * 100
     stored = gzip.compress(data)

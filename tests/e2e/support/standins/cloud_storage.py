@@ -1,4 +1,4 @@
-"""Cloud Storage's JSON API, to read and for simple uploads, and the metadata server's tokens."""
+"""Cloud Storage's JSON API, to read, upload and delete, and the metadata server's tokens."""
 
 import base64
 import collections
@@ -19,6 +19,7 @@ _REASONS = {400: "invalid", 401: "authError", 403: "forbidden", 404: "notFound"}
 
 @dataclass
 class Request:
+    method: str
     path: str
     query: dict
     headers: object
@@ -37,6 +38,7 @@ class CloudStorage(HttpServer):
     token_seconds  how long a new token lasts
     failures       what to do to the next requests, in order: a status, "cut" or None
     denied         buckets that answer 403
+    forbidden      the methods that answer 403 in every bucket, such as POST and DELETE
     payers         for each requester-pays bucket, the projects that may be billed
     on_request     a function that is called with each request before it is answered
 
@@ -50,6 +52,7 @@ class CloudStorage(HttpServer):
         self.token_seconds = 3600
         self.failures = collections.deque()
         self.denied = set()
+        self.forbidden = set()
         self.payers = {}
         self.on_request = lambda request: None
         self.requests = []
@@ -92,7 +95,8 @@ class CloudStorage(HttpServer):
         url = urlsplit(exchange.path)
         if url.path == _TOKEN_PATH:
             return self._serve_token(exchange)
-        request = Request(url.path, dict(parse_qsl(url.query)), exchange.headers)
+        query = dict(parse_qsl(url.query))
+        request = Request(exchange.command, url.path, query, exchange.headers)
         self.requests.append(request)
         self.on_request(request)
         failure = self.failures.popleft() if self.failures else None
@@ -114,6 +118,8 @@ class CloudStorage(HttpServer):
 
     def _answer(self, request, body):
         self._authenticate(request.headers["Authorization"])
+        if request.method in self.forbidden:
+            raise _Refusal(403, "The caller does not have that access to the bucket.")
         if match := _UPLOAD_PATH.fullmatch(request.path):
             return 200, self._upload(match[1], request.query, body), None
         if not (match := _API_PATH.fullmatch(request.path)):
@@ -128,6 +134,9 @@ class CloudStorage(HttpServer):
             return 200, self._list(bucket, request.query), None
         if (name := unquote(name)) not in self.buckets[bucket]:
             raise _Refusal(404, f"No such object: {bucket}/{name}")
+        if request.method == "DELETE":
+            del self.buckets[bucket][name]
+            return 204, b"", None
         if request.query.get("alt") == "media":
             serve = _gzipped_media if self._encodings.get((bucket, name)) else _media
             return serve(self.buckets[bucket][name], request.headers)
