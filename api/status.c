@@ -81,5 +81,13 @@ int api_readyz(struct exchange *exchange)
     if (!engine_is_ready(api->engine) || store_is_damaged(api->store) || store_is_damaged(api->history))
         return FAIL_HINT(&exchange->error, ERROR_STORAGE, "The log says which.",
                          "the database cannot be written or is corrupt, or pathprof is shutting down");
-    return api_healthz(exchange);
+
+    const struct notifier *notifier = engine_notifier(api->engine);
+    const struct mirror *mirror = engine_config(api->engine)->mirror;
+    const char *posting = notifier_failing(notifier) ? "failing" : "ok";
+
+    /* Neither makes it unready: that would keep the jobs from their service. */
+    return reply_take_json(exchange, 200,
+                           json_pack("{ss ss* ss*}", "status", "ok", "notify", notifier ? posting : NULL,
+                                     "mirror", mirror ? mirror_state_names[mirror_state(mirror)] : NULL));
 }

@@ -7,6 +7,7 @@
 /* Recovery comes last, since it is the first to change a trace. */
 static int set_up(struct tracing *tracing, struct error *error)
 {
+    notifier_start(tracing->engine);
     if (targets_configure(&tracing->targets, tracing->engine, error) < 0)
         return -1;
     budget_start(&tracing->budget, &tracing->targets);
@@ -44,6 +45,7 @@ bool tracing_free(struct tracing *tracing)
         return false;
     rules_free(tracing->rules);
     targets_clear(&tracing->targets);
+    notifier_free(engine_notifier(tracing->engine));
     engine_free(tracing->engine);
     free(tracing);
     return true;

@@ -1,7 +1,8 @@
-/* The rooms of capture/, put together. Each knows only those before it: results/, engine/, targets/ and
- * triggers/. The members belong to the engine's thread. */
+/* The rooms of capture/, put together. Each knows only those before it: results/, engine/, notify/,
+ * targets/ and triggers/. The members belong to the engine's thread. */
 #pragma once
 
+#include "capture/notify/notify.h"
 #include "capture/triggers/rules.h"
 
 struct tracing {

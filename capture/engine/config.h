@@ -3,6 +3,7 @@
 
 #include "storage/files/allow_list.h"
 #include "storage/files/files.h"
+#include "storage/mirror/mirror.h"
 
 struct engine_config {
     const char *data_dir; /* in its real form, or NULL to keep the history in memory */
@@ -18,6 +19,9 @@ struct engine_config {
     int64_t keep_bytes, keep_traces; /* likewise */
     double max_auto_percent;
     int64_t stall_after_ms; /* 0 for never */
+    const json_t *webhooks; /* an array of URLs, which are secrets */
+    const char *own_url;    /* of the status page, for links */
+    struct mirror *mirror;  /* or NULL */
 
     /* For a service that follows one run and ends with it. It is called on the engine's thread with each
      * piece of the run's recording. Else it is NULL. */

@@ -4,6 +4,7 @@
 #include "capture/engine/state.h"
 #include "core/base/log.h"
 #include "storage/database/data_dir.h"
+#include "storage/database/notifications.h"
 
 enum {
     MOST_WORKERS = 4096, /* each running trace may hold one, so this must not be what a trace waits for */
@@ -82,6 +83,10 @@ static void commit(struct engine *engine)
         const bool committed = store_commit(engine->store, &failure) == 0;
 
         note_commit(engine, &failure);
+        if (committed) {
+            mirror_note_commit(engine->config.mirror, engine->store, engine->mirror_soon);
+            engine->mirror_soon = false;
+        }
         live_settle_all(engine, committed);
     }
     calls_run(calls_take_all(&engine->after_commit));
@@ -142,6 +147,7 @@ static void keep_house(void *context)
 
     store_marks_expire(engine->store, &ignored);
     store_incidents_expire(engine->store, &ignored);
+    store_notifications_expire(engine->store, &ignored);
     retention_begin_round(engine);
     memory_trim();
     loop_set_timer(engine->loop, &engine->housekeeping, clock_now_ms() + HOUSEKEEPING_MS, keep_house, engine);
@@ -173,6 +179,7 @@ int engine_new(const struct engine_config *config, struct engine **out, struct e
         engine_free(engine);
         return -1;
     }
+    mirror_sign(config->mirror, engine->store);
     loop_set_timer(engine->loop, &engine->housekeeping, engine->booted_ms, keep_house, engine);
     *out = engine;
     return 0;
@@ -318,6 +325,21 @@ const struct statistics *engine_statistics(const struct engine *engine)
 struct store *engine_store(const struct engine *engine)
 {
     return engine->store;
+}
+
+void engine_mirror_soon(struct engine *engine)
+{
+    engine->mirror_soon = true;
+}
+
+struct notifier *engine_notifier(const struct engine *engine)
+{
+    return engine->notifier;
+}
+
+void engine_set_notifier(struct engine *engine, struct notifier *notifier)
+{
+    engine->notifier = notifier;
 }
 
 struct loop *engine_loop(const struct engine *engine)

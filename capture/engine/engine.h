@@ -14,6 +14,7 @@
 #include "storage/database/store.h"
 
 struct engine;
+struct notifier;
 
 /* Any thread may call these. */
 
@@ -61,6 +62,13 @@ const struct error *engine_commit_failure(const struct engine *engine);
 
 /* Writes go into the next commit, which reports their failure. */
 struct store *engine_store(const struct engine *engine);
+
+/* Has the next commit reach the mirror, if there is one, at once and not with its next round. */
+void engine_mirror_soon(struct engine *engine);
+
+/* For capture/notify/notify.h. It is NULL without --notify. */
+struct notifier *engine_notifier(const struct engine *engine);
+void engine_set_notifier(struct engine *engine, struct notifier *notifier);
 
 /* For timers. */
 struct loop *engine_loop(const struct engine *engine);

@@ -105,6 +105,9 @@ struct engine {
     void (*on_digest)(void *context, const struct trace *trace, const json_t *digest);
     void *on_digest_context;
 
+    struct notifier *notifier;
+    bool mirror_soon;
+
     struct calls after_commit;
     struct error commit_failure;
     struct timer retry, housekeeping, grace;

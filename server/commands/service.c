@@ -1,8 +1,12 @@
 #include "server/commands/service.h"
 
+#include <limits.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
+#include "capture/notify/notify.h"
 #include "core/base/log.h"
 #include "core/model/location.h"
 #include "server/http/http.h"
@@ -17,11 +21,12 @@ enum {
 
 struct service {
     const struct settings *settings;
-    char *tokens[TOKEN_COUNT], *data_dir, *log_dir;
+    char *tokens[TOKEN_COUNT], *data_dir, *log_dir, *own_url;
     int lock;
     struct listener listener;
     struct allow_list *allow_list;
     struct files *files;
+    struct mirror *mirror;
     struct api *api;
     struct http *http;
 };
@@ -135,9 +140,44 @@ static int claim_data_dir(struct service *service, struct error *error)
     return 0;
 }
 
+/* The signals wait for the loop, which does not turn yet. */
+static bool is_told_to_stop(void)
+{
+    sigset_t pending;
+
+    return sigpending(&pending) == 0 && (sigismember(&pending, SIGTERM) || sigismember(&pending, SIGINT));
+}
+
+static int open_mirror(struct service *service, struct error *error)
+{
+    const struct settings *settings = service->settings;
+
+    if (!settings->mirror || !*settings->mirror)
+        return 0;
+    if (mirror_new(settings->mirror, service->files, service->data_dir, &service->mirror, error) < 0)
+        return FAIL_IN(error, "--mirror");
+    return mirror_restore(service->mirror, settings->mirror_timeout_ms, is_told_to_stop, error);
+}
+
+static char *find_own_url(const struct service *service)
+{
+    const char *given = service->settings->external_url, *url = service->listener.url;
+    char host[HOST_NAME_MAX + 1] = "";
+
+    if (given)
+        return text_copy_n(given, strlen(given) - text_ends(given, "/"));
+    if (starts_with_any(url, WORDS("http://0.0.0.0:", "http://[::]:", "http://:")) &&
+        gethostname(host, HOST_NAME_MAX) == 0)
+        return text_format("http://%s%s", host, strrchr(url, ':'));
+    return text_copy(url);
+}
+
 static int start_api(struct service *service, struct loop *loop, size_t most_clients, struct error *error)
 {
     const struct settings *settings = service->settings;
+
+    service->own_url = find_own_url(service);
+
     const struct engine_config engine = {
         .data_dir = service->data_dir,
         .log_dir = service->log_dir,
@@ -156,6 +196,9 @@ static int start_api(struct service *service, struct loop *loop, size_t most_cli
         .keep_traces = settings->keep_traces,
         .max_auto_percent = settings->max_auto_percent,
         .stall_after_ms = settings->stall_after_ms,
+        .webhooks = settings->webhooks,
+        .own_url = service->own_url,
+        .mirror = service->mirror,
         .record = settings->record,
         .recorder = settings->recorder,
     };
@@ -183,10 +226,11 @@ static int start(struct service *service, struct loop *loop, struct error *error
         claim_data_dir(service, error) < 0 || allow_locations(service, error) < 0 ||
         listener_open(settings->listen, service->tokens[ACCESS_FULL] || settings->allow_anonymous,
                       &service->listener, error) < 0 ||
-        start_api(service, loop, most_clients, error) < 0 ||
+        open_mirror(service, error) < 0 || start_api(service, loop, most_clients, error) < 0 ||
         http_new(service->api, loop, service->listener.socket, most_clients, &service->http, error) < 0)
         return -1;
     service->listener.socket = -1;
+    mirror_start(service->mirror);
     log_info("pathprof " PATHPROF_VERSION " is listening on %s with its data in %s", service->listener.url,
              service->data_dir);
     return 0;
@@ -223,6 +267,7 @@ void service_run(struct service *service, const int *stop)
     while (!*stop)
         http_turn(service->http, -1);
     log_info("shutting down");
+    notifier_wind_down(engine_notifier(engine));
     engine_wind_down(engine, service->settings->shutdown_grace_ms);
     while (!engine_is_down(engine))
         http_turn(service->http, WIND_DOWN_TICK_MS);
@@ -230,16 +275,23 @@ void service_run(struct service *service, const int *stop)
 
 bool service_free(struct service *service)
 {
-    if (!http_free(service->http) || !api_free(service->api))
+    const bool is_idle = http_free(service->http) && api_free(service->api);
+    const bool is_mirrored = mirror_finish(service->mirror);
+
+    if (!is_idle)
         return false;
     descriptor_release(&service->listener.socket);
     descriptor_release(&service->lock);
+    if (!is_mirrored)
+        return false;
+    mirror_free(service->mirror);
     files_free(service->files);
     allow_list_free(service->allow_list);
     for (size_t i = 0; i < TOKEN_COUNT; i++)
         free(service->tokens[i]);
     free(service->data_dir);
     free(service->log_dir);
+    free(service->own_url);
     free(service);
     return true;
 }

@@ -65,6 +65,14 @@ const struct field settings_flags[] = {
      .help = "N\tthe most of an hour that alerts and rules may trace a job"},
     {FLAG("--stall-after-ms", stall_after_ms), FIELD_INTEGER, 0, INT32_MAX, 60000,
      .help = "N\thow long a job may make no step before it has stalled; 0 for ever"},
+    {FLAG("--notify", webhooks), LIST,
+     .help = "URL\ta webhook to post incidents to; its variable keeps it out of ps"},
+    {FLAG("--external-url", external_url), TEXT,
+     .help = "URL\twhere people reach the status page, for the links in those posts"},
+    {FLAG("--mirror", mirror), TEXT,
+     .help = "LOCATION\tkeeps a copy of the records, to start from: a folder or gs://..."},
+    {FLAG("--mirror-timeout-ms", mirror_timeout_ms), FIELD_INTEGER, 1, INT32_MAX, 20000,
+     .help = "N\tthe longest wait for that copy at the start"},
     {FLAG("--xprof-url", xprof_url), TEXT,
      .help = "URL\tan XProf server to link each trace to"},
     {FLAG("--log-format", log_format), TEXT,
@@ -92,6 +100,29 @@ static void add_defaults(struct settings *settings)
     settings->log_format = settings->log_format ? settings->log_format : "text";
 }
 
+static bool is_web_url(const char *url)
+{
+    const char *host = starts_with_any(url, WORDS("http://", "https://")) ? strchr(url, '/') + 2 : "";
+
+    return *host && *host != '/' && !strchr(url, ' ') && !text_has_control(url);
+}
+
+/* A webhook's URL is a secret, so no error repeats it. */
+static int check_webhooks(const struct settings *settings, struct error *error)
+{
+    for (size_t i = 0; i < json_array_size(settings->webhooks); i++)
+        if (!is_web_url(json_string_value(json_array_get(settings->webhooks, i))))
+            return FAIL(
+                error, ERROR_INVALID_REQUEST,
+                "--notify: URL number %zu must be http://HOST... or https://HOST..., with no space; in "
+                "PATHPROF_NOTIFY, write a comma of a URL as %%2C",
+                i + 1);
+    if (settings->external_url &&
+        (!is_web_url(settings->external_url) || strpbrk(settings->external_url, "?#<>")))
+        return FAIL(error, ERROR_INVALID_REQUEST, "--external-url must be http[s]://HOST[:PORT][/PATH]");
+    return 0;
+}
+
 static int check(const struct settings *settings, struct error *error)
 {
     size_t index;
@@ -114,12 +145,14 @@ static int check(const struct settings *settings, struct error *error)
         if (path)
             json_array_set_new(settings->cors_origins, index, json_stringn(origin, (size_t)(path - origin)));
     }
-    return 0;
+    return check_webhooks(settings, error);
 }
 
 int settings_read(struct command_line *line, struct settings *settings, struct error *error)
 {
     text_to_boolean(json_get_text(line->given, "--never-exit"), &settings->never_exit);
+    if (line->operand_count > 0 && json_object_get(line->given, "--notify"))
+        return FAIL(error, ERROR_INVALID_REQUEST, "it takes only flags; give each URL a --notify of its own");
     if (command_line_read(line, settings, error) < 0)
         return -1;
     add_defaults(settings);

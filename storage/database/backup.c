@@ -13,7 +13,7 @@
 #include "storage/database/database.h"
 #include "storage/files/local.h"
 
-static int check_integrity(struct store *store, struct error *error)
+int backup_check_integrity(struct store *store, struct error *error)
 {
     AUTO_ROW sqlite3_stmt *row = NULL;
 
@@ -41,7 +41,7 @@ int backup_check_wal(struct store *store, const char *path, struct error *error)
         time_ns(database.st_ctim) < time_ns(wal.st_mtim))
         return 0;
     sqlite3_db_config(database_connection(store), SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
-    if (check_integrity(store, error) < 0) {
+    if (backup_check_integrity(store, error) < 0) {
         error_hint(error, "Both were left as they are. If you copied a backup over the database, the log is "
                           "that of the old one: use pathprof restore, or move the -wal and -shm files away.");
         return FAIL_IN(error, "with the log %s", wal_path);
@@ -62,7 +62,7 @@ static int copy_database(const char *from, const char *to, struct error *error)
     AUTO_STORE struct store *store = NULL;
 
     if (store_open(from, STORE_ORIGINAL, &store, error) < 0 || schema_check(store, error) < 0 ||
-        check_integrity(store, error) < 0)
+        backup_check_integrity(store, error) < 0)
         return -1;
 
     AUTO_ROW sqlite3_stmt *row = NULL;

@@ -48,6 +48,8 @@ int database_json(sqlite3_stmt *row, int column, json_t **out, struct error *err
 int schema_check(struct store *store, struct error *error);
 int schema_migrate(struct store *store, const char *path, struct error *error);
 
+int backup_check_integrity(struct store *store, struct error *error);
+
 /* Refuses a database that was put beside the write-ahead log of another. Call it before any other read. */
 int backup_check_wal(struct store *store, const char *path, struct error *error);
 

@@ -131,7 +131,16 @@ static const char *const migrations[] = {
 
     /* An attempt's recording, in pieces. The first may be gzip, and the others are lines as they came. */
     "CREATE TABLE facts (attempt TEXT NOT NULL, serial INTEGER NOT NULL, data BLOB NOT NULL,"
-    "  PRIMARY KEY (attempt, serial));",
+    "  PRIMARY KEY (attempt, serial));"
+
+    /* What has yet to be posted. A webhook is known by a hash, since its URL is a secret. */
+    "CREATE TABLE notifications ("
+    "  seq INTEGER PRIMARY KEY,"
+    "  id TEXT NOT NULL UNIQUE,"
+    "  webhook TEXT NOT NULL,"
+    "  written_ms INTEGER NOT NULL,"
+    "  document TEXT NOT NULL);"
+    "CREATE INDEX notifications_by_webhook ON notifications (webhook);",
 };
 
 struct migrating {

@@ -10,6 +10,7 @@ from .listener import Listener
 from .pathways_proxy import PathwaysProxy
 from .profiling_server import ProfilingServer
 from .recorder import ScriptedRecorder
+from .webhook import Webhook
 from .xspace import make_xspace
 
 __all__ = [
@@ -19,6 +20,7 @@ __all__ = [
     "PathwaysProxy",
     "ProfilingServer",
     "ScriptedRecorder",
+    "Webhook",
     "grpc_target",
     "make_xspace",
 ]

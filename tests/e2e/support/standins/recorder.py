@@ -43,8 +43,8 @@ class ScriptedRecorder:
     def stall(self, place=LOADING):
         self.place, self.step_ms = place, math.inf
 
-    def raise_exception(self):
-        error = 1, "main", "ValueError", "bad shard", "host", "load_batch", LOADING["source"]
+    def raise_exception(self, message="bad shard"):
+        error = 1, "main", "ValueError", message, "host", "load_batch", LOADING["source"]
         self._told.append(_line("raise", self._told_ms, *error, _frames(LOADING, 1)))
 
     def poll_fields(self):

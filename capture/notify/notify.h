@@ -1,0 +1,22 @@
+/* Posts incidents to the webhooks of --notify: at least once, and in order for each. A message waits in the
+ * database until its webhook has taken it. Each function takes NULL for a service with no webhook. */
+#pragma once
+
+#include "capture/engine/engine.h"
+
+/* Gives the engine its notifier, if it has webhooks, and takes up what the last process left. */
+void notifier_start(struct engine *engine);
+
+/* Once the engine has halted. */
+void notifier_free(struct notifier *notifier);
+
+/* event is "opened" or "ended". The message goes into the next commit, and is posted after it. */
+void notify_incident(struct notifier *notifier, const char *event, const json_t *incident);
+
+/* Any thread may call these. */
+
+/* How many webhooks did not take their last post. */
+int notifier_failing(const struct notifier *notifier);
+
+/* Posting goes on for a few seconds more. What is left then waits for the next process. */
+void notifier_wind_down(struct notifier *notifier);
