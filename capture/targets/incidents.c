@@ -1,5 +1,6 @@
 #include "capture/targets/incidents.h"
 
+#include "capture/notify/notify.h"
 #include "core/base/clock.h"
 #include "core/base/log.h"
 
@@ -20,6 +21,20 @@ static void check_commit(void *context)
     }
 }
 
+static void tell(struct engine *engine, const json_t *document, bool is_new)
+{
+    json_auto_t *before = NULL;
+    struct error ignored;
+
+    if (!is_new &&
+        (json_is_null(json_object_get(document, "ended_at")) ||
+         store_incident_get(engine_store(engine), json_get_text(document, "id"), &before, &ignored) < 0 ||
+         !json_is_null(json_object_get(before, "ended_at"))))
+        return;
+    notify_incident(engine_notifier(engine), is_new ? "opened" : "ended", document);
+    engine_mirror_soon(engine);
+}
+
 static void save(void *context, const char *cause, json_t *document, bool is_new)
 {
     struct target *target = context;
@@ -27,6 +42,7 @@ static void save(void *context, const char *cause, json_t *document, bool is_new
     const char *kind = json_get_text(document, "kind");
     struct error ignored; /* the commit reports it */
 
+    tell(targets->engine, document, is_new);
     store_incident_put(engine_store(targets->engine), cause, document, is_new, &ignored);
     if (!targets->incidents_uncommitted)
         engine_after_commit(targets->engine, check_commit, targets);
