@@ -101,7 +101,7 @@ void job_set_run(struct job_health *job, const char *run, const json_t *pace)
     TEXT_PRINT(job->incidents.run, "%s", run);
     if (!pace)
         return;
-    job_unsave(job);
+    job_unsave(job, INT64_MAX);
     job_record(job, NULL, "earlier\t%.0f", 1000 * json_get_number(pace, "ms"));
     json_array_foreach(json_object_get(pace, "work"), index, work) {
         job_record(job, NULL, "work\t%.0f\t%s\t%s", 1000 * json_get_number(work, "ms"),

@@ -90,10 +90,15 @@ static void save(struct incidents *incidents, struct incident *incident, int64_t
         return;
 
     json_auto_t *document = to_json(incidents, incident);
+    const char *event = events[incident->saved_state][incident->state];
 
-    incidents->archive.save(incidents->archive.context, incident->cause, document,
-                            events[incident->saved_state][incident->state],
-                            incident->saved_state == INCIDENT_NEW);
+    incidents->archive.save(incidents->archive.context, incident->cause, document, event,
+                            !incident->is_archived);
+    if (event) {
+        incident->told_from = incident->saved_state;
+        incident->told_ms = now_ms;
+    }
+    incident->is_archived = true;
     incident->is_unsaved = false;
     incident->saved_state = incident->state;
     incident->saved_ms = now_ms;
@@ -149,6 +154,7 @@ struct incident *incidents_take_up(struct incidents *incidents, const char *caus
     TEXT_PRINT(incident->trace, "%s", json_get_text(document, "trace"));
     incident->state = incident->saved_state =
         json_is_null(json_object_get(document, "ended_at")) ? INCIDENT_LASTS : INCIDENT_OVER;
+    incident->is_archived = true;
     incident->is_state = strstr(cause, "\tfrom ") != NULL;
     incident->began_ms = time_from_json(json_object_get(document, "began_at"));
     incident->last_ms =

@@ -20,15 +20,15 @@ enum incident_state {
 struct incident {
     char id[TRACE_ID_SIZE], trace[TRACE_ID_SIZE];
     enum incident_kind kind;
-    enum incident_state state, saved_state;
+    enum incident_state state, saved_state, told_from;
     char *cause, *headline, *explanation, *source;
     json_t *hosts, *repeats, *stacks; /* the stacks may be NULL */
     int64_t began_ms, last_ms;        /* the end of the latest repeat, or so far */
     int64_t count;
     double lost_ms;
     bool is_state, is_found; /* the latter, by the judgement at hand */
-    bool is_unsaved;
-    int64_t saved_ms;
+    bool is_unsaved, is_archived;
+    int64_t saved_ms, told_ms;
     UT_hash_handle hh;
 };
 

@@ -207,10 +207,11 @@ void job_review(struct job_health *job, bool is_ending_trace, int64_t now_ms)
     arrays_review(job, now_ms);
 }
 
-void job_unsave(struct job_health *job)
+void job_unsave(struct job_health *job, int64_t since_ms)
 {
     job->has_lost_saves = true;
     MAP_FOREACH(incident, job->incidents.first) {
+        incident->saved_state = incident->told_ms >= since_ms ? incident->told_from : incident->saved_state;
         incident->is_unsaved = true;
         incident->saved_ms = 0;
     }

@@ -73,8 +73,8 @@ void job_on_trace(struct job_health *job, const json_t *digest, int64_t now_ms);
 /* Call this every second. While a trace is being ended, hosts may be silent for long. */
 void job_review(struct job_health *job, bool is_ending_trace, int64_t now_ms);
 
-/* What was saved has been lost, so the next review saves all. */
-void job_unsave(struct job_health *job);
+/* What was saved has been lost, so the next review saves all, and tells again what was told since then. */
+void job_unsave(struct job_health *job, int64_t since_ms);
 
 /* The latest. With a job that is NULL, for a target without agents, it knows nothing. */
 const struct judgement *job_judgement(const struct job_health *job);

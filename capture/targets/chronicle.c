@@ -158,6 +158,8 @@ void chronicle_update(struct target *target)
     store_account(target, attempt, judgement->is_running);
     if (!judgement->is_running)
         thinning_wake(target->targets);
+    if (is_news)
+        engine_mirror_soon(target->targets->engine);
     chronicle->stored_facts = recording->fact_count;
     chronicle->stored_ms = clock_now_ms();
     chronicle->was_running = judgement->is_running;
@@ -238,6 +240,7 @@ static void on_host(void *context)
     json_auto_t *attempt = judge_attempt(job_recording(target->health), targets_now_ms(target->targets));
 
     store_account(target, attempt, true);
+    engine_mirror_soon(target->targets->engine);
 }
 
 void chronicle_open(struct target *target, void (*ask_arrays)(void *target, const char *agent))

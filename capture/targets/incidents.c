@@ -1,7 +1,11 @@
 #include "capture/targets/incidents.h"
 
+#include "capture/notify/notify.h"
 #include "core/base/clock.h"
 #include "core/base/log.h"
+
+/* No turn of the engine takes so long. */
+#define RECENT_MS (3 * SECOND_MS)
 
 /* What a failed commit has lost is written again at each job's next review. */
 static void check_commit(void *context)
@@ -13,7 +17,7 @@ static void check_commit(void *context)
         return;
     FOREACH_TARGET(target, targets) {
         if (target->health)
-            job_unsave(target->health);
+            job_unsave(target->health, targets_now_ms(targets) - RECENT_MS);
     }
 }
 
@@ -28,7 +32,10 @@ static void save(void *context, const char *cause, json_t *document, const char 
     if (!targets->incidents_uncommitted)
         engine_after_commit(targets->engine, check_commit, targets);
     targets->incidents_uncommitted = true;
-    (void)event;
+    if (event) {
+        notify_incident(engine_notifier(targets->engine), event, document);
+        engine_mirror_soon(targets->engine);
+    }
     if (!is_new)
         return;
     target->incident_counts[text_index(kind, incident_kind_names, INCIDENT_KIND_COUNT)]++;

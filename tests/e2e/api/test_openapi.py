@@ -5,6 +5,7 @@ import re
 
 import jsonschema
 import pytest
+from accounts import RECORDINGS
 from faults import Fleet
 from harness import wait_until
 from standins import ScriptedRecorder, make_xspace
@@ -106,6 +107,13 @@ def ask_about_health(service, call):
         fleet.hosts[1].recorder.raise_exception()
         (found,) = wait_until(lambda: call("GET", "/incidents?kind=crash", 200)["incidents"])
         call("GET", f"/incidents/{found['id']}", 200)
+        (run,) = call("GET", "/runs?target=watched", 200)["runs"]
+        for route in "", "/recording", "/report", "/profile", "/profile?format=collapsed":
+            call("GET", f"/runs/{run['id']}{route}", 200)
+        call("DELETE", f"/runs/{run['id']}", 409)
+    other = call("PUT", "/imports/a.pathprof", 201, (RECORDINGS / "linen.pathprof").read_bytes())
+    call("GET", f"/runs/{run['id']}/compare?base={other['id']}", 200)
+    call("DELETE", f"/runs/{other['id']}", 204)
     call("GET", "/targets/default", 200)
 
 

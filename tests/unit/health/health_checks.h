@@ -20,7 +20,7 @@ static inline const json_t *assert_incidents(struct ward *ward, size_t count)
     const char *id;
     json_t *incident;
 
-    job_unsave(ward->job);
+    job_unsave(ward->job, INT64_MAX);
     job_review(ward->job, false, ward->now_ms);
     json_object_foreach(ward->incidents, id, incident) {
         newest = incident;

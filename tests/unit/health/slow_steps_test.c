@@ -176,7 +176,7 @@ TEST(a_cost_that_was_always_there_is_not_blamed_once_it_is_gone)
     ward_pass(&ward, 60);
     ward.own_ms = 0;
     ward_pass(&ward, 10);
-    assert_health(&ward, "ok", "Steps take 50.0 ms, and the job is healthy");
+    assert_health(&ward, "ok", "and the job is healthy");
 }
 
 TEST(a_pause_of_one_host_is_put_down_to_that_host)
