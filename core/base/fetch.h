@@ -9,12 +9,9 @@
 struct fetch {
     const char *url;
     const char *json_body; /* makes it a POST */
-    struct input *upload;  /* likewise, with these bytes */
-    const char *method;    /* another than GET or POST */
     const char *token;     /* sent as a Bearer token */
     const char *header;    /* one more, as "Name: value" */
     bool direct;           /* ignore the proxy variables */
-    bool is_secret;        /* no error names the host, and the reply, which may repeat the URL, is dropped */
     size_t most_bytes;     /* of the reply */
     int64_t connect_ms;
     int64_t stall_seconds; /* give up when nothing arrives for this long; 0 waits for ever */
@@ -23,6 +20,9 @@ struct fetch {
     /* Takes the body of a 200 piece by piece, in place of the reply and without a limit. May be NULL. */
     void (*take)(void *context, uint64_t offset, const void *data, size_t size);
     void *context;
+    struct input *upload; /* makes it a POST of these bytes */
+    const char *method;   /* another than GET or POST */
+    bool is_secret;       /* no error names the host, and the reply, which may repeat the URL, is dropped */
 };
 
 /* Keeps a connection from one request to the next. One thread uses it at a time. */
