@@ -13,3 +13,4 @@ configMapGenerator:
     behavior: merge
     literals:
       - PATHPROF_CORS_ORIGIN=https://grafana.example
+      - PATHPROF_EXTERNAL_URL=https://pathprof.example

@@ -51,6 +51,10 @@ spec:
             - --agent-token-file=/etc/pathprof/agent-token
           envFrom:
             - configMapRef: {name: pathprof}
+          env:
+            - name: PATHPROF_NOTIFY
+              valueFrom:
+                secretKeyRef: {name: pathprof, key: notify, optional: true}
           ports:
             - {name: http, containerPort: 8642}
           startupProbe:

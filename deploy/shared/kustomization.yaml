@@ -1,5 +1,5 @@
 # One pathprof for the agents of many jobs. It needs the Secret `pathprof`, with the keys `token`,
-# `trigger-token` and `agent-token`.
+# `trigger-token` and `agent-token`, and for webhooks `notify`.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 

@@ -26,6 +26,24 @@
     env:
       - {name: PATHPROF_LISTEN, value: "127.0.0.1:8642"}
       - {name: PATHPROF_LOG_DIR, value: from pathprof-settings}
+      # The emptyDir ends with the pod, so the records are mirrored. The UID stays the same over a
+      # JobSet's restarts; an older JobSet controller sets none, and the name has to do.
+      - name: JOBSET_NAMESPACE
+        valueFrom:
+          fieldRef: {fieldPath: metadata.namespace}
+      - name: JOBSET_NAME
+        valueFrom:
+          fieldRef:
+            fieldPath: metadata.labels['jobset.sigs.k8s.io/jobset-name']
+      - name: JOBSET_UID
+        valueFrom:
+          fieldRef:
+            fieldPath: metadata.annotations['jobset.sigs.k8s.io/jobset-uid']
+      - name: PATHPROF_MIRROR
+        value: $(PATHPROF_LOG_DIR)/pathprof-mirror/$(JOBSET_NAMESPACE)/$(JOBSET_NAME)/$(JOBSET_UID)
+      - name: PATHPROF_NOTIFY
+        valueFrom:
+          secretKeyRef: {name: pathprof, key: notify, optional: true}
       - name: PATHPROF_TOKEN
         valueFrom:
           secretKeyRef: {name: pathprof, key: token, optional: true}

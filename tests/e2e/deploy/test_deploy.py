@@ -80,7 +80,7 @@ def test_names_that_resemble_ours_survive(tmp_path):
 @pytest.mark.parametrize("example", EXAMPLES)
 def test_a_job_holds_no_token_but_the_agents(example):
     pod = first_pod(build(f"examples/{example}")["JobSet"])
-    secret = {key: f"the {key}" for key in ("token", "trigger-token", "agent-token")}
+    secret = {key: f"the {key}" for key in ("token", "trigger-token", "agent-token", "notify")}
     for container in pod["spec"]["containers"]:
         variables = variables_of(pod, container, secret)
         held = {name: value for name, value in variables.items() if value in secret.values()}
@@ -162,6 +162,14 @@ def test_a_run_is_shared_by_hosts_and_by_nothing_else():
     assert first["PATHPROF_HOST_NAME"] != second["PATHPROF_HOST_NAME"]
     for other in job_variables(jobset, attempt=1), job_variables(jobset, uid="uid-2"):
         assert other["PATHPROF_RUN"] != first["PATHPROF_RUN"]
+
+
+@pytest.mark.parametrize("example", EXAMPLES)
+def test_a_job_keeps_its_name_over_restarts(example):
+    jobset = build(f"examples/{example}")["JobSet"]
+    identities = {}, {"index": 1}, {"attempt": 1}, {"uid": "uid-2"}
+    names = [job_variables(jobset, **identity)["PATHPROF_JOB"] for identity in identities]
+    assert names == ["uid-1", "uid-1", "uid-1", "uid-2"]
 
 
 def test_jobs_and_browsers_are_led_to_the_shared_pod():

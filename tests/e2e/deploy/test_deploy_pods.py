@@ -15,8 +15,11 @@ from deployment.manifests import (
     pod_of,
 )
 from deployment.node import Node
+from faults import Fleet
 from harness import DEMO, JOB_PYTHON, Job, file_names, free_port, run, succeeded, warning_codes
+from standins import ScriptedRecorder, Webhook
 from standins.pathways_cluster import cluster_files, worker_file, write_trace
+from watching import incidents, wait_for_incident
 
 LOCATION = "gs://bucket/profiles"
 DOUBLE = FOLDER / "double"  # As a PYTHONPATH, it gives a job pathwaysutils.
@@ -88,6 +91,25 @@ def test_the_head_pod_traces_pathways(node, head, launch, storage, tmp_path, kin
     assert sidecar.stop() == 0
     assert all(json.loads(line)["message"] for line in sidecar.output.splitlines())
     job.run_steps(3)
+
+
+def test_a_crash_is_told_and_outlives_its_pod(node, storage, keep, tmp_path):
+    jobset = build_job(tmp_path, plain_jobset("pathways"), "sidecar", logDir=LOCATION)
+    webhook = keep(Webhook())
+    node.secret = {"notify": webhook.url}
+    sidecar = serve_in(node, first_pod(jobset))
+    with Fleet(node.port, 1, b"", "train", recorder=ScriptedRecorder) as fleet:
+        fleet.hosts[0].recorder.raise_exception()
+        crash = wait_for_incident(node.client(), "crash", "train")
+    assert sidecar.stop() == 0
+    assert webhook.bodies[0]["incident"]["id"] == crash["id"]
+    (copy,) = storage.buckets["bucket"]
+    assert copy.startswith("profiles/pathprof-mirror/default/train/uid-1/")
+
+    for index, identity, known in (1, {"uid": "uid-2"}, False), (2, {"attempt": 1}, True):
+        sidecar = serve_in(node, first_pod(jobset, index, **identity))  # With a volume of its own.
+        assert (crash["id"] in [found["id"] for found in incidents(node.client())]) == known
+        assert sidecar.stop() == 0
 
 
 def test_a_client_outside_the_head_pod_traces_pathways(node, launch, storage):

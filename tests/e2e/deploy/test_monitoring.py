@@ -1,5 +1,6 @@
 """deploy/monitoring, with real Prometheus and Alertmanager, and Grafana's requests."""
 
+import functools
 import json
 import re
 import shutil
@@ -101,7 +102,8 @@ def test_a_slowdown_gets_exactly_one_trace(serve, demo_job, monitor, token_file)
 def check_dashboard_queries(prometheus):
     for panel in DASHBOARD["panels"]:
         for query in panel["targets"]:
-            assert values(prometheus, fill(query["expr"], target="train")), query
+            expression = fill(query["expr"], target="train", __range="1h")
+            wait_until(functools.partial(values, prometheus, expression), expression)
     choices = re.fullmatch(r"label_values\((\w+), (\w+)\)", VARIABLES["target"]["query"])
     found = prometheus.get(f"/api/v1/label/{choices[2]}/values?match[]={choices[1]}")
     assert found.expect(200)["data"] == ["train"]
@@ -143,6 +145,34 @@ def test_the_rule_fires_only_on_a_lasting_slowdown(tmp_path):
     suite = {"rule_files": rules, "evaluation_interval": "15s", "tests": [test]}
     (tmp_path / "test.yaml").write_text(json.dumps(suite))
     output_of(tool("promtool"), "test", "rules", tmp_path / "test.yaml")
+
+
+def test_the_dashboard_shows_each_headings_share(tmp_path):
+    """The counters move once a minute, and begin again with the service."""
+    minutes = {("train", "compute"): 45, ("train", "host"): 15, ("other", "stall"): 60}
+    series = [
+        {
+            "series": f'pathprof_run_seconds_total{{target="{target}",heading="{heading}"}}',
+            "values": f"{seconds}+{seconds}x24 {seconds}+{seconds}x9",
+        }
+        for (target, heading), seconds in minutes.items()
+    ]
+    shares = {
+        "Goodput": {"{}": 75},
+        "Where the time": {'{heading="compute"}': 75, '{heading="host"}': 25},
+    }
+    queries = [
+        {
+            "expr": fill(f"round(100 * {query['expr']})", target="train", __range="1h"),
+            "eval_time": "30m",
+            "exp_samples": [{"labels": labels, "value": value} for labels, value in want.items()],
+        }
+        for title, want in shares.items()
+        for query in next(it for it in DASHBOARD["panels"] if title in it["title"])["targets"]
+    ]
+    test = {"interval": "1m", "input_series": series, "promql_expr_test": queries}
+    (tmp_path / "test.yaml").write_text(json.dumps({"tests": [test]}))
+    assert "SUCCESS" in output_of(tool("promtool"), "test", "rules", tmp_path / "test.yaml")
 
 
 @pytest.mark.parametrize(

@@ -88,6 +88,12 @@ replacements:
         options: {create: true}
         fieldPaths:
           - spec.replicatedJobs.0.template.spec.template.spec.containers.*.env.[name=^PATHPROF_RUN$|<new>]
+  - source: {kind: Parts, fieldPath: env.job}
+    targets:
+      - select: {kind: JobSet}
+        options: {create: true}
+        fieldPaths:
+          - spec.replicatedJobs.0.template.spec.template.spec.containers.*.env.[name=^PATHPROF_JOB$|<new>]
   - source: {kind: Parts, fieldPath: env.token}
     targets:
       - select: {kind: JobSet}

@@ -71,6 +71,13 @@ env:
     name: PATHPROF_RUN
     value: $(PATHPROF_RUN_NAMESPACE)/$(PATHPROF_RUN_UID)/$(PATHPROF_RUN_ATTEMPT)
 
+  # What joins the attempts of one JobSet. Where it is empty, a restored checkpoint joins them.
+  job:
+    name: PATHPROF_JOB
+    valueFrom:
+      fieldRef:
+        fieldPath: metadata.annotations['jobset.sigs.k8s.io/jobset-uid']
+
   # Never the full token. Optional, because a pod can't start while a Secret that it requires is missing.
   token:
     name: PATHPROF_TOKEN

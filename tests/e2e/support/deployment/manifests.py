@@ -70,9 +70,8 @@ def jobs_of(jobset, uid="uid-1", attempt=0):
         }
         job = {"apiVersion": "batch/v1", "kind": "Job"} | copy.deepcopy(replicated["template"])
         job.setdefault("metadata", {})["name"] = f"{name}-{replicated['name']}-0"
-        job["spec"]["template"]["metadata"] = {
-            "labels": {f"jobset.sigs.k8s.io/{key}": value for key, value in labels.items()}
-        }
+        labels = {f"jobset.sigs.k8s.io/{key}": value for key, value in labels.items()}
+        job["spec"]["template"]["metadata"] = {"labels": labels, "annotations": dict(labels)}
         yield job
 
 

@@ -24,7 +24,7 @@ def variables_of(pod, container, secret=None, config=None):
             variables[item["name"]] = _field(pod["metadata"], source["fieldRef"]["fieldPath"])
         elif key := source.get("secretKeyRef"):
             assert key["name"] == "pathprof"
-            if secret or not key.get("optional"):
+            if key["key"] in (secret or {}) or not key.get("optional"):
                 variables[item["name"]] = secret[key["key"]]
         else:
             variables[item["name"]] = _expand(item["value"], variables)
@@ -36,8 +36,8 @@ def _expand(text, variables):
 
 
 def _field(metadata, path):
-    if label := re.fullmatch(r"metadata\.labels\['(.*)'\]", path):
-        return metadata["labels"].get(label[1], "")
+    if found := re.fullmatch(r"metadata\.(labels|annotations)\['(.*)'\]", path):
+        return metadata[found[1]].get(found[2], "")
     return ({"namespace": "default"} | metadata)[path.removeprefix("metadata.")]
 
 
