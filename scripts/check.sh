@@ -6,7 +6,8 @@ RACE_TESTS=(tests/e2e/api/test_{history,results}.py tests/e2e/storage/test_stora
     tests/e2e/capture/engine/test_{lifecycle,faults_kill,faults_soak}.py
     tests/e2e/capture/targets/test_{grpc,http_route,ifrt}.py tests/e2e/capture/{results,triggers}
     tests/e2e/capture/engine/test_many_hosts.py
-    tests/e2e/server/test_faults_clients.py tests/e2e/storage/test_gcloud.py tests/e2e/health/test_asking.py)
+    tests/e2e/server/test_faults_clients.py tests/e2e/storage/test_gcloud.py tests/e2e/health/test_asking.py
+    tests/e2e/capture/notify tests/e2e/storage/test_mirror.py tests/e2e/health/test_faults_kills.py)
 
 OLD_JAX_IN_CI=0.6.2
 
