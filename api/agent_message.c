@@ -19,7 +19,7 @@ static const struct field identity_fields[] = {
     {FIELD(struct agent_identity, backend), FIELD_NAME, .required = true},
     {FIELD(struct agent_identity, index), FIELD_INTEGER, 0, INT32_MAX},
     {FIELD(struct agent_identity, count), FIELD_INTEGER, 1, INT32_MAX, 1},
-    {FIELD(struct agent_identity, job), FIELD_TEXT, .max = NAME_BYTES},
+    {FIELD(struct agent_identity, job_name), FIELD_TEXT, .max = NAME_BYTES},
     {FIELD(struct agent_identity, family), FIELD_TEXT, .max = NAME_BYTES},
     {0},
 };
@@ -28,7 +28,7 @@ static const struct field starter_fields[] = {
     {FIELD(struct agent_identity, agent), FIELD_NAME, .required = true},
     {FIELD(struct agent_identity, target), FIELD_NAME, .required = true},
     {FIELD(struct agent_identity, host), FIELD_TEXT, .max = NAME_BYTES, .required = true},
-    {FIELD(struct agent_identity, job), FIELD_TEXT, .max = NAME_BYTES},
+    {FIELD(struct agent_identity, job_name), FIELD_TEXT, .max = NAME_BYTES},
     {FIELD(struct agent_identity, family), FIELD_TEXT, .max = NAME_BYTES},
     {0},
 };

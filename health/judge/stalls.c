@@ -106,6 +106,13 @@ static bool is_too_long(const struct watch *watch, size_t at, struct period gap,
     if (!is_in_loop(watch, at))
         return period_ms(gap) >= OUTSIDE_FACTOR * (double)after_ms;
 
+    const struct program *steps = hearing->loop.steps;
+    const size_t next = program_mark_after(steps, gap.from_ms);
+
+    if (period_ms(gap) <= (double)hearing->host->resolution_ms && next < steps->mark_count &&
+        !program_waited_before(steps, next))
+        return false;
+
     const double step_ms =
         loop_mean_ms(&hearing->loop, (struct period){gap.from_ms - MINUTE_MS, gap.from_ms});
 

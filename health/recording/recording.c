@@ -10,6 +10,8 @@ enum {
     MOST_MARKS = 4 * MOST_SAMPLES,
     MOST_SIGHTINGS = 16384,
     MOST_GAUGES = 8192,
+    WAIT_MS = 10000,
+    WAIT_FACTOR = 5,
     WINDOW_MS = 70000,
     OLD_SAMPLES = 6000,
     COARSE_SAMPLES = 2000,
@@ -111,6 +113,20 @@ int64_t program_count_at(const struct program *program, int64_t at_ms)
     return after ? program->marks[after - 1].count : 0;
 }
 
+static double ms_per_launch(const struct mark *first, const struct mark *last)
+{
+    return (double)(last->at_ms - first->at_ms) / (double)MAX(last->count - first->count, 1);
+}
+
+bool program_waited_before(const struct program *program, size_t mark)
+{
+    const struct mark *marks = program->marks;
+
+    return mark > 0 && mark < program->mark_count && marks[mark].at_ms - marks[mark - 1].at_ms >= WAIT_MS &&
+           ms_per_launch(&marks[mark - 1], &marks[mark]) >=
+               WAIT_FACTOR * ms_per_launch(marks, &marks[program->mark_count - 1]);
+}
+
 /* Bounds */
 
 #define DROP(items, count, from, until)                                                          \
@@ -121,11 +137,17 @@ int64_t program_count_at(const struct program *program, int64_t at_ms)
         }                                                                                        \
     } while (0)
 
+/* Once is not enough: what comes at a steady beat would fall in with the draws. */
+static uint64_t scramble(uint64_t number)
+{
+    return (number ^ number >> 32) * UINT64_C(0x9E3779B97F4A7C15);
+}
+
 /* One of two neighbours stands for both, chosen with the chance of its weight. Shares then stay true. */
 static void merge(struct sample *into, const struct sample *next)
 {
     const int32_t ms = into->ms + next->ms;
-    const uint64_t draw = (uint64_t)next->end_ms * UINT64_C(0x9E3779B97F4A7C15) >> 32;
+    const uint64_t draw = scramble(scramble((uint64_t)next->end_ms)) >> 32;
     struct sample merged = (int64_t)(draw % (uint64_t)MAX(ms, 1)) < into->ms ? *into : *next;
 
     merged.cpu_ms = into->cpu_ms + next->cpu_ms;
@@ -153,15 +175,21 @@ static void thin_samples(struct recorded_host *host, size_t old)
     DROP(host->samples, host->sample_count, kept, old);
 }
 
-/* The first few tell when the loop began, and the last when it ended. */
+/* The first few tell when the loop began, the last when it ended, and two when it stood still. */
 static void thin_marks(struct program *program, int64_t before_ms, int64_t resolution_ms)
 {
     const size_t old = program_mark_after(program, before_ms);
     size_t kept = MIN(old, 4);
+    bool ends_wait = false;
 
-    for (size_t i = kept; i < old; i++)
-        if (i + 1 == old || program->marks[i + 1].at_ms - program->marks[kept - 1].at_ms > resolution_ms)
+    for (size_t i = kept; i < old; i++) {
+        const bool begins_wait = resolution_ms < INT64_MAX && program_waited_before(program, i + 1);
+
+        if (i + 1 == old || ends_wait || begins_wait ||
+            program->marks[i + 1].at_ms - program->marks[kept - 1].at_ms > resolution_ms)
             program->marks[kept++] = program->marks[i];
+        ends_wait = begins_wait;
+    }
     DROP(program->marks, program->mark_count, kept, old);
 }
 

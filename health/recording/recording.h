@@ -279,6 +279,10 @@ static inline struct mark program_last(const struct program *program)
     return program->mark_count ? program->marks[program->mark_count - 1] : (struct mark){0};
 }
 
+/* Whether far fewer launches than usual came between a mark and the one before. Of marks that have been
+ * thinned, only such a pair tells of a wait. */
+bool program_waited_before(const struct program *program, size_t mark);
+
 /* Leaves a few thousand samples of each host, which keep their shares. */
 void recording_coarsen(struct recording *recording);
 

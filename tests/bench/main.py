@@ -23,6 +23,7 @@ import large_trace
 import many_hosts
 import recorder_cost
 import recorders
+import runs
 import spread
 import starting
 import throughput
@@ -45,6 +46,7 @@ ROWS = {
     "bucket": many_hosts.bucket,
     "get": throughput.get,
     "history": history.history,
+    "runs": runs.runs,
     "idle": footprint.idle,
     "summary": large_trace.summary,
     "perfetto": large_trace.perfetto,

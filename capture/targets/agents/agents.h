@@ -9,7 +9,7 @@
 struct agent_identity {
     const char *agent, *target, *run, *host, *backend;
     int64_t index, count;
-    const char *job, *family; /* either may be NULL; a process shares the latter with its children */
+    const char *job_name, *family; /* either may be NULL; a process shares the latter with its children */
     char given_target[TEXT_NAME_SIZE];
 };
 

@@ -72,7 +72,7 @@ bool roster_has_all_hosts(const struct roster *roster)
 int agents_on_start(struct targets *targets, const struct agent_poll *poll, struct poll_ticket *ticket,
                     struct error *error)
 {
-    const struct speaker speaker = {poll->from.agent, poll->from.host, false, -1, poll->from.job};
+    const struct speaker speaker = {poll->from.agent, poll->from.host, false, -1, poll->from.job_name};
     struct roster *roster = NULL;
 
     if (roster_for(targets, &poll->from, &roster, error) < 0)

@@ -31,7 +31,7 @@ static bool has_enrolled(const struct target *target, const char *agent)
 
 static bool has_job(const struct target *target, const struct agent_identity *from)
 {
-    return text_equal(job_recording(target->health)->job, from->job ? from->job : "");
+    return text_equal(job_recording(target->health)->job, from->job_name ? from->job_name : "");
 }
 
 /* What is left of a failed attempt is about to go, and keeps no place. */
@@ -73,7 +73,7 @@ static int fit_of(const struct target *target, const struct agent_identity *from
         return 5;
     if (target->roster->starters && (from->run || !has_job(target, from)))
         return 0;
-    if (from->job && *from->job && has_job(target, from))
+    if (from->job_name && *from->job_name && has_job(target, from))
         return 4;
     return target->roster->starters ? 3 : 1;
 }

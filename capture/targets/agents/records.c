@@ -65,7 +65,7 @@ struct speaker records_speaker(const struct agent *agent)
 
 json_t *records_on_poll(struct agent *agent, const struct agent_poll *poll)
 {
-    const struct speaker speaker = {agent->id, agent->host, true, agent->index, poll->from.job};
+    const struct speaker speaker = {agent->id, agent->host, true, agent->index, poll->from.job_name};
 
     return job_hear(agent->roster->target->health, &speaker, &poll->facts, now_of(agent->roster));
 }

@@ -26,4 +26,4 @@ def family() -> str:
 
 
 def fields() -> Json:
-    return {"family": family(), **({"job": name} if (name := job()) else {})}
+    return {"family": family(), **({"job_name": name} if (name := job()) else {})}

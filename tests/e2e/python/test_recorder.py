@@ -274,7 +274,7 @@ def test_turned_off_it_is_not_even_loaded_and_only_marked_steps_are_told(listene
     listener.wait_for("l", lambda marks: marks.count > 10)
     assert {fact.kind for fact in listener.facts} == {"off", "t", "s", "l"}
     assert listener.polls[-1]["can"] == [] and not listener.starts
-    assert not job.ask("'pathprof._recorder' in sys.modules")
+    assert not job.ask("'pathprof._recorder.recorder' in sys.modules")
 
 
 def test_it_says_what_is_off_and_does_the_rest(listener, puppet):

@@ -51,6 +51,7 @@ def deliver(kept, names, chunks):
 def test_facts_are_bounded_and_kept_until_delivered_and_the_last_for_a_restart():
     kept, sample = facts.Facts(), facts.line("s", "x" * 985)
     kept.name("do", "first")
+    kept.is_enrolled = True
     for second in range(5000):
         kept.add_chunk(1000 * second, [sample])
     assert kept.message(is_heard=False)["text"] == ""

@@ -9,7 +9,7 @@ from .jax_host import JaxHost, grpc_target
 from .listener import Listener
 from .pathways_proxy import PathwaysProxy
 from .profiling_server import ProfilingServer
-from .recorder import ScriptedRecorder
+from .recorder import OldJob, ScriptedRecorder
 from .webhook import Webhook
 from .xspace import make_xspace
 
@@ -17,6 +17,7 @@ __all__ = [
     "CloudStorage",
     "JaxHost",
     "Listener",
+    "OldJob",
     "PathwaysProxy",
     "ProfilingServer",
     "ScriptedRecorder",

@@ -84,3 +84,33 @@ class ScriptedRecorder:
             for n in range(7)
         ]
         return {"threads": [loop | {"frames": _frames(self.place, 30)}, *others]}
+
+
+class OldJob:
+    """A job that began `seconds` ago, and only now tells of it, with a sample for each second."""
+
+    def __init__(self, service, seconds, target="default"):
+        self._service, self._target, self._told = service, target, 0
+        self._began = time.monotonic() - seconds
+
+    def tell(self, seconds):
+        """Of so many more seconds. One in four goes to loading, and each has ten steps."""
+        for end in range(self._told + seconds, self._told, -10_000)[::-1]:
+            self._send("".join(map(self._second, range(self._told, end))))
+            self._told = end
+
+    def finish(self):
+        self._send(_line("exit", 1000 * self._told, "status", 0), leaving=True)
+
+    @staticmethod
+    def _second(number):
+        where = (4, 2, 4) if number % 4 else (5, 1, 0)
+        return _line("s", 1000, *where) + _line("l", 4, 10 * number + 10, 0)
+
+    def _send(self, text, **fields):
+        text = "".join(_NAMES) + _line("t", self._told, 1000 * self._told) + text
+        age_ms = round((time.monotonic() - self._began) * 1000)
+        facts = {"age_ms": age_ms, "first_name": 0, "text": text, "more": True}
+        names = {"agent": self._target, "target": self._target, "run": "r", "host": "h"}
+        message = names | {"backend": "jax", "facts": facts} | fields
+        self._service.post("/agent/v1/poll", message).expect(200)
