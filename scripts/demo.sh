@@ -69,7 +69,7 @@ call() {
 print_demo_account() {
     local arguments=(demo/train.py --fault "$fault" --seconds 10)
     say "Running the job: pathprof run ${arguments[*]}"
-    JAX_PLATFORMS=cpu build/pathprof run -- "$PYTHON" "${arguments[@]}" 2>&1 >/dev/null
+    { JAX_PLATFORMS=cpu build/pathprof run -- "$PYTHON" "${arguments[@]}" >/dev/null; } 2>&1
     echo
 }
 

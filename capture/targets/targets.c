@@ -75,6 +75,13 @@ static bool is_disconnected(const struct target *target)
     return schedule_state(target->schedule) == TARGET_DISCONNECTED && !roster_is_starting(target->roster);
 }
 
+/* An attempt that stayed live in the database would bring the target back at the next start. */
+static void forget(struct target *target)
+{
+    job_end_attempt(target->health, targets_now_ms(target->targets));
+    target_free(target);
+}
+
 static bool forget_longest_gone(struct targets *targets)
 {
     struct target *oldest = NULL;
@@ -85,7 +92,7 @@ static bool forget_longest_gone(struct targets *targets)
             oldest = target;
     }
     if (oldest)
-        target_free(oldest);
+        forget(oldest);
     return oldest != NULL;
 }
 
@@ -122,7 +129,7 @@ int targets_forget(struct targets *targets, const char *name, struct error *erro
         return FAIL(error, ERROR_WRONG_STATE,
                     "target %s has traces that have not ended; wait for them, or cancel them first", name);
     roster_expect_no_more(target->roster);
-    target_free(target);
+    forget(target);
     return 0;
 }
 

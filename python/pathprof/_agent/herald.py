@@ -58,7 +58,9 @@ class Herald:
             self._is_retired = True
             self._recorder.finish()
             is_told = self._send_the_rest(time.monotonic() + EXIT_SECONDS)
-            if not is_told and self._recorder.has_failed:
+            # A program that has met neither JAX nor the service may be no job at all.
+            is_job = self._recorder.jax or self._recorder.facts.was_heard()
+            if not is_told and is_job and self._recorder.has_failed:
                 last_facts.leave(self._recorder.facts, self._arguments)
 
     def _run(self) -> None:

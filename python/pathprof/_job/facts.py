@@ -79,6 +79,9 @@ class Facts:
             "more": count < len(waiting),
         }
 
+    def was_heard(self) -> bool:
+        return self._names_had > 0
+
     def is_all_told(self) -> bool:
         return self._names_had >= len(self._names) and self._chunks_had >= self._serial
 

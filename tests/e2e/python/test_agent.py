@@ -114,15 +114,15 @@ def test_the_hosts_of_a_distributed_job_are_one_target(service, puppet):
     assert "hosts_missing" not in warning_codes(trace)
 
 
-def test_two_jobs_never_merge(service, puppet):
-    first = puppet(service, env={"PATHPROF_HOST_NAME": "first"})
-    second = puppet(service, env={"PATHPROF_HOST_NAME": "second"})
-    second.wait_for_output("pathprof: .*default")
+def test_two_jobs_that_ask_for_one_name_never_merge(service, puppet):
+    first = puppet(service, env={"PATHPROF_TARGET": "llama", "PATHPROF_HOST_NAME": "first"})
+    second = puppet(service, env={"PATHPROF_TARGET": "llama", "PATHPROF_HOST_NAME": "second"})
+    second.wait_for_output("pathprof: .*llama")
     trace = succeeded(service.stop_trace(open_trace(service, first)))
     assert [host["name"] for host in trace["hosts"]] == ["first"]
 
     first.tell("sys.exit()")
-    wait_until(lambda: "second" in str(service.targets()["default"]["hosts"]))
+    wait_until(lambda: "second" in str(service.targets()["llama"]["hosts"]))
     trace = succeeded(service.stop_trace(open_trace(service, second)))
     assert [host["name"] for host in trace["hosts"]] == ["second"]
     assert second.output.count("pathprof:") == 1

@@ -89,7 +89,7 @@ TEST(their_number_is_bounded_for_each_target_and_for_all)
     assert_listed(store, "quiet", NULL, "");
 }
 
-TEST(a_restart_ends_those_that_last_and_old_ones_expire)
+TEST(those_of_no_live_attempt_end_and_old_ones_expire)
 {
     AUTO_STORE struct store *store = open_store();
     json_auto_t *incident = NULL;
@@ -100,9 +100,8 @@ TEST(a_restart_ends_those_that_last_and_old_ones_expire)
     clock_inject(NOW_MS + 91 * DAY_MS);
     assert_done(store_incidents_expire(store, &error));
     assert_listed(store, NULL, NULL, "1 ");
-    assert_done(store_incidents_end_all(store, &error));
-    assert_int_equal(store_incident_by_cause(store, "a", "stall", NOW_MS + 1, &incident, &error), 0);
-    assert_int_equal(store_incident_by_cause(store, "a", "stall", NOW_MS, &incident, &error), 1);
+    assert_done(store_incidents_end_strays(store, &error));
+    assert_int_equal(store_incident_by_cause(store, "a", "stall", &incident, &error), 1);
     assert_int_equal(time_from_json(json_object_get(incident, "ended_at")), NOW_MS);
     assert_refused(store_incident_get(store, "0", &incident, &error), ERROR_NOT_FOUND, "GET /incidents");
 }
@@ -112,7 +111,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(pages_are_filtered_and_a_change_keeps_its_place),
         cmocka_unit_test(their_number_is_bounded_for_each_target_and_for_all),
-        cmocka_unit_test(a_restart_ends_those_that_last_and_old_ones_expire),
+        cmocka_unit_test(those_of_no_live_attempt_end_and_old_ones_expire),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -8,7 +8,7 @@ import pytest
 from faults import ScriptedAgent
 from harness import succeeded, warning_codes
 
-IDENTITY = {"agent": "a", "target": "default", "run": "r", "host": "h", "backend": "jax"}
+IDENTITY = {"agent": "a", "target": "job", "run": "r", "host": "h", "backend": "jax"}
 
 
 def test_a_trace_waits_for_the_hosts_that_are_still_connecting(serve, keep):
@@ -44,7 +44,7 @@ def test_a_connection_closed_between_polls_is_a_hang_up_unless_it_was_to_close(s
         assert json.load(connection.getresponse())["order"]["action"] == "cancel"
     twin = IDENTITY | {"agent": "b", "run": "other", "leaving": True}
     if keep_alive:
-        service.wait_for_target(state="disconnected")
+        service.wait_for_target("job", "disconnected")
         service.post("/agent/v1/poll", twin).expect(200)
     else:
         service.get("/healthz").expect(200)
