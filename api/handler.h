@@ -24,7 +24,8 @@ struct api {
     /* All below is used AT_HTTP. */
     struct topic *topics; /* that exchanges wait for */
     struct turns *turns;
-    size_t waiting_count, body_bytes, upload_bytes, downloads, exports, imports, rereads, questions;
+    size_t waiting_count, body_bytes, upload_bytes, downloads, exports, imports, rereads, questions,
+        diagnoses;
     bool closing;
     struct cached_trace {
         char id[TRACE_ID_SIZE];

@@ -31,6 +31,7 @@ const struct route routes[] = {
     {"DELETE", "/targets/{name}",            api_target_delete,  ACCESS_FULL,    AT_ENGINE},
     {"GET",    "/targets/{name}/stacks",     api_target_stacks,  ACCESS_TRIGGER, .query = stacks_query},
     {"GET",    "/targets/{name}/memory",     api_target_memory,  ACCESS_TRIGGER, .query = memory_query},
+    {"POST",   "/targets/{name}/diagnosis",  api_target_diagnosis, ACCESS_TRIGGER, .query = wait_query},
     {"GET",    "/incidents",                 api_incident_list,  ACCESS_TRIGGER, AT_HISTORY, incidents_query},
     {"GET",    "/incidents/{id}",            api_incident_get,   ACCESS_TRIGGER, AT_HISTORY},
     {"GET",    "/runs",                      api_run_list,       ACCESS_TRIGGER, AT_HISTORY, runs_query},

@@ -44,8 +44,8 @@ stage api_trace_summary, api_trace_reread, api_trace_compare, api_trace_report, 
 extern const struct field import_query[];
 stage api_import_location, api_import_piece, api_import_finish;
 
-/* targets.c */
-stage api_target_list, api_target_get, api_target_delete;
+/* targets.c and diagnosis.c */
+stage api_target_list, api_target_get, api_target_delete, api_target_diagnosis;
 
 /* runs.c */
 extern const struct field runs_query[], profile_query[];

@@ -1,5 +1,6 @@
 /* Whether moving data, within a device or between it and its host, holds the job up. */
 #include "analysis/passes/pass.h"
+#include "core/model/callee.h"
 
 static void advise_donation(struct report *report, struct finding finding, const struct op_total *copy)
 {
@@ -30,7 +31,7 @@ static void report_copies(struct report *report, void *const *notes)
         return;
     }
     finding.advice =
-        is_callback ? "Take jax.debug.print and other callbacks out of the step, or run them less often."
+        is_callback ? ADVICE_CALLBACKS
                     : "Keep arrays in the device's memory, offload less to the host's or give such copies "
                       "compute to hide behind, and donate the arguments that a step updates.";
     report_finding(report, finding, "The devices spend %.0f%% of the time waiting for %s%s%s.", percent,

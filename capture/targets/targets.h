@@ -18,7 +18,8 @@ struct target {
     struct job_health *health; /* these two with a roster */
     struct chronicle *chronicle;
     uint64_t incident_counts[INCIDENT_KIND_COUNT];
-    struct capture *capture; /* with an address: the one under way, or NULL */
+    char probe[TRACE_ID_SIZE]; /* the trace of the latest diagnosis */
+    struct capture *capture;   /* with an address: the one under way, or NULL */
     UT_hash_handle hh;
 };
 

@@ -31,3 +31,5 @@ static inline bool callee_saves(enum callee callee)
 
 /* What would help, or NULL if nothing is particular to it. */
 const char *callee_advice(enum callee callee);
+
+#define ADVICE_CALLBACKS "Take jax.debug.print and other callbacks out of the step, or run them less often."

@@ -9,6 +9,7 @@ void findings_vadd(struct findings *findings, struct finding finding, const char
     char claim[1536];
 
     text_vprint(claim, sizeof claim, format, arguments);
+    finding.code = text_copy(finding.code);
     finding.claim = text_copy(claim);
     finding.advice = text_copy(finding.advice);
     finding.host = text_copy(finding.host);
@@ -80,14 +81,21 @@ json_t *findings_to_json(const struct findings *findings)
     return rows;
 }
 
+void findings_remove(struct findings *findings, size_t at)
+{
+    struct finding *finding = &findings->all[at];
+
+    free((char *)finding->code);
+    free((char *)finding->claim);
+    free((char *)finding->advice);
+    free((char *)finding->host);
+    free((char *)finding->source);
+    memmove(finding, finding + 1, (--findings->count - at) * sizeof *finding);
+}
+
 void findings_clear(struct findings *findings)
 {
-    for (size_t i = 0; i < findings->count; i++) {
-        free((char *)findings->all[i].claim);
-        free((char *)findings->all[i].advice);
-        free((char *)findings->all[i].host);
-        free((char *)findings->all[i].source);
-    }
-    free(findings->all);
-    *findings = (struct findings){0};
+    while (findings->count > 0)
+        findings_remove(findings, findings->count - 1);
+    free(TAKE(findings->all));
 }

@@ -37,5 +37,6 @@ int finding_doubt(const struct finding *finding);
 /* The first with that code, or NULL. */
 const struct finding *findings_find(const struct findings *findings, const char *code);
 
+void findings_remove(struct findings *findings, size_t at);
 json_t *findings_to_json(const struct findings *findings);
 void findings_clear(struct findings *findings);

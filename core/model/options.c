@@ -43,6 +43,7 @@ const struct field option_fields[] = {
     {OPTION(session_id), FIELD_NAME, .tags = CARRIES_TRACING},
     {OPTION(log_dir), FIELD_TEXT, .max = LOCATION_BYTES, .alias = "repository_path"},
     {OPTION(max_num_hosts), FIELD_INTEGER, 1, INT32_MAX, .tags = CARRIES_HOST_LIMIT},
+    {OPTION(max_growth_bytes), FIELD_INTEGER, 1, INT64_MAX, .tags = CARRIES_STEPS | SCHEDULING},
     {OPTION(profile_request), FIELD_OBJECT, .tags = CARRIES_RAW_REQUEST | VITAL | SCHEDULING},
     {OPTION(target), FIELD_NAME, .tags = SCHEDULING},
     {OPTION(labels), FIELD_OBJECT, .tags = SCHEDULING},

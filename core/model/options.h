@@ -22,7 +22,7 @@ struct options {
     bool enable_hlo_proto, include_dataset_ops, raise_error_on_start_failure;
     json_t *advanced_configuration;
     const char *session_id, *log_dir;
-    int64_t max_num_hosts;
+    int64_t max_num_hosts, max_growth_bytes;
     json_t *profile_request;
     const char *target;
     json_t *labels;

@@ -218,6 +218,7 @@ json_t *judge_attempt(const struct recording *recording, int64_t now_ms)
                   "attempts", lives_to_json(&hearing, &ending), "host_count", (json_int_t)hearing.host_count,
                   "platform", *hearing.host->platform ? hearing.host->platform : NULL, "warnings",
                   notes_to_json(&hearing, &ending)));
+    json_object_set_new(run, "tracing", tracing_to_json(&hearing));
     json_object_set_new(run, "attempt", attempt_to_json(&hearing, &ending, run));
     return run;
 }

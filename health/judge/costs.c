@@ -331,8 +331,7 @@ static void add_launching(struct cost *cost)
     const bool is_too_long = child && node_is_leaf(child) && step_ms > 2 * dispatch_allowance_ms(main);
 
     if (cost->subject.line != own_line && child && child->owner == OWNER_JAX) {
-        add(cost, "host_bound",
-            "Take jax.debug.print and other callbacks out of the step, or run them less often.",
+        add(cost, "host_bound", ADVICE_CALLBACKS,
             words_of("%s, a callback from inside %s", AT(cost->subject.line), main->name));
     } else if (cost->subject.callee || is_too_long || !add_sync(cost)) {
         cost->finding.source = node_source(own_line);

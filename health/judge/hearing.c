@@ -136,6 +136,8 @@ void judgement_clear(struct judgement *judgement)
     free(judgement->troubles);
     free(judgement->strides);
     free(judgement->verdict);
+    free(judgement->open.lead);
+    findings_clear(&judgement->findings);
     json_decref(judgement->details);
     *judgement = (struct judgement){0};
 }

@@ -19,6 +19,8 @@
 /* JAX runs up to 32 programs ahead of its devices. */
 #define RUN_AHEAD_STEPS 40
 
+#define ASK_WHY "`pathprof why` looks into that with a trace."
+
 /* More than three polls. */
 #define SILENCE_MS (10 * SECOND_MS)
 
@@ -379,6 +381,15 @@ json_t *headings_to_json(const struct hearing *hearing, double ms[HEADING_COUNT]
 /* It changes the moments and the findings, so it comes last. */
 json_t *attempt_to_json(struct hearing *hearing, const struct ending *ending, const json_t *run);
 const char *saving_source(const struct hearing *hearing);
+
+/* tracing.c */
+
+/* Whether the devices have more of the period than any loss outside them. */
+bool devices_are_the_limit(const struct hearing *hearing);
+int64_t trace_length_ms(const struct hearing *hearing);
+
+/* {ms, lost_ms}: how long the job was traced, and by how much that slowed it. Null if it never was. */
+json_t *tracing_to_json(const struct hearing *hearing);
 
 /* verdict.c */
 

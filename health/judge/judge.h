@@ -51,6 +51,9 @@ extern const char *const heading_keys[HEADING_COUNT], *const heading_names[HEADI
 /* Adds the two largest losses in one sentence, and what to do about the first. False if none is worth it. */
 bool losses_tell(const struct findings *findings, struct buffer *verdict);
 
+/* Adds a loss that a trace has found, in the words of the account. */
+void losses_add_traced(struct findings *findings, struct finding finding, const char *message);
+
 /* A loss's message begins with its percentage and these words. */
 #define LOSS_LEAD " of the time goes to "
 
@@ -68,10 +71,11 @@ struct repeat {
  * shows it. */
 struct trouble {
     enum incident_kind kind;
-    char *cause;      /* the same for the same trouble, though it may be found out only as that goes on */
-    bool is_state;    /* the job is in it, at most one of a kind at a time; else it is made of events */
-    bool lasts;       /* a state that the job is still in, or events that still slow it */
-    bool only_amends; /* it corrects an incident, and opens none */
+    char *cause;        /* the same for the same trouble, though it may be found out only as that goes on */
+    bool is_state;      /* the job is in it, at most one of a kind at a time; else it is made of events */
+    bool lasts;         /* a state that the job is still in, or events that still slow it */
+    bool only_amends;   /* it corrects an incident, and opens none */
+    bool is_in_devices; /* no line of the job's explains it */
     char *headline;
     char *explanation;                /* follows the headline. NULL if it is no longer known */
     char *source;                     /* or NULL */
@@ -87,11 +91,24 @@ struct stride {
     double ms;
 };
 
+/* What only a trace can tell. */
+struct open_question {
+    char *lead;              /* the start of the verdict, which stands. NULL if the account settles all */
+    int64_t trace_ms;        /* a length that holds whole steps */
+    int64_t slowed_since_ms; /* if it is the devices that have slowed */
+    bool is_blind;           /* the samples do not show whether the devices have work */
+    bool is_stuck;           /* the job waits for its devices, and makes no step */
+    bool is_early;           /* a few more seconds will tell much more */
+};
+
 /* How a job is at a time. */
 struct judgement {
     enum health health;
     char *verdict;
     json_t *details; /* what GET /targets/{name} adds */
+    struct findings findings;
+    double period_ms; /* that those are of: the last minute, or less */
+    struct open_question open;
     struct trouble *troubles;
     size_t trouble_count;
 

@@ -246,6 +246,10 @@ struct judgement judge_health(const struct recording *recording, int64_t now_ms)
         "devices_busy_percent", busy >= 0 ? json_percent(busy) : NULL, "programs",
         programs_to_json(&hearing, hearing.period));
 
+    judgement->period_ms = period_ms(hearing.period);
+    judgement->findings = hearing.findings;
+    hearing.findings = (struct findings){0};
+
     const struct judgement result = *judgement;
 
     *judgement = (struct judgement){0};

@@ -53,7 +53,9 @@ static json_t *row_to_json(const struct row *row, struct period period)
     const struct program *program = row->program;
     const bool is_eager = program && program->kind == PROGRAM_EAGER;
 
-    return json_pack("{ss? ss? so sI so}", "name",
+    return json_pack("{ss? ss? ss? so sI so}", "defined_at",
+                     program && program->definition && *program->definition ? program->definition : NULL,
+                     "name",
                      is_eager  ? "operations outside jit"
                      : program ? program->name
                                : NULL,
@@ -89,18 +91,17 @@ json_t *programs_to_json(const struct hearing *hearing, struct period period)
 }
 
 /* A trace says "The devices spend 77% of the time on WHAT. ADVICE", of its own few steps. */
-static void add_traced(struct hearing *hearing, const struct traced_finding *found, double lost_ms)
+void losses_add_traced(struct findings *findings, struct finding finding, const char *message)
 {
-    const char *what = strstr(found->message, " of the time "),
-               *end = strstr(what ? what : found->message, ". ");
+    const char *what = strstr(message, " of the time "), *end = strstr(what ? what : message, ". ");
 
-    what = what ? what + strlen(" of the time ") : found->message;
+    what = what ? what + strlen(" of the time ") : message;
     what += starts_with_any(what, WORDS("on ", "in ")) ? strlen("on ") : 0;
     end = end && end > what ? end : strchr(what, '\0');
-    hearing_add_loss(hearing,
-                     (struct finding){found->code, .source = *found->source ? found->source : NULL,
-                                      .advice = *end ? end + 2 : "", .lost_ms = lost_ms},
-                     "%.*s, as a trace shows", (int)(end - what), what);
+    finding.advice = *end ? end + 2 : "";
+    if (finding.percent >= LEAST_PERCENT)
+        findings_add(findings, finding, "%.0f%%" LOSS_LEAD "%.*s, as a trace shows.", finding.percent,
+                     (int)(end - what), what);
 }
 
 static void add_slowdown(struct hearing *hearing, struct period period, double lost_ms)
@@ -116,9 +117,25 @@ static void add_slowdown(struct hearing *hearing, struct period period, double l
     else
         hearing_add_loss(
             hearing,
-            (struct finding){"slowing", .advice = "Compare a trace with an earlier one.", .lost_ms = lost_ms},
+            (struct finding){"slowing",
+                             .advice = hearing->is_live ? ASK_WHY : "Compare a trace with an earlier one.",
+                             .lost_ms = lost_ms},
             "the devices having slowed: steps took %s, and then %s", DURATION(hearing->slowdown.usual_ms),
             DURATION(hearing->slowdown.ms));
+}
+
+/* Samples see those that run on the loop's thread, and a trace sees all. Returns the ms. */
+static double take_sampled_callbacks(struct findings *findings)
+{
+    for (size_t i = 0; i < findings->count; i++) {
+        if (text_equal(findings->all[i].advice, ADVICE_CALLBACKS)) {
+            const double ms = findings->all[i].lost_ms;
+
+            findings_remove(findings, i);
+            return ms;
+        }
+    }
+    return 0;
 }
 
 /* These come out of the time in which the devices are busy, which no other finding has. */
@@ -147,13 +164,22 @@ void find_on_devices(struct hearing *hearing)
     double left_ms = ms[HEADING_COMPUTE];
 
     for (size_t i = 0; i < traced->finding_count && traced->at_ms > hearing->period.from_ms; i++) {
-        const double percent = traced->findings[i].percent;
-        const double lost_ms = fmin(ms[HEADING_COMPUTE] * percent / fmax(traced->busy_percent, 1), left_ms);
+        const struct traced_finding *found = &traced->findings[i];
+        const double seen_ms =
+            text_ends(found->message, ADVICE_CALLBACKS) ? take_sampled_callbacks(&hearing->findings) : 0;
+        const double lost_ms =
+            fmin((ms[HEADING_COMPUTE] + seen_ms) * found->percent / fmax(traced->busy_percent, 1),
+                 left_ms + seen_ms);
 
-        /* Samples put a callback's time down to its own line, and then the devices have not had so much. */
-        if (percent / 100 * period_ms(period) > 1.5 * left_ms)
+        /* The devices have not had so much, so the samples have put it down to a line. */
+        if (seen_ms == 0 && found->percent / 100 * period_ms(period) > 1.5 * left_ms)
             continue;
-        add_traced(hearing, &traced->findings[i], lost_ms);
-        left_ms -= lost_ms;
+        losses_add_traced(
+            &hearing->findings,
+            (struct finding){found->code, .percent = percent_of(lost_ms, period_ms(hearing->period)),
+                             .host = hearing->host->name, .source = *found->source ? found->source : NULL,
+                             .lost_ms = lost_ms},
+            found->message);
+        left_ms += seen_ms - lost_ms;
     }
 }

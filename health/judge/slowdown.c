@@ -141,10 +141,9 @@ static struct subject find_subject(struct hearing *hearing, const struct recorde
         subject.words = words_of("a new wait for the devices in %s", AT(subject.line));
         subject.advice = "Read that result a step later, or only every so many steps.";
     } else if (!*host && hearing->host->off[OFF_RECORDER]) {
-        subject = (struct subject){.advice = "Without the recorder no line is named, so take a trace."};
+        subject = (struct subject){.advice = "Without the recorder no line is named. " ASK_WHY};
     } else if (!*host) {
-        subject = (struct subject){words_of("waiting for the devices"),
-                                   .advice = "Take a trace, and compare it with an earlier one."};
+        subject = (struct subject){words_of("waiting for the devices"), .advice = ASK_WHY};
     } else if (!subject.advice) {
         subject.advice =
             hearing->slowdown.creeps
@@ -184,6 +183,7 @@ void slowdown_explain(struct hearing *hearing)
         hearing_add_trouble(hearing, INCIDENT_SLOW_STEP, subject.source, host, "%s", "");
 
     trouble->is_state = true;
+    trouble->is_in_devices = !host;
     trouble->lasts = slowdown->lasts && hearing->quiet.is_in_loop && host_is_there(hearing->host);
     APPEND(trouble->repeats, trouble->repeat_count) = (struct repeat){
         slowdown->period.from_ms, slowdown->period.to_ms, count_times(hearing), 0, slowdown->lost_ms};

@@ -200,6 +200,7 @@ static void explain(struct hearing *hearing, struct period gap, struct trouble *
         json_array_append_new(trouble->hosts, json_text(standstill.hosts[i]));
     trouble->source = text_copy(*standstill.source ? standstill.source : NULL);
     trouble->stacks = stacks_to_json(stacks, true);
+    trouble->is_in_devices = standstill.awaits_devices && !dead;
     trouble->explanation = text_trim(text_format(
         "%s %s", standstill.finding,
         dead ? words_of("Thread %s died in %s, with %s.", dead->thread.name, LINE(&dead->thread.place),

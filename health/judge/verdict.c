@@ -8,6 +8,7 @@ enum {
     LEAST_MS = 1500, /* of the loop, before it is called anything */
     SECOND_LOSS_PERCENT = 10,
     BUSY_PERCENT = 75,
+    AMPLE_MS = 4000,
 };
 
 const char *const health_names[HEALTH_COUNT] = {"unknown", "ok", "slow", "stalled"};
@@ -31,6 +32,12 @@ static bool say(struct verdict *verdict, enum health health, const char *format,
     buffer_vprint(&verdict->text, format, arguments);
     va_end(arguments);
     return true;
+}
+
+/* What has been said so far stands, and a trace can go on from there. */
+static void leave_open(const struct verdict *verdict, const char *ending)
+{
+    verdict->hearing->judgement.open.lead = text_format("%s%s", verdict->text.data, ending);
 }
 
 bool losses_tell(const struct findings *findings, struct buffer *verdict)
@@ -60,7 +67,6 @@ static bool tell_of_losses(struct verdict *verdict)
 static void tell_of_devices(struct verdict *verdict, struct period period)
 {
     struct hearing *hearing = verdict->hearing;
-    const struct traced *traced = &hearing->recording->traced;
     json_auto_t *programs = programs_to_json(hearing, period);
     const json_t *top = json_array_get(programs, 0);
     AUTO_PROFILE struct profile waits = profile_new(hearing);
@@ -81,6 +87,12 @@ static void tell_of_devices(struct verdict *verdict, struct period period)
             PLACE(json_get_text(top, "name"), source),
             line && !text_equal(line->source, source) ? words_of(", and %s only waits for it", AT(line)).text
                                                       : "");
+}
+
+static void tell_of_hotspot(struct verdict *verdict, struct period period)
+{
+    const struct traced *traced = &verdict->hearing->recording->traced;
+
     if (traced->hotspot_percent > 0 && traced->at_ms > period.from_ms)
         say(verdict, verdict->health, " In a trace, %.0f%% of the ops' time is in %s.",
             traced->hotspot_percent, LINE(&traced->hotspot));
@@ -107,9 +119,10 @@ static bool tell_of_blindness(struct verdict *verdict, struct period period)
     if (!hearing->host->off[OFF_RECORDER])
         say(verdict, verdict->health, " The job waits for its devices for %.0f%% of the time.",
             percent_of(waited_ms, period_ms(period)));
-    return say(verdict, verdict->health,
-               " Whether they are busy throughout is not known, since %s: a trace shows it.",
-               why_blind(hearing));
+    return say(
+        verdict, verdict->health,
+        " Whether they are busy throughout is not known, since %s: `pathprof why` takes a trace to see.",
+        why_blind(hearing));
 }
 
 /* The run */
@@ -147,8 +160,10 @@ char *verdict_on_run(struct hearing *hearing, const struct ending *ending, const
         say(&verdict, 0, ", and whether the devices had work is not known, since %s.", why_blind(hearing));
     if (unseen > HEALTHY_PERCENT)
         say(&verdict, 0, " Of %.0f%% of it, nothing was recorded.", unseen);
-    if (!tell_of_losses(&verdict) && is_seen)
+    if (!tell_of_losses(&verdict) && is_seen) {
         tell_of_devices(&verdict, period);
+        tell_of_hotspot(&verdict, period);
+    }
     return verdict.text.data;
 }
 
@@ -230,8 +245,17 @@ static bool tell_of_end(struct verdict *verdict)
 static bool tell_of(struct verdict *verdict, enum incident_kind kind, enum health health)
 {
     const struct trouble *trouble = hearing_lasting(verdict->hearing, kind);
+    struct open_question *open = &verdict->hearing->judgement.open;
 
-    return trouble && say(verdict, health, "%s %s", trouble->headline, trouble->explanation);
+    if (!trouble)
+        return false;
+    say(verdict, health, "%s", trouble->headline);
+    if (trouble->is_in_devices) {
+        leave_open(verdict, "");
+        open->is_stuck = kind == INCIDENT_STALL;
+        open->slowed_since_ms = open->is_stuck ? 0 : trouble->repeats->began_ms;
+    }
+    return say(verdict, health, " %s", trouble->explanation);
 }
 
 static bool tell_of_stall(struct verdict *verdict)
@@ -266,12 +290,13 @@ static bool tell_of_no_steps(struct verdict *verdict)
         const struct program *program =
             running > PROGRAM_EAGER && running < host->program_count ? &host->programs[running] : NULL;
 
-        return say(
-            verdict, hearing->is_blind ? HEALTH_UNKNOWN : HEALTH_OK,
+        say(verdict, hearing->is_blind ? HEALTH_UNKNOWN : HEALTH_OK,
             "The job is running one long program%s, for %s so far, and makes no steps that could be counted.",
             program && node_source(program->frame) ? words_of(", launched in %s", AT(program->frame)).text
                                                    : "",
             DURATION(one_program_ms(hearing)));
+        leave_open(verdict, "");
+        return true;
     }
     if (hearing->loop.steps && !hearing->loop.is_counted)
         say(verdict, HEALTH_UNKNOWN,
@@ -288,6 +313,16 @@ static bool tell_of_no_steps(struct verdict *verdict)
     return tell_of_losses(verdict);
 }
 
+static bool all_wait_for_devices(const struct hearing *hearing)
+{
+    FOREACH_HOST_OF_JOB(host, hearing)
+    {
+        if (!last_sample(host) || !sample_seems_busy(last_sample(host)))
+            return false;
+    }
+    return true;
+}
+
 static bool tell_of_standstill(struct verdict *verdict)
 {
     const struct hearing *hearing = verdict->hearing;
@@ -297,11 +332,12 @@ static bool tell_of_standstill(struct verdict *verdict)
     if (hearing->quiet.is_overdue && hearing->host->stall_after_ms == 0)
         return say(verdict, HEALTH_OK, "The job has made no step for %s, which it is allowed to.%s",
                    since.text, where_it_is(hearing).text);
-    if (hearing->quiet.is_overdue)
-        return say(verdict, HEALTH_SLOW,
-                   "The job has made no step for %s, which is not yet a stall.%s GET /targets/%s/stacks "
-                   "shows every thread.",
-                   since.text, where_it_is(hearing).text, hearing->recording->target);
+    if (hearing->quiet.is_overdue) {
+        say(verdict, HEALTH_SLOW, "The job has made no step for %s, which is not yet a stall.", since.text);
+        if ((verdict->hearing->judgement.open.is_stuck = all_wait_for_devices(hearing)))
+            leave_open(verdict, "");
+        return say(verdict, HEALTH_SLOW, "%s Its stacks show every thread.", where_it_is(hearing).text);
+    }
     return hearing->quiet.excuse && !hearing_lasting(hearing, INCIDENT_RECOMPILE) &&
            !hearing_lasting(hearing, INCIDENT_SLOW_STEP) &&
            say(verdict, HEALTH_OK, "The job has made no step for %s, because it is %s.%s", since.text,
@@ -339,9 +375,12 @@ static bool tell_of_pace(struct verdict *verdict)
     const bool is_seen = busy >= 0 && !hearing->is_blind,
                has_loss = hearing->findings.count && hearing->findings.all->percent > HEALTHY_PERCENT;
 
+    hearing->judgement.open.is_early = period_ms(hearing->period) < AMPLE_MS;
     if (period_ms(hearing->period) < LEAST_MS || hearing->loop.count <= 3)
         return say(verdict, HEALTH_OK, "The job has begun its steps, and it is too early to say more.");
     say(verdict, HEALTH_OK, "Steps take %s", DURATION(hearing->judgement.step_ms));
+    if (!is_seen)
+        leave_open(verdict, ".");
     if (is_seen)
         say(verdict, HEALTH_OK, ", and the %s busy for %.0f%% of the time.",
             busy >= BUSY_PERCENT && !has_loss ? "job is healthy: its devices are" : "devices are", busy);
@@ -350,8 +389,12 @@ static bool tell_of_pace(struct verdict *verdict)
             why_blind(hearing));
     else
         return say(verdict, HEALTH_OK, ".") && tell_of_blindness(verdict, hearing->period);
-    if (!tell_of_losses(verdict))
+    if (!has_loss)
         tell_of_devices(verdict, hearing->period);
+    if (is_seen && devices_are_the_limit(hearing))
+        leave_open(verdict, "");
+    if (!tell_of_losses(verdict))
+        tell_of_hotspot(verdict, hearing->period);
     return true;
 }
 
@@ -365,6 +408,9 @@ void verdict_on_health(struct hearing *hearing)
 
     for (size_t i = 0; !speakers[i](&verdict); i++)
         continue;
+    hearing->judgement.open.trace_ms = trace_length_ms(hearing);
+    hearing->judgement.open.is_blind =
+        hearing->is_blind || devices_busy_percent(hearing, hearing->period) < 0;
     hearing->judgement.health = verdict.health;
     hearing->judgement.verdict = text_trim(verdict.text.data);
 }

@@ -70,10 +70,10 @@ static void print_names(struct printer *printer)
         const struct program *program = &host->programs[i];
 
         if (program->kind != PROGRAM_UNKNOWN)
-            buffer_print(printer->out, "program\t%zu" S S N N N N "\t%d\n", i,
+            buffer_print(printer->out, "program\t%zu" S S N N N N "\t%d" S "\n", i,
                          program->kind == PROGRAM_LOOP ? "loop" : "jit", program->name,
                          age_at(printer, program->first_ms), number_of(printer, program->frame),
-                         program->size, program->leaves, program->carries);
+                         program->size, program->leaves, program->carries, program->definition);
     }
     buffer_print(printer->out,
                  "set\tplatform" S "\nset\thost_limit_bytes" N "\nset\tdevice_limit_bytes" N "\n",

@@ -22,8 +22,6 @@ enum {
     WHOLE_HOSTS = 8,
 
     WARM_UP_LAUNCHES = 10,
-    LEAST_SAMPLES_TO_DOUBT = 30,
-    MOST_DISAGREEMENT_PERCENT = 25,
     LEAST_HOTSPOT_PERCENT = 10,
 };
 
@@ -200,6 +198,7 @@ static void read_program(struct line *line)
     program->size = take_between(line, 0, 1000 * MOST_COUNT);
     program->leaves = take_count(line);
     program->carries = take_count(line);
+    program->definition = take_text(line, SOURCE_BYTES);
 }
 
 static void read_setting(struct line *line)
@@ -644,8 +643,7 @@ static void read_trace(struct line *line)
     const int64_t samples = take_count(line), sampled = take_between(line, 0, 100),
                   shown = take_between(line, 0, 100);
 
-    if (samples >= LEAST_SAMPLES_TO_DOUBT && llabs(sampled - shown) > MOST_DISAGREEMENT_PERCENT &&
-        !traced->doubted_ms)
+    if (samples_are_contradicted(samples, (double)sampled, (double)shown) && !traced->doubted_ms)
         traced->doubted_ms = traced->at_ms;
     traced->busy_percent = (double)take_between(line, 0, 100);
     traced->hotspot = take_place(line);

@@ -1,5 +1,6 @@
 #include "health/recording/recording.h"
 
+#include <math.h>
 #include <sys/param.h>
 
 #include "core/base/clock.h"
@@ -10,6 +11,8 @@ enum {
     MOST_MARKS = 4 * MOST_SAMPLES,
     MOST_SIGHTINGS = 16384,
     MOST_GAUGES = 8192,
+    LEAST_SAMPLES_TO_DOUBT = 30,
+    MOST_DISAGREEMENT_PERCENT = 25,
     WAIT_MS = 10000,
     WAIT_FACTOR = 5,
     WINDOW_MS = 70000,
@@ -111,6 +114,12 @@ int64_t program_count_at(const struct program *program, int64_t at_ms)
     const size_t after = program_mark_after(program, at_ms);
 
     return after ? program->marks[after - 1].count : 0;
+}
+
+bool samples_are_contradicted(int64_t count, double sampled_percent, double shown_percent)
+{
+    return count >= LEAST_SAMPLES_TO_DOUBT &&
+           fabs(sampled_percent - shown_percent) > MOST_DISAGREEMENT_PERCENT;
 }
 
 static double ms_per_launch(const struct mark *first, const struct mark *last)

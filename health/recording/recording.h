@@ -53,8 +53,8 @@ enum program_kind {
 /* Something that is counted: mostly a compiled function, as it is called from one place. */
 struct program {
     enum program_kind kind;
-    const char *name;
-    const struct node *frame; /* that launches it, or NULL */
+    const char *name, *definition; /* the latter is the first line of its function, or "" */
+    const struct node *frame;      /* that launches it, or NULL */
     int64_t first_ms;
     int64_t size, leaves; /* the bytes and arrays of its results; for a loop's call, its operations so far */
     bool carries;         /* it is given its own earlier results */
@@ -261,6 +261,9 @@ static inline bool host_was_lost(const struct recorded_host *host)
 {
     return host->presence == SEEN_HUNG_UP || host->presence == SEEN_SILENT || host->presence == SEEN_MISSED;
 }
+
+/* Of so many samples in a trace: the percent in which they have the devices busy, and in which it has. */
+bool samples_are_contradicted(int64_t count, double sampled_percent, double shown_percent);
 
 /* The place of the first sample that ends after a time. */
 size_t host_sample_after(const struct recorded_host *host, int64_t at_ms);

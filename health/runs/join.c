@@ -118,6 +118,17 @@ static void add_time(struct joint *joint, const json_t *attempt, const json_t *c
     joint->end_ms = MAX(joint->end_ms, began_ms + json_get_integer(attempt, "wall_ms"));
 }
 
+static void add_tracing(const struct joint *joint, const json_t *tracing)
+{
+    const json_t *sum = json_object_get(joint->run, "tracing");
+
+    if (json_is_object(tracing))
+        json_object_set_new(
+            joint->run, "tracing",
+            json_pack("{sI sI}", "ms", json_get_integer(sum, "ms") + json_get_integer(tracing, "ms"),
+                      "lost_ms", json_get_integer(sum, "lost_ms") + json_get_integer(tracing, "lost_ms")));
+}
+
 static void add_attempt(struct joint *joint, const json_t *attempt, const json_t *cut)
 {
     const json_t *step = json_object_get(attempt, "step"), *saves = inside(attempt, "saves");
@@ -126,6 +137,7 @@ static void add_attempt(struct joint *joint, const json_t *attempt, const json_t
 
     add_time(joint, attempt, cut);
     add_rows(joint, attempt, cut);
+    add_tracing(joint, json_object_get(attempt, "tracing"));
     /* What a script runs after the job, such as a plot, is no attempt at it. */
     if (joint->last && is_in_state(attempt, "finished") && json_is_null(json_object_get(attempt, "platform")))
         return;
@@ -344,6 +356,7 @@ json_t *run_join(const json_t *attempts)
 
     struct joint joint = {run, json_array(), json_array(), json_array(), json_array(), json_array()};
 
+    json_object_set_new(run, "tracing", json_null());
     for (size_t i = 0; i < json_array_size(attempts); i++)
         add_attempt(&joint, json_array_get(attempts, i), find_cut(attempts, i));
     conclude(&joint);

@@ -89,12 +89,13 @@ static json_t *make_start_order(struct live_trace *live)
         if (field->tags & (CARRIES_TRACING | CARRIES_SWITCHES) && !json_is_null(value))
             json_object_set_new(attributes, field->name, json_deep_copy(value));
     }
-    return json_pack("{ss ss sI so? ss? so so? so?}", "trace", trace->id, "action", "start", "duration_ms",
-                     (json_int_t)live_duration_ms(live), "steps",
+    return json_pack("{ss ss sI so? ss? so so? so? so*}", "trace", trace->id, "action", "start",
+                     "duration_ms", (json_int_t)live_duration_ms(live), "steps",
                      options.steps ? json_integer(options.steps) : NULL, "log_dir",
                      trace->owns_files ? NULL : options.log_dir, "options", attributes, "max_num_hosts",
                      trace->pathways && options.max_num_hosts ? json_integer(options.max_num_hosts) : NULL,
-                     "profile_request", raw ? json_deep_copy(trace->profile_request) : NULL);
+                     "profile_request", raw ? json_deep_copy(trace->profile_request) : NULL,
+                     "max_growth_bytes", json_deep_copy(json_object_get(trace->request, "max_growth_bytes")));
 }
 
 static void start(void *target, struct live_trace *live)

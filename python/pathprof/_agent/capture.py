@@ -39,6 +39,7 @@ class Capture:
         self._warnings: list[Json] = []
         self._cause = "the trace was stopped"  # Why it ended early, if it does.
         self._next_check = 0.0
+        self._most_growth: int | None = order.get("max_growth_bytes")
 
     def end(self, warning: Json | None = None) -> None:
         """Stops early and keeps the data. The warning is for a trace that this cuts short."""
@@ -97,6 +98,8 @@ class Capture:
             # Hosts that each chose their moment might not trace the same steps.
             if delay <= MAX_STEP_DELAY_SECONDS and self._shared.settings.identity()["count"] == 1:
                 self._sleep_until(now + delay)
+        if self._most_growth:
+            self._most_growth += memory.swing(self._order["duration_ms"] / 3000, self._ended)
         if self._ended.is_set():
             raise Error("interrupted", f"{self._cause} before it had started")
 
@@ -146,7 +149,7 @@ class Capture:
         shared = self._shared
         shared.ownership.claim(self._give_way, self.patience(shared.settings.yield_timeout))
         try:
-            budget = memory.Budget()
+            budget = memory.Budget(self._most_growth)
             self._session.start()
             self.started.set()
             try:

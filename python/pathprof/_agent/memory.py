@@ -5,6 +5,8 @@ convert them. A trace must therefore end long before the room does.
 """
 
 import ctypes
+import threading
+import time
 
 from .._errors import Error, Json
 from .._job.room import MB, Room
@@ -14,6 +16,7 @@ AMPLE_BYTES = 1024 * MB  # Twenty times what a dense trace grows by in AMPLE_CHE
 PEAK_FACTOR = 14  # The peak at the stop has been 2.5 to 11 times the growth before it.
 RESERVE_BYTES = 40 * MB  # For the stop's fixed costs, and the growth between two checks.
 LEAST_ROOM_BYTES = 64 * MB
+MOST_WATCH_SECONDS = 3
 MOST_NEIGHBOURS = 8  # Processes of one job that share a machine or a container, and trace at once.
 
 
@@ -26,10 +29,20 @@ def release() -> None:
         glibc(ctypes.c_size_t(0))
 
 
+def swing(seconds: float, ended: threading.Event) -> int:
+    """Watches by how much the job's own arrays move its memory, and gives an ample bound."""
+    room, until = Room(), time.monotonic() + min(seconds, MOST_WATCH_SECONDS)
+    heaps = [room.heap()]
+    while time.monotonic() < until and not ended.wait(CHECK_SECONDS):
+        heaps.append(room.heap())
+    return 2 * (max(heaps) - min(heaps))
+
+
 class Budget:
     """Made just before a trace starts. It raises if there is no room for one."""
 
-    def __init__(self) -> None:
+    def __init__(self, most_growth: int | None = None) -> None:
+        self._most_growth = most_growth
         self.check_seconds = CHECK_SECONDS  # Until the next check.
         self._room = Room()
         self._heap, self._left = self._room.heap(), self._room.measure()
@@ -49,7 +62,10 @@ class Budget:
     def check(self) -> Json | None:
         """The warning to end the trace with, once its stop would need the room that is left."""
         own = max(self._room.heap() - self._heap, 0)
-        self.check_seconds = AMPLE_CHECK_SECONDS
+        if self._most_growth and own > self._most_growth:
+            message = f"the trace was ended early to stay small: memory had grown by {own // MB} MB"
+            return {"code": "size_limit", "message": message}
+        self.check_seconds = CHECK_SECONDS if self._most_growth else AMPLE_CHECK_SECONDS
         for limit, left in self._room.measure().items():
             # What others took from the same room may be their traces, whose stops will come too.
             growth = max(own, min(self._left.get(limit, left) - left, MOST_NEIGHBOURS * own))

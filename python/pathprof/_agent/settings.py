@@ -32,7 +32,12 @@ class Settings:
     @functools.cached_property
     def _place(self) -> Json:
         index, count, shared = topology.find_place()
-        run = self._run or (shared and f"{shared} {kin.job()}".strip()) or self._family.run_name() or self.agent
+        run = (
+            self._run
+            or (shared and f"{shared} {kin.job()}".strip())
+            or self._family.run_name()
+            or self.agent
+        )
         if len(run.encode()) > 256:
             run = hashlib.sha256(run.encode()).hexdigest()
         names = {"agent": self.agent, "target": self.target, "run": run, "host": self.host}

@@ -20,7 +20,9 @@ def find_place() -> Place:
     coordinator = jax_api.find("jax._src.distributed", "global_state.coordinator_address")
     if coordinator and count > 1:
         is_local = coordinator.startswith(("localhost:", "127.", "[::1]"))
-        return Place(index, count, f"{coordinator} {os.uname().nodename if is_local else ''}".strip())
+        return Place(
+            index, count, f"{coordinator} {os.uname().nodename if is_local else ''}".strip()
+        )
     peers = os.environ.get("TPU_PROCESS_ADDRESSES") or os.environ.get("TPU_WORKER_HOSTNAMES", "")
     in_slice = len(peers.split(","))
     megascale = os.environ.get("MEGASCALE_COORDINATOR_ADDRESS")

@@ -8,7 +8,7 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable
-from types import FrameType
+from types import CodeType, FrameType, FunctionType
 from typing import Any
 
 from .._guest import faults, hooks, tracers
@@ -34,6 +34,16 @@ def name_of(function: object) -> str:
     while hasattr(function, "func") and not hasattr(function, "__name__"):  # A partial.
         function = function.func
     return str(getattr(function, "__name__", ""))
+
+
+def code_of(function: object) -> CodeType | None:
+    """Only what is stored is read, so none of the job's code runs."""
+    for _ in range(8):
+        if type(function) is functools.partial:
+            function = function.func
+        elif inner := inspect.getattr_static(function, "__wrapped__", None):
+            function = inner
+    return function.__code__ if type(function) is FunctionType else None
 
 
 @functools.lru_cache(maxsize=256)
@@ -75,14 +85,37 @@ def pmap_frame(in_jax: dict[str, FrameType]) -> FrameType | None:
 
 
 class Launches:
+    """One recorder's ear. A block that is recorded inside an attached job has a second."""
+
     def __init__(self, listener: Listener):
         self.is_listening = False
-        self._listener = listener
+        self._listener, self._tap = listener, _the_tap()
+
+    def obstacle(self) -> str | None:
+        return self._tap.obstacle()
+
+    def listen(self, on: bool) -> None:
+        if on != self.is_listening and self._tap.exists:
+            self.is_listening = on
+            others = [other for other in self._tap.listeners if other is not self._listener]
+            self._tap.set([*others, self._listener] if on else others)
+
+
+@functools.cache
+def _the_tap() -> "_Tap":
+    return _Tap()
+
+
+class _Tap:
+    def __init__(self) -> None:
+        self.listeners: list[Listener] = []
+        self._tell: list[Listener] = [self._tell_all]  # The hook calls its one item.
         hook = tracers.unseen(self._make_hook())
         self._slot = _ConfigSlot.find(hook) or _StateSlot.find(hook)
         self._runner = jax_api.find("jax._src.interpreters.pxla", "ExecuteReplicated")
         self._run = self._runner and self._runner.__call__
         self._run_and_tell = self._run and hooks.after(self._run, self._after_run)
+        self.exists = bool(self._slot and self._run)
 
     def obstacle(self) -> str | None:
         if not (self._slot and self._run):
@@ -91,18 +124,18 @@ class Launches:
             return "On this JAX, jax_debug_nans takes the hook that shows launches."
         return None
 
-    def listen(self, on: bool) -> None:
-        if on == self.is_listening or not (self._slot and self._run):
-            return
-        self.is_listening = on
-        self._slot.set(on)
+    def set(self, listeners: list[Listener]) -> None:
+        self.listeners, on = listeners, bool(listeners)
+        self._tell[0] = listeners[0] if len(listeners) == 1 else self._tell_all
+        if self._slot:
+            self._slot.set(on)
         if self._runner.__call__ in (self._run, self._run_and_tell):
             self._runner.__call__ = hooks.method(self._run_and_tell) if on else self._run
 
     def _make_hook(self) -> Callable[[Any, Any, Any, Any], None]:
         """It runs at every launch, so it does what `hooks.after` would in a single frame."""
         nan_check = jax_api.find("jax._src.api", "_post_hook_state")
-        listener, caller = self._listener, sys._getframe
+        tell, caller = self._tell, sys._getframe
 
         def hook(function: Any, args: Any, kwargs: Any, results: Any) -> None:
             check = None
@@ -110,7 +143,7 @@ class Launches:
                 if nan_check is not None and (check := nan_check.value):
                     check(function, args, kwargs, results)
                     check = None
-                listener(function, caller(1), args, results)
+                tell[0](function, caller(1), args, results)
             except BaseException as error:
                 if check or hooks.is_jobs(error):
                     faults.drop_our_frames(error)
@@ -119,7 +152,11 @@ class Launches:
         return hook
 
     def _after_run(self, results: Any, args: tuple[Any, ...], _: object) -> None:
-        self._listener(args[0], sys._getframe(hooks.CALLER), args[1:], results)
+        self._tell[0](args[0], sys._getframe(hooks.CALLER), args[1:], results)
+
+    def _tell_all(self, function: Any, caller: FrameType, args: Any, results: Any) -> None:
+        for listener in self.listeners:
+            listener(function, caller, args, results)
 
 
 class _ConfigSlot:

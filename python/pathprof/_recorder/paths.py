@@ -6,6 +6,8 @@ JAX's. A library's frame has its line only inside a loop, where it tells one cal
 
 from __future__ import annotations
 
+import sys
+
 from .._errors import Json
 from .._job.facts import Facts
 from . import bytecode, text
@@ -86,6 +88,7 @@ class Paths:
     def __init__(self, facts: Facts):
         # A program is called from C, so only its launches reveal what a line calls.
         self.sites: dict[tuple[int, int], tuple[str, CodeType]] = {}
+        self.root: CodeType | None = None  # What calls it is no part of a path.
         self._facts = facts
         self._files: dict[str, int] = {}
         self._nodes: dict[tuple[object, ...], int] = {}
@@ -98,7 +101,7 @@ class Paths:
         """Without `may_fetch`, the thread is known not to be waiting for a result."""
         calls: Stack = []
         last_owner, in_a_row, activity = USER, 0, HOST
-        for call in reversed(stack):
+        for call in reversed(self._from_root(stack)):
             name, file = call[0].co_name, call[0].co_filename
             if (owner := owner_of(file)) == PATHPROF or name == _JAXS_WRAPPER:
                 continue
@@ -125,6 +128,15 @@ class Paths:
         elif self.is_waiting(stack[0]):
             activity = WAIT if activity == HOST else activity
         return Doing(calls, activity, callee if stack[0] == calls[-1] or callee == "sleep" else "")
+
+    def _from_root(self, stack: Stack) -> Stack:
+        """In a notebook, the kernel's loops lie around each cell."""
+        for at, (code, _) in enumerate(stack if self.root or "IPython" in sys.modules else ()):
+            if code is self.root:
+                return stack[: at + 1]
+            if code.co_name == "run_code" and code.co_filename.endswith("interactiveshell.py"):
+                return stack[:at]
+        return stack
 
     def is_waiting(self, innermost: Call) -> bool:
         """For a lock, a queue, a future or a child."""

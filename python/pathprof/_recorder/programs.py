@@ -46,6 +46,7 @@ class Program:
         self.part: int | None = None  # Of its results, the one to look into.
         self.largest: weakref.ref[Any] | None = None
         self.stack: Stack = []
+        self.function: CodeType | None = None
         self.defined: tuple[object, ...] = ()
         self._code = code  # Held so that no other code gets its id.
 
@@ -124,7 +125,10 @@ class Programs:
         if fields != program.defined and program.definitions < MOST_DEFINITIONS:
             program.defined, program.definitions = fields, program.definitions + 1
             name, first = text.clean(program.name), self._facts.ms(program.first)
-            self._facts.name("program", program.number, program.kind, name, first, *fields)
+            code, at = program.function, ""
+            if code and owner_of(code.co_filename) == USER:
+                at = text.source(code.co_filename, code.co_firstlineno)
+            self._facts.name("program", program.number, program.kind, name, first, *fields, at)
 
     def _follow_the_service(self) -> None:
         """It chooses the program whose launches are the steps, which a trace then counts."""
@@ -208,6 +212,7 @@ class Programs:
         call = outside.f_code, outside.f_lasti
         name = "" if is_compiled_ahead else launches.name_of(called)
         program = self._find((name, id(call[0]), call[1]), "jit", call)
+        program.function = program.function or launches.code_of(called)
         self._paths.note_site(call, DISPATCH)
         if program is not self._eager and alias:
             self._known[key if is_direct else alias] = program
@@ -247,7 +252,7 @@ class Programs:
         path = []
         while frame:
             path.append(frame)
-            frame = frame.f_back
+            frame = None if frame.f_code is self._paths.root else frame.f_back
         is_in_users = False
         while path:
             frame = path.pop()

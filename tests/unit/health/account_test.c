@@ -60,7 +60,7 @@ TEST(work_that_the_devices_hide_costs_nothing_and_only_what_is_seen_is_healthy)
 
         assert_json(json_object_get(run, "findings"), "[]");
         assert_mentions(json_get_text(run, "verdict"), is_blind ? "is not known" : "is healthy");
-        assert_health(&ward, "ok", is_blind ? "a trace shows it" : "is healthy");
+        assert_health(&ward, "ok", is_blind ? "takes a trace to see" : "is healthy");
     }
 }
 
