@@ -3,23 +3,26 @@
 #include <stdlib.h>
 
 #include "core/base/text.h"
+#include "server/asking/asking.h"
 #include "server/commands/commands.h"
 #include "server/commands/terminal.h"
 #include "server/launch/child.h"
 #include "storage/files/room.h"
 
 static const struct command *const commands[] = {
-    &run_command,    &serve_command,    &collect_command, &summary_command, &compare_command,
-    &report_command, &perfetto_command, &backup_command,  &restore_command,
+    &run_command,     &serve_command,  &status_command,    &why_command,     &stacks_command,
+    &trace_command,   &runs_command,   &incidents_command, &collect_command, &summary_command,
+    &compare_command, &report_command, &perfetto_command,  &backup_command,  &restore_command,
 };
 
 static int print_help(FILE *stream, int status)
 {
-    fputs("Usage: pathprof COMMAND [ARGUMENTS]\n\nProfiles a running JAX or Pathways job.\n\n", stream);
+    fputs("Usage: pathprof COMMAND [ARGUMENTS]\n\nSays where a JAX or Pathways job's time goes, and which "
+          "line to change.\n\n",
+          stream);
     for (size_t i = 0; i < COUNT(commands); i++)
         fprintf(stream, "  %-10s %s\n", commands[i]->name, commands[i]->purpose);
-    fputs("\npathprof COMMAND --help describes a command, and pathprof --version gives the version.\n",
-          stream);
+    fputs("\npathprof COMMAND --help describes one, and pathprof --version gives the version.\n", stream);
     return status;
 }
 

@@ -46,12 +46,13 @@ spec:
           args:
             - serve
             - --listen=0.0.0.0:8642
-            - --token-file=/etc/pathprof/token
             - --trigger-token-file=/etc/pathprof/trigger-token
             - --agent-token-file=/etc/pathprof/agent-token
           envFrom:
             - configMapRef: {name: pathprof}
           env:
+            # A variable, so that `kubectl exec ... pathprof why` has the token too.
+            - {name: PATHPROF_TOKEN_FILE, value: /etc/pathprof/token}
             - name: PATHPROF_NOTIFY
               valueFrom:
                 secretKeyRef: {name: pathprof, key: notify, optional: true}

@@ -6,7 +6,6 @@
 #include "server/commands/terminal.h"
 
 enum {
-    WRAP_COLUMN = 100,
     MOST_PROGRAMS = 5,
 };
 
@@ -21,39 +20,25 @@ int account_is_named(size_t count, const char *const *arguments, struct error *e
     return 0;
 }
 
-/* The first line begins with lead, and the others are indented as far. */
-static void print_wrapped(FILE *stream, const char *lead, const char *text)
-{
-    const int indent = (int)strlen(lead);
-    const size_t columns = WRAP_COLUMN - (size_t)indent;
-
-    while (*text) {
-        const char *space = strlen(text) > columns ? memrchr(text, ' ', columns) : NULL;
-        const size_t length = space ? (size_t)(space - text) : strlen(text);
-
-        terminal_line(stream, "%*s%.*s", indent, lead, (int)length, text);
-        text += length + (space != NULL);
-        lead = "";
-    }
-}
-
 static void print_row(FILE *stream, double ms, double percent, const char *text)
 {
-    print_wrapped(stream, words_of("  %11s  %4.0f%%   ", DURATION(ms), percent).text, text);
+    const struct words share = words_of(percent > 0 ? "%.0f%%" : "", percent);
+
+    terminal_wrap(stream, words_of("%11s %5s  ", ms > 0 ? DURATION(ms) : "", share.text).text, text);
 }
 
-static void print_findings(FILE *stream, const json_t *findings)
+void account_print_findings(FILE *stream, const json_t *findings, const char *heading)
 {
     const json_t *finding;
     size_t index;
 
     if (json_array_size(findings) > 0)
-        fprintf(stream, "\n  %11s  %5s   %s\n", "lost", "share", "where");
+        fprintf(stream, "\n%11s %5s  %s\n", "lost", "share", heading);
     json_array_foreach(findings, index, finding) {
         const char *message = json_get_text(finding, "message"), *what = strstr(message, LOSS_LEAD);
 
         print_row(stream, json_get_number(finding, "lost_ms"), json_get_number(finding, "percent"),
-                  what && what - message <= 3 ? what + strlen(LOSS_LEAD) : message);
+                  what && what - message <= 4 ? what + strlen(LOSS_LEAD) : message);
     }
 }
 
@@ -68,7 +53,7 @@ static void print_programs(FILE *stream, const json_t *run)
         const int64_t launches = json_get_integer(program, "launches");
 
         if (i == 0)
-            fprintf(stream, "\n  %11s  %5s   %s\n", "busy", "share", "with");
+            fprintf(stream, "\n%11s %5s  %s\n", "busy", "share", "with");
         print_row(stream, json_get_number(program, "busy_ms"), json_get_number(program, "percent"),
                   *json_get_text(program, "name")
                       ? words_of("%s, launched %lld time%s",
@@ -79,7 +64,7 @@ static void print_programs(FILE *stream, const json_t *run)
     }
     if (json_is_object(hotspot)) {
         fputc('\n', stream);
-        print_wrapped(stream, "",
+        terminal_wrap(stream, "",
                       words_of("In a short trace, %.0f%% of the ops' time is in %s.",
                                json_get_number(hotspot, "percent"),
                                PLACE(json_get_text(hotspot, "name"), json_get_text(hotspot, "source")))
@@ -90,6 +75,7 @@ static void print_programs(FILE *stream, const json_t *run)
 static void print_totals(FILE *stream, const json_t *run)
 {
     const json_t *step = json_object_get(run, "step"), *busy = json_object_get(run, "devices_busy_percent");
+    const json_t *tracing = json_object_get(run, "tracing");
     AUTO_BUFFER struct buffer line = {0};
 
     for (size_t i = 0; i < HEADING_COUNT; i++) {
@@ -108,8 +94,16 @@ static void print_totals(FILE *stream, const json_t *run)
             json_is_number(busy)
                 ? words_of(", with the devices busy for %.0f%% of that", json_number_value(busy)).text
                 : "");
+    if (json_is_object(tracing))
+        buffer_print(&line, " It was traced for %s", DURATION(json_get_number(tracing, "ms")));
+    if (json_get_number(tracing, "lost_ms") > 0)
+        buffer_print(&line, ", which cost it about %s.", DURATION(json_get_number(tracing, "lost_ms")));
+    else if (json_is_object(tracing))
+        buffer_print(&line, json_is_null(json_object_get(tracing, "lost_ms"))
+                                ? "."
+                                : ", at no cost that can be measured.");
     fputc('\n', stream);
-    print_wrapped(stream, "", line.data);
+    terminal_wrap(stream, "", line.data);
 }
 
 /* The table says what the rest of the verdict does. */
@@ -122,22 +116,27 @@ static void print_verdict(FILE *stream, const json_t *run)
         losses--;
     if (losses)
         *losses = '\0';
-    print_wrapped(stream, "", verdict);
+    terminal_wrap(stream, "", verdict);
 }
 
-void account_print(FILE *stream, const json_t *run)
+void account_print_notes(FILE *stream, const json_t *warnings)
 {
     const json_t *warning;
     size_t index;
 
+    json_array_foreach(warnings, index, warning) {
+        if (!text_equal(json_get_text(warning, "code"), "partial"))
+            terminal_wrap(stream, "Note: ", json_get_text(warning, "message"));
+    }
+}
+
+void account_print(FILE *stream, const json_t *run)
+{
     print_verdict(stream, run);
     if (json_get_integer(run, "host_count") == 0)
         return;
-    print_findings(stream, json_object_get(run, "findings"));
+    account_print_findings(stream, json_object_get(run, "findings"), "where");
     print_programs(stream, run);
     print_totals(stream, run);
-    json_array_foreach(json_object_get(run, "warnings"), index, warning) {
-        if (!text_equal(json_get_text(warning, "code"), "partial"))
-            print_wrapped(stream, "Note: ", json_get_text(warning, "message"));
-    }
+    account_print_notes(stream, json_object_get(run, "warnings"));
 }

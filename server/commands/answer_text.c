@@ -3,17 +3,14 @@
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <sys/param.h>
-#include <unistd.h>
 
 #include "analysis/passes/figures.h"
 #include "core/base/text.h"
 #include "server/commands/terminal.h"
 
 enum {
-    WRAP_COLUMN = 96,
-    BAR_COLUMNS = 60,
+    BAR_COLUMNS = 50,
     MOST_ROWS = 10, /* --json gives the rest */
 };
 
@@ -29,27 +26,12 @@ static const struct {
 #define FOREACH_SHOWN(row, rows) \
     for (size_t at = 0; at < MOST_ROWS && ((row) = json_array_get(rows, at)); at++)
 
-static void print_wrapped(const char *indent, const char *text, size_t columns)
-{
-    while (*text) {
-        const char *space = strlen(text) > columns ? memrchr(text, ' ', columns) : NULL;
-        const size_t length = space ? (size_t)(space - text) : strlen(text);
-
-        terminal_line(stdout, "%s%.*s", indent, (int)length, text);
-        text += length + (space != NULL);
-    }
-}
-
-/* In a file or a pipe the verdict is one line, for head and grep. */
 static void print_verdict(const json_t *answer)
 {
-    const char *verdict = json_get_text(answer, "verdict");
-    struct winsize window = {0};
-
-    ioctl(STDOUT_FILENO, TIOCGWINSZ, &window);
-    print_wrapped("", verdict, window.ws_col ? MIN(window.ws_col, WRAP_COLUMN) : SIZE_MAX);
-    if (*verdict)
+    if (*json_get_text(answer, "verdict")) {
+        terminal_row(stdout, "", json_get_text(answer, "verdict"));
         putchar('\n');
+    }
 }
 
 static void print_notes(const json_t *notes)
@@ -62,7 +44,7 @@ static void print_notes(const json_t *notes)
 
         printf("\n%s", json_get_text(note, "code"));
         printf(percent > 0 ? " (%.0f%% of the time)\n" : "\n", percent);
-        print_wrapped("  ", json_get_text(note, "message"), WRAP_COLUMN);
+        terminal_wrap(stdout, "  ", json_get_text(note, "message"));
     }
 }
 
@@ -96,13 +78,15 @@ static void print_breakdown(const json_t *breakdown)
     printf("\n\n");
 }
 
-/* The end of a row: its name, what else is known of it, and its line. */
-static void print_name(const json_t *row, const char *about_key)
+/* A row: its figures, its name, what else is known of it, and its line. */
+static void print_row(const char *figures, const json_t *row, const char *about_key)
 {
     const char *about = json_get_text(row, about_key), *source = json_get_text(row, "source");
+    AUTO_FREE char *text =
+        text_format("%s%s%s%s%s%s", words_name(json_get_text(row, "name")).text, *about ? " (" : "",
+                    words_name(about).text, *about ? ")" : "", *source ? "  " : "", source);
 
-    terminal_line(stdout, "  %s%s%s%s%s%s", words_name(json_get_text(row, "name")).text, *about ? " (" : "",
-                  words_name(about).text, *about ? ")" : "", *source ? "  " : "", source);
+    terminal_row(stdout, words_of("%s  ", figures).text, text);
 }
 
 static void print_rest(const json_t *rows)
@@ -122,9 +106,10 @@ static void print_times(const json_t *rows, const char *heading, const char *key
                heading);
     FOREACH_SHOWN(row, rows)
     {
-        printf("%12.3f ", json_get_number(row, key));
-        printf(all_ms > 0 ? "%6.1f%%" : "       ", all_ms > 0 ? 100 * json_get_number(row, key) / all_ms : 0);
-        print_name(row, about_key);
+        const struct words share =
+            words_of(all_ms > 0 ? "%.1f%%" : "", percent_of(json_get_number(row, key), all_ms));
+
+        print_row(words_of("%12.3f %7s", json_get_number(row, key), share.text).text, row, about_key);
     }
     print_rest(rows);
 }
@@ -136,10 +121,12 @@ static void print_overview(const json_t *summary)
     const json_t *utilization = json_object_get(summary, "utilization");
 
     if (json_is_object(steps))
-        printf("Steps         %" PRId64 " (%s): mean %.3f ms, median %.3f ms, p95 %.3f ms, max %.3f ms\n",
-               json_get_integer(steps, "count"), json_get_text(steps, "source"),
-               json_get_number(steps, "mean_ms"), json_get_number(steps, "median_ms"),
-               json_get_number(steps, "p95_ms"), json_get_number(steps, "max_ms"));
+        terminal_row(stdout, "Steps         ",
+                     words_of("%" PRId64 " (%s): mean %.3f ms, median %.3f ms, p95 %.3f ms, max %.3f ms",
+                              json_get_integer(steps, "count"), json_get_text(steps, "source"),
+                              json_get_number(steps, "mean_ms"), json_get_number(steps, "median_ms"),
+                              json_get_number(steps, "p95_ms"), json_get_number(steps, "max_ms"))
+                         .text);
     else
         puts("Steps         none");
     if (json_is_number(json_object_get(utilization, "flops_percent")))
@@ -183,8 +170,8 @@ static void print_devices(const json_t *devices)
     if (json_array_size(devices) > 0)
         printf("\n%12s  %s\n", "Busy", "Device");
     FOREACH_SHOWN(device, idlest)
-    terminal_line(stdout, "%11.1f%%  %s %s", json_get_number(device, "busy_percent"),
-                  json_get_text(device, "host"), json_get_text(device, "name"));
+    terminal_row(stdout, words_of("%11.1f%%  ", json_get_number(device, "busy_percent")).text,
+                 words_of("%s %s", json_get_text(device, "host"), json_get_text(device, "name")).text);
     print_rest(devices);
 }
 
@@ -198,8 +185,9 @@ static void print_hosts(const json_t *hosts)
     {
         const json_t *median = json_object_get(host, "median_step_ms");
 
-        printf(json_is_number(median) ? "%12.3f" : "           -", json_number_value(median));
-        print_name(host, "");
+        print_row(
+            words_of(json_is_number(median) ? "%12.3f" : "           -", json_number_value(median)).text,
+            host, "");
     }
     print_rest(hosts);
 }
@@ -255,11 +243,14 @@ static void print_changes(const json_t *changes, const char *heading, const char
         printf("\n%12s %10s %10s  %s, per %s\n", "Change ms", "Base ms", "New ms", heading, per);
     FOREACH_SHOWN(change, changes)
     {
-        printf("%+12.3f", json_get_number(change, "change_ms"));
+        AUTO_BUFFER struct buffer figures = {0};
+
+        buffer_print(&figures, "%+12.3f", json_get_number(change, "change_ms"));
         for (size_t i = 0; i < COUNT(sides); i++)
-            printf(json_is_number(json_object_get(change, sides[i])) ? " %10.3f" : "      small",
-                   json_get_number(change, sides[i]));
-        print_name(change, "scope");
+            buffer_print(&figures,
+                         json_is_number(json_object_get(change, sides[i])) ? " %10.3f" : "      small",
+                         json_get_number(change, sides[i]));
+        print_row(figures.data, change, "scope");
     }
     print_rest(changes);
 }
