@@ -1,6 +1,7 @@
 """Profiles a running JAX or Pathways job through a pathprof service.
 
-In the job: `attach`, `step`, `trace`, `start_trace` and `stop_trace`. In a notebook: `Client`.
+In the job: `attach`, `step`, `trace`, `start_trace` and `stop_trace`. In a notebook: `record`,
+`%load_ext pathprof` and `Client`.
 Importing this package imports nothing else, and using it nothing outside the standard library.
 """
 
@@ -12,6 +13,8 @@ if TYPE_CHECKING:
     from ._agent.in_code import start_trace, stop_trace, trace
     from ._client.client import Client, Comparison, Summary, Trace
     from ._errors import Error
+    from ._notebook.magic import load_ipython_extension
+    from ._notebook.record import record
 
 __version__ = "1.1.0"
 __all__ = [
@@ -21,6 +24,8 @@ __all__ = [
     "Summary",
     "Trace",
     "attach",
+    "load_ipython_extension",
+    "record",
     "start_trace",
     "step",
     "stop_trace",
@@ -31,6 +36,8 @@ _HOMES = {
     **dict.fromkeys(["start_trace", "stop_trace", "trace"], "_agent.in_code"),
     **dict.fromkeys(["Client", "Comparison", "Summary", "Trace"], "_client.client"),
     "Error": "_errors",
+    "load_ipython_extension": "_notebook.magic",
+    "record": "_notebook.record",
 }
 
 

@@ -20,7 +20,7 @@ from typing import IO, Any
 from .._errors import Error, Json
 from .._http import Connection
 from . import parts, view
-from .job import Incidents, Memory, Stacks, Target
+from .job import Diagnosis, Incidents, Memory, Stacks, Target
 
 ENDED = ("succeeded", "failed", "cancelled")
 PATIENCE_SECONDS = 30
@@ -157,6 +157,23 @@ class Client:
         record = self._call("GET", self._target_path(name))
         return Target(record, self.incidents(target=record["name"]))
 
+    def diagnose(self, name: str | None = None) -> Diagnosis:
+        """Why a job is slow. It takes a short trace if only that can tell."""
+        path = f"{self._target_path(name)}/diagnosis?wait"
+        return Diagnosis(self._call("POST", path, {}, timeout=SLOW_SECONDS))
+
+    def runs(self, target: str | None = None, limit: int | None = 20) -> Runs:
+        """The newest runs, or all with `limit=None`."""
+        records = self._pages("runs", limit, {"target": target} if target else {})
+        return Runs(Run(self, record) for record in records)
+
+    def run(self, run: Run | str | None = None) -> Run:
+        """A run's account as it is now, by default the newest's."""
+        newest = [run] if run else self.runs(limit=1)
+        if not newest:
+            raise Error("not_found", "the service has no runs", "Attach a job first.")
+        return Run(self, self._call("GET", _run_path(newest[0])))
+
     def stacks(self, name: str | None = None) -> Stacks:
         """What every thread of every host is doing now."""
         return Stacks(self._call("GET", f"{self._target_path(name)}/stacks"))
@@ -181,7 +198,8 @@ class Client:
     def summary(self, trace: TraceOrId, reread: bool = False) -> Summary:
         """With `reread` the files are read again, which gives an older trace today's summary."""
         method, timeout = ("POST", SLOW_SECONDS) if reread else ("GET", PATIENCE_SECONDS)
-        return Summary(self._call(method, _path(trace, "summary"), timeout=timeout))
+        summary = self._call(method, _path(trace, "summary"), timeout=timeout)
+        return Summary(summary, self, _path(trace, "report"))
 
     def compare(self, trace: TraceOrId, base: TraceOrId) -> Comparison:
         """How `trace` differs from `base`, in step time and in the scopes and ops behind it."""
@@ -259,6 +277,11 @@ class Client:
         finally:
             partial.unlink(missing_ok=True)
 
+    def _report_text(self, path: str) -> str | None:
+        with contextlib.suppress(Error), self._connect() as link, link.open("GET", path) as body:
+            return body.read().decode()
+        return None
+
     def _await_change(self, trace: Trace) -> Trace:
         deadline = time.monotonic() + OUTAGE_SECONDS
         while True:
@@ -315,37 +338,65 @@ class Trace(dict[str, Any]):
         return f"<Trace {self.id} {self.state} at {self.location}>"
 
     def _repr_html_(self) -> str:
-        return parts.page(self._html())
-
-    def _html(self) -> str:
-        summary = None
-        if self.state == "succeeded":
-            with contextlib.suppress(Error):  # An unread trace has none; its warning says why.
-                summary = self.summary()
-        return view.trace(self, summary, self.client.url)
+        has_summary = self.state == "succeeded"  # Unless it is unread; its warning says why.
+        report = self.client._report_text(_path(self, "report")) if has_summary else None
+        return parts.page(view.trace(self, report, self.client.url))
 
 
 class Traces(list[Trace]):
     def _repr_html_(self) -> str:
-        return parts.page(view.history(self))
+        return parts.page(view.history(self, ("id", "target", "source", "created_at")))
 
 
-class Summary(dict[str, Any]):
-    """The API's summary, which shows itself with its verdict first."""
+class _Reported(dict[str, Any]):
+    """The API's JSON, which shows itself as the service's one-file report of it."""
+
+    def __init__(self, record: Json, client: Client, report_path: str):
+        super().__init__(record)
+        self.client, self._report_path = client, report_path
+
+    def _repr_pretty_(self, printer: Any, _: bool) -> None:
+        printer.text(self["verdict"] or repr(self))
 
     def _repr_html_(self) -> str:
-        return parts.section(view.summary(self))
+        report = self.client._report_text(self._report_path)
+        return parts.framed(report) if report else parts.section(parts.verdict(self))
 
 
-class Comparison(dict[str, Any]):
-    """The API's comparison, which shows itself above the two traces side by side."""
+class Summary(_Reported):
+    pass
 
+
+class Comparison(_Reported):
     def __init__(self, changes: Json, trace: Trace, base: Trace):
-        super().__init__(changes)
+        query = _query({"base": base.id})
+        super().__init__(changes, trace.client, f"{_path(trace, 'report')}?{query}")
         self.trace, self.base = trace, base
 
+
+class Run(_Reported):
+    def __init__(self, client: Client, record: Json):
+        super().__init__(record, client, f"{_run_path(record)}/report")
+
+    def compare(self, base: Run | str) -> Json:
+        """Which headings and lines differ from those of `base`."""
+        query = _query({"base": _id(base)})
+        changes = self.client._call("GET", f"{_run_path(self)}/compare?{query}")
+        return _Reported(changes, self.client, f"{self._report_path}?{query}")
+
+    def report(self, path: str | os.PathLike[str]) -> Path:
+        self.client._save(self._report_path, Path(path))
+        return Path(path)
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """Writes the recording."""
+        self.client._save(f"{_run_path(self)}/recording", Path(path))
+        return Path(path)
+
+
+class Runs(list[Run]):
     def _repr_html_(self) -> str:
-        return parts.page(view.comparison(self, self.base._html(), self.trace._html()))
+        return parts.page(view.history(self, ("id", "target", "began_at", "verdict")))
 
 
 TraceOrId = Trace | str
@@ -384,8 +435,12 @@ def _packed(folder: Path) -> Iterator[IO[bytes]]:
         yield file
 
 
-def _id(trace: TraceOrId) -> str:
-    return trace if isinstance(trace, str) else str(trace["id"])
+def _id(record: Json | str) -> str:
+    return record if isinstance(record, str) else str(record["id"])
+
+
+def _run_path(run: Json | str) -> str:
+    return f"/runs/{urllib.parse.quote(_id(run), safe='')}"
 
 
 def _path(trace: TraceOrId, *rest: str) -> str:

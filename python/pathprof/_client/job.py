@@ -43,6 +43,13 @@ class Target(dict[str, Any]):
         )
 
 
+class Diagnosis(dict[str, Any]):
+    def _repr_html_(self) -> str:
+        notes = [(finding, AMBER) for finding in self["findings"]]
+        notes += [(warning, GREY) for warning in self["warnings"]]
+        return parts.section(parts.verdict(self), *(parts.note(*note) for note in notes))
+
+
 class Stacks(dict[str, Any]):
     def _repr_html_(self) -> str:
         return parts.section(parts.verdict(self), _stacks(self))

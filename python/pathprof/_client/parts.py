@@ -1,4 +1,4 @@
-"""HTML for a notebook: no scripts, nothing loaded, and colours that suit either theme.
+"""HTML for a notebook: nothing loaded, and colours that suit either theme.
 
 Names, labels and messages are the users' text, so every value goes in through `text`.
 """
@@ -14,8 +14,7 @@ MAX_ROWS = 10
 
 STYLE = f"""<style>
 .pathprof {{ font: 13px/1.5 system-ui, sans-serif; max-width: 1100px; overflow-wrap: anywhere }}
-.pathprof section {{ flex: 1 1 380px; min-width: 0; max-width: 720px }}
-.pathprof .sides {{ display: flex; flex-wrap: wrap; gap: 0 32px }}
+.pathprof section {{ max-width: 720px }}
 .pathprof h4 {{ margin: 14px 0 4px; font-size: 13px }}
 .pathprof p {{ margin: 4px 0 }}
 .pathprof small {{ font-size: inherit; font-weight: normal; opacity: .7 }}
@@ -27,7 +26,6 @@ STYLE = f"""<style>
 .pathprof table :is(td, th) {{ padding: 1px 8px 1px 0; text-align: left; border: 0 }}
 .pathprof .bars td:first-child {{ width: 55% }}
 .pathprof .verdict {{ margin: 8px 0; font-size: 15px; font-weight: 600 }}
-.pathprof .part {{ display: inline-block; margin-right: 16px }}
 .pathprof details p {{ padding-left: 16px }}
 .pathprof svg {{ display: block; width: 100% }}
 </style>"""
@@ -35,6 +33,18 @@ STYLE = f"""<style>
 
 def page(body: str) -> str:
     return f'{STYLE}<div class="pathprof">{body}</div>'
+
+
+def framed(report: str) -> str:
+    """The one-file report is the only renderer of a summary, a comparison or an account."""
+    fit = (
+        "const page = this.contentDocument.body; new ResizeObserver(() => "
+        "this.style.height = page.scrollHeight + 32 + 'px').observe(page)"
+    )
+    style = "width:100%;height:640px;border:0"
+    return (
+        f'<iframe title="pathprof" style="{style}" onload="{fit}" srcdoc="{text(report)}"></iframe>'
+    )
 
 
 def section(*content: str) -> str:

@@ -80,6 +80,16 @@ class Endings:
         else:
             self._tell_end(*(("unseen", 0) if frame and not has_returned else ("status", 0)))
 
+    def note_end_of_block(self, error: BaseException | None) -> None:
+        if isinstance(error, SystemExit):
+            self._tell_exit(error.code, _lines_passed(error))
+        elif isinstance(error, Exception) and not _is_quit(error):
+            text.prepare_to_quote()
+            self._tell(self._describe(error, "MainThread", is_fatal=True))
+            self._tell_end("exception", 1)
+        else:
+            self._tell_end(*(("interrupt", 1) if error else ("status", 0)))
+
     def _on_system_exit(self, error: SystemExit, status: object) -> None:
         known = self._exit[1] if self._exit and self._exit[0] is status else []
         self._exit, self._outermost = (status, known or _lines_passed(error)), None

@@ -37,6 +37,7 @@ class JaxSide:
         self._marked: tuple[int, int, float] | None = None
         self._device_kilobytes = 0
         self._is_installed = True
+        self._replaced: list[tuple[dict[str, Any], str, Any, Any]] = []
 
     def install(self) -> None:
         """The functions are replaced, because a library may clear JAX's lists of listeners."""
@@ -51,12 +52,18 @@ class JaxSide:
     def uninstall(self) -> None:
         self._is_installed = False
         self._programs.uninstall()
+        while self._replaced:
+            names, name, original, hook = self._replaced.pop()
+            if names.get(name) is hook:
+                names[name] = original
 
     def note_backends(self) -> None:
         self.began_at = min(self.began_at, time.monotonic())
         self._programs.asks_devices = devices.obstacle() is None
 
     def glance(self, glance: Glance, loop: int) -> None:
+        if self.began_at == math.inf and jax_api.backends_ready():
+            self.note_backends()
         glance.devices, glance.running = self._programs.ask_devices()
         glance.compiling = self._compiles.under_way.get(loop, "")
         if glance.late and not glance.compiling:
@@ -122,14 +129,13 @@ class JaxSide:
             self._compiles.on_event(args[0], args[1] if len(args) > 1 else None, details)
             self._checkpoints.on_event(args[0])
 
-    @staticmethod
-    def _replace(name: str, original: Any, hook: Any) -> None:
+    def _replace(self, name: str, original: Any, hook: Any) -> None:
         """Several of JAX's modules have taken each by name."""
         for home in "", ".monitoring", "._src.monitoring", "._src.dispatch", "._src.api":
-            if (names := getattr(sys.modules.get("jax" + home), "__dict__", {})).get(
-                name
-            ) is original:
+            names = getattr(sys.modules.get("jax" + home), "__dict__", {})
+            if names.get(name) is original:
                 names[name] = hook
+                self._replaced.append((names, name, original, hook))
 
 
 def _bytes_in_use(stats: dict[str, int]) -> int:

@@ -37,12 +37,14 @@ MAX_FAILURES = 10  # After so many exceptions in its own code, the recorder stop
 class Recorder:
     """The agent's threads share it under one lock. The job's take that only as the job exits."""
 
-    def __init__(self, facts: Facts, is_eager: bool):
+    def __init__(self, facts: Facts, is_eager: bool, block_on: int | None = None):
+        """`block_on` is a thread: only a block of its code is recorded, and not the process."""
+        self._is_of_process = block_on is None
         self.facts, self.paths = facts, Paths(facts)
         self.pid, self.rhythm = os.getpid(), Rhythm(is_eager)
         self.jax: JaxSide | None = None
         self.leave: Callable[[], None] = lambda: None  # Ends the recording and sends it.
-        self._main = _main_thread()
+        self._main = block_on or _main_thread()
         self._lock = _thread.allocate_lock()
         self._told: collections.deque[str] = collections.deque(maxlen=256)
         self._collector, self._gauges = Collector(), Gauges()
@@ -60,14 +62,16 @@ class Recorder:
         if (stall_after := os.environ.get("PATHPROF_STALL_AFTER_MS", "").strip()).isdecimal():
             self.facts.set("stall_after_ms", text.clean(stall_after))
         self._collector.install()
-        self._endings.install(lambda: self.leave())
+        if self._is_of_process:
+            self._endings.install(lambda: self.leave())
         threads.start("record", self._run)
 
     def stop(self) -> None:
         """It takes no lock, so it also serves a forked child."""
         self._is_stopped = True
         self._collector.uninstall()
-        system_exit.stop_listening()
+        if self._is_of_process:
+            system_exit.stop_listening()
         if self.jax:
             self.jax.uninstall()
 
@@ -91,8 +95,8 @@ class Recorder:
         with self._lock:
             return self._read_stacks(stacks.ANSWER_BYTES)
 
-    def finish(self) -> None:
-        """For the end of the process, on one of the job's threads."""
+    def finish(self, error: BaseException | None = None) -> None:
+        """On one of the job's threads, as the process ends, or a block with that `error`."""
         # A collection on the recorder's thread runs the job's finalizers, which may never return.
         if self._is_stopped or not self._lock.acquire(timeout=EXIT_SECONDS):
             return
@@ -102,7 +106,10 @@ class Recorder:
             if self.jax:
                 self.jax.complete(last, self._kept_until)
             self._samples.add_last(last)
-            self._endings.note_end()
+            if self._is_of_process:
+                self._endings.note_end()
+            else:
+                self._endings.note_end_of_block(error)
             self._close_chunk()
         finally:
             self.stop()
@@ -138,16 +145,17 @@ class Recorder:
             self._close_chunk()
 
     def _loop(self) -> int:
-        return self.jax.steps.thread if self.jax else self._main
+        return self.jax.steps.thread if self.jax and self._is_of_process else self._main
 
     def _close_chunk(self) -> None:
         now = self._chunked_at = time.monotonic()
         from_ms, jax = self._samples.until_ms, self.jax
         lines = list(self._samples.take_lines())
-        if not self._hazard:
+        if not self._hazard and self._is_of_process:
             self._endings.watch_main()
         if jax:
             lines += jax.take_lines(now)
+        if jax and self._is_of_process:
             self._endings.note_crash()
         if now >= self._gauged_at + GAUGE_SECONDS:
             self._gauged_at, is_waiting = now, self._samples.activity == WAIT

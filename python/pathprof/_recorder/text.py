@@ -38,7 +38,18 @@ def thread_name(name: str) -> str:
 
 def path(file: str) -> str:
     """The end of a path says more than its start."""
+    if (number := cell_number(file)) is not None:
+        return f"Cell In[{number}]"
     return _encode(file[-SOURCE_BYTES:])[-SOURCE_BYTES + 12 :].decode(errors="ignore")
+
+
+def cell_number(file: str) -> int | None:
+    """IPython makes up a file's name for each cell."""
+    if file.startswith("<ipython-input-") and file.split("-")[2].isdecimal():
+        return int(file.split("-")[2])
+    get_shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)
+    cells: dict[str, int] = getattr(getattr(get_shell(), "compile", None), "_filename_map", {})
+    return cells.get(file)
 
 
 def source(file: str, line: int) -> str:

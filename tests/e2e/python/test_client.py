@@ -8,7 +8,7 @@ import numpy as np
 import pathprof
 import pytest
 from faults import ScriptedAgent
-from harness import host_states, nowhere, trace_files, wait_until
+from harness import ask_pathprof, host_states, nowhere, trace_files, wait_until
 from jax.profiler import ProfileOptions
 from standins import make_xspace
 
@@ -31,12 +31,13 @@ class View(html.parser.HTMLParser):
 
     def __init__(self, shown):
         super().__init__()
-        self.tags, self.links, self.text = [], [], ""
+        self.tags, self.links, self.text, self.report = [], [], "", ""
         self.feed(shown._repr_html_())
 
     def handle_starttag(self, tag, attributes):
         self.tags.append(tag)
         self.links += [value for name, value in attributes if name == "href"]
+        self.report += dict(attributes).get("srcdoc", "")
 
     def handle_data(self, data):
         self.text += data
@@ -158,19 +159,18 @@ def test_errors_carry_the_code_and_what_to_do(client, service, host):
     assert error.hint and error.hint in str(error) and error.hint in View(error.trace).text
 
 
-def test_a_trace_shows_its_pictures_and_links(client, service):
+def test_a_trace_shows_its_report_and_links(client, service):
     trace = client.trace(duration_ms=50, labels={MARKUP: MARKUP})
     summary, view = trace.summary(), View(trace)
-    for words in "Step times", "Busy share", summary["top_ops"][0]["name"], trace.location, MARKUP:
-        assert words in view.text
-    assert view.tags.count("title") == summary["steps"]["count"]
+    assert trace.location in view.text and MARKUP in view.text
+    assert view.report == View(summary).report == service.get(f"/traces/{trace.id}/report").text
     assert "img" not in view.tags and "script" not in view.tags
     assert trace["output"]["xprof_url"] in view.links
     ours = [link.removeprefix(service.url) for link in view.links if link.startswith(service.url)]
     assert [service.get(link.split("#")[0]).status for link in ours] == [200] * 3
 
 
-def test_a_comparison_shows_the_slower_op_and_both_traces(serve, demo_job):
+def test_a_comparison_shows_the_slower_op_and_a_job_its_run(serve, demo_job):
     service = serve()
     job = demo_job(service=service)
     service.wait_for_target()
@@ -181,8 +181,13 @@ def test_a_comparison_shows_the_slower_op_and_both_traces(serve, demo_job):
     slow = client.trace(steps=3)
     comparison = slow.compare(base)
     assert "sort" in comparison["ops"][0]["name"]
-    text = View(comparison).text
-    assert text.index("sort") < text.index(base.id) < text.index(slow.id)
+    assert View(comparison).report == service.get(f"/traces/{slow.id}/report?base={base.id}").text
+
+    run, diagnosis = client.run(), client.diagnose()
+    assert [it["id"] for it in client.runs("default")] == [run["id"]] == [diagnosis["run"]]
+    assert run["id"] in View(client.runs()).text and run["id"] in View(run).report
+    assert diagnosis["verdict"] in View(diagnosis).text and run.compare(run["id"])["verdict"]
+    assert ask_pathprof("summary", run.save(job.folder / "run.pathprof"))["id"] == run["id"]
 
 
 def test_a_file_a_folder_and_a_bucket_are_imported(serve, storage, tmp_path):

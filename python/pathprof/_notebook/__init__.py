@@ -1,0 +1,1 @@
+"""The account of a block or a cell, with no service."""
