@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 enum {
     POLL_MS = 100
@@ -18,9 +19,31 @@ struct fetcher {
     curl_off_t retry_after_seconds;
 };
 
+static const char *authorities; /* the file of CA certificates, or NULL to leave that to libcurl */
+
+/* The wheel's libcurl was built for another system, and its own file is not on this one. */
+static const char *find_authorities(void)
+{
+    static const char *const files[] = {
+        "/etc/ssl/certs/ca-certificates.crt", /* Debian, Ubuntu, Arch */
+        "/etc/pki/tls/certs/ca-bundle.crt",   /* RHEL, Amazon Linux */
+        "/etc/ssl/ca-bundle.pem",             /* SUSE */
+        "/etc/ssl/cert.pem",
+    };
+    const char *own = curl_version_info(CURLVERSION_NOW)->cainfo;
+
+    if (!own || access(own, R_OK) == 0)
+        return NULL;
+    for (size_t i = 0; i < COUNT(files); i++)
+        if (access(files[i], R_OK) == 0)
+            return files[i];
+    return files[0]; /* for the error to name */
+}
+
 static void initialise(void)
 {
     curl_global_init(CURL_GLOBAL_DEFAULT);
+    authorities = find_authorities();
 }
 
 struct fetcher *fetcher_new(void)
@@ -100,6 +123,10 @@ static void configure(CURL *easy, struct fetcher *fetcher, struct curl_slist *he
     curl_easy_setopt(easy, CURLOPT_LOW_SPEED_TIME, (long)fetch->stall_seconds);
     curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, receive);
     curl_easy_setopt(easy, CURLOPT_WRITEDATA, fetcher);
+    if (authorities) {
+        curl_easy_setopt(easy, CURLOPT_CAINFO, authorities);
+        curl_easy_setopt(easy, CURLOPT_PROXY_CAINFO, authorities);
+    }
     if (fetch->json_body)
         curl_easy_setopt(easy, CURLOPT_POSTFIELDS, fetch->json_body);
     if (fetch->upload) {
