@@ -42,7 +42,7 @@ run_wheel() {
     local tools=$CACHE/wheel-tools libraries=$CACHE/wheel-libraries
     use_wheel_tools
     step "Building the wheel" build_wheel
-    need_packages "${BUILD_PACKAGES[@]}" binutils bubblewrap git openssl
+    need_packages "${BUILD_PACKAGES[@]}" bubblewrap git openssl
     use_test_python
     use_old_jax "$JAX_VERSION"
     say "Checking" dist/*.whl

@@ -1,4 +1,4 @@
-"""The Dockerfile's steps, the .deb that they make, the wheel, and a trace by what they install."""
+"""The Dockerfile's steps, the .deb that they make, the pure wheel, and what they install."""
 
 import os
 import re
@@ -8,7 +8,8 @@ import sys
 
 import pytest
 from deployment import BUILD_PATIENCE, dockerfile, output_of, tool
-from harness import DEMO, ROOT, Client, free_port, trace_files
+from deployment.installs import SLOW_JOB, check_account, commit_all
+from harness import DEMO, ROOT, Client, free_port, run, trace_files
 
 PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check"]
 OFFLINE = ["--no-index", "--no-build-isolation"]
@@ -72,10 +73,7 @@ def install_from_git(folder):
     repository = folder / "repository"
     shutil.copytree(ROOT / "python", repository / "python")
     shutil.copy(ROOT / ".gitignore", repository)
-    git = [tool("git"), "-C", repository, "-c", "user.name=tests", "-c", "user.email="]
-    for words in ["init"], ["add", "."], ["commit", "--message", "Add the package"]:
-        output_of(*git, *words, env={"HOME": folder})
-    return pip_install(f"git+{repository.as_uri()}#subdirectory=python", folder)
+    return pip_install(f"{commit_all(repository)}#subdirectory=python", folder)
 
 
 def pip_install(requirement, folder):
@@ -125,6 +123,8 @@ def test_every_way_to_install_gives_a_verdict(tmp_path, trace_with):
     shutil.rmtree(source)
 
     packaged, launcher = unpacked / "usr", ("-m", "pathprof")
+    job = sys.executable, DEMO, *SLOW_JOB
+    check_account(run(packaged / "bin/pathprof", "run", "--", *job, env=CLEAN))
     for root, python_path, words in [
         (packaged, packaged / "share/pathprof/python/autoattach", ()),
         (packaged, install_wheel(tmp_path / "wheel"), launcher),
