@@ -16,6 +16,8 @@ COPY --from=build /src/build/pathprof_*.deb /tmp/
 RUN apt-get update && apt-get install -y --no-install-recommends /tmp/pathprof_*.deb
 COPY deploy/gather.sh /tmp/
 RUN bash /tmp/gather.sh /image
+# Stubs of glibc that a Python asks for, so that `pathprof run` can start one from a volume.
+RUN for name in dl.so.2 pthread.so.0 rt.so.1 util.so.1; do cp --parents /usr/lib/*-linux-gnu/lib$name /image || exit; done
 
 FROM scratch
 COPY --from=installed /image /

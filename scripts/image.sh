@@ -35,7 +35,10 @@ run_image() {
     use_test_python
     use_kubernetes_tools
     have kustomize || die "$tag is built, but checking it takes kustomize"
+    JOB_PYTHON=$PYTHON
+    ! have micromamba || use_old_jax "$JAX_VERSION" # It is whole in one folder, so it can be mounted.
     say "Checking $tag"
-    PATHPROF_ENGINE=$engine PATHPROF_IMAGE=$tag "$PYTHON" -m pytest tests/e2e/deploy/check_image.py
+    PATHPROF_ENGINE=$engine PATHPROF_IMAGE=$tag PATHPROF_JOB_PYTHON=$JOB_PYTHON \
+        "$PYTHON" -m pytest tests/e2e/deploy/check_image.py
     "$engine" images "$tag"
 }

@@ -1,11 +1,13 @@
 """The real image. `./run image` builds it and runs these; `./run test` does not."""
 
 import os
+from pathlib import Path
 
 import pytest
 from deployment.engine import ImageNode
+from deployment.installs import SLOW_JOB, SLOW_LINE
 from deployment.manifests import build_job, first_pod, plain_jobset
-from harness import DEMO
+from harness import DEMO, JOB_PYTHON
 
 LIST_WRITABLE = """
 walk() {
@@ -44,6 +46,16 @@ def test_a_backup_can_be_taken_out_of_it(node):
     shell = node.run("/bin/sh", "-c", script)
     assert shell.wait() == 0
     assert "var/lib/pathprof/history.db" in shell.output.splitlines()
+
+
+def test_it_gives_the_account_of_a_job_whose_python_is_in_a_volume(node):
+    jax = Path(JOB_PYTHON).parents[1]
+    if not (jax / "conda-meta").is_dir():
+        pytest.skip("it takes micromamba to make a Python that can be mounted")
+    options = [f"--volume={jax}:/jax:ro", f"--volume={DEMO.parent}:/demo:ro"]
+    options += ["--env=JAX_PLATFORMS=cpu", "--env=PATH=/jax/bin:/usr/bin"]
+    job = node.run("pathprof", "run", f"/demo/{DEMO.name}", *SLOW_JOB, options=options)
+    assert job.wait() == 0 and SLOW_LINE.search(job.output)
 
 
 def test_its_agent_and_its_service_find_a_real_jobs_slow_line(node, demo_job, tmp_path):
