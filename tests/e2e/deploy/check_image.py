@@ -7,7 +7,8 @@ import pytest
 from deployment.engine import ImageNode
 from deployment.installs import SLOW_JOB, SLOW_LINE
 from deployment.manifests import build_job, first_pod, plain_jobset
-from harness import DEMO, JOB_PYTHON
+from deployment.node import container_of
+from harness import DEMO, JOB_PYTHON, wait_until
 
 LIST_WRITABLE = """
 walk() {
@@ -73,3 +74,24 @@ def test_its_agent_and_its_service_find_a_real_jobs_slow_line(node, demo_job, tm
     summary = client.summary(trace)
     assert f"{DEMO.name}:" in summary["verdict"]
     assert "sort" in summary["top_ops"][0]["name"]
+
+
+def test_its_commands_ask_its_service(node, demo_job, tmp_path):
+    """As by `kubectl exec`: with the variables and the network of the service's container."""
+    traces = "/var/lib/pathprof/traces"
+    head = first_pod(build_job(tmp_path, plain_jobset("pathways"), "sidecar", logDir=traces))
+    assert node.start(head, "pathprof-agent").wait() == 0
+    node.start(head, "pathprof").wait_for_output("listening on")
+
+    def ask(command):
+        container_of(head, "pathprof").update(command=["pathprof"], args=[command])
+        process = node.start(head, "pathprof")
+        assert process.wait() == 0
+        return process.output
+
+    job = demo_job("--fault=input", env=node.job_env(head))
+    wait_until(lambda: SLOW_LINE.search(ask("why")), "the slow line")
+    assert "train" in ask("status")
+    assert DEMO.name in ask("stacks")
+    job.stop()
+    wait_until(lambda: "load_batch" in ask("runs"), "the run's verdict")

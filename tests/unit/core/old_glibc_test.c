@@ -51,3 +51,14 @@ TEST(a_program_keeps_only_the_descriptors_below_the_one_named)
     posix_spawn_file_actions_destroy(&actions);
     assert_int_equal(status_of(child), 0);
 }
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(signals_have_glibcs_names),
+        cmocka_unit_test(descriptors_are_closed_from_the_one_named),
+        cmocka_unit_test(a_program_keeps_only_the_descriptors_below_the_one_named),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
