@@ -1,11 +1,14 @@
 """The real image. `./run image` builds it and runs these; `./run test` does not."""
 
 import os
+from pathlib import Path
 
 import pytest
 from deployment.engine import ImageNode
+from deployment.installs import SLOW_JOB, SLOW_LINE
 from deployment.manifests import build_job, first_pod, plain_jobset
-from harness import DEMO
+from deployment.node import container_of
+from harness import DEMO, JOB_PYTHON, wait_until
 
 LIST_WRITABLE = """
 walk() {
@@ -46,6 +49,16 @@ def test_a_backup_can_be_taken_out_of_it(node):
     assert "var/lib/pathprof/history.db" in shell.output.splitlines()
 
 
+def test_it_gives_the_account_of_a_job_whose_python_is_in_a_volume(node):
+    jax = Path(JOB_PYTHON).parents[1]
+    if not (jax / "conda-meta").is_dir():
+        pytest.skip("it takes micromamba to make a Python that can be mounted")
+    options = [f"--volume={jax}:/jax:ro", f"--volume={DEMO.parent}:/demo:ro"]
+    options += ["--env=JAX_PLATFORMS=cpu", "--env=PATH=/jax/bin:/usr/bin"]
+    job = node.run("pathprof", "run", f"/demo/{DEMO.name}", *SLOW_JOB, options=options)
+    assert job.wait() == 0 and SLOW_LINE.search(job.output)
+
+
 def test_its_agent_and_its_service_find_a_real_jobs_slow_line(node, demo_job, tmp_path):
     traces = "/var/lib/pathprof/traces"  # Real JAX has no bucket.
     head = first_pod(build_job(tmp_path, plain_jobset("pathways"), "sidecar", logDir=traces))
@@ -61,3 +74,24 @@ def test_its_agent_and_its_service_find_a_real_jobs_slow_line(node, demo_job, tm
     summary = client.summary(trace)
     assert f"{DEMO.name}:" in summary["verdict"]
     assert "sort" in summary["top_ops"][0]["name"]
+
+
+def test_its_commands_ask_its_service(node, demo_job, tmp_path):
+    """As by `kubectl exec`: with the variables and the network of the service's container."""
+    traces = "/var/lib/pathprof/traces"
+    head = first_pod(build_job(tmp_path, plain_jobset("pathways"), "sidecar", logDir=traces))
+    assert node.start(head, "pathprof-agent").wait() == 0
+    node.start(head, "pathprof").wait_for_output("listening on")
+
+    def ask(command):
+        container_of(head, "pathprof").update(command=["pathprof"], args=[command])
+        process = node.start(head, "pathprof")
+        assert process.wait() == 0
+        return process.output
+
+    job = demo_job("--fault=input", env=node.job_env(head))
+    wait_until(lambda: SLOW_LINE.search(ask("why")), "the slow line")
+    assert "train" in ask("status")
+    assert DEMO.name in ask("stacks")
+    job.stop()
+    wait_until(lambda: "load_batch" in ask("runs"), "the run's verdict")
