@@ -131,11 +131,11 @@ static void add_first_compilation(struct hearing *hearing, const struct series *
     if (longest->equations >= HUGE_EQUATIONS && longest->hot_percent >= HUGE_PERCENT &&
         *longest->hot.source) {
         finding.source = longest->hot.source;
-        finding.advice = "The Python loop around that line is unrolled: write it with lax.scan, which "
-                         "compiles its body once.";
+        finding.advice =
+            "That Python loop is unrolled: write it with lax.scan, which compiles its body once.";
         hearing_add_loss(hearing, finding,
                          "compiling %s, in %s: its program is huge, with %" PRId64
-                         " operations, and %s makes %" PRId64 "%% of them",
+                         " operations, and the loop in %s makes %" PRId64 "%% of them",
                          function.text, DURATION(longest->longest_ms), longest->equations,
                          LINE(&longest->hot), longest->hot_percent);
         return;

@@ -52,9 +52,11 @@ static struct cost cost_of(struct hearing *hearing, const struct call *call)
 
 static void add(struct cost *cost, const char *code, const char *advice, struct words what)
 {
-    cost->finding.code = code;
-    cost->finding.advice = cost->finding.advice ? cost->finding.advice : advice;
-    hearing_add_loss(cost->hearing, cost->finding, "%s", what.text);
+    struct finding finding = cost->finding;
+
+    finding.code = code;
+    finding.advice = finding.advice ? finding.advice : advice;
+    hearing_add_loss(cost->hearing, finding, "%s", what.text);
 }
 
 /* ", 8 times", where the samples are close enough to have seen each. */
@@ -180,8 +182,8 @@ static void add_op_by_op(struct cost *cost, const char *code)
     if (line != own_line)
         what = words_of("%s, under %s", what.text, PLACE("", node_source(own_line)));
     cost->finding.source = node_source(line);
-    cost->finding.advice = advice.text;
-    add(cost, code, NULL,
+    cost->finding.advice = NULL;
+    add(cost, code, advice.text,
         words_of("%s%s, which runs op by op%s", what.text, how_often(cost).text,
                  compiled >= MANY_OPERATIONS
                      ? words_of(" and compiles %" PRId64 " small programs", compiled).text

@@ -93,12 +93,16 @@ static void explain_memory(const struct recorded_host *host, const struct except
     if (name && *name && node_source(frame)) {
         ending->source = node_source(frame);
         TEXT_PRINT(ending->advice,
-                   "The last program to be launched was %s, in %s%s: give it a smaller batch, or look for a "
-                   "large temporary in it.",
-                   name, PLACE("", ending->source),
+                   "The last program to be launched was %s, in %s%s: give it a smaller batch, or %s.", name,
+                   PLACE("", ending->source),
                    bytes > 0 && text_starts(unit, " bytes")
                        ? words_of(", and %s were asked for", BYTES(bytes)).text
-                       : "");
+                       : "",
+                   text_equal(host->large.program, name)
+                       ? words_of("look at its largest array, of %s, which %s makes",
+                                  BYTES(host->large.bytes), LINE(&host->large.place))
+                             .text
+                       : "look for a large temporary in it");
     } else {
         TEXT_PRINT(ending->advice,
                    "The device ran out of memory, so try a smaller batch, or look for a leak.");

@@ -147,6 +147,8 @@ void hearing_add_loss(struct hearing *hearing, struct finding finding, const cha
     char what[1400];
     va_list arguments;
 
+    finding.lost_ms =
+        fmin(finding.lost_ms, period_ms(hearing->period)); /* its first sample may begin earlier */
     finding.percent = percent_of(finding.lost_ms, period_ms(hearing->period));
     finding.host = finding.host ? finding.host : hearing->host->name;
     finding.advice = finding.advice ? finding.advice : "";

@@ -330,6 +330,9 @@ void find_compilations(struct hearing *hearing);
 void find_stalls(struct hearing *hearing);
 void find_on_devices(struct hearing *hearing);
 
+/* stalls.c: where a job stands that has shown no progress for some seconds, or NULL. */
+char *standstill_explain(struct hearing *hearing);
+
 /* slowdown.c: says why steps have slowed. The call is NULL if the time goes to the devices. */
 void slowdown_explain(struct hearing *hearing);
 const struct call *slowdown_call(struct hearing *hearing);

@@ -133,7 +133,7 @@ static bool has_left(const struct recorded_host *host, const struct program *pro
 {
     const struct mark last = program_last(program);
 
-    return host->until_ms - last.at_ms > MAX(OVERDUE_MS, 3 * span_of(program) / last.count) &&
+    return host->until_ms - last.at_ms > MAX(OVERDUE_MS, 3 * span_of(program) / MAX(last.count, 1)) &&
            !host->off[OFF_STACKS] &&
            !is_in_loop(outermost_loop(program->frame), host->samples[host->sample_count - 1].leaf);
 }

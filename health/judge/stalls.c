@@ -270,6 +270,7 @@ static void judge_the_present(struct watch *watch)
     struct hearing *hearing = watch->hearing;
     const size_t last = hearing->host->sample_count - 1;
     const bool is_there = host_is_there(hearing->host) && hearing->is_live;
+    const bool has_compiled = text_equal(watch->doing, "compiling") && period_ms(watch->gap) >= SECOND_MS;
     struct period gap = watch->gap;
 
     if (is_there && gap.to_ms < hearing->now_ms - SILENCE_MS)
@@ -280,7 +281,7 @@ static void judge_the_present(struct watch *watch)
     hearing->quiet.is_overdue = hearing->quiet.is_in_loop && is_too_long(watch, last, gap, OVERDUE_MS);
     if (hearing->quiet.is_in_loop && period_ms(gap) < OVERDUE_MS &&
         (double)(gap.to_ms - watch->stepped_ms) > fmax(EXCUSE_MS, 2 * hearing->loop.mean_ms))
-        hearing->quiet.excuse = watch->doing                       ? watch->doing
+        hearing->quiet.excuse = watch->doing && !has_compiled      ? watch->doing
                                 : gap.from_ms > watch->gap.from_ms ? "waiting for another host"
                                                                    : NULL;
     if (is_too_long(watch, last, gap, watch->after_ms) && (!is_there || are_all_heard(hearing, gap)))
@@ -321,6 +322,19 @@ void ask_of_stalls(struct hearing *hearing)
         watch.slept_ms += !sign && sample_sleeps(sample) ? sample->ms : 0;
     }
     judge_the_present(&watch);
+}
+
+char *standstill_explain(struct hearing *hearing)
+{
+    const struct period gap = {hearing->quiet.since_ms, hearing->host->until_ms};
+    struct trouble trouble = {.hosts = json_array()};
+
+    if (gap.from_ms && period_ms(gap) >= OVERDUE_MS && hearing->host->stall_after_ms != 0)
+        explain(hearing, gap, &trouble);
+    json_decref(trouble.hosts);
+    json_decref(trouble.stacks);
+    free(trouble.source);
+    return trouble.explanation;
 }
 
 void find_stalls(struct hearing *hearing)

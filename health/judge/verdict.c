@@ -307,6 +307,13 @@ static bool tell_of_no_steps(struct verdict *verdict)
             : hearing->loop.steps   ? "is in its first step"
                                     : "has made no step yet",
             DURATION(host->until_ms - host->began_ms));
+
+    AUTO_FREE char *standstill =
+        hearing->host_count == 1 && !hearing->quiet.is_in_loop ? standstill_explain(verdict->hearing) : NULL;
+
+    if (standstill)
+        return say(verdict, HEALTH_UNKNOWN, " It has shown no progress for %s, which is not yet a stall. %s",
+                   DURATION(host->until_ms - hearing->quiet.since_ms), standstill);
     if (hearing->host_count > 1 || !hearing->findings.count || !*hearing->findings.all->advice ||
         hearing->findings.all->percent < 30)
         return say(verdict, HEALTH_UNKNOWN, "%s", where_it_is(hearing).text);

@@ -173,6 +173,9 @@ static void print_events(const struct printer *printer)
     if (host->cleared_ms)
         buffer_print(out, "cleared" N N "\tcaches\n", age_at(printer, host->cleared_ms),
                      number_of(printer, host->cleared_caches));
+    if (host->large.program)
+        buffer_print(out, "large\t0\t0" S N S S "\n", host->large.program, host->large.bytes,
+                     host->large.place.function, host->large.place.source);
     if (host->deaf_ms)
         buffer_print(out, "deaf" N N "\n", age_at(printer, host->deaf_until_ms - host->deaf_ms),
                      age_at(printer, host->deaf_until_ms));

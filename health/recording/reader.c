@@ -411,6 +411,15 @@ static void read_clearing(struct line *line)
     }
 }
 
+static void read_large(struct line *line)
+{
+    take_time(line);
+    take_frame(line);
+    line->host->large.program = take_text(line, NAME_BYTES);
+    line->host->large.bytes = take_between(line, 0, 1000 * MOST_COUNT);
+    line->host->large.place = take_place(line);
+}
+
 static void read_checkpoint(struct line *line)
 {
     struct recorded_host *host = line->host;
@@ -697,6 +706,7 @@ static const struct reader {
     {"off", read_off, LINE_NAME},
     {"compile", read_compilation, LINE_FACT},
     {"cleared", read_clearing, LINE_FACT},
+    {"large", read_large, LINE_FACT},
     {"checkpoint", read_checkpoint, LINE_FACT},
     {"deaf", read_deafness, LINE_FACT},
     {"stacks", read_stacks, LINE_FACT},

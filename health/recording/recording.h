@@ -176,6 +176,11 @@ struct recorded_host {
         int64_t at_ms;
         struct place place; /* whose arrays grew between two looks; without a source, none did */
     } piling;
+    struct large {
+        const char *program; /* the latest to be compiled with a large array, or NULL */
+        int64_t bytes;
+        struct place place;
+    } large;
     struct exit exit;
 
     /* For the reader. */

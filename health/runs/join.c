@@ -236,7 +236,7 @@ static struct findings find_losses(const struct joint *joint)
     add_loss(joint, &findings,
              (struct finding){"restart", .advice = "", .lost_ms = (double)joint->ms[HEADING_RESTART]},
              words_of("waiting for %" PRId64 " restart%s, %s each.", restarts, PLURAL(restarts),
-                      DURATION(joint->ms[HEADING_RESTART] / MAX(restarts, 1)))
+                      DURATION((double)joint->ms[HEADING_RESTART] / (double)MAX(restarts, 1)))
                  .text);
     findings_rank(&findings);
     return findings;

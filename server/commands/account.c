@@ -22,7 +22,7 @@ int account_is_named(size_t count, const char *const *arguments, struct error *e
 
 static void print_row(FILE *stream, double ms, double percent, const char *text)
 {
-    const struct words share = words_of(percent > 0 ? "%.0f%%" : "", percent);
+    const struct words share = percent > 0 ? words_of("%.0f%%", percent) : (struct words){""};
 
     terminal_wrap(stream, words_of("%11s %5s  ", ms > 0 ? DURATION(ms) : "", share.text).text, text);
 }

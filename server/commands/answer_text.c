@@ -106,8 +106,9 @@ static void print_times(const json_t *rows, const char *heading, const char *key
                heading);
     FOREACH_SHOWN(row, rows)
     {
-        const struct words share =
-            words_of(all_ms > 0 ? "%.1f%%" : "", percent_of(json_get_number(row, key), all_ms));
+        const struct words share = all_ms > 0
+                                       ? words_of("%.1f%%", percent_of(json_get_number(row, key), all_ms))
+                                       : (struct words){""};
 
         print_row(words_of("%12.3f %7s", json_get_number(row, key), share.text).text, row, about_key);
     }

@@ -165,7 +165,10 @@ static int run(struct command_line *line)
         add_run(base.count == 0 ? &base : &now, line->operands[i]);
     if (count_pipes(&base) + count_pipes(&now) > 1)
         return terminal_misuse("compare", "only one of BASE and NEW can be standard input");
-    if ((count_recordings(&base) + count_recordings(&now)) % (base.count + now.count) != 0)
+
+    const size_t recordings = count_recordings(&base) + count_recordings(&now);
+
+    if (recordings > 0 && recordings < base.count + now.count)
         return terminal_misuse("compare",
                                "name only traces or only recordings, since they time steps differently");
     if (compare(&now, &base, &flags, &comparison, &error) < 0)

@@ -8,21 +8,20 @@ import time
 import weakref
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
-from types import CodeType, FrameType
+from types import FrameType
 from typing import Any
 
 from .._guest.faults import ignoring
 from .._job import jax_api
 from .._job.facts import Facts, line
-from . import bytecode, frames, launches, signatures, text
+from . import frames, launches, signatures, text
 from .frames import Stack
-from .owners import USER, owner_of
+from .jaxprs import Jaxpr
 from .paths import Paths
 from .signatures import Signature
 
 MOST_FUNCTIONS, MOST_SIGNATURES = 256, 8
 STUDIED_SECONDS = 0.5  # A compilation that took so long is worth a look at its program.
-MOST_EQUATIONS, SAMPLED_EQUATIONS = 200_000, 200
 EPOCH_SECONDS = 1e9  # The event at a stage's start holds the time, and that at its end a duration.
 
 _TRACING = "/jax/core/compile/jaxpr_trace_duration"
@@ -115,8 +114,12 @@ class Compiles:
         with ignoring(Exception):
             if not is_eager:
                 nth, cause, detail = self._explain(name, function, in_jax, caller)
-            if seconds >= STUDIED_SECONDS:
-                program = _study(frame)
+            if seconds >= STUDIED_SECONDS or not is_eager:
+                jaxpr = Jaxpr(frame)
+                program = jaxpr.unrolled_loop() if seconds >= STUDIED_SECONDS else program
+                if largest := jaxpr.largest_array():
+                    about = [text.clean(name), *largest]
+                    self._new.append(("large", time.monotonic(), [], about))
         times = text.ms(seconds), text.ms(progress.seconds.get(_TRACING, 0))
         fields = [text.clean(name), int(is_eager), *times, progress.cache, nth, cause]
         fields += [text.clean(detail, text.SENTENCE_BYTES), *program]
@@ -163,42 +166,3 @@ def _definition(function: Any) -> tuple[str, int] | None:
         function = function.func
     code = getattr(inspect.unwrap(function), "__code__", None)
     return code and (code.co_filename, code.co_firstlineno)
-
-
-def _study(frame: FrameType | None) -> tuple[int, str, str, int]:
-    """How many operations the program has, the loop's line that makes most, and its percentage."""
-    while frame and frame.f_code.co_name != "_pjit_call_impl_python":
-        frame = frame.f_back
-    equations = list(_equations(frame.f_locals["jaxpr"])) if frame else []
-    chosen = equations[:: len(equations) // SAMPLED_EQUATIONS + 1]
-    callers = {code for code, _ in frames.stack_of(frame)} if frame else set()
-    lines = collections.Counter(filter(None, (_unrolled_line(each, callers) for each in chosen)))
-    for (function, file, number), count in lines.most_common(1):
-        share = round(100 * count / len(chosen))
-        return len(equations), text.clean(function), text.source(file, number), share
-    return len(equations), "", "", 0
-
-
-def _equations(jaxpr: Any) -> Iterator[Any]:
-    """A function that is called many times is compiled as often, since XLA inlines it."""
-    waiting, count = [(jaxpr, None)], 0
-    while waiting and count < MOST_EQUATIONS:
-        jaxpr, call = waiting.pop()
-        for equation in jaxpr.eqns:
-            inner = [value for value in equation.params.values() if hasattr(value, "eqns")]
-            is_library = equation.primitive.name in ("jit", "pjit") and len(inner[0].eqns) < 32
-            waiting += ((each, call or (equation if is_library else None)) for each in inner)
-            if not inner:
-                count += 1
-                yield call or equation
-
-
-def _unrolled_line(equation: Any, callers: set[CodeType]) -> tuple[str, str, int] | None:
-    """The user's innermost line that made it inside a Python loop, while JAX was tracing."""
-    traceback = equation.source_info.traceback
-    stack = list(zip(*traceback.raw_frames(), strict=True)) if traceback else []
-    for code, offset in stack:
-        is_traced = owner_of(code.co_filename) == USER and code not in callers
-        if is_traced and bytecode.at(code, offset).loop:
-            return code.co_name, code.co_filename, bytecode.at(code, offset).line
-    return None

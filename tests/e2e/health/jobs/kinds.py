@@ -68,8 +68,8 @@ def listeners_cleared():
 def unrolled():
     def rollout(weights):
         state = weights
-        for _ in range(120):
-            state = jnp.tanh(weights @ state + 1) @ weights  # Fault: unrolled.
+        for _ in range(120):  # Fault: unrolled.
+            state = jnp.tanh(weights @ state + 1) @ weights
         return state.sum()
 
     jax.jit(jax.grad(rollout))(SMALL).block_until_ready()

@@ -27,6 +27,7 @@ FIELDS = NAMES | {
     "compile": "at_ms path name eager ms tracing_ms cache nth cause detail"
     " equations hot_function hot_source hot_percent",
     "cleared": "at_ms path what",
+    "large": "at_ms path name bytes function source",
     "checkpoint": "at_ms event step",
     "deaf": "from_ms to_ms",
     "stacks": "at_ms left_out",
