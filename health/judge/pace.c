@@ -141,18 +141,26 @@ static double pace_of(struct sum sum)
     return sum.steps > 0 ? sum.ms / sum.steps : 0;
 }
 
-/* The latest start from which the stretch up to a block is long enough, or SIZE_MAX. */
+static bool is_long_enough(const struct blocks *blocks, size_t from, size_t to, double ms, double steps)
+{
+    return blocks->sums[to].ms - blocks->sums[from].ms >= ms &&
+           blocks->sums[to].steps - blocks->sums[from].steps >= steps;
+}
+
+/* The latest start from which the stretch up to a block is long enough, or SIZE_MAX. It is looked for at
+ * doubling distances, since it is near as a rule, and a month has tens of thousands of blocks. */
 static size_t reach_back(const struct blocks *blocks, size_t to, double ms, double steps)
 {
     size_t low = 0, high = to;
 
-    if (to == SIZE_MAX || blocks->sums[to].ms < ms || blocks->sums[to].steps < steps)
+    if (to == SIZE_MAX || !is_long_enough(blocks, 0, to, ms, steps))
         return SIZE_MAX;
+    for (size_t stride = 1; stride < high && !low; stride *= 2)
+        *(is_long_enough(blocks, high - stride, to, ms, steps) ? &low : &high) = high - stride;
     while (high - low > 1) {
         const size_t middle = (low + high) / 2;
-        const struct sum sum = between(blocks, middle, to);
 
-        *(sum.ms >= ms && sum.steps >= steps ? &low : &high) = middle;
+        *(is_long_enough(blocks, middle, to, ms, steps) ? &low : &high) = middle;
     }
     return low;
 }
@@ -374,6 +382,14 @@ static void conclude(struct hearing *hearing, const struct watch *watch)
                                                                 1.5 * pace_of(usual) + allowance_ms));
 }
 
+/* Nothing begins with such a block, and a long run has so many that they are worth passing over. */
+static bool is_old_and_usual(const struct watch *watch, size_t to, int64_t now_ms)
+{
+    return watch->is_frozen && watch->blocks->sums[to].at_ms < now_ms - 10 * MINUTE_MS &&
+           fabs(pace_of(between(watch->blocks, to - 1, to)) / pace_of(usual_before(watch, to)) - 1) <
+               RECOVERED - 1;
+}
+
 void ask_of_pace(struct hearing *hearing)
 {
     if (!hearing->loop.steps || !hearing->loop.is_counted)
@@ -386,7 +402,7 @@ void ask_of_pace(struct hearing *hearing)
     for (size_t to = 1; to < blocks.count; to++) {
         if (watch.slow) {
             look_for_recovery(&watch, to);
-        } else {
+        } else if (!is_old_and_usual(&watch, to, hearing->host->until_ms)) {
             follow_usual(&watch, to);
             look_for_slowdown(&watch, to);
         }

@@ -23,7 +23,7 @@ struct watch {
     int64_t *seen_ms; /* when the thread was last at each of the user's lines */
     struct period gap;
     double slept_ms;
-    int64_t stepped_ms, longest_wait_ms;
+    int64_t second_step_ms, stepped_ms, longest_wait_ms;
     const char *doing; /* the last sign, if that was no step */
 };
 
@@ -32,7 +32,7 @@ static bool is_in_loop(const struct watch *watch, size_t at)
     const struct hearing *hearing = watch->hearing;
 
     return hearing->moments[at].phase == PHASE_LOOP &&
-           loop_steps_at(&hearing->loop, hearing->host->samples[at].end_ms) > 1 &&
+           hearing->host->samples[at].end_ms >= watch->second_step_ms &&
            loop_holds(&hearing->loop, hearing->host->samples[at].leaf);
 }
 
@@ -288,13 +288,21 @@ static void judge_the_present(struct watch *watch)
         add_stall(watch, last, gap, is_there);
 }
 
+static int64_t second_step_ms(const struct loop_found *loop)
+{
+    for (size_t i = 0; loop->steps && i < loop->steps->mark_count; i++)
+        if (loop_steps_at(loop, loop->steps->marks[i].at_ms) > 1)
+            return loop->steps->marks[i].at_ms;
+    return INT64_MAX;
+}
+
 void ask_of_stalls(struct hearing *hearing)
 {
     const struct recorded_host *host = hearing->host;
     AUTO_FREE int64_t *seen_ms = memory_new(hearing->recording->paths.count + 1, sizeof *seen_ms);
     struct watch watch = {
         hearing, host->stall_after_ms >= 0 ? host->stall_after_ms : hearing->recording->stall_after_ms,
-        seen_ms};
+        seen_ms, .second_step_ms = second_step_ms(&hearing->loop)};
 
     if (host->sample_count == 0)
         return;
