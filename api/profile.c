@@ -7,20 +7,6 @@
 #include "health/recording/file.h"
 #include "pprof.pb-c.h"
 
-static const struct node *copy_path(struct run_profile *profile, const struct node *frame)
-{
-    const struct node *path[PATH_DEPTH], *copy = NULL;
-    const size_t depth = node_path(frame, path);
-
-    for (size_t i = 0; i < depth; i++)
-        copy = paths_frame(&profile->paths, copy,
-                           &(struct code_file){paths_text(&profile->paths, path[i]->key.file), ""},
-                           (struct code_line){path[i]->key.name, path[i]->key.line});
-    while (profile->count < profile->paths.count)
-        APPEND(profile->sums, profile->count) = (struct profile_sum){0};
-    return copy;
-}
-
 struct adding {
     struct run_profile *profile;
     const struct node **copies; /* by the number of the original */
@@ -29,14 +15,16 @@ struct adding {
 static void add_sample(void *context, const struct sample *sample, bool is_idle)
 {
     const struct adding *adding = context;
-    const struct node *frame = sample->leaf ? sample->leaf->key.parent : NULL;
+    struct run_profile *profile = adding->profile;
+    const struct node *frame =
+        paths_copy_frame(&profile->paths, sample->leaf ? sample->leaf->key.parent : NULL, adding->copies);
 
-    if (frame && !adding->copies[frame->number])
-        adding->copies[frame->number] = copy_path(adding->profile, frame);
-    if (!frame || !adding->copies[frame->number])
+    while (profile->count < profile->paths.count)
+        APPEND(profile->sums, profile->count) = (struct profile_sum){0};
+    if (!frame)
         return;
 
-    struct profile_sum *sum = &adding->profile->sums[adding->copies[frame->number]->number];
+    struct profile_sum *sum = &profile->sums[frame->number];
 
     sum->ms += sample->ms;
     sum->idle_ms += is_idle ? sample->ms : 0;

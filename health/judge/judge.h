@@ -123,6 +123,24 @@ json_t *judge_attempt(const struct recording *recording, int64_t now_ms);
 void judge_samples(const struct recording *recording,
                    void (*take)(void *context, const struct sample *sample, bool is_idle), void *context);
 
+/* An attempt in order of time. It points into the recording. */
+struct course {
+    struct passage {
+        int64_t from_ms, to_ms;
+        enum heading heading;
+        bool is_idle;             /* the devices have no work */
+        const struct node *frame; /* where the loop is, or NULL */
+    } * passages;
+    size_t passage_count;
+    const struct program *steps; /* or NULL */
+    int64_t skipped;             /* of its launches, which are no steps */
+    json_t *incidents;           /* those that the recording still shows, without ids */
+};
+
+/* `attempts` are those of its run's document. */
+struct course judge_course(const struct recording *recording, const json_t *attempts, int64_t now_ms);
+void course_clear(struct course *course);
+
 /* The number of the program whose launches are now a host's steps, or 0. It takes no time to speak of. */
 size_t judge_step_program(const struct recorded_host *host);
 

@@ -69,6 +69,21 @@ const struct node *paths_frame(struct paths *paths, const struct node *parent, c
     return frame;
 }
 
+const struct node *paths_copy_frame(struct paths *paths, const struct node *frame, const struct node **copies)
+{
+    if (!frame || copies[frame->number])
+        return frame ? copies[frame->number] : NULL;
+
+    const struct node *path[PATH_DEPTH], *copy = NULL;
+    const size_t depth = node_path(frame, path);
+
+    for (size_t i = 0; i < depth; i++)
+        copy = paths_frame(paths, copy,
+                           &(struct code_file){paths_text(paths, path[i]->key.file), "", path[i]->owner},
+                           (struct code_line){path[i]->key.name, path[i]->key.line});
+    return copies[frame->number] = copy;
+}
+
 const struct node *paths_leaf(struct paths *paths, const struct node *parent, enum activity activity,
                               const char *callee)
 {

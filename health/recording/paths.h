@@ -83,6 +83,11 @@ const struct node *paths_leaf(struct paths *paths, const struct node *parent, en
                               const char *callee);
 void paths_clear(struct paths *paths);
 
+/* The same frame as one of other paths, which may be NULL. `copies` remembers them, by the originals'
+ * numbers, and starts as zeros. */
+const struct node *paths_copy_frame(struct paths *paths, const struct node *frame,
+                                    const struct node **copies);
+
 static inline bool node_is_leaf(const struct node *node)
 {
     return !node->key.file;
