@@ -6,7 +6,7 @@
 #include "api/routes.h"
 
 struct query {
-    const char *state, *target, *source, *label;
+    const char *state, *target, *source, *label, *search;
     int64_t limit, cursor;
 };
 
@@ -15,6 +15,7 @@ const struct field history_query[] = {
     {FIELD(struct query, target), FIELD_NAME},
     {FIELD(struct query, source), FIELD_NAME},
     {FIELD(struct query, label), FIELD_TEXT, .max = 1024},
+    {FIELD(struct query, search), FIELD_TEXT, .max = 256},
     {FIELD(struct query, limit), FIELD_INTEGER, 1, 1000, 50},
     {FIELD(struct query, cursor), FIELD_INTEGER, 1, INT64_MAX},
     {0},
@@ -34,6 +35,18 @@ static int check(const struct query *query, struct error *error)
     return 0;
 }
 
+/* As a JSON array, to free(); NULL if there are none. */
+static char *words_of_search(const char *search)
+{
+    AUTO_FREE char *text = text_copy(search ? search : "");
+    json_auto_t *words = json_array();
+
+    for (char *rest = text, *word; (word = strsep(&rest, " ,"));)
+        if (*word)
+            json_array_append_new(words, json_text(word));
+    return json_array_size(words) > 0 ? json_print(words) : NULL;
+}
+
 int api_trace_list(struct exchange *exchange)
 {
     struct query query;
@@ -43,8 +56,9 @@ int api_trace_list(struct exchange *exchange)
 
     fields_view(history_query, exchange->request.query, &query);
 
-    const struct history_filter filter = {query.state, query.target, query.source,
-                                          query.label, query.cursor, (size_t)query.limit};
+    AUTO_FREE char *words = words_of_search(query.search);
+    const struct history_filter filter = {query.state,  query.target,        query.source, query.label,
+                                          query.cursor, (size_t)query.limit, words};
 
     if (check(&query, &exchange->error) < 0 ||
         store_history(exchange->api->history, &filter, &documents, &next, &exchange->error) < 0)

@@ -1,5 +1,6 @@
 /* Pages of history, at a cost that does not grow with it. There are few states and sources, so the next
- * match is the newest among one index seek for each pair of them that the filter admits. */
+ * match is the newest among one index seek for each pair of them that the filter admits. Only a search
+ * for words has to look at every trace. */
 #include "storage/database/database.h"
 
 #define NEWEST "seq <= ?1 ORDER BY seq DESC LIMIT 1"
@@ -9,12 +10,28 @@
     " (VALUES ('api'), ('job'), ('alert'), ('rule'), ('import')) o"                                       \
     " WHERE s.column1 = coalesce(?2, s.column1) AND o.column1 = coalesce(?3, o.column1)"
 
+/* A label is stored as KEY:VALUE, and shown as KEY=VALUE. */
+#define TEXT_OF_TRACE                                                                                     \
+    "id || ' ' || target || ' ' ||"                                                                       \
+    " coalesce(json_extract(document, '$.options.session_id'), json_extract(document, '$.request.file')," \
+    " json_extract(document, '$.request.location'), '') || ' ' ||"                                        \
+    " coalesce((SELECT group_concat(label, ' ') FROM labels WHERE seq = traces.seq), '')"
+#define PLAIN(text) "replace(lower(" text "), '=', ':')"
+#define NEWEST_WITH_WORDS                                                                        \
+    "SELECT seq FROM traces WHERE state = coalesce(?2, state) AND source = coalesce(?3, source)" \
+    " AND target = coalesce(?4, target)"                                                         \
+    " AND (?5 IS NULL OR EXISTS (SELECT 1 FROM labels WHERE seq = traces.seq AND label = ?5))"   \
+    " AND NOT EXISTS (SELECT 1 FROM (SELECT value AS word FROM json_each(?6))"                   \
+    " WHERE NOT instr(" PLAIN(TEXT_OF_TRACE) ", " PLAIN("word") ")) AND " NEWEST
+
 enum {
     PAGE_BYTES = 2 << 20
 }; /* a trace of many hosts is large, and is parsed whole */
 
 static const char *query_for(const struct history_filter *filter)
 {
+    if (filter->words)
+        return NEWEST_WITH_WORDS;
     if (filter->label && filter->target)
         return NEWEST_OF_PAIRS("labels INDEXED BY labels_by_target WHERE label = ?5 AND target = ?4 AND");
     if (filter->label)
@@ -35,7 +52,7 @@ static int next_match(struct store *store, const struct history_filter *filter, 
     *seq = 0;
     if (database_integer(store, query_for(filter),
                          VALUES(INTEGER(from), TEXT(filter->state), TEXT(filter->source),
-                                TEXT(filter->target), TEXT(filter->label)),
+                                TEXT(filter->target), TEXT(filter->label), TEXT(filter->words)),
                          seq, error) < 0)
         return -1;
     return *seq > 0;

@@ -87,6 +87,7 @@ struct history_filter {
     const char *label;                   /* likewise; KEY:VALUE */
     int64_t cursor;                      /* 0 for the newest */
     size_t limit;
+    const char *words; /* a JSON array of texts that its id, target, name or labels must hold; or NULL */
 };
 
 /* Documents, newest first, and the cursor of the next page or 0. */
