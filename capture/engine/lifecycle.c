@@ -265,8 +265,23 @@ struct live_trace *live_follow(struct schedule *schedule, struct trace *trace)
     return live;
 }
 
+/* The job's clock starts after ours, so one that has run its full length is never short by ours. */
+static bool has_met_limit(const struct live_trace *live)
+{
+    const struct trace *trace = live->trace;
+
+    return trace->state == TRACE_RUNNING && live->order == ORDER_RUN && trace->source != SOURCE_JOB &&
+           !json_get_integer(trace->options, "duration_ms") && !json_get_integer(trace->options, "steps") &&
+           clock_wall_ms() - trace->started_ms >= live_duration_ms(live);
+}
+
 static void begin_collecting(struct live_trace *live)
 {
+    if (has_met_limit(live))
+        warning_add(
+            live->trace->warnings, "limit_reached",
+            "nobody stopped the trace, so it ended at the service's limit of %g s (--max-duration-ms)",
+            (double)live_duration_ms(live) / SECOND_MS);
     if (live->trace->state == TRACE_RUNNING && move(live, ON_STOP) && live->phase == PHASE_CAPTURING)
         expect_delivery(live, 0);
 }
