@@ -40,6 +40,7 @@ const struct route routes[] = {
     {"GET",    "/runs/{id}/report",          api_run_report,     ACCESS_TRIGGER, AT_ENGINE, report_query},
     {"GET",    "/runs/{id}/compare",         api_run_compare,    ACCESS_TRIGGER, AT_ENGINE, compare_query},
     {"GET",    "/runs/{id}/profile",         api_run_profile,    ACCESS_TRIGGER, AT_HISTORY, profile_query},
+    {"GET",    "/runs/{id}/timeline",        api_run_timeline,   ACCESS_TRIGGER, AT_ENGINE},
     {"POST",   "/profiling",                 api_profiling,      ACCESS_TRIGGER},
     {"POST",   "/hooks/alertmanager",        api_alertmanager,   ACCESS_TRIGGER, .any_query = true, MIB(2)},
     {"POST",   "/rules",                     api_rule_create,    ACCESS_FULL,    AT_WORKER},

@@ -50,7 +50,7 @@ stage api_target_list, api_target_get, api_target_delete;
 /* runs.c */
 extern const struct field runs_query[], profile_query[];
 stage api_run_list, api_run_get, api_run_delete, api_run_recording, api_run_report, api_run_compare,
-    api_run_profile;
+    api_run_profile, api_run_timeline;
 
 /* questions.c and incidents.c */
 extern const struct field stacks_query[], memory_query[], incidents_query[];

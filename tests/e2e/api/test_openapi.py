@@ -108,11 +108,13 @@ def ask_about_health(service, call):
         (found,) = wait_until(lambda: call("GET", "/incidents?kind=crash", 200)["incidents"])
         call("GET", f"/incidents/{found['id']}", 200)
         (run,) = call("GET", "/runs?target=watched", 200)["runs"]
+        call("GET", f"/runs/{run['id']}/timeline", 200)
         for route in "", "/recording", "/report", "/profile", "/profile?format=collapsed":
             call("GET", f"/runs/{run['id']}{route}", 200)
         call("DELETE", f"/runs/{run['id']}", 409)
     other = call("PUT", "/imports/a.pathprof", 201, (RECORDINGS / "linen.pathprof").read_bytes())
     call("GET", f"/runs/{run['id']}/compare?base={other['id']}", 200)
+    call("GET", f"/runs/{other['id']}/timeline", 200)
     call("DELETE", f"/runs/{other['id']}", 204)
     call("GET", "/targets/default", 200)
 
@@ -167,7 +169,7 @@ def test_every_route_answers_as_documented(service, host, call):
         "POST", "/hooks/alertmanager?duration_ms=10&cooldown_ms=0", 200, {"alerts": alerts}
     )
     service.wait(hooked["traces"][0])
-    call("GET", "/traces?limit=2&target=default", 200)
+    call("GET", "/traces?limit=2&target=default&search=de", 200)
     call("GET", "/targets", 200)
 
     call("POST", "/rules", 201, {"name": "a", "trace": {"duration_ms": 1}, "every_ms": 3_600_000})
