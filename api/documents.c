@@ -63,3 +63,22 @@ int document_look_up(struct api *api, const char *id, const struct cached_trace 
     *out = entry;
     return 0;
 }
+
+const char *document_name(const struct trace *trace)
+{
+    const char *session = json_string_value(json_object_get(trace->options, "session_id"));
+    const char *file = json_string_value(json_object_get(trace->request, "file"));
+    const char *slash = strrchr(json_get_text(trace->request, "location"), '/');
+
+    if (session || file)
+        return session ? session : file;
+    return slash && slash[1] ? slash + 1 : trace->id;
+}
+
+char *document_file_name(const struct trace *trace, const char *suffix)
+{
+    const bool is_import = trace->source == SOURCE_IMPORT;
+
+    return text_format("%s%s%s%s", is_import ? "" : trace->target, is_import ? "" : "-", document_name(trace),
+                       suffix);
+}

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
+#include "api/documents.h"
 #include "api/range.h"
 #include "api/routes.h"
 #include "capture/results/xplanes.h"
@@ -145,7 +146,7 @@ static int open_export(struct exchange *exchange)
     const struct engine_config *config = &exchange->api->engine_config;
     struct transfer *transfer = exchange->state;
     const struct trace *trace = transfer->trace;
-    AUTO_FREE char *name = text_format("%s.trace.json.gz", trace->id);
+    AUTO_FREE char *name = document_file_name(trace, ".trace.json.gz");
 
     if (trace->state != TRACE_SUCCEEDED)
         return FAIL(&exchange->error, trace_state_ended(trace->state) ? ERROR_NOT_FOUND : ERROR_WRONG_STATE,

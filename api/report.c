@@ -8,8 +8,9 @@
 #include "health/runs/runs.h"
 
 /* Each comes after those that it imports. */
-static const char *const modules[] = {"dom.js",        "format.js",  "figures.js", "summary.js",
-                                      "comparison.js", "account.js", "report.js"};
+static const char *const modules[] = {"dom.js",      "format.js",     "words.js",   "figures.js",
+                                      "summary.js",  "comparison.js", "account.js", "flame.js",
+                                      "timeline.js", "stretch.js",    "report.js"};
 
 static const char *text_of(const char *asset)
 {
@@ -53,8 +54,8 @@ static void add_script(struct buffer *page)
 
 static json_t *report_data(const struct report *report)
 {
-    json_t *data = json_pack("{so so}", "summary", digest_summary(report->digest), "warnings",
-                             report->warnings ? json_deep_copy(report->warnings) : json_array());
+    json_t *data = json_pack("{so sO* so}", "summary", digest_summary(report->digest), "hosts", report->hosts,
+                             "warnings", report->warnings ? json_deep_copy(report->warnings) : json_array());
 
     if (report->base_digest)
         json_object_update_new(data,
@@ -105,10 +106,13 @@ json_t *runs_compare(const json_t *run, const json_t *base)
     return comparison;
 }
 
-char *report_of_run(const char *name, const json_t *run, const char *base_name, const json_t *comparison)
+char *report_of_run(const struct run_report *report)
 {
-    json_auto_t *data =
-        json_pack("{sO so sO*}", "run", run, "base_name", json_text(base_name), "comparison", comparison);
+    json_auto_t *data = json_pack("{sO sO}", "run", report->run, "timeline", report->timeline);
 
-    return make_page(name, "A report by pathprof " PATHPROF_VERSION, data);
+    if (report->base)
+        json_object_update_new(data, json_pack("{so sO so}", "base_name", json_text(report->base_name),
+                                               "base", report->base, "comparison",
+                                               runs_compare(report->run, report->base)));
+    return make_page(report->name, "A report by pathprof " PATHPROF_VERSION, data);
 }

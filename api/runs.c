@@ -1,5 +1,5 @@
 /* The runs. A live one is first brought up to date, on the engine's thread. */
-#include "storage/database/runs.h"
+#include "api/runs.h"
 
 #include <inttypes.h>
 
@@ -7,8 +7,9 @@
 #include "api/report.h"
 #include "api/routes.h"
 #include "capture/targets/chronicle.h"
+#include "core/base/clock.h"
 #include "health/recording/file.h"
-#include "health/runs/runs.h"
+#include "storage/database/runs.h"
 
 struct query {
     const char *target, *format;
@@ -64,43 +65,29 @@ int api_run_delete(struct exchange *exchange)
     return exchange_then(exchange, AFTER_COMMIT, reply_no_content);
 }
 
-/* Without a base in the query, the comparison stays NULL. */
-static int read_and_compare(struct exchange *exchange, json_t **run, json_t **comparison)
+int runs_read_with_base(struct exchange *exchange, json_t **run, json_t **base)
 {
     const char *base_id = json_string_value(json_object_get(exchange->request.query, "base"));
-    json_auto_t *base = NULL;
 
-    if (read_run(exchange, exchange->request.params[0], run) < 0 ||
-        (base_id && read_run(exchange, base_id, &base) < 0))
+    if (read_run(exchange, exchange->request.params[0], run) < 0)
         return -1;
-    *comparison = base ? runs_compare(*run, base) : NULL;
-    return 0;
+    return base_id ? read_run(exchange, base_id, base) : 0;
 }
 
 int api_run_compare(struct exchange *exchange)
 {
-    json_auto_t *run = NULL;
-    json_t *comparison;
+    json_auto_t *run = NULL, *base = NULL;
 
-    return read_and_compare(exchange, &run, &comparison) < 0 ? -1
-                                                             : reply_take_json(exchange, 200, comparison);
+    if (runs_read_with_base(exchange, &run, &base) < 0)
+        return -1;
+    return reply_take_json(exchange, 200, runs_compare(run, base));
 }
 
-int api_run_report(struct exchange *exchange)
+void runs_name_download(struct exchange *exchange, const json_t *run, const char *suffix)
 {
-    json_auto_t *run = NULL, *comparison = NULL;
-
-    if (read_and_compare(exchange, &run, &comparison) < 0)
-        return -1;
-
-    const struct words name =
-        words_of("%s, %s", json_get_text(run, "target"), json_get_text(run, "began_at"));
-    AUTO_FREE char *html = report_of_run(
-        name.text, run, json_string_value(json_object_get(exchange->request.query, "base")), comparison);
-
-    reply_header(exchange, "Content-Disposition", "attachment; filename=\"%s.html\"",
-                 json_get_text(run, "id"));
-    return reply_text(exchange, 200, "text/html; charset=utf-8", html, strlen(html));
+    reply_header(exchange, "Content-Disposition", "attachment; filename=\"%s-%s%s\"",
+                 json_get_text(run, "target"),
+                 time_to_session(time_from_json(json_object_get(run, "began_at"))).text, suffix);
 }
 
 /* Recordings */
@@ -165,14 +152,18 @@ int api_run_recording(struct exchange *exchange)
     pack_lines(&packing);
     if (result < 0)
         return -1;
-    reply_header(exchange, "Content-Disposition", "attachment; filename=\"%s-%s" RECORDING_SUFFIX "\"",
-                 json_get_text(run, "target"), json_get_text(run, "id"));
+    runs_name_download(exchange, run, RECORDING_SUFFIX);
     return reply_text(exchange, 200, "application/octet-stream", file.data, file.size);
 }
 
 static void add_piece(void *recording, const void *piece, size_t size)
 {
     recording_add_piece(recording, piece, size);
+}
+
+int runs_read_recording(struct exchange *exchange, const json_t *attempt, struct recording *recording)
+{
+    return read_facts(exchange, attempt, add_piece, recording);
 }
 
 int api_run_profile(struct exchange *exchange)
@@ -190,7 +181,7 @@ int api_run_profile(struct exchange *exchange)
     for (size_t i = 0; i < json_array_size(attempts); i++) {
         AUTO_RECORDING struct recording *recording = recording_new();
 
-        if (read_facts(exchange, json_array_get(attempts, i), add_piece, recording) < 0)
+        if (runs_read_recording(exchange, json_array_get(attempts, i), recording) < 0)
             return -1;
         run_profile_add(&profile, recording);
     }
@@ -199,7 +190,6 @@ int api_run_profile(struct exchange *exchange)
         return reply_text(exchange, 200, "text/plain; charset=utf-8", file.size ? file.data : "", file.size);
     }
     run_profile_to_pprof(&profile, &file);
-    reply_header(exchange, "Content-Disposition", "attachment; filename=\"%s.pb.gz\"",
-                 json_get_text(run, "id"));
+    runs_name_download(exchange, run, ".pb.gz");
     return reply_text(exchange, 200, "application/octet-stream", file.data, file.size);
 }

@@ -1,6 +1,7 @@
 /* What a trace's files say: its summary, a comparison, and the report of both. */
 #include <string.h>
 
+#include "api/documents.h"
 #include "api/report.h"
 #include "api/routes.h"
 #include "capture/engine/control.h"
@@ -79,18 +80,6 @@ static char *describe(const struct trace *trace)
     return about.data;
 }
 
-/* What the status page calls a trace: its session, or the file or folder that was imported. */
-static const char *name_of(const struct trace *trace)
-{
-    const char *session = json_string_value(json_object_get(trace->options, "session_id"));
-    const char *file = json_string_value(json_object_get(trace->request, "file"));
-    const char *slash = strrchr(json_get_text(trace->request, "location"), '/');
-
-    if (session || file)
-        return session ? session : file;
-    return slash && slash[1] ? slash + 1 : trace->id;
-}
-
 int api_trace_report(struct exchange *exchange)
 {
     const char *id = exchange->request.params[0];
@@ -107,10 +96,13 @@ int api_trace_report(struct exchange *exchange)
         return -1;
 
     AUTO_FREE char *about = describe(trace);
-    AUTO_FREE char *html = report_make(&(struct report){name_of(trace), about, digest, trace->warnings,
-                                                        base_trace ? name_of(base_trace) : NULL, base});
+    AUTO_FREE char *file = document_file_name(trace, ".html"), *escaped = text_url_escape(file);
+    json_auto_t *document = trace_to_json(trace);
+    AUTO_FREE char *html = report_make(&(struct report){document_name(trace), about, digest, trace->warnings,
+                                                        base_trace ? document_name(base_trace) : NULL, base,
+                                                        json_object_get(document, "hosts")});
 
-    reply_header(exchange, "Content-Disposition", "attachment; filename=\"%s.html\"", trace->id);
+    reply_header(exchange, "Content-Disposition", "attachment; filename=\"%s\"", escaped);
     return reply_text(exchange, 200, "text/html; charset=utf-8", html, strlen(html));
 }
 

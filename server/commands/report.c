@@ -1,5 +1,6 @@
 #include "api/report.h"
 
+#include "health/runs/timeline.h"
 #include "server/commands/account.h"
 #include "server/commands/commands.h"
 #include "server/commands/output.h"
@@ -22,16 +23,16 @@ static const struct field flag_table[] = {
 
 static int write_report_of_run(const char *path, const struct flags *flags, struct error *error)
 {
-    json_auto_t *run = NULL, *base = NULL;
+    json_auto_t *run = NULL, *timeline = NULL, *base = NULL;
 
     if (flags->base && !recording_is_file(flags->base))
         return FAIL(error, ERROR_INVALID_REQUEST, "--base must be a recording too, and %s is none",
                     flags->base);
-    if (run_read(path, &run, error) < 0 || (flags->base && run_read(flags->base, &base, error) < 0))
+    if (run_read(path, &run, error) < 0 || timeline_read(path, run, &timeline, error) < 0 ||
+        (flags->base && run_read(flags->base, &base, error) < 0))
         return -1;
 
-    json_auto_t *comparison = base ? runs_compare(run, base) : NULL;
-    AUTO_FREE char *html = report_of_run(path, run, flags->base, comparison);
+    AUTO_FREE char *html = report_of_run(&(struct run_report){path, run, timeline, flags->base, base});
 
     return output_text(html, flags->output, error);
 }

@@ -8,6 +8,7 @@
 
 #include "api/report.h"
 #include "core/base/log.h"
+#include "health/runs/timeline.h"
 #include "server/commands/account.h"
 #include "server/commands/commands.h"
 #include "server/commands/output.h"
@@ -147,18 +148,28 @@ static int prepare(struct launch *launch, struct error *error)
     return set_variables(launch, error);
 }
 
+static int write_report(const struct launch *launch, const json_t *run, struct error *error)
+{
+    json_auto_t *timeline = NULL;
+
+    if (timeline_read(launch->logbook.path, run, &timeline, error) < 0)
+        return -1;
+
+    AUTO_FREE char *html =
+        report_of_run(&(struct run_report){launch->words[text_equal(*launch->words, "-m")], run, timeline});
+
+    return output_text(html, launch->flags.report, error);
+}
+
 static int write_outputs(const struct launch *launch, const json_t *run, struct error *error)
 {
     const struct flags *flags = &launch->flags;
     AUTO_FREE char *compact = flags->json ? json_print(run) : NULL,
                    *json = compact ? text_format("%s\n", compact) : NULL;
-    AUTO_FREE char *html =
-        flags->report ? report_of_run(launch->words[text_equal(*launch->words, "-m")], run, NULL, NULL)
-                      : NULL;
     int result = flags->record ? output_copy(launch->logbook.path, flags->record, error) : 0;
 
     result |= json ? output_text(json, flags->json, error) : 0;
-    return result | (html ? output_text(html, flags->report, error) : 0);
+    return result | (flags->report ? write_report(launch, run, error) : 0);
 }
 
 /* It is read back from the recording, so it is the very account that the file gives later. */

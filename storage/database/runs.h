@@ -37,6 +37,11 @@ int store_attempts(struct store *store, const char *run, json_t **out, struct er
 int store_last_attempt(struct store *store, const char *run, json_t **out, struct error *error);
 int store_recorded_attempts(struct store *store, const char *run, json_t **out, struct error *error);
 
+/* The newest 100 of a run's incidents, without their stacks, and of its traces, as {id, started_at,
+ * stopped_at}. */
+int store_run_incidents(struct store *store, const json_t *run, json_t **out, struct error *error);
+int store_run_traces(struct store *store, const json_t *run, json_t **out, struct error *error);
+
 /* [[attempt, run, target]] of those that are live, oldest first. */
 int store_live_attempts(struct store *store, json_t **out, struct error *error);
 
