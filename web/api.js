@@ -1,5 +1,7 @@
 // Calls to the service. The browser adds the token that it asked for.
 
+import { forBrowser } from "./words.js";
+
 // Without any user:password@ from the address bar, which fetch() refuses.
 const BASE = new URL(".", location.origin + location.pathname);
 const POLL_TIMEOUT_MS = 10000;
@@ -15,9 +17,9 @@ export const now = () => Date.now() + clockOffsetMs;
 
 export const url = (path) => new URL(path, BASE).href;
 
-export const tracePath = (id, ...rest) => ["traces", id, ...rest].map(encodeURIComponent).join("/");
+export const pathOf = (...segments) => segments.map(encodeURIComponent).join("/");
 
-export const targetPath = (name, ...rest) => ["targets", name, ...rest].map(encodeURIComponent).join("/");
+export const tracePath = (...segments) => pathOf("traces", ...segments);
 
 // Keeps every digit of a 64-bit option, in browsers that can.
 export function parseJson(text) {
@@ -42,7 +44,7 @@ export async function call(path, options) {
   granted = response.headers.get("X-Pathprof-Access") ?? granted;
   if (response.ok) return response;
   const problem = await response.json().catch(() => ({}));
-  const message = problem.detail ?? `The service answered ${response.status}.`;
+  const message = problem.detail ? forBrowser(problem.detail) : `The service, or a proxy in front of it, answered ${response.status}.`;
   throw Object.assign(new Error(message), { status: response.status, code: problem.code });
 }
 

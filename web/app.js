@@ -2,55 +2,55 @@
 // the little that is below. Buttons change one of those and never the page, so nothing shown can outlive
 // its cause.
 
-import { ask, keepDrawn, outage, redraw, refresh } from "./answers.js";
-import { access, call, post, targetPath, tracePath } from "./api.js";
-import { detailView, missingView, welcomeView } from "./detail.js";
+import { ask, askById, keepDrawn, outage, redraw, refresh } from "./answers.js";
+import { access, call, pathOf, post, tracePath } from "./api.js";
+import { detailView } from "./detail.js";
 import { h, show } from "./dom.js";
-import { drawForm, forgetRefusal, form, isBlocked, readRequest, refuse } from "./form.js";
-import { date } from "./format.js";
-import { askPage, historyView, importView, isFiltered } from "./history.js";
-import { jobView } from "./job.js";
+import { chooseTarget, drawForm, forgetRefusal, form, isBlocked, readRequest, refuse } from "./form.js";
+import { date, facts } from "./format.js";
+import { frontView } from "./front.js";
+import { historyView, importView } from "./history.js";
+import { incidentView } from "./incident.js";
+import { askJobs, liveFirst, troubleOf } from "./jobs.js";
+import { missingView } from "./parts.js";
 import { openInPerfetto } from "./perfetto.js";
-import { FILTERS, link, place, traceLink } from "./place.js";
-import { liveFirst, rulesView, targetsView } from "./targets.js";
-import { askTrace, delivered, isLive, traceName } from "./traces.js";
+import { SUBJECTS, amend, linkTo, place } from "./place.js";
+import { rulesView } from "./rules.js";
+import { jobView, runView } from "./run.js";
+import { watchStretch } from "./stretch.js";
+import { delivered, isLive, traceName } from "./traces.js";
 
 const TOAST_MS = 3000;
 const TOAST_MS_A_LETTER = 50;
 const SECOND_TAP_MS = 700;
 const SECOND_TAP_PX = 30;
+const TYPING_MS = 200;
 
-const lists = { history: { name: "history", filters: {}, cursors: [] }, bases: null, incidents: { name: "incidents", cursors: [] } };
-let snapshots = {}; // the stacks and memory that the reader has taken of the open job
-let newest = null; // shown when the address names none; it stays while newer ones come
+let asked = {}; // what the reader has asked of the open job; see now.js
 let shown = null; // the trace in full
 let watched = null; // its id, if it was live while shown
-let uploading = false;
+let isAimed = false; // the form has turned to the job of what is open
+const upload = { isBusy: false, error: null };
 
 const byId = (id) => document.getElementById(id);
 
-function followAddress() {
-  const filters = Object.fromEntries(FILTERS.map((name) => [name, place()[name]]));
+function traceView(id, targets) {
+  const { value, error } = askById("traces", id);
 
-  if (FILTERS.some((name) => filters[name] !== lists.history.filters[name])) Object.assign(lists.history, { filters, cursors: [] });
+  shown = value;
+  if (!shown) return { view: error && missingView("trace", id, error) };
+  watched = isLive(shown) || watched === id ? id : null;
+  return { view: detailView(shown, { targets, watched }), name: shown.target, title: traceName(shown) };
 }
 
-function detail(page, targets) {
-  if (place().job) {
-    shown = null;
-    return jobView(place().job, snapshots, lists.incidents);
-  }
-  newest ??= page?.traces[0]?.id;
-  const id = place().id || newest;
+// {view, name, title} of what the address names. The name is that of its job.
+function subject(jobs, targets) {
+  const { id, run, job, incident } = place();
 
-  if (!id) return page && !isFiltered(lists.history) && welcomeView(targets);
-  const listed = page?.traces.find((trace) => trace.id === id);
-  const { value = shown?.id === id ? shown : null, error } = listed ? { value: listed } : askTrace(id);
-
-  shown = error ? null : value;
-  if (!shown) return error && missingView(id, error);
-  watched = isLive(shown) || watched === id ? id : null;
-  return detailView(shown, { targets, watched, bases: lists.bases });
+  if (id) return traceView(id, targets);
+  if (incident) return { view: incidentView(incident) };
+  if (run) return runView(run, jobs, asked);
+  return job ? jobView(job, jobs, asked) : { view: frontView(jobs) };
 }
 
 function outageView({ error, since }) {
@@ -59,25 +59,25 @@ function outageView({ error, since }) {
 }
 
 function draw() {
-  followAddress();
-  const known = ask("targets").value?.targets, targets = liveFirst(known ?? []);
+  const known = ask("targets").value?.targets, targets = liveFirst(known ?? []), jobs = askJobs(targets);
   const rules = ask("rules").value?.rules;
-  const page = askPage(lists.history).value;
+  const { view, name, title = name } = subject(jobs, targets);
 
-  show(byId("detail"), detail(page, targets));
-  show(byId("targets"), known && targetsView(targets, Boolean(byId("detail").querySelector(".welcome"))));
-  show(byId("target-names"), [...new Set([...targets.map(({ name }) => name), ...page?.traces.map(({ target }) => target) ?? []])]
-    .map((value) => h("option", { value })));
+  if (!isAimed && targets.some((target) => target.name === name)) {
+    chooseTarget(name);
+    isAimed = true;
+  }
+  show(byId("detail"), known && view);
   if (known) drawForm(targets);
-  show(byId("history"), historyView(lists.history, shown?.id, targets));
-  show(byId("import"), importView(uploading));
+  show(byId("history"), historyView(targets));
+  show(byId("import"), importView(upload));
   show(byId("rules"), rules && rulesView(rules, targets));
   show(byId("token"), access() !== "open" &&
     h("a", { href: `sign-in.html${location.hash}` }, access() === "trigger" ? "Trigger token: change" : "Change token"));
   show(byId("connection"), outage() && outageView(outage()));
   document.body.classList.toggle("stale", Boolean(outage()));
-  document.body.classList.toggle("opened", Boolean(place().id || place().job));
-  document.title = shown && place().id ? `${traceName(shown)} · pathprof` : "pathprof";
+  document.body.classList.toggle("opened", SUBJECTS.some((part) => place()[part]));
+  document.title = facts(outage() ? "No answer" : troubleOf(jobs), title, "pathprof");
 }
 
 let toastTimer;
@@ -99,44 +99,53 @@ async function copy(code) {
 async function take() {
   forgetRefusal();
   try {
-    const trace = await post("traces", readRequest());
-    lists.history.cursors = [];
-    location.hash = traceLink(trace.id);
+    const request = readRequest();
+
+    chooseTarget(request.target);
+    location.hash = linkTo("trace", (await post("traces", request)).id, { traces: "" });
   } catch (error) {
-    await refresh();
+    if (error.code) await refresh();
     refuse(error);
     redraw();
   }
 }
 
-async function upload(file) {
-  uploading = true;
+async function importFile(file) {
+  Object.assign(upload, { isBusy: true, error: null });
   redraw();
   try {
-    const response = await call(`imports/${encodeURIComponent(file.name)}`, { method: "PUT", body: file });
-    location.hash = traceLink((await response.json()).id);
+    const record = await (await call(pathOf("imports", file.name), { method: "PUT", body: file })).json();
+    location.hash = linkTo(record.attempts ? "run" : "trace", record.id);
   } catch (error) {
-    toast(error.message);
+    upload.error = error.message;
   }
-  uploading = false;
+  upload.isBusy = false;
   byId("upload").value = "";
   refresh();
 }
 
-async function remove(id) {
-  if (!confirm(`Delete ${traceName(shown)}, and the local files that pathprof wrote for it?`)) return;
-  await call(tracePath(id), { method: "DELETE" });
-  await refresh();
-  newest = null;
-  lists.history.cursors = [];
-  history.replaceState(null, "", link({ id: "", base: null }));
-  byId("detail").focus({ preventScroll: true });
+// What is open goes, and the front page takes its place.
+async function remove(path, question) {
+  if (question && !confirm(question)) return;
+  await call(path, { method: "DELETE" });
+  location.replace(linkTo());
 }
 
-async function takeSnapshot(name, kind) {
-  const value = await (await call(targetPath(name, kind))).json();
+async function askJob(kind, path, options) {
+  const answer = (asked[kind] = { at: Date.now() });
 
-  if (place().job === name) snapshots[kind] = { at: Date.now(), value };
+  redraw();
+  try {
+    answer.value = await (await call(path, options)).json();
+  } catch (error) {
+    answer.error = error.message;
+  }
+}
+
+function askMemory(name) {
+  const host = document.querySelector("[data-part=host]")?.value;
+
+  return askJob("memory", pathOf("targets", name, "memory") + (host ? `?${new URLSearchParams({ host })}` : ""));
 }
 
 // These have the service or the job do something.
@@ -148,20 +157,22 @@ const CHANGES = {
     confirm(`Finish with the ${delivered(shown)} of ${shown.hosts.length} hosts that have delivered? The others' data will be lost.`) &&
     post(tracePath(id, "finish")),
   reread: (id) => post(tracePath(id, "summary")),
-  delete: remove,
-  forget: (name) => call(targetPath(name), { method: "DELETE" }),
-  stacks: (name) => takeSnapshot(name, "stacks"),
-  memory: (name) => takeSnapshot(name, "memory"),
+  delete: (id) => remove(tracePath(id), `Delete ${traceName(shown)}, and the local files that pathprof wrote for it?`),
+  "delete-run": (id) => remove(pathOf("runs", id), "Delete this run, with its recording?"),
+  forget: async (name) => {
+    await remove(pathOf("targets", name));
+    chooseTarget(null);
+  },
+  why: (name) => askJob("why", `${pathOf("targets", name, "diagnosis")}?wait`, { method: "POST" }),
+  stacks: (name) => askJob("stacks", pathOf("targets", name, "stacks")),
+  memory: askMemory,
 };
 
 const ACTIONS = {
   perfetto: (id) => openInPerfetto(id, traceName(shown)),
   copy: (_, pressed) => copy(pressed.previousElementSibling),
-  older: (name) => lists[name].cursors.push(lists[name].next),
-  newer: (name) => lists[name].cursors.pop(),
   "choose-file": () => byId("upload").click(),
-  skip: () => byId("detail").focus(),
-  "choose-base": () => (lists.bases = lists.bases ? null : { name: "bases", filters: { target: "", label: "", state: "succeeded" }, cursors: [] }),
+  skip: () => form.querySelector(".primary").focus(),
 };
 
 // The latest change, as {button, x, y, until}. Until it has been drawn for a moment, a tap on the same
@@ -192,7 +203,7 @@ document.addEventListener("click", async (event) => {
   const ignored = isSecondTap(event, button) || (action === "take" && isBlocked());
 
   if (button || ignored) event.preventDefault();
-  // The trace that is open already gives no hashchange.
+  // What is open already gives no hashchange.
   else if (event.target.closest("a")?.href === location.href) scrollTo(0, 0);
   if (!button || ignored) return;
   try {
@@ -203,13 +214,33 @@ document.addEventListener("click", async (event) => {
   redraw();
 });
 
-document.addEventListener("change", ({ target: { dataset, value } }) => {
-  if (dataset.list === "history") location.hash = link({ [dataset.filter]: value.trim() });
-  if (dataset.list === "bases") Object.assign(lists.bases, { cursors: [], filters: { ...lists.bases.filters, [dataset.filter]: value.trim() } });
+let typingTimer;
+
+function followField({ dataset: { part, list }, value }) {
+  clearTimeout(typingTimer);
+  if (place()[part] !== value) amend({ [part]: value, ...(list && { [list]: "" }) });
+  redraw();
+}
+
+document.addEventListener("input", ({ target }) => {
+  if (!target.matches("input[data-part]")) return;
+  clearTimeout(typingTimer);
+  typingTimer = setTimeout(() => followField(target), TYPING_MS);
+});
+
+document.addEventListener("change", ({ target }) => {
+  if (target.dataset.part) followField(target);
+  if (target.dataset.part === "host" && asked.memory) askMemory(document.querySelector("[data-action=memory]").dataset.id).then(redraw);
   redraw();
 });
 
-byId("upload").addEventListener("change", ({ target }) => target.files[0] && upload(target.files[0]));
+watchStretch((changes) => {
+  if (Object.entries(changes).every(([part, value]) => place()[part] === String(value))) return;
+  amend(changes);
+  redraw();
+});
+
+byId("upload").addEventListener("change", ({ target }) => target.files[0] && importFile(target.files[0]));
 
 form.addEventListener("input", () => {
   forgetRefusal();
@@ -220,13 +251,13 @@ form.addEventListener("input", () => {
 let opened = place();
 
 addEventListener("hashchange", () => {
-  const moved = ["id", "base", "job"].some((part) => place()[part] !== opened[part]);
+  const moved = [...SUBJECTS, "base"].some((part) => place()[part] !== opened[part]);
 
   opened = place();
   if (moved) {
-    lists.bases = null;
-    lists.incidents.cursors = [];
-    snapshots = {};
+    asked = {};
+    isAimed = false;
+    upload.error = null;
   }
   redraw();
   if (moved) scrollTo(0, 0);

@@ -10,10 +10,10 @@ function bothBreakdowns(breakdown) {
   const totalOf = (key) => Object.keys(PARTS).reduce((sum, part) => sum + breakdown[part][key], 0);
   const longestMs = Math.max(totalOf("base_ms"), totalOf("ms"));
   const side = (label, key) =>
-    [h("p.quiet", `${label}: a mean step of ${duration(totalOf(key))}`), stackedBar((part) => breakdown[part][key], longestMs)];
+    [h("p.quiet", `${label}: a mean step of ${duration(totalOf(key))}`), stackedBar(PARTS, (part) => breakdown[part][key], longestMs)];
 
   return h("div.breakdown", side("Base", "base_ms"), side("This trace", "ms"),
-    legend((part) => h("strong", signed(breakdown[part].change_ms, duration))));
+    legend(PARTS, (part) => h("strong", signed(breakdown[part].change_ms, duration))));
 }
 
 function changesTable(heading, changes) {

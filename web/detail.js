@@ -1,28 +1,28 @@
 // One trace in full.
 
-import { ask, pollFaster } from "./answers.js";
+import { ask, askById, pollFaster } from "./answers.js";
 import { tracePath } from "./api.js";
 import { comparisonView } from "./comparison.js";
 import { h } from "./dom.js";
-import { note } from "./figures.js";
+import { badge, note } from "./figures.js";
 import { count, date, facts } from "./format.js";
 import { baseChoice } from "./history.js";
-import { filesOf, optionsCard, outputCard, reportsCard } from "./output.js";
-import { badge, button, command, progress } from "./parts.js";
-import { jobLink, link, place, traceLink } from "./place.js";
-import { curlCommand } from "./shell.js";
-import { summaryView } from "./summary.js";
-import { attachHelp, isUp } from "./targets.js";
-import { askTrace, delivered, endings, hasSummary, isLive, mayChange, traceLength, traceName } from "./traces.js";
+import { filesOf, optionsCard, outputCard } from "./output.js";
+import { button, compareButton, progress } from "./parts.js";
+import { link, linkTo, place } from "./place.js";
+import { reportsCard, summaryView } from "./summary.js";
+import { delivered, endings, hasLostJob, hasSummary, isLive, mayChange, traceLength, traceName } from "./traces.js";
+import { forBrowser } from "./words.js";
 
 // A summary changes only when someone has the files read again.
 const RESULT = { keepMs: 30000 };
 
 const askSummary = (id) => ask(tracePath(id, "summary"), RESULT);
 
-function doing(trace) {
+function doing(trace, targets) {
   if (trace.state === "queued") return trace.scheduled_at ? `Due at ${date(trace.scheduled_at)}.` : "Waiting for the target.";
   if (!isLive(trace)) return "The trace has ended.";
+  if (hasLostJob(trace, targets)) return "The job is gone. Unless it comes back, what it has not delivered is lost.";
   if (trace.hosts.length > 0 && delivered(trace) === trace.hosts.length) return "Reading the files.";
   if (delivered(trace) > 0) return `${delivered(trace)} of ${count(trace.hosts.length, "host")} have delivered.`;
   if (trace.state === "collecting") return "The job is writing the trace. A large one can take minutes.";
@@ -40,8 +40,8 @@ function controls(trace, targets) {
       ours && button(trace.state === "queued" ? "Withdraw" : "Stop", "stop", trace.id, Boolean(stop)),
       button("Finish now", "finish", trace.id, Boolean(finish)),
       ours && mayChange() && button("Discard", "cancel", trace.id, Boolean(cancel))),
-    h("p", doing(trace), why && ` ${why}`),
-    progress(trace));
+    h("p", doing(trace, targets), why && ` ${why}`),
+    progress(trace, targets));
 }
 
 function actions(trace, files, base) {
@@ -49,8 +49,8 @@ function actions(trace, files, base) {
   const xprof = trace.state === "succeeded" && !trace.output.pruned_at && trace.output.xprof_url;
 
   return h("div.actions",
-    hasSummary(trace) && button("Compare with…", "choose-base", trace.id),
-    hasSummary(trace) && !files.why && button("Open in Perfetto", "perfetto", trace.id, Boolean(files.whole)),
+    hasSummary(trace) && compareButton(),
+    hasSummary(trace) && (files.readable || !files.why) && button("Open in Perfetto", "perfetto", trace.id, files.readable),
     hasSummary(trace) && h("a.button.report-link", { href: report, download: "" }, "Report"),
     /^https?:/.test(xprof) && h("a.button", { href: xprof, target: "_blank", rel: "noreferrer" }, "Open in XProf"),
     mayChange() ? button("Delete", "delete", trace.id) : h("span.quiet", "Deleting needs the full token."));
@@ -58,21 +58,21 @@ function actions(trace, files, base) {
 
 function heading(trace, summary) {
   const oneWorker = trace.profile_request && trace.options.max_num_hosts === 1;
-  const labelLink = ([key, value]) => h("li", h("a", { href: link({ label: `${key}=${value}` }) }, `${key}=${value}`));
+  const labelLink = ([key, value]) => h("li", h("a", { href: link({ search: `${key}=${value}`, traces: "" }) }, `${key}=${value}`));
 
   return h("div.title",
     h("div.line", h("h2", traceName(trace)), badge(trace.state)),
-    h("p.quiet", facts(trace.source !== "import" && trace.target, traceLength(trace), summary?.steps && count(summary.steps.count, "step"),
+    h("p.quiet", trace.source !== "import" && [h("a", { href: trace.run ? linkTo("run", trace.run) : linkTo("job", trace.target) }, trace.target), " · "],
+      facts(traceLength(trace), summary?.steps && count(summary.steps.count, "step"),
       date(trace.created_at), `from ${trace.source}`, oneWorker && "only one worker is traced (Hosts, at most)")),
     h("ul.labels", Object.entries(trace.labels).map(labelLink)));
 }
 
-// The job's page may have many newer incidents, so this one's verdict is given here.
-function incidentNote({ incident: id, target }) {
-  const incident = ask(`incidents/${encodeURIComponent(id)}`).value;
+function incidentNote({ incident: id }) {
+  const incident = askById("incidents", id).value;
 
   return incident && h("div.note.info.incident",
-    h("p", `A rule took this trace for an incident. ${incident.verdict}`), h("a", { href: jobLink(target) }, "The job and its incidents"));
+    h("p", `A rule took this trace for an incident. ${forBrowser(incident.verdict)}`), h("a", { href: linkTo("incident", id) }, "The incident"));
 }
 
 function whyNoSummary(trace) {
@@ -95,7 +95,7 @@ function comparisonOf(trace, summary) {
   const id = place().base ?? trace.baseline;
 
   if (!id) return {};
-  const answer = askTrace(id), base = answer.value, usable = base && hasSummary(base);
+  const answer = askById("traces", id), base = answer.value, usable = base && hasSummary(base);
   const baseSummary = usable ? askSummary(id) : {};
   const comparison = usable ? ask(`${tracePath(trace.id, "compare")}?${new URLSearchParams({ base: id })}`, RESULT) : {};
   const why = whyNoComparison(id, answer) ?? comparison.error?.message;
@@ -104,7 +104,7 @@ function comparisonOf(trace, summary) {
   if (why) return { view: h("div.note.info.no-base", h("p", why), end) };
   if (!comparison.value || !baseSummary.value) return {};
   const name = [
-    h("a", { href: traceLink(id) }, traceName(base)),
+    h("a", { href: linkTo("trace", id) }, traceName(base)),
     h("small", facts(id === trace.baseline && "its baseline", base.target, date(base.created_at),
       ...Object.entries(base.labels).map(([key, value]) => `${key}=${value}`))),
     end,
@@ -118,24 +118,24 @@ function results(trace, summary, files, { view, drawsSteps }) {
     view,
     !summary.verdict && h("div.note.info.outdated",
       h("p", "An earlier release made this summary, so it has no verdict, and its step times may cover only the dispatch."),
-      files.whole && (mayChange() ? button("Read the files again", "reread", trace.id) : h("p", "Reading its files again needs the full token."))),
+      files.readable && (mayChange() ? button("Read the files again", "reread", trace.id) : h("p", "Reading its files again needs the full token."))),
     summaryView(summary, trace.warnings, { withSteps: !drawsSteps }),
   ];
 }
 
-// watched: the reader has seen it live, so its controls stay. bases: the open list of bases, or null.
-export function detailView(trace, { targets, watched, bases }) {
+// watched: the reader has seen it live, so its controls stay.
+export function detailView(trace, { targets, watched }) {
   const { value: summary, error } = hasSummary(trace) ? askSummary(trace.id) : {};
   const files = filesOf(trace);
   const compared = summary ? comparisonOf(trace, summary) : {};
   const message = error?.message ?? whyNoSummary(trace);
   // A service that could not look has listed no files, and only trying tells whether it now can.
-  const couldBeRead = trace.state === "succeeded" && !hasSummary(trace) && (files.whole || trace.output.files.length === 0) && mayChange();
+  const couldBeRead = trace.state === "succeeded" && !hasSummary(trace) && (files.readable || trace.output.files.length === 0) && mayChange();
 
   return h("article", { "data-key": trace.id },
     watched && controls(trace, targets),
     h("header.heading", heading(trace, summary), !isLive(trace) && actions(trace, files, compared.base)),
-    bases && baseChoice(bases, trace),
+    place().choose && baseChoice(trace),
     trace.incident && incidentNote(trace),
     trace.error && note("bad", trace.error),
     message && h("div.note.info.no-summary", h("p", message), couldBeRead && button("Try to read the files", "reread", trace.id)),
@@ -143,19 +143,3 @@ export function detailView(trace, { targets, watched, bases }) {
     outputCard(trace, files),
     h("div.columns", { "data-key": "record" }, optionsCard(trace), trace.hosts.length > 0 && reportsCard(trace.hosts)));
 }
-
-export function welcomeView(targets) {
-  const request = { duration_ms: 2000, ...(targets.length > 1 && { target: targets[0].name }) };
-
-  return h("div.card.welcome",
-    h("svg", { viewBox: "0 0 120 44", "aria-hidden": "true" },
-      [[0, 0, 120], [0, 16, 68], [72, 16, 48], [10, 32, 40], [80, 32, 22]].map(([x, y, width]) =>
-        h("rect", { x, y, width, height: 12, rx: 3 }))),
-    h("h2", "No traces yet"),
-    targets.some(isUp)
-      ? [h("p.quiet", "Take one with the form or from a shell, and see where the job's time goes."), command("Trace", curlCommand(request))]
-      : attachHelp());
-}
-
-export const missingView = (id, error) =>
-  note("bad", { message: error.status === 404 ? `There is no trace ${id}. It may have been deleted.` : error.message });

@@ -2,7 +2,7 @@
 // alone, so a poll never takes the focus, the selection or the scroll position. Text only ever becomes
 // text nodes. Elements carry no listeners: they name an action in data-action, which app.js runs.
 
-const SVG_TAGS = new Set(["svg", "rect", "line", "title"]);
+const SVG_TAGS = new Set(["svg", "rect", "line", "path", "text", "title", "svg:a"]);
 
 const present = (value) => value !== null && value !== undefined && value !== false;
 
@@ -10,7 +10,7 @@ const present = (value) => value !== null && value !== undefined && value !== fa
 export function h(selector, ...children) {
   const [tag, ...classes] = selector.split(".");
   const element = SVG_TAGS.has(tag)
-    ? document.createElementNS("http://www.w3.org/2000/svg", tag)
+    ? document.createElementNS("http://www.w3.org/2000/svg", tag.replace("svg:", ""))
     : document.createElement(tag);
   const attributes = children[0]?.constructor === Object ? children.shift() : {};
 
@@ -22,8 +22,23 @@ export function h(selector, ...children) {
   return element;
 }
 
+const FOCUSABLE = "a[href], button:enabled, [tabindex]";
+
+// If what had the focus is gone, it goes to the nearest thing that is left. The elements are from that outwards.
+function keepFocus([focused, ...around]) {
+  if (!focused || (focused === document.activeElement && !focused.disabled)) return;
+  const heirs = [focused, ...around].filter((node) => node.isConnected)
+    .map((node) => (node.matches(FOCUSABLE) ? node : node.querySelector(FOCUSABLE)));
+
+  heirs.find(Boolean)?.focus({ preventScroll: true });
+}
+
 export function show(container, ...children) {
+  const around = [];
+
+  for (let node = document.activeElement; container.contains(node); node = node.parentNode) around.push(node);
   patchChildren(container, h("div", children));
+  keepFocus(around);
   // A field that has been used ignores its markup, so data-value sets it, unless someone is typing there.
   for (const field of container.querySelectorAll("[data-value]")) {
     const typing = field.matches("input:focus") && field.shownValue === field.dataset.value;

@@ -1,13 +1,35 @@
-// What summaries and comparisons are drawn with. Every picture has its numbers beside it.
+// What summaries, accounts and comparisons are drawn with. Every picture has its numbers beside it.
 
 import { h } from "./dom.js";
-import { count, duration, facts, number } from "./format.js";
+import { clock, count, duration, facts, number } from "./format.js";
+import { inWords } from "./words.js";
 
 const ROWS_AT_FIRST = 8;
+const SHORT_NAME = 22;
 const MOST_ROWS = 256;
 
 // The parts of a breakdown, in the order of its bar.
 export const PARTS = { compute: "Compute", collective: "Collectives", copy: "Copies", idle: "Idle" };
+
+// The same for a run.
+export const HEADINGS = {
+  compute_ms: "Compute", host_ms: "Host", startup_ms: "Start-up", compile_ms: "Compiling", checkpoint_ms: "Checkpoints",
+  evaluation_ms: "Evaluation", stall_ms: "Stall", restart_ms: "Restarts", redone_ms: "Redone", unknown_ms: "Unknown",
+};
+
+// Of traces, jobs, runs and incidents.
+const TONES = {
+  good: ["ok", "succeeded", "finished"],
+  live: ["running", "collecting", "starting"],
+  warn: ["slow", "queued", "memory_growth"],
+  bad: ["failed", "lost", "stalled", "unreachable", "ongoing"],
+};
+
+export const toneOfState = (state) => Object.keys(TONES).find((tone) => TONES[tone].includes(state)) ?? "plain";
+
+export const badge = (state) => h(`span.badge.${toneOfState(state)}`, inWords(state));
+
+export const time = (at) => h("time", { datetime: at }, clock(at));
 
 export const share = (value, whole) => `${whole > 0 ? (100 * value / whole).toFixed(2) : 0}%`;
 
@@ -24,19 +46,26 @@ export const bar = (value, whole, tone = "main") =>
   h("td", h("svg.bar", { "aria-hidden": "true" }, h(`rect.${tone}`, { width: share(value, whole), height: "100%", rx: 2 })));
 
 // The parts end to end, on a scale on which the whole width is wholeMs.
-export function stackedBar(msOf, wholeMs) {
+export function stackedBar(parts, msOf, wholeMs) {
   let beforeMs = 0;
 
-  return h("svg.stacked", { "aria-hidden": "true" }, Object.keys(PARTS).map((part) => {
+  return h("svg.stacked", { "aria-hidden": "true" }, Object.keys(parts).map((part) => {
     const x = share(beforeMs, wholeMs);
     beforeMs += msOf(part);
     return h(`rect.part-${part}`, { x, width: share(msOf(part), wholeMs), height: "100%" });
   }));
 }
 
-export const legend = (describe) =>
-  h("dl.legend", Object.entries(PARTS).map(([part, name]) =>
+export const legend = (parts, describe) =>
+  h("dl.legend", Object.entries(parts).map(([part, name]) =>
     h("div", h("dt", h(`span.dot.part-${part}`), name), h("dd", describe(part)))));
+
+// Of the `most` largest headings, less any that would read 0.0%.
+export function headingLegend(msOf, wholeMs, describe, most = Infinity) {
+  const named = Object.keys(HEADINGS).filter((key) => msOf(key) > wholeMs / 2000).sort((a, b) => msOf(b) - msOf(a)).slice(0, most);
+
+  return legend(Object.fromEntries(Object.entries(HEADINGS).filter(([key]) => named.includes(key))), describe);
+}
 
 // The folder that holds every row's source. It is named once, and left out of the rows.
 function commonFolder(rows) {
@@ -57,7 +86,8 @@ export function nameTable(headings, rows) {
   const folder = commonFolder(rows);
   const lines = rows.slice(0, MOST_ROWS).map(({ name, source, about, cells }) =>
     h("tr",
-      h("th", { scope: "row" }, name && h("span.name", name), source && h("code.source", source.slice(folder.length)),
+      h([name, source?.slice(folder.length), about].filter(Boolean).join(" ").length > SHORT_NAME ? "th.long" : "th", { scope: "row" },
+        name && h("span.name", name), source && h("code.source", source.slice(folder.length)),
         about && h("small", about)),
       cells.map((cell) => (cell instanceof Node ? cell : h("td", cell)))));
   const rest = lines.slice(ROWS_AT_FIRST);
@@ -77,7 +107,7 @@ export function axisTop(ms) {
   return power * ([1, 1.2, 1.6, 2, 3, 4, 5, 6, 8].find((factor) => factor * power >= ms) ?? 10);
 }
 
-export const axis = (topMs) =>
+const axis = (topMs) =>
   h("div.axis", { "aria-hidden": "true" }, [topMs, topMs / 2, 0].map((ms) => h("span", ms ? duration(ms) : "0")));
 
 export function stepChart(steps, longestMs) {

@@ -3,15 +3,15 @@
 import { outage } from "./answers.js";
 import { parseJson } from "./api.js";
 import { h, show } from "./dom.js";
-import { traceLink } from "./place.js";
-import { isUp, stillHolds } from "./targets.js";
+import { isUp, stillHolds } from "./jobs.js";
+import { linkTo } from "./place.js";
 import { mayChange } from "./traces.js";
-
-const DEFAULT_LENGTHS = { duration_ms: 2000, steps: 5, open: "" };
 
 export const form = document.getElementById("take");
 
-let chosenTarget = null; // by the reader; until then the first live one is offered
+const lengths = { duration_ms: 2000, steps: 5, open: "" }; // each unit keeps its own number
+let unitShown = "duration_ms";
+let chosenTarget = null; // by the reader, or by what was opened or traced last; until then the first live one is offered
 let refusal = null; // of the request as it stands, as {message, code, target}
 
 // Not form.elements[name]: one field is named "length", which there is the number of fields.
@@ -73,16 +73,19 @@ function inTheFormsWords(error) {
   return { message, input: input ?? (error.code === "log_dir_not_allowed" && field("log_dir")) };
 }
 
-// Opens and focuses the field at fault. An outage is told of by the whole page.
+// Opens and focuses the field at fault.
 export function refuse(error) {
   const { message, input } = error.input ? error : inTheFormsWords(error);
   const isRefused = error.code || error.input || error.status < 500; // A proxy's refusal has no code.
+  const doubt = isRefused ? "" : " The trace may not have been started: see whether it comes into the list below.";
 
-  refusal = isRefused ? { message, code: error.code, target: field("target").value, isNew: true } : null;
+  refusal = { message: message + doubt, code: error.code, target: field("target").value, isNew: true };
   if (!input) return;
   input.closest("details")?.setAttribute("open", "");
   input.focus();
 }
+
+export const chooseTarget = (name) => (chosenTarget = name);
 
 export const forgetRefusal = () => (refusal = null);
 
@@ -97,7 +100,7 @@ function obstacle(target) {
   if (waits || target.state === "ready") return null;
   if (target.state === "disconnected") return `The job ${target.name} is not connected. ${orWait}`;
   if (!target.active_trace) return `The job ${target.name} is still ending a trace. ${orWait}`;
-  return [`The job ${target.name} is busy with `, h("a", { href: traceLink(target.active_trace) }, "a trace"), `. ${orWait}`];
+  return [`The job ${target.name} is busy with `, h("a", { href: linkTo("trace", target.active_trace) }, "a trace"), `. ${orWait}`];
 }
 
 export const isBlocked = () => form.querySelector(".primary").ariaDisabled === "true";
@@ -117,7 +120,10 @@ function offerFields(target) {
 }
 
 // The targets come with the live ones first.
-export function drawForm(targets) {
+export function drawForm(listed) {
+  // The form stays with its job while that is away, so that the button never traces another by surprise.
+  const isAway = chosenTarget && !listed.some(({ name }) => name === chosenTarget);
+  const targets = isAway ? [...listed, { name: chosenTarget, kind: "agent", state: "disconnected" }] : listed;
   const target = targets.find(({ name }) => name === chosenTarget) ?? targets[0];
   const blocked = obstacle(target);
   const box = document.getElementById("refusal");
@@ -140,5 +146,7 @@ export function drawForm(targets) {
 field("target").addEventListener("input", ({ target }) => (chosenTarget = target.value));
 field("target").addEventListener("change", ({ target }) => (chosenTarget = target.value));
 
-// A browser shows a new default only in a field that nobody has typed in.
-field("unit").addEventListener("change", ({ target }) => (field("length").defaultValue = DEFAULT_LENGTHS[target.value]));
+field("unit").addEventListener("change", ({ target: { value: unit } }) => {
+  lengths[unitShown] = field("length").value;
+  field("length").value = lengths[(unitShown = unit)];
+});

@@ -1,89 +1,83 @@
-// Lists of traces that can be filtered and paged: the history, and the choice of a base.
-// A list is {name, cursors}, as for pager(), and also has its filters.
+// Lists of traces that can be searched: the history, and the choice of a base.
 
-import { ask, pollFaster } from "./answers.js";
+import { pollFaster } from "./answers.js";
 import { h } from "./dom.js";
-import { card } from "./figures.js";
+import { card, time } from "./figures.js";
 import { count, facts } from "./format.js";
-import { button, dot, pager, progress, time } from "./parts.js";
-import { link, traceLink } from "./place.js";
-import { endings, hasSummary, mayChange, traceLength, traceName } from "./traces.js";
+import { askList, listView } from "./lists.js";
+import { button, dot, progress } from "./parts.js";
+import { link, linkTo, place } from "./place.js";
+import { endings, hasLostJob, hasSummary, mayChange, traceLength, traceName } from "./traces.js";
+import { inWords } from "./words.js";
 
-const PAGE_SIZE = 10;
+const SEARCH_KEEP_MS = 10000; // it reads the whole history
 const CHOICES = {
   state: ["queued", "running", "collecting", "succeeded", "failed", "cancelled"],
   source: ["api", "job", "alert", "rule", "import"],
 };
 
-export const isFiltered = (list) => Object.values(list.filters).some(Boolean);
+// A field sets the part of the address that it names, and takes its list back to the first page.
+const setting = (part, list, label) => ({ "data-part": part, "data-list": list, "data-value": place()[part], "aria-label": label });
 
-export function askPage({ filters: { label, ...filters }, cursors }) {
-  const query = { ...filters, label: label.replace(/\s*=\s*/, ":"), cursor: cursors.at(-1), limit: PAGE_SIZE };
-
-  if (label && !/[=:]/.test(label)) return { error: { message: "Write the label as key=value." } };
-  return ask(`traces?${new URLSearchParams(Object.entries(query).filter(([, value]) => value))}`);
-}
-
-function filterField(list, name) {
-  const attributes = { "data-list": list.name, "data-filter": name, "data-value": list.filters[name], "aria-label": `Filter by ${name}` };
-
-  if (CHOICES[name]) {
-    return h("select", attributes, h("option", { value: "" }, `Any ${name}`), CHOICES[name].map((value) => h("option", { value }, value)));
-  }
-  return h("input", {
-    ...attributes, type: "search", spellcheck: "false", autocapitalize: "off",
-    placeholder: name === "label" ? "Label: key=value" : "Any target", list: name === "target" && "target-names",
+const searchField = (part, list) =>
+  h("input", {
+    ...setting(part, list, "Search the traces"), type: "search", maxlength: 200, spellcheck: "false", autocapitalize: "off",
+    placeholder: "Search: job, name, key=value",
   });
-}
 
-function rowContent(trace) {
+const choiceField = (part) =>
+  h("select", setting(part, "traces", `Filter by ${part}`),
+    h("option", { value: "" }, `Any ${part}`), CHOICES[part].map((value) => h("option", { value }, value)));
+
+const askTraces = (list, filters) =>
+  askList(list, "traces", { ...filters, search: filters.search.trim() }, { keepMs: filters.search ? SEARCH_KEEP_MS : 0 });
+
+function rowContent(trace, targets = []) {
   const outcome = trace.state === "succeeded"
     ? trace.warnings.length > 0 && count(trace.warnings.length, "warning")
-    : trace.error?.code ?? trace.state;
+    : hasLostJob(trace, targets) ? "its job is gone" : inWords(trace.error?.code ?? trace.state);
 
   return [
-    h("div.line", dot(trace.state), h("strong", traceName(trace)), time(trace.created_at)),
-    h("p.quiet", facts(trace.target, traceLength(trace), !["api", trace.target].includes(trace.source) && trace.source, outcome)),
+    h("div.line", dot(trace.state), h("strong", traceName(trace))),
+    h("p.quiet", time(trace.created_at), " · ",
+      facts(trace.target, traceLength(trace), !["api", trace.target].includes(trace.source) && trace.source, outcome)),
     h("ul.labels", Object.entries(trace.labels).map(([key, value]) => h("li", `${key}=${value}`))),
   ];
 }
 
-function listView(list, filters, row) {
-  const { value, error } = askPage(list);
-  // The page before stays until the next has come, so that the list does not collapse in between.
-  const page = (list.shown = value ?? (error ? null : list.shown));
-  const rows = page?.traces.map(row).filter(Boolean);
-
-  return [
-    h("div.filters", filters.map((name) => filterField(list, name))),
-    error && h("p.trouble", error.message),
-    page && (rows.length > 0 ? h("ul.history", rows) : h("p.quiet", isFiltered(list) ? "No trace matches." : "None yet.")),
-    pager(list, value?.next_cursor),
-  ];
-}
-
-export function historyView(list, selected, targets) {
+export function historyView(targets) {
+  const { id, search, state, source } = place();
   const row = (trace) => {
-    const recording = trace.state === "running" || trace.state === "collecting";
-
-    if (recording) pollFaster();
+    if (trace.state === "running" || trace.state === "collecting") pollFaster();
     return h("li", { "data-key": trace.id },
-      h("a", { href: traceLink(trace.id), "aria-current": trace.id === selected && "true" }, rowContent(trace), progress(trace)),
+      h("a", { href: linkTo("trace", trace.id), "aria-current": trace.id === id && "true" }, rowContent(trace, targets), progress(trace, targets)),
       trace.state === "running" && endings(trace, targets).stop && button("Stop", "stop", trace.id));
   };
 
-  return listView(list, ["target", "label", "state", "source"], row);
+  return [
+    h("div.filters", searchField("search", "traces"), choiceField("state"), choiceField("source")),
+    listView(askTraces("traces", { search, state, source }), "history", row, search || state || source ? "No trace matches." : "None yet."),
+  ];
 }
 
-export const importView = (uploading) =>
-  mayChange() && button(uploading ? "Importing…" : "Import a trace…", "choose-file", null, !uploading);
+// upload is {isBusy, error}.
+export const importView = ({ isBusy, error }) => [
+  mayChange()
+    ? button(isBusy ? "Importing…" : "Import a trace or a run…", "choose-file", null, !isBusy)
+    : h("p.quiet", "Importing needs the full token."),
+  error && h("p.trouble", { role: "alert" }, error),
+];
 
-export function baseChoice(list, { id }) {
+export const baseLink = (base) => link({ base, choose: "", among: "", bases: "" });
+
+export function baseChoice({ id }) {
   const row = (other) =>
     other.id !== id && h("li", { "data-key": other.id },
       hasSummary(other)
-        ? h("a", { href: link({ id, base: other.id }) }, rowContent(other))
+        ? h("a", { href: baseLink(other.id) }, rowContent(other))
         : h("div.unusable", rowContent(other), h("p.quiet", "Its files were not read, so it cannot be a base.")));
 
-  return card("bases", "Choose the base", "the trace to compare this one with", listView(list, ["target", "label"], row));
+  return card("bases", "Choose the base", "the trace to compare this one with",
+    h("div.filters", searchField("among", "bases")),
+    listView(askTraces("bases", { search: place().among, state: "succeeded" }), "history", row, "There is no such other trace."));
 }

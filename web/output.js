@@ -5,7 +5,7 @@ import { call, tracePath } from "./api.js";
 import { h } from "./dom.js";
 import { card } from "./figures.js";
 import { date, number, size } from "./format.js";
-import { badge, command } from "./parts.js";
+import { command } from "./parts.js";
 import { repeatCommand, xprofCommand } from "./shell.js";
 import { hasSummary, isLive, traceName } from "./traces.js";
 
@@ -27,32 +27,42 @@ async function checkFile(path) {
   }
 }
 
-// {offered(file), whole, why}: which files can be fetched, whether all can, and why some cannot.
-// Of many files the first few are checked, and if all of those are gone the rest are taken to be.
+// The export and the summary are made of these alone.
+const isXplane = (file) => file.name.endsWith(".xplane.pb") && !file.damaged;
+
+function whyPruned(trace) {
+  const what = trace.source === "job" ? "the service's copies of its files" : "its files";
+
+  return [
+    `Retention removed ${what} on ${date(trace.output.pruned_at)}, to stay within the service's --keep limits.`,
+    trace.source === "job" && "What the job wrote was left alone.",
+    hasSummary(trace) && "Its summary is kept.",
+  ].filter(Boolean).join(" ");
+}
+
+// {offered(file), readable, why}: which files can be fetched, whether those with the events can, and why some
+// cannot. Of many files a few are checked, and if all of those are gone the rest are taken to be.
 export function filesOf(trace) {
   const { files, pruned_at } = trace.output;
-
-  if (pruned_at) {
-    const why = `Retention removed its files on ${date(pruned_at)}, to stay within the service's --keep limits.`;
-    return { offered: () => false, why: hasSummary(trace) ? `${why} Its summary is kept.` : why };
-  }
-  if (files.length === 0 || isLive(trace)) return { offered: () => false };
-  const checks = new Map(files.slice(0, FILES_CHECKED).map((file) =>
+  const removed = files.filter((file) => pruned_at && (trace.source !== "job" || file.copied));
+  const left = isLive(trace) ? [] : files.filter((file) => !removed.includes(file)).sort((a, b) => isXplane(b) - isXplane(a));
+  const checks = new Map(left.slice(0, FILES_CHECKED).map((file) =>
     [file, ask(filePath(trace, file), { load: checkFile, keepMs: CHECK_EVERY_MS }).value]));
   const isThere = (check) => check?.refusal === null;
   const refusal = [...checks.values()].find((check) => check?.refusal)?.refusal;
   const anyThere = [...checks.values()].some(isThere);
+  const offered = (file) => !removed.includes(file) && (checks.has(file) ? isThere(checks.get(file)) : anyThere);
 
   return {
-    offered: (file) => (checks.has(file) ? isThere(checks.get(file)) : anyThere),
-    whole: [...checks.values()].every(isThere),
-    why: refusal && `${anyThere ? "Some of its" : "Its"} files cannot be fetched from here: ${refusal}`,
+    offered,
+    readable: files.some(isXplane) && files.filter(isXplane).every(offered),
+    why: pruned_at ? whyPruned(trace) : refusal && `${anyThere ? "Some of its" : "Its"} files cannot be fetched from here: ${refusal}`,
   };
 }
 
 const andMore = (items) => items.length > MOST_ROWS && h("li.quiet", `and ${number(items.length - MOST_ROWS)} more`);
 
-function downloads(trace, { offered, whole }) {
+function downloads(trace, { offered, readable }) {
   const { files } = trace.output;
   const download = (name, path) => h("a", { href: path, download: name }, name);
 
@@ -60,8 +70,8 @@ function downloads(trace, { offered, whole }) {
     files.slice(0, MOST_ROWS).map((file) =>
       h("li", offered(file) ? download(file.name, filePath(trace, file)) : file.name, h("span.quiet", size(file.bytes)))),
     andMore(files),
-    whole && hasSummary(trace) &&
-      h("li", download(`${traceName(trace)}.json.gz`, tracePath(trace.id, "perfetto")), h("span.quiet", "for Perfetto")));
+    readable && hasSummary(trace) &&
+      h("li", download(`${traceName(trace)}.trace.json.gz`, tracePath(trace.id, "perfetto")), h("span.quiet", "for Perfetto")));
 }
 
 const NO_REPEAT = {
@@ -78,18 +88,8 @@ export function outputCard(trace, availability) {
     availability.why && h("p.why", availability.why),
     files.length > 0 && downloads(trace, availability),
     written && command("Location", location),
-    written && !pruned_at && command("View", xprofCommand(location)),
+    written && (!pruned_at || trace.source === "job") && command("View", xprofCommand(location)),
     NO_REPEAT[trace.source] ? h("p.quiet", NO_REPEAT[trace.source]) : command("Repeat", repeatCommand(trace)));
-}
-
-export function reportsCard(hosts) {
-  const rank = (host) => (host.error ? 0 : host.state === "succeeded" ? 2 : 1);
-  const troubleFirst = [...hosts].sort((a, b) => rank(a) - rank(b));
-
-  return card("reports", "Hosts", null,
-    h("ul.rows", troubleFirst.slice(0, MOST_ROWS).map((host) =>
-      h("li", h("div.line", h("strong", host.name), badge(host.state)), host.error && h("p.quiet", host.error.message))),
-    andMore(hosts)));
 }
 
 export function optionsCard({ id, options, request, profile_request }) {

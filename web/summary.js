@@ -2,9 +2,11 @@
 // and one that release 1.0 stored lacks much.
 
 import { h } from "./dom.js";
-import { bar, card, legend, nameTable, note, stackedBar, stepChart, tile } from "./figures.js";
+import { PARTS, badge, bar, card, legend, nameTable, note, stackedBar, stepChart, tile } from "./figures.js";
 import { count, duration, facts, number, percent, size } from "./format.js";
+import { inWords } from "./words.js";
 
+const MOST_HOST_REPORTS = 100;
 const STEP_SOURCES = {
   steps_line: "as the device marks them",
   host_annotation: "as the job annotates them",
@@ -19,8 +21,8 @@ function breakdownView(breakdown) {
 
   return h("div.breakdown",
     h("p.quiet", `${whole}, ${duration(breakdown.total_ms)}, on the average device`),
-    stackedBar(msOf, breakdown.total_ms),
-    legend((part) => [h("strong", percent(100 * msOf(part) / (breakdown.total_ms || 1))), " ", h("small", duration(msOf(part)))]));
+    stackedBar(PARTS, msOf, breakdown.total_ms),
+    legend(PARTS, (part) => [h("strong", percent(100 * msOf(part) / (breakdown.total_ms || 1))), " ", h("small", duration(msOf(part)))]));
 }
 
 const answerCard = ({ verdict, breakdown }) =>
@@ -45,7 +47,7 @@ function tiles({ steps, devices, device_count, compilations, events, host_count,
 const findingsCard = (title, findings) =>
   card("findings", title, findings.length > 1 && "the costliest first",
     h("ul.rows", findings.map((finding) =>
-      h("li", h("code", finding.code), finding.percent > 0 && h("small", `${percent(finding.percent)} of the time`),
+      h("li", h("span.kind", inWords(finding.code)), finding.percent > 0 && h("small", `${percent(finding.percent)} of the time`),
         h("p", finding.message)))));
 
 const idleCard = ({ idle, host_count }) =>
@@ -99,6 +101,17 @@ function hostsCard(hosts) {
     ({ name, cells: [bar(median_step_ms, slowestFirst[0].median_step_ms), duration(median_step_ms)] });
 
   return card("hosts", "Step by host", null, nameTable(["Host", "", "Median"], slowestFirst.map(row)));
+}
+
+// How each of a trace's hosts has fared.
+export function reportsCard(hosts) {
+  const rank = (host) => (host.error ? 0 : host.state === "succeeded" ? 2 : 1);
+  const troubleFirst = [...hosts].sort((a, b) => rank(a) - rank(b));
+
+  return card("reports", "Hosts", null,
+    h("ul.rows", troubleFirst.slice(0, MOST_HOST_REPORTS).map((host) =>
+      h("li", h("div.line", h("strong", host.name), badge(host.state)), host.error && h("p.quiet", host.error.message))),
+    hosts.length > MOST_HOST_REPORTS && h("li.quiet", `and ${number(hosts.length - MOST_HOST_REPORTS)} more`)));
 }
 
 // Warnings are those of the trace. They include the misleading findings, each of which is shown once,

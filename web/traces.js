@@ -1,7 +1,6 @@
 // What follows from a trace's record: its name and length, and what can be done with it.
 
-import { access, now, tracePath } from "./api.js";
-import { ask } from "./answers.js";
+import { access, now } from "./api.js";
 import { count, duration } from "./format.js";
 
 export const isLive = (trace) => ["queued", "running", "collecting"].includes(trace.state);
@@ -11,15 +10,17 @@ export const hasSummary = (trace) => trace.state === "succeeded" && trace.output
 export const traceName = ({ id, options, request }) =>
   options.session_id ?? request.file ?? request.location?.split("/").findLast(Boolean) ?? id;
 
-// An id from the address may be anything, and "." would name another route.
-export const askTrace = (id) =>
-  /^[a-z\d][\w.-]*$/i.test(id) ? ask(tracePath(id)) : { error: { status: 404 } };
+// The service waits a while for a job to come back before it gives its trace up.
+export const hasLostJob = (trace, targets) =>
+  ["running", "collecting"].includes(trace.state) && (trace.hosts.length === 0 || delivered(trace) < trace.hosts.length) &&
+  targets.some(({ name, kind, hosts }) => name === trace.target && kind === "agent" && hosts.length === 0);
 
-// What was asked for while it is to come, and then how long it really ran.
+// What was asked for while it is to come, and then how long it really ran. The times of one that has failed
+// tell only when it was given up.
 export function traceLength(trace) {
   const { options, started_at, stopped_at } = trace;
 
-  if (trace.source === "import") return null;
+  if (trace.source === "import" || trace.state === "failed") return null;
   if (started_at && stopped_at) return duration(Date.parse(stopped_at) - Date.parse(started_at));
   if (!isLive(trace)) return null;
   if (options.steps) return `for ${count(options.steps, "step")}`;
@@ -45,7 +46,7 @@ export function endings(trace, targets) {
   const runsOn = trace.state === "running" && targets.find(({ name }) => name === trace.target)?.kind === "http";
 
   return {
-    stop: trace.state !== "collecting" && !runsOn,
+    stop: trace.state !== "collecting" && !runsOn && !hasLostJob(trace, targets),
     finish,
     cancel: trace.state !== "queued" && mayChange(),
     why: [

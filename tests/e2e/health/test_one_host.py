@@ -89,7 +89,7 @@ def test_a_slow_loader_is_named_and_a_rules_trace_is_linked(service, patient, re
     browser.open(f"{service.url}/#{trace['id']}")
     browser.wait_for_text(".incident", short(line))
     browser.click(".incident a")
-    browser.click(f".incidents [data-key='{found['id']}'] a")
+    browser.click(f"article[data-key='{found['id']}'] a[href*='{trace['id']}']")
     browser.find(f"article[data-key='{trace['id']}']")
 
 

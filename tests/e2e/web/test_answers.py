@@ -55,7 +55,7 @@ def test_the_page_and_a_notebook_put_the_verdict_and_the_bar_first(browser, serv
     host.data = SLOWER
     trace = succeeded(service.trace(duration_ms=10))
     verdict = service.summary(trace)["verdict"]
-    browser.open(service.url)
+    browser.open(f"{service.url}/#{trace['id']}")
 
     browser.wait_for_texts(".heading + .answer > .verdict:first-child", [verdict])
     widths = bar_widths(browser, ".answer")

@@ -17,6 +17,7 @@ pytest_plugins = ["browser"]
 
 STATE = ".heading .badge"
 TAKE = "#take .primary"
+SEARCH = "#history [data-part=search]"
 PHONE = 390, 760
 LATER = {"delay_ms": 3_600_000}
 
@@ -62,7 +63,7 @@ def test_buttons_keep_their_places_and_discarding_asks(browser, service, screen)
 
 def test_a_double_click_takes_one_trace(browser, service):
     browser.open(service.url)
-    browser.wait_for_text("#targets", "ready")
+    browser.find(f"{TAKE}[aria-disabled=false]")
     browser.click("#take summary")
     browser.click("[name=queue]")
     browser.fill("[name=length]", "1")
@@ -81,31 +82,37 @@ def test_a_double_click_takes_one_trace(browser, service):
     assert len(service.traces()) == 1
 
 
-def test_filters_find_a_trace_and_a_base_among_many_and_are_in_the_address(browser, service):
-    old = succeeded(service.trace(duration_ms=10, session_id="old", labels={"run": "a b&c"}))
-    for _ in range(12):
+def test_a_search_finds_a_trace_and_a_base_among_many_and_is_in_the_address(browser, service):
+    labels = {"run": "a17&c", "team": "green", "model": "ResNet50"}
+    old = succeeded(service.trace(duration_ms=10, session_id="old", labels=labels))
+    service.good_trace(session_id="other", labels={"run": "a17&c", "team": "red"})
+    for _ in range(11):
         new = succeeded(service.trace(duration_ms=1))
-    for _ in range(12):
-        service.start_trace(**LATER)
     open_trace(browser, service, new)
 
-    browser.fill("#history [data-filter=label]", "run=a b&c\n")
-    browser.wait_for_texts("#history strong", ["old"])
-    assert browser.texts("#history .labels li") == ["run=a b&c"]
-    browser.choose("#history [data-filter=state]", "succeeded")
-    browser.choose("#history [data-filter=source]", "api")
-    browser.fill("#history [data-filter=target]", "default\n")
+    def search(text, found):
+        browser.find(SEARCH).send_keys(Keys.CONTROL, "a", Keys.NULL, Keys.DELETE)
+        wait_until(lambda: len(browser.texts("#history strong")) == 10, "the whole list")
+        browser.find(SEARCH).send_keys(text)
+        browser.wait_for_texts("#history strong", found)
+
+    search("resnet", ["old"])
+    search("othe", ["other"])
+    search("run=a17", ["other", "old"])
+    search("run=a17&c, team=green defa", ["old"])
+    browser.choose("#history [data-part=state]", "succeeded")
+    browser.choose("#history [data-part=source]", "api")
     browser.driver.refresh()
     browser.wait_for_texts("#history strong", ["old"])
-    fields = browser.run(
-        "return [...document.querySelectorAll('[data-filter]')].map((e) => e.value)"
-    )
-    assert fields == ["default", "run=a b&c", "succeeded", "api"]
-    browser.choose("#history [data-filter=source]", "rule")
+    fields = browser.run("return [...document.querySelectorAll('[data-part]')].map((e) => e.value)")
+    assert fields == ["run=a17&c, team=green defa", "succeeded", "api"]
+    browser.choose("#history [data-part=source]", "rule")
     browser.wait_for_text("#history", "No trace matches")
+    open_trace(browser, service, new, "?target=default&label=team%3Dred")  # As release 1.1 has it.
+    browser.wait_for_texts("#history strong", ["other"])
 
-    browser.click("[data-action=choose-base]")
-    browser.click(".bases [data-action=older]")
+    browser.click(".choose-base")
+    browser.click(".bases .older")
     browser.click(f".bases [data-key='{old['id']}'] a")
     browser.wait_for_text(".comparison h3", "Against old")
 
@@ -115,7 +122,7 @@ def test_a_busy_target_links_to_its_trace_and_the_form_says_so_while_it_is(brows
     trace = service.start_trace(duration_ms=0, session_id="running")
     open_trace(browser, service, other)
     browser.wait_for_text("#obstacle", "busy with a trace. To wait for it, tick “Wait in line”")
-    browser.click("#targets .line > a")
+    browser.click("#obstacle a")
     browser.wait_for_texts(".heading h2", ["running"])
 
     service.stop_trace(trace)
@@ -134,12 +141,12 @@ def test_messages_go_when_their_causes_do(browser, serve, keep):
         wait_until(lambda: "no target" not in browser.texts("body")[0])
     service.wait_for_target(state="disconnected")
     error = service.trace(duration_ms=10)["error"]
-    browser.wait_for_text("#targets", error["message"])
+    browser.wait_for_text(".jobs", error["message"])
     browser.wait_for_text("#obstacle", "not connected")
 
     keep(ScriptedAgent(service.port))
-    browser.wait_for_text("#targets", "ready")
-    assert browser.texts("#targets .trouble") == []
+    browser.find(f"{TAKE}[aria-disabled=false]")
+    assert browser.texts(".jobs .trouble") == []
     assert browser.texts("#obstacle") == [""]
 
 
@@ -181,6 +188,7 @@ def test_long_names_can_be_read_whole_on_any_screen(browser, serve, keep):
                 .map((e) => e.outerHTML.slice(0, 80))
         """)
         assert cut == []
+    assert browser.box(".ops tbody th")["width"] == browser.box(".ops tbody tr")["width"]
 
 
 def test_the_heading_gives_the_real_length(browser, serve, keep):
@@ -208,6 +216,7 @@ def test_the_jobs_own_trace_offers_no_ending_and_no_repeat(browser, serve, keep,
     report = {"trace": "01JFW3" + "0" * 20, "state": "running", "job": job}
     service.post("/agent/v1/report", agent.identity | report).expect(204)
     browser.open(service.url)
+    browser.click("#history a")
 
     browser.wait_for_text(".controls", "only the job can end it")
     assert offered(browser) == browser.texts("#history [data-action=stop]") == []
@@ -234,6 +243,7 @@ def test_signing_in_again_changes_what_is_offered(browser, guarded):
     open_trace(browser, guarded, ended)
     browser.wait_for_text(".actions", "Deleting needs the full token")
     assert "delete" not in offered(browser)
+    assert browser.texts("#import") == ["Importing needs the full token."]
 
     browser.click("#token a")
     browser.fill("[name=token]", "full\n")
@@ -246,7 +256,7 @@ def test_an_unread_trace_is_no_base(browser, serve, host, storage):
     unread = succeeded(service.trace(duration_ms=10, log_dir="gs://bucket/logs"))
     open_trace(browser, service, service.good_trace(), f"?base={unread['id']}")
     browser.wait_for_text(".no-base", "its files were not read")
-    browser.click("[data-action=choose-base]")
+    browser.click(".choose-base")
 
     browser.wait_for_text(".bases", "cannot be a base")
     assert browser.texts(".bases a") == []
@@ -284,7 +294,7 @@ def test_an_opened_trace_and_a_refusal_come_into_view(browser, service):
 
 def test_a_mistake_under_closed_options_is_shown_in_the_forms_words(browser, service):
     browser.open(service.url)
-    browser.wait_for_text("#targets", "ready")
+    browser.find(f"{TAKE}[aria-disabled=false]")
     browser.click("#take summary")
     for name, text, message in [
         ("max_num_hosts", "0", "“Hosts, at most” needs a whole number, 1 or more"),
@@ -306,7 +316,7 @@ def test_a_mistake_under_closed_options_is_shown_in_the_forms_words(browser, ser
     assert service.traces() == []
 
 
-def test_the_form_offers_a_live_target_and_keeps_a_typed_number(browser, serve, keep):
+def test_the_form_offers_a_live_target_and_each_unit_keeps_its_number(browser, serve, keep):
     service = serve()
     with ScriptedAgent(service.port, target="dead"):
         service.wait_for_target("dead")
@@ -314,16 +324,17 @@ def test_the_form_offers_a_live_target_and_keeps_a_typed_number(browser, serve, 
     service.wait_for_target("live")
     service.wait_for_target("dead", "disconnected")
     browser.open(service.url)
-    browser.wait_for_texts("#targets strong", ["live", "dead"])
+    browser.wait_for_texts("[name=target] option", ["live", "dead (not reachable)"])
     assert browser.find("[name=target]").get_property("value") == "live"
 
     length = browser.find("[name=length]")
+    browser.fill("[name=length]", "3000")
     browser.choose("[name=unit]", "steps")
     assert length.get_property("value") == "5"
     browser.fill("[name=length]", "30")
-    for unit in "open", "duration_ms":
+    for unit, number in ("open", ""), ("duration_ms", "3000"), ("steps", "30"):
         browser.choose("[name=unit]", unit)
-    assert length.get_property("value") == "30"
+        assert length.get_property("value") == number
 
 
 def test_the_empty_pages_commands_attach_a_job_as_printed(browser, serve, spawn, tmp_path):
@@ -345,10 +356,10 @@ def test_the_empty_pages_commands_attach_a_job_as_printed(browser, serve, spawn,
     result = run("sh", "-c", install, env=env, cwd=tmp_path)
     assert result.returncode == 0, result.stderr
     spawn("bash", "-c", attach, env=env, cwd=tmp_path)
-    browser.wait_for_text("#targets", "ready")
+    browser.find(f"{TAKE}[aria-disabled=false]")
 
 
-def test_a_hung_host_is_given_up_on_and_a_dead_target_forgotten(browser, serve, keep):
+def test_a_hung_host_is_given_up_on_and_a_dead_target_forgotten(browser, serve, keep, tmp_path):
     service = serve()
     agents = [keep(ScriptedAgent(service.port, host=f"w{n}", index=n, count=2)) for n in range(2)]
     agents[1].fault = "hang"
@@ -358,29 +369,35 @@ def test_a_hung_host_is_given_up_on_and_a_dead_target_forgotten(browser, serve, 
     browser.click("[data-action=finish]")
     assert "1 of 2 hosts" in browser.answer(yes=True)
     browser.wait_for_text(".note.warn", "hosts_missing")
+    report = browser.find(".report-link").get_attribute("href").removeprefix(service.url)
+    (tmp_path / "report.html").write_bytes(service.get(report).body)
+    browser.open((tmp_path / "report.html").as_uri())
+    browser.wait_for_texts(".reports .line", ["w1failed", "w0succeeded"])
 
     for agent in agents:
         agent.kill()
-    browser.click("#targets strong a")
-    browser.wait_for_text(".heading", "disconnected")
-    assert browser.texts("#detail .note") == []
+    browser.open(f"{service.url}/#?job=default")
     browser.click("[data-action=forget]")
-    browser.wait_for_text("#targets", "None yet")
+    browser.find(".front")
+    wait_until(lambda: not browser.texts(".jobs li"), "the job to go")
+    assert service.targets() == {}
 
 
 def test_a_file_is_imported_compared_and_saved_as_a_report(browser, service, tmp_path):
     base = service.good_trace()
     (tmp_path / "theirs.xplane.pb").write_bytes(make_xspace(idle_ms=11))
     (tmp_path / "page.trace.json.gz").write_bytes(b"{}")
+    browser.use_screen(*PHONE)
     browser.open(service.url)
     browser.find("[data-action=choose-file]")
     browser.find("#upload").send_keys(str(tmp_path / "page.trace.json.gz"))
-    browser.wait_for_text("#toast", "Use the .xplane.pb")
+    browser.wait_for_text("#import .trouble", "Use the .xplane.pb")
+    assert browser.box("#import .trouble")["top"] >= browser.box("#import button")["bottom"]
     browser.find("#upload").send_keys(str(tmp_path / "theirs.xplane.pb"))
 
     browser.wait_for_text(".tiles", "Median step20 ms")
     assert "theirs" in browser.texts(".heading h2")[0]
-    browser.click("[data-action=choose-base]")
+    browser.click(".choose-base")
     browser.click(f".bases [data-key='{base['id']}'] a")
     report = browser.find(".report-link[href*=base]").get_attribute("href")
     (tmp_path / "report.html").write_bytes(service.get(report.removeprefix(service.url)).body)

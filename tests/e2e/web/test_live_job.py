@@ -50,29 +50,29 @@ def job(service, script_job):
 
 def test_the_page_follows_a_job_into_a_stall_and_out_of_it(browser, service, job):
     browser.open(service.url)
-    browser.click("#targets strong a")
+    browser.click(".jobs strong a")
     browser.wait_for_texts(".heading .badge", ["ok"])
     browser.wait_for_text(".time tbody tr", "load_batchjob.py:5")
-    browser.find(".pace rect.main")
+    browser.find(".pace path.main")
     browser.click("[data-action=memory]")
     browser.wait_for_text(".memory tbody tr:first-child", "job.py:11")
 
     (job.folder / "hang").touch()
     browser.wait_for_texts(".heading .badge", ["stalled"])
     browser.wait_for_text(".verdict", "load_batch")
-    browser.wait_for_text("#targets .finding", "load_batch")
     browser.wait_for_text(".incidents li", "stallongoing")
-    browser.find(".pace rect.mark")
+    browser.find(".pace .mark")
     browser.click("[data-action=stacks]")
     browser.wait_for_text(".stacks .stack[open] li:not(.library)", "load_batch")
 
     (job.folder / "hang").unlink()
     wait_until(lambda: "stalled" not in browser.texts(".badge"), "the stall to end")
     wait_until(lambda: "ongoing" not in browser.texts(".badge"), "its incident to end")
-    browser.wait_for_text(".incidents details", "load_batch")
+    browser.click(".incidents a")
+    browser.wait_for_text(".stacks", "load_batch")
 
     browser.open(f"{service.url}/#?job=absent")
-    browser.wait_for_text("#detail", "There is no target absent")
+    browser.wait_for_text("#detail", "There is no job absent")
 
 
 def run_notebook(folder, cells, env, monkeypatch):

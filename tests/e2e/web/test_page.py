@@ -44,7 +44,11 @@ class PrefixProxy(OtherSite):
 
 def open_ready(browser, url):
     browser.open(url)
-    browser.wait_for_text("#targets", "ready")
+    browser.find("#take .primary[aria-disabled=false]")
+
+
+def open_trace(browser, url, trace):
+    browser.open(f"{url}/#{trace['id']}")
 
 
 def shown_command(browser, label):
@@ -56,7 +60,7 @@ def test_an_empty_service_says_how_to_begin(browser, serve):
     service = serve()
     browser.open(service.url)
 
-    browser.wait_for_text("#detail", "No traces yet")
+    browser.wait_for_text("#detail", "No jobs yet")
     browser.wait_for_text("#detail", "python -m pathprof")
     loaded = browser.run("return performance.getEntriesByType('resource').map((e) => e.name)")
     assert loaded
@@ -129,7 +133,6 @@ def test_a_running_trace_shows_progress_and_can_be_stopped_cancelled_and_deleted
     browser.click("#history [data-action=stop]")
     succeeded(service.wait(trace))
 
-    browser.wait_for_text("#targets", "ready")
     browser.choose("[name=unit]", "open")
     browser.click("#take .primary")
     browser.click("#detail [data-action=cancel]")
@@ -140,16 +143,18 @@ def test_a_running_trace_shows_progress_and_can_be_stopped_cancelled_and_deleted
 
     browser.click("[data-action=delete]")
     browser.answer(yes=True)
-    browser.wait_for_text(STATE, "succeeded")
+    browser.find(".front")
     assert [kept["id"] for kept in service.traces()] == [trace["id"]]
 
 
 def test_a_failure_shows_its_cause_and_its_hint(browser, service, host):
     host.kill()
-    error = service.trace(duration_ms=10)["error"]
-    browser.open(service.url)
+    trace = service.trace(duration_ms=10)
+    error = trace["error"]
+    open_trace(browser, service.url, trace)
 
-    browser.wait_for_text("#history", "target_unreachable")
+    browser.wait_for_text("#history", "target unreachable")
+    browser.find("#detail .note.bad")
     assert browser.texts("#detail .note.bad > *") == [
         error["code"],
         error["message"],
@@ -162,7 +167,7 @@ def test_text_stays_text_and_the_shown_command_repeats_the_trace(browser, serve,
     service = serve("--target", host.url, token="secret")
     host.data = make_xspace(ops_ms={MARKUP: 1}, idle_ms=9, warnings=[MARKUP])
     first = succeeded(service.trace(duration_ms=10, session_id="once", labels={MARKUP: MARKUP}))
-    browser.open(service.url.replace("//", "//anyone:secret@"))
+    open_trace(browser, service.url.replace("//", "//anyone:secret@"), first)
 
     browser.wait_for_text(".ops", MARKUP)
     assert browser.texts(".heading .labels li") == [f"{MARKUP}={MARKUP}"]
@@ -179,8 +184,9 @@ def test_text_stays_text_and_the_shown_command_repeats_the_trace(browser, serve,
 def test_polling_leaves_focus_selection_and_open_sections_alone(browser, service, host):
     host.data = make_xspace(ops_ms={f"op.{number}": 1 for number in range(12)})
     first = succeeded(service.trace(duration_ms=10))
-    browser.open(service.url)
+    open_trace(browser, service.url, first)
     browser.click(".ops summary")
+    browser.find("#history a")
     browser.run("""
         document.querySelector('#history a').focus();
         getSelection().selectAllChildren(document.querySelector('.command code'));
@@ -194,21 +200,20 @@ def test_polling_leaves_focus_selection_and_open_sections_alone(browser, service
 
 
 def test_copy_puts_a_command_on_the_clipboard(browser, service):
-    open_ready(browser, service.url)
-    browser.click("[data-action=copy]")
+    open_trace(browser, service.url, service.good_trace())
+    browser.click("[data-key=Repeat] [data-action=copy]")
     browser.wait_for_text("#toast", "Copied")
     browser.click("#take summary")
     browser.find("[name=log_dir]").send_keys(Keys.CONTROL, "v")
 
-    assert browser.find("[name=log_dir]").get_property("value") == shown_command(browser, "Trace")
+    assert browser.find("[name=log_dir]").get_property("value") == shown_command(browser, "Repeat")
 
 
 def test_two_traces_stand_side_by_side(browser, service, host):
     base = succeeded(service.trace(duration_ms=10))
     host.data = make_xspace(ops_ms={"fusion.1": 6, "all-reduce.2": 7, "copy.3": 1})
-    succeeded(service.trace(duration_ms=10))
-    browser.open(service.url)
-    browser.click("[data-action=choose-base]")
+    open_trace(browser, service.url, succeeded(service.trace(duration_ms=10)))
+    browser.click(".choose-base")
     browser.click(f".bases [data-key='{base['id']}'] a")
 
     browser.wait_for_text(".comparison", "15 ms+5 ms · +50.0%")
@@ -231,10 +236,13 @@ def test_older_traces_are_a_page_away_and_an_unknown_one_says_so(browser, servic
     for number in range(11):
         service.start_trace(delay_ms=3_600_000, session_id=f"trace-{number}")
     browser.open(service.url)
-    browser.click("[data-action=older]")
+    browser.click(".older")
 
     browser.wait_for_texts("#history strong", ["trace-0"])
-    assert browser.texts(".heading h2") == ["trace-10"]
+    browser.driver.refresh()
+    browser.wait_for_texts("#history strong", ["trace-0"])
+    browser.click(".newer")
+    browser.wait_for_text("#history strong", "trace-10")
     for wrong in "absent", ".", "..", "a/b", "%":
         browser.open(f"{service.url}/#{wrong}")
         browser.wait_for_text("#detail", f"There is no trace {wrong}. It")
@@ -243,7 +251,7 @@ def test_older_traces_are_a_page_away_and_an_unknown_one_says_so(browser, servic
 def test_the_viewer_buttons_hand_the_trace_over(browser, serve, host):
     service = serve("--target", host.url, "--xprof-url", "http://127.0.0.1:1")
     trace = succeeded(service.trace(duration_ms=10))
-    browser.open(service.url)
+    open_trace(browser, service.url, trace)
     # A blank frame plays Perfetto, which is slow to load: it misses the first two PINGs.
     browser.run("""
         const source = document.body.appendChild(document.createElement('iframe')).contentWindow;
@@ -277,7 +285,7 @@ def test_rules_say_when_they_fired_or_why_not(browser, service):
 
     browser.wait_for_text("#rules [data-key=lost] .skipped", "absent")
     browser.wait_for_text("#rules [data-key=slowdown]", "not fired yetafter 3 steps over 1.5")
-    browser.wait_for_text("#rules [data-key=baseline]", "fired just now")
+    browser.find("#rules [data-key=baseline] a time")
     browser.click("#rules [data-key=baseline] a")
     browser.wait_for_text(".heading .labels", "rule=baseline")
 
@@ -287,20 +295,19 @@ def test_a_target_shows_the_step_time_of_its_job(browser, serve, demo_job):
     demo_job(service=service)
     browser.open(service.url)
 
-    assert "agent · 1 host" in browser.wait_for_text("#targets li", "s a step")
+    assert "1 host" in browser.wait_for_text(".jobs li", "s a step")
 
 
 def test_it_says_when_only_one_pathways_worker_was_traced(browser, serve, proxy, storage):
     flags = "--allow-proxy-session", "--log-dir", "gs://bucket/logs", "--gcs", "off"
     service = serve("--target", proxy.url, *flags, env=storage.env)
-    succeeded(service.trace(duration_ms=10))
-    browser.open(service.url)
+    open_trace(browser, service.url, succeeded(service.trace(duration_ms=10)))
 
     browser.wait_for_text(".heading", "only one worker")
     assert browser.texts(".output small") == ["not verified"]
     assert shown_command(browser, "View") == "xprof --logdir gs://bucket/logs"
     browser.wait_for_text(".no-summary", "did not read its files")
-    assert browser.texts("[data-action=choose-base]") == []
+    assert browser.texts(".choose-base") == []
 
 
 def test_it_tells_of_a_lost_service_and_recovers(browser, service):

@@ -10,6 +10,7 @@ from .listener import Listener
 from .pathways_proxy import PathwaysProxy
 from .profiling_server import ProfilingServer
 from .recorder import ScriptedRecorder
+from .recording import MadeUpRun
 from .webhook import Webhook
 from .xspace import make_xspace
 
@@ -17,6 +18,7 @@ __all__ = [
     "CloudStorage",
     "JaxHost",
     "Listener",
+    "MadeUpRun",
     "PathwaysProxy",
     "ProfilingServer",
     "ScriptedRecorder",
