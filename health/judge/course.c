@@ -52,10 +52,34 @@ static json_t *trouble_to_json(const struct trouble *trouble)
                      (json_int_t)MAX(count, 1), "repeats", repeats);
 }
 
+/* An account needs no troubles but its stalls, so the other questions have yet to name theirs. */
+static json_t *find_incidents(struct hearing *hearing)
+{
+    json_t *incidents = json_array();
+
+    hearing->is_live = true;
+    ask_of_pauses(hearing);
+    ask_of_recompiles(hearing);
+    ask_of_endings(hearing);
+    for (size_t i = 0; i < hearing->judgement.trouble_count; i++) {
+        const struct trouble *trouble = &hearing->judgement.troubles[i];
+        size_t at = 0;
+
+        if (trouble->only_amends || trouble->repeat_count == 0)
+            continue;
+        while (at < json_array_size(incidents) &&
+               time_from_json(json_object_get(json_array_get(incidents, at), "began_at")) <=
+                   trouble->repeats->began_ms)
+            at++;
+        json_array_insert_new(incidents, at, trouble_to_json(trouble));
+    }
+    return incidents;
+}
+
 struct course judge_course(const struct recording *recording, const json_t *attempts, int64_t now_ms)
 {
     AUTO(hearing_close) struct hearing hearing;
-    struct course course = {.incidents = json_array()};
+    struct course course = {0};
 
     hearing_open(&hearing, recording, now_ms, false);
 
@@ -68,12 +92,7 @@ struct course judge_course(const struct recording *recording, const json_t *atte
     add_passages(&course, &hearing, end_ms);
     course.steps = hearing.loop.is_counted ? hearing.loop.steps : NULL;
     course.skipped = hearing.loop.skipped;
-    for (size_t i = 0; i < hearing.judgement.trouble_count; i++) {
-        const struct trouble *trouble = &hearing.judgement.troubles[i];
-
-        if (!trouble->only_amends && trouble->repeat_count > 0)
-            json_array_append_new(course.incidents, trouble_to_json(trouble));
-    }
+    course.incidents = find_incidents(&hearing);
     return course;
 }
 

@@ -134,7 +134,7 @@ struct course {
     size_t passage_count;
     const struct program *steps; /* or NULL */
     int64_t skipped;             /* of its launches, which are no steps */
-    json_t *incidents;           /* those that the recording still shows, without ids */
+    json_t *incidents;           /* those that the recording still shows, oldest first and without ids */
 };
 
 /* `attempts` are those of its run's document. */
