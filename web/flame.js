@@ -48,7 +48,8 @@ function callTree(frames, slices, focus) {
 function placeCalls(node, beforeMs, row, leastMs) {
   const calls = row < MOST_FLAME_ROWS ? [...node.calls.values()].filter((call) => call.ms >= leastMs) : [];
 
-  return calls.sort((a, b) => b.ms - a.ms).flatMap((call) => {
+  // The idlest come first, so that they lie under the idle part of their caller.
+  return calls.sort((a, b) => b.idleMs / b.ms - a.idleMs / a.ms || b.ms - a.ms).flatMap((call) => {
     beforeMs += call.ms;
     return [{ ...call, beforeMs: beforeMs - call.ms, row }, ...placeCalls(call, beforeMs - call.ms, row + 1, leastMs)];
   });

@@ -131,7 +131,7 @@ export function drawForm(listed) {
   show(field("target"), targets.map((each) =>
     h("option", { "data-key": each.name, value: each.name }, each.name, !isUp(each) && " (not reachable)")));
   if (field("target").value !== (target?.name ?? "")) field("target").value = target?.name ?? "";
-  document.getElementById("target-choice").hidden = targets.length < 2;
+  document.getElementById("target-choice").hidden = targets.length === 0;
   offerFields(target);
 
   // A refusal that is about the target's state is told by the obstacle instead, for as long as it lasts.

@@ -18,7 +18,7 @@ import { mayChange } from "./traces.js";
 const LONGEST_KEEP_MS = 60000;
 
 // A long run takes long to judge, and changes slowly.
-const keepMsOf = (run) => (run?.ended_at ? LONGEST_KEEP_MS : Math.min((run?.wall_ms ?? 0) / 120, LONGEST_KEEP_MS));
+const keepMsOf = (run) => Math.min((run?.wall_ms ?? 0) / 120, LONGEST_KEEP_MS);
 
 // With no limit on the wait, which a poll has.
 const loadTimeline = async (path) => (await call(path)).json();

@@ -10,7 +10,7 @@ const WORDS = {
   // Runs
   lost: "killed",
   // What a step begins at
-  marker: "as the job marks them", call: "by pathprof.step()", found: "by its main program",
+  marker: "as the job marks them", call: "calls of pathprof.step()", found: "runs of its main program",
 };
 
 export const inWords = (code) => (Object.hasOwn(WORDS, code) ? WORDS[code] : code.replaceAll("_", " "));
