@@ -69,6 +69,15 @@ class Browser:
             event = {"type": kind, "x": x, "y": y, "button": "left", "clickCount": 1}
             self.driver.execute_cdp_cmd("Input.dispatchMouseEvent", event)
 
+    def drag(self, selector, start, end):
+        """Across an element, between two shares of its width."""
+        self.run("arguments[0].scrollIntoView({block: 'center'})", self.find(selector))
+        box = self.box(selector)
+        for kind, share in ("mousePressed", start), ("mouseMoved", end), ("mouseReleased", end):
+            place = {"x": box["x"] + share * box["width"], "y": box["y"] + box["height"] / 2}
+            event = {"type": kind, "button": "left", "clickCount": 1} | place
+            self.driver.execute_cdp_cmd("Input.dispatchMouseEvent", event)
+
     def box(self, selector):
         """Where the first match lies in the window."""
         self.find(selector)
@@ -93,6 +102,12 @@ class Browser:
         question = alert.text
         (alert.accept if yes else alert.dismiss)()
         return question
+
+    def reopen(self):
+        """Opens the address afresh, as a colleague would."""
+        address = self.driver.current_url
+        self.open("about:blank")
+        self.open(address)
 
     def fill(self, selector, text):
         self.find(selector).clear()

@@ -36,6 +36,7 @@ class ScriptedRecorder:
 
     def __init__(self):
         self.place, self.step_ms = WAITING, STEP_MS
+        self.leak_kb = 0  # on the device, in each step
         self._began, self._told_ms, self._stepped_ms = time.monotonic(), 0, 0
         self._steps = self._serial = self._names_had = 0
         self._chunks, self._told = [], []
@@ -51,7 +52,8 @@ class ScriptedRecorder:
         age_ms = round((time.monotonic() - self._began) * 1000)
         text = _line("t", self._serial, self._told_ms) + "".join(self._sample(age_ms))
         text += "".join(self._told.pop() for _ in range(len(self._told)))
-        self._chunks.append((self._serial, text + _line("g", 9 * 10**6, 4 * 10**6, 0, 0, 1000)))
+        device_kb = 9 * 10**6 + self.leak_kb * self._steps
+        self._chunks.append((self._serial, text + _line("g", device_kb, 4 * 10**6, 0, 0, 1000)))
         self._serial += 1
         text = "".join(_NAMES[self._names_had :] + [text for _, text in self._chunks])
         facts = {"age_ms": age_ms, "first_name": self._names_had, "text": text}

@@ -60,7 +60,7 @@ class MadeUpRun:
         self._begin_chunk()
         self._spend(_IMPORTING, 30)
         if restoring:
-            self._add("checkpoint", self._ms, "restored", restoring)
+            self._add("checkpoint", self._ms - self._sample_ms, "restored", restoring)
         self._add("program", 4, "jit", "train_step", self._ms, 2, 1000, 10, 1)
         return self
 
