@@ -2,6 +2,7 @@
  * stored and shown. */
 #include "health/recording/printer.h"
 #include "health/runs/runs.h"
+#include "health/runs/timeline.h"
 #include "tests/fuzz/fuzz.h"
 
 static void require_shown(const char *text)
@@ -9,6 +10,28 @@ static void require_shown(const char *text)
     AUTO_FREE char *copy = text_copy(text);
 
     REQUIRE(*text && !text_has_control(text) && text_mend(copy));
+}
+
+static void check_timeline(const json_t *run, const struct recording *recording)
+{
+    AUTO_TIMELINE struct timeline *timeline = timeline_new(run);
+
+    timeline_add(timeline, recording);
+    timeline_add(timeline, recording);
+
+    json_auto_t *document = timeline_to_json(timeline);
+    int64_t rest_ms = json_get_integer(run, "wall_ms");
+    json_t *slice, *ms;
+    const char *key;
+    size_t index;
+
+    require_storable(document);
+    json_array_foreach(json_object_get(document, "slices"), index, slice) {
+        json_object_foreach(json_object_get(slice, "time"), key, ms) {
+            rest_ms -= json_integer_value(ms);
+        }
+    }
+    REQUIRE(rest_ms == 0);
 }
 
 static void check_run(const struct recording *recording, int64_t now_ms)
@@ -22,6 +45,7 @@ static void check_run(const struct recording *recording, int64_t now_ms)
 
     require_shown(json_get_text(run, "verdict"));
     require_storable(run);
+    check_timeline(run, recording);
     json_object_foreach(json_object_get(run, "time"), key, each) {
         REQUIRE(json_integer_value(each) >= 0);
         rest_ms -= json_integer_value(each);
