@@ -19,4 +19,5 @@ export const inWords = (code) => (Object.hasOwn(WORDS, code) ? WORDS[code] : cod
 export const forBrowser = (text) => text
   .replace(/GET \/targets\/\S+\/stacks/, "“Take stacks”")
   .replace(/GET \/targets\/\S+\/memory/, "“Memory by line”")
+  .replace("`pathprof why`", "“Why?”")
   .replace(/; GET \/.*$/, ".");

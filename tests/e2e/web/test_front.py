@@ -131,6 +131,19 @@ def test_a_live_job_answers_questions_and_marks_its_traces(browser, service, att
     browser.find(f"article[data-key='{trace['id']}']")
 
 
+def test_why_gives_the_losses_and_leads_to_the_trace_that_it_took(browser, service, attach):
+    attach("train")
+    wait_for_health(service, "ok", "train")
+    browser.open(f"{service.url}/#?job=train")
+    browser.click("[data-action=why]")
+
+    browser.wait_for_text(".why .gist", "all-reduce.2")
+    assert "collectives" in browser.texts(".why .loss span")
+    browser.click(".why .evidence a")
+    (trace,) = service.traces()
+    browser.find(f"article[data-key='{trace['id']}']")
+
+
 def test_a_silent_host_is_not_among_all_hosts(browser, service, attach):
     fleet = attach("train", hosts=3)
     wait_for_health(service, "ok", "train")
@@ -146,6 +159,10 @@ def test_a_target_without_an_agent_is_never_green(browser, serve, host):
     service = serve("--target", host.url)
     browser.open(service.url)
     browser.wait_for_texts(".jobs .badge.plain", ["no agent"])
+    browser.click(".jobs a")
+    browser.click("[data-action=why]")
+    browser.wait_for_text(".why .gist", "A step takes")
+    browser.click(".back")
 
     host.kill()
     service.trace(duration_ms=10)
