@@ -11,7 +11,7 @@ import { filesOf, optionsCard, outputCard } from "./output.js";
 import { button, compareButton, progress } from "./parts.js";
 import { link, linkTo, place } from "./place.js";
 import { reportsCard, summaryView } from "./summary.js";
-import { delivered, endings, hasLostJob, hasSummary, isLive, mayChange, traceLength, traceName } from "./traces.js";
+import { delivered, endings, hasLostJob, hasSummary, isLive, isOverdue, mayChange, traceLength, traceName } from "./traces.js";
 import { forBrowser } from "./words.js";
 
 // A summary changes only when someone has the files read again.
@@ -26,6 +26,7 @@ function doing(trace, targets) {
   if (trace.hosts.length > 0 && delivered(trace) === trace.hosts.length) return "Reading the files.";
   if (delivered(trace) > 0) return `${delivered(trace)} of ${count(trace.hosts.length, "host")} have delivered.`;
   if (trace.state === "collecting") return "The job is writing the trace. A large one can take minutes.";
+  if (isOverdue(trace)) return "The time is up, and the job has not answered yet. It may be writing the trace, frozen or gone.";
   return trace.source === "job" ? "Recording." : "Recording. Stop keeps what it has so far.";
 }
 

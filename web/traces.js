@@ -3,6 +3,8 @@
 import { access, now } from "./api.js";
 import { count, duration } from "./format.js";
 
+const OVERDUE_MS = 5000;
+
 export const isLive = (trace) => ["queued", "running", "collecting"].includes(trace.state);
 
 export const hasSummary = (trace) => trace.state === "succeeded" && trace.output.verified;
@@ -32,6 +34,10 @@ export function shareDone({ state, options, started_at }) {
   if (state !== "running" || !(options.duration_ms > 0) || options.steps) return null;
   return Math.min(Math.max((now() - Date.parse(started_at)) / options.duration_ms, 0), 1);
 }
+
+// A job that is frozen, or whose machine has gone, closes no connection.
+export const isOverdue = ({ state, options, started_at }) =>
+  state === "running" && options.duration_ms > 0 && !options.steps && now() > Date.parse(started_at) + options.duration_ms + OVERDUE_MS;
 
 export const mayChange = () => access() !== "trigger";
 

@@ -41,12 +41,13 @@ def open_trace(browser, service, trace):
     browser.find(f"article[data-key='{trace['id']}']")
 
 
-def test_a_job_that_is_killed_in_a_trace_is_said_to_be_gone(browser, serve, keep):
+def test_a_job_that_freezes_and_is_killed_in_a_trace_is_said_to_be_gone(browser, serve, keep):
     service = serve()
     agent = keep(ScriptedAgent(service.port))
     service.wait_for_target()
-    open_trace(browser, service, service.start_trace(duration_ms=60_000))
-    browser.wait_for_text(".controls", "Recording")
+    agent.fault = "hang"
+    open_trace(browser, service, service.start_trace(duration_ms=10))
+    browser.wait_for_text(".controls", "The time is up, and the job has not answered")
     agent.kill()
 
     browser.wait_for_text(".controls", "The job is gone")
