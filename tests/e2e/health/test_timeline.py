@@ -1,6 +1,8 @@
 """A run's timeline against its account."""
 
 import collections
+import contextlib
+import sqlite3
 
 import pytest
 from accounts import RECORDINGS
@@ -36,3 +38,16 @@ def test_the_slices_add_up_to_the_account_and_the_samples_to_the_profile(serve, 
     samples = [sample for one in slices for sample in one["samples"]]
     assert sum(ms for _, ms, _ in samples) == sum(int(line.split()[-1]) for line in profile)
     assert all((frame["parent"] or 0) <= at for at, frame in enumerate(timeline["frames"]))
+
+
+def test_the_time_of_a_recording_that_has_been_dropped_is_unknown(serve):
+    service = serve()
+    run = MadeUpRun().start().train(20).finish().import_into(service)
+    service.stop()
+    with contextlib.closing(sqlite3.connect(service.data_dir / "pathprof.db")) as database:
+        database.executescript("DELETE FROM facts; UPDATE attempts SET stage = 4")
+    service.start()
+
+    timeline = service.get(f"/runs/{run['id']}/timeline").expect(200)
+    assert sum(one["time"]["unknown_ms"] for one in timeline["slices"]) == run["wall_ms"]
+    assert timeline["frames"] == []

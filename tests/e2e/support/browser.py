@@ -1,5 +1,6 @@
 """Real Chromium, kept to loopback. A test module gets `browser` through `pytest_plugins`."""
 
+import contextlib
 import os
 import shutil
 
@@ -102,6 +103,15 @@ class Browser:
         question = alert.text
         (alert.accept if yes else alert.dismiss)()
         return question
+
+    @contextlib.contextmanager
+    def frame(self):
+        """Looks into the page's frame."""
+        self.driver.switch_to.frame(self.find("iframe"))
+        try:
+            yield
+        finally:
+            self.driver.switch_to.default_content()
 
     def reopen(self):
         """Opens the address afresh, as a colleague would."""

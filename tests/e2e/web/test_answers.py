@@ -31,11 +31,11 @@ def bar_widths(browser, selector):
 def test_the_text_opens_with_the_verdict_and_then_one_bar(files):
     lines = run_pathprof("summary", files[1]).stdout.splitlines()
     assert lines[0] == ask_pathprof("summary", files[1])["verdict"]
-    assert [lines[2].count(block) for block in "█▓▒·"] == [21, 36, 0, 3]  # Of 60, for 20 ms.
+    assert [lines[2].count(block) for block in "█▓▒·"] == [18, 30, 0, 2]  # Of 50, for 20 ms.
 
     lines = run_pathprof("compare", *files).stdout.splitlines()
     assert lines[0] == ask_pathprof("compare", *files)["verdict"]
-    assert [line.count("▓") for line in lines[2:4]] == [6, 36]
+    assert [line.count("▓") for line in lines[2:4]] == [5, 30]
     assert any(line.split()[:4] == ["+10.000", "2.000", "12.000", "all-reduce.2"] for line in lines)
 
 
@@ -64,9 +64,10 @@ def test_the_page_and_a_notebook_put_the_verdict_and_the_bar_first(browser, serv
     shown = pathprof.Client(service.url).summary(trace["id"])._repr_html_()
     browser.open("about:blank")
     browser.run("document.body.innerHTML = arguments[0]", shown)
-    assert browser.texts("section > :first-child") == [verdict]
-    assert "Collectives 60.0%" in browser.texts("section")[0]
-    assert browser.texts("img") == []
+    with browser.frame():
+        browser.wait_for_texts("article > .answer:first-child > .verdict", [verdict])
+        browser.wait_for_text(".legend", "Collectives60.0%")
+        assert browser.texts("img") == []
 
 
 def test_the_report_opens_from_a_file_and_loads_nothing(browser, files, tmp_path):

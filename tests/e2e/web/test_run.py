@@ -114,13 +114,10 @@ def test_the_report_of_a_recording_shows_the_same_in_a_notebooks_frame(browser, 
     frame = f'<iframe sandbox=allow-scripts width=640 height=800 srcdoc="{served}"></iframe>'
     (tmp_path / "notebook.html").write_text(f"<meta charset=utf-8>{frame}")
     browser.open((tmp_path / "notebook.html").as_uri())
-    browser.driver.switch_to.frame(0)
-    try:
+    with browser.frame():
         browser.find(".lanes").send_keys(Keys.RIGHT)
         browser.wait_for_text(".stretch .legend", "Start-up")
         assert browser.run("return document.documentElement.scrollWidth <= innerWidth")
-    finally:
-        browser.driver.switch_to.default_content()
 
 
 def test_two_runs_are_compared_on_the_page_and_in_its_report(browser, service, tmp_path):
