@@ -117,6 +117,7 @@ def ask_about_health(service, call):
     call("GET", f"/runs/{other['id']}/timeline", 200)
     call("DELETE", f"/runs/{other['id']}", 204)
     call("GET", "/targets/default", 200)
+    call("POST", "/targets/default/diagnosis", 200)
 
 
 def test_every_route_answers_as_documented(service, host, call):
