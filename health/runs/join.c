@@ -253,7 +253,8 @@ static char *make_verdict(const struct joint *joint, const struct findings *find
     if (how) {
         const char *advice = json_string_value(inside(joint->last, "advice"));
 
-        return text_format("This run %s%s%s It had taken %s.", how, *advice ? " " : "", advice, span.text);
+        return text_format("%s %s%s%s %s had taken %s.", lives > 1 ? "This run's last attempt" : "This run",
+                           how, *advice ? " " : "", advice, lives > 1 ? "The run" : "It", span.text);
     }
     buffer_print(&verdict, "This run %s %s, and ",
                  is_in_state(joint->last, "running")    ? "has taken"

@@ -41,7 +41,7 @@ from .shared import Shared
 
 HEAD_START_SECONDS = 0.01  # The next poll would compete with a start for the GIL.
 MIN_POLL_SECONDS = 0.05  # So that a service that answers at once can't make the job spin.
-FAMILY_SECONDS = 0.2
+FAMILY_SECONDS, OLD_FAMILY_SECONDS = 0.2, 1  # Children that compute are started early, as a rule.
 
 
 class Agent:
@@ -109,9 +109,10 @@ class Agent:
         The poll thread checks only between polls, and a trace that began in those seconds would
         include this idle process.
         """
-        while self._shared.family.evidence <= Evidence.PROGRAMS and not self._left:
-            time.sleep(FAMILY_SECONDS)
-            if self._connected:
+        pause, family = FAMILY_SECONDS, self._shared.family
+        while family.evidence <= Evidence.PROGRAMS and not self._left:
+            time.sleep(pause := min(pause * 1.05, OLD_FAMILY_SECONDS))
+            if self._connected and not family.is_traced():
                 self._stand_aside()
 
     def _stand_aside(self) -> bool:

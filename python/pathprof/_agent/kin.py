@@ -1,5 +1,6 @@
 """The names that tell a process's job from others, even before it has imported JAX. It is lean."""
 
+import functools
 import os
 
 from .._errors import Json
@@ -19,10 +20,15 @@ def job() -> str:
 
 def family() -> str:
     """A process shares it with its children."""
+    return _family_of(root.pid())
+
+
+@functools.cache
+def _family_of(pid: int) -> str:
     namespace = ""
     with ignoring(OSError):
         namespace = os.readlink("/proc/self/ns/pid")
-    return text.clean(f"{root.pid()} {namespace} {os.uname().nodename}")
+    return text.clean(f"{pid} {namespace} {os.uname().nodename}")
 
 
 def fields() -> Json:

@@ -107,6 +107,11 @@ def learn_from(stack: Stack) -> None:
             return
 
 
+def own_package_count() -> int:
+    """It changes whenever the owner of a file does."""
+    return len(_own_packages)
+
+
 def _only_starts(code: CodeType) -> bool:
     has_functions = any(isinstance(constant, type(code)) for constant in code.co_consts)
     lines = {line for _, _, line in code.co_lines() if line}

@@ -10,7 +10,7 @@ import sys
 
 from .._errors import Json
 from .._job.facts import Facts
-from . import bytecode, text
+from . import bytecode, owners, text
 from .owners import JAX, PATHPROF, USER, owner_of, package_of
 
 TYPE_CHECKING = False
@@ -26,6 +26,7 @@ LIBRARY_FRAMES, MOST_FRAMES = 10, 64
 _GENERATOR = 0x20  # inspect.CO_GENERATOR
 MOST_NODES, MOST_LIBRARY_NODES = 6000, 4000  # The last are kept for the user's code.
 MOST_SITES = 4096
+MOST_RECENT = 64
 
 # JAX's functions, of all versions, under which it traces, lowers or compiles.
 _COMPILING = frozenset(
@@ -61,10 +62,11 @@ _PUBLIC = {OP: DISPATCH, IMPORT: HOST, GIL: HOST, BACKEND: HOST}
 class Doing:
     """What a stack shows. `calls` are those that matter, the outermost first."""
 
-    __slots__ = ("activity", "callee", "calls")
+    __slots__ = ("activity", "callee", "calls", "node")
 
-    def __init__(self, calls: Stack, activity: str, callee: str = ""):
+    def __init__(self, calls: Stack, activity: str, callee: str = "", node: int | None = None):
         self.calls, self.activity, self.callee = calls, activity, callee
+        self.node = node  # The number of the calls, if that is known.
 
     def users_call(self) -> Call | None:
         return next((c for c in reversed(self.calls) if owner_of(c[0].co_filename) == USER), None)
@@ -92,10 +94,24 @@ class Paths:
         self._facts = facts
         self._files: dict[str, int] = {}
         self._nodes: dict[tuple[object, ...], int] = {}
+        self._recent: dict[tuple[object, ...], tuple[Stack, Doing]] = {}
 
     def note_site(self, call: Call, activity: str) -> None:
         if len(self.sites) < MOST_SITES:
             self.sites[id(call[0]), call[1]] = activity, call[0]
+
+    def read_again(self, stack: Stack, may_fetch: bool) -> Doing:
+        """As `read`, and numbered. A loop is seen at the same few places again and again."""
+        learnt = len(self.sites), owners.own_package_count()
+        key = id(stack[0][0]), stack[0][1], len(stack), may_fetch, learnt
+        seen, doing = self._recent.get(key) or (None, None)
+        if doing is None or seen != stack:
+            if len(self._recent) >= MOST_RECENT:
+                self._recent.clear()
+            doing = self.read(stack, may_fetch)
+            doing.node = self.number_calls(doing.calls)
+            self._recent[key] = stack, doing
+        return Doing(doing.calls, doing.activity, doing.callee, doing.node)
 
     def read(self, stack: Stack, may_fetch: bool = True) -> Doing:
         """Without `may_fetch`, the thread is known not to be waiting for a result."""
@@ -144,7 +160,7 @@ class Paths:
         return in_c or innermost[0].co_filename.endswith(_WAITING_MODULES)
 
     def number(self, doing: Doing) -> int:
-        node = self.number_calls(doing.calls)
+        node = self.number_calls(doing.calls) if doing.node is None else doing.node
         key = node, doing.activity, doing.callee
         if (leaf := self._nodes.get(key)) is None:
             if len(self._nodes) >= MOST_NODES:

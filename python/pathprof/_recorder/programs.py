@@ -166,7 +166,11 @@ class Programs:
             self._study(program, caller, args, results)
         self.launched_at, self._counts_loops = program.last, False
         leaves = self._flatten(results if program.part is None else results[program.part])[0]
-        ends = [weakref.ref(leaf) for leaf in leaves[-1:] + leaves[:1] if type(leaf) is self._array]
+        ends: devices.Results
+        if leaves and type(leaves[0]) is type(leaves[-1]) is self._array:
+            ends = weakref.ref(leaves[-1]), weakref.ref(leaves[0])
+        else:
+            ends = [weakref.ref(it) for it in leaves[-1:] + leaves[:1] if type(it) is self._array]
         newest, launch = self._newest, (program.number, ends)
         if self._is_unsure:
             self._forget_finished()

@@ -28,8 +28,10 @@ if TYPE_CHECKING:
     from .jax_side import JaxSide
 
 CHUNK_SECONDS, GAUGE_SECONDS = 1, 2.5
+STEADY_CHUNK_SECONDS = 3.5  # While steps go on, it is enough that each poll closes one.
 SPARE_SECONDS = 0.015  # A trace has more glances than the facts need.
 QUIET_SECONDS, LONGEST_QUIET_SECONDS = 1.5, 240  # The first stacks of a wait, and the rarest.
+YOUNG_SECONDS = 15
 EXIT_SECONDS = 1
 MAX_FAILURES = 10  # After so many exceptions in its own code, the recorder stops for good.
 
@@ -140,9 +142,15 @@ class Recorder:
             jax.complete(glance, self._kept_until)
         self._kept_until = glance.until
         self._samples.add(glance, loop)
-        if glance.until >= self._chunked_at + CHUNK_SECONDS:
+        if (open_for := glance.until - self._chunked_at) >= CHUNK_SECONDS and (
+            open_for >= STEADY_CHUNK_SECONDS or not self._is_steady(glance.until)
+        ):
             gil.pause()
             self._close_chunk()
+
+    def _is_steady(self, now: float) -> bool:
+        is_old = now > self._began + YOUNG_SECONDS
+        return bool(is_old and self.jax and now < self.jax.stepped_at() + CHUNK_SECONDS)
 
     def _loop(self) -> int:
         return self.jax.steps.thread if self.jax and self._is_of_process else self._main

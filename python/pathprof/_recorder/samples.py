@@ -38,7 +38,8 @@ class Glance:
     others: list[threads.Sighting] | None = None
 
     def read(self, paths: Paths) -> Doing:
-        doing = paths.read(self.stack or [], not self.late and self.devices != IDLE)
+        may_fetch = not self.late and self.devices != IDLE
+        doing = paths.read_again(self.stack, may_fetch) if self.stack else Doing([], HOST)
         if self.in_collection and doing.activity not in (COMPILE, IMPORT):
             doing.activity, doing.callee = GC, ""
         elif doing.activity == COMPILE or self.was_compiling:
