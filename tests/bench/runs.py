@@ -63,4 +63,8 @@ def _month(folder):
         run = service.get(path).expect(200)
         assert run["step"]["count"] == 10 * MONTH and 73 < run["goodput_percent"] < 77, run
         yield Figure("The account of a live run of a month", "ms", live, at_most(100))
+        drawn = [
+            milliseconds(lambda: service.get(f"{path}/timeline").expect(200)) for _ in range(5)
+        ]
+        yield Figure("Its timeline", "ms", drawn, at_most(1000))
         yield Figure("The service meanwhile, resident", "MB", [megabytes(service.pid)], NONE)

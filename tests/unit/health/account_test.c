@@ -64,6 +64,48 @@ TEST(work_that_the_devices_hide_costs_nothing_and_only_what_is_seen_is_healthy)
     }
 }
 
+TEST(a_trace_costs_what_it_adds_to_the_steps)
+{
+    WARD(ward, 1, 100);
+    ward_pass(&ward, 30);
+
+    json_auto_t *untraced = ward_account(&ward);
+
+    ward.is_traced = true;
+    ward.device_ms = 200;
+    ward_pass(&ward, 10);
+    ward.is_traced = false;
+    ward.device_ms = 100;
+    ward_pass(&ward, 30);
+
+    json_auto_t *run = ward_account(&ward);
+
+    assert_json(json_object_get(untraced, "tracing"), "null");
+    assert_near(json_get_number(json_object_get(run, "tracing"), "ms"), 10000, 300);
+    assert_near(json_get_number(json_object_get(run, "tracing"), "lost_ms"), 5000, 300);
+}
+
+TEST(a_stall_outlasts_thinning_and_none_comes_of_it)
+{
+    WARD(ward, 1, 100);
+    ward.poll_ms = MINUTE_MS;
+    ward_pass(&ward, 600);
+    ward_hold(&ward, LOCKED, 200);
+    ward_pass(&ward, 600);
+    ward_poll(&ward);
+
+    AUTO_RECORDING struct recording *recording = recording_new();
+    AUTO_FREE char *lines = text_copy(ward.recording.data);
+
+    recording_add(recording, lines);
+    recording_coarsen(recording);
+
+    json_auto_t *run = judge_attempt(recording, ward.now_ms);
+
+    assert_true(recording->hosts[0]->resolution_ms > 0);
+    assert_near(json_get_number(json_object_get(run, "time"), "stall_ms"), 200000, 2000);
+}
+
 TEST(a_trace_that_contradicts_the_samples_wins_from_then_on)
 {
     json_auto_t *digest =
@@ -260,6 +302,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_cost_is_one_finding_and_the_costliest_comes_first),
         cmocka_unit_test(work_that_the_devices_hide_costs_nothing_and_only_what_is_seen_is_healthy),
+        cmocka_unit_test(a_trace_costs_what_it_adds_to_the_steps),
+        cmocka_unit_test(a_stall_outlasts_thinning_and_none_comes_of_it),
         cmocka_unit_test(a_trace_that_contradicts_the_samples_wins_from_then_on),
         cmocka_unit_test(time_that_the_agent_could_not_keep_is_unknown),
         cmocka_unit_test(the_headings_add_up_and_no_second_is_in_two_findings),

@@ -53,6 +53,17 @@ TEST(one_hosts_leak_is_not_told_of_another)
     assert_null(strstr(json_get_text(answer, "verdict"), "piling up"));
 }
 
+TEST(the_host_that_leaks_is_asked_for_its_arrays_and_not_the_fullest)
+{
+    WARD(ward, 2, 100);
+    ward.hosts[1].host_bytes *= 3;
+    ward_pass(&ward, 10);
+    assert_string_equal(job_fullest_agent(ward.job), ward.hosts[1].agent);
+    ward.hosts[0].growth = 10000000;
+    pass_with_arrays(&ward, 40, 1);
+    assert_string_equal(job_fullest_agent(ward.job), ward.hosts[0].agent);
+}
+
 TEST(no_line_is_blamed_for_what_is_not_in_arrays)
 {
     WARD(ward, 1, 100);
@@ -98,6 +109,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_line_that_grows_is_blamed_and_not_the_largest),
         cmocka_unit_test(one_hosts_leak_is_not_told_of_another),
+        cmocka_unit_test(the_host_that_leaks_is_asked_for_its_arrays_and_not_the_fullest),
         cmocka_unit_test(no_line_is_blamed_for_what_is_not_in_arrays),
         cmocka_unit_test(a_slow_leak_is_found_beneath_what_comes_and_goes),
         cmocka_unit_test(jumps_swings_and_traces_are_no_leak),

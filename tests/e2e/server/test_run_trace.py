@@ -1,0 +1,15 @@
+"""`pathprof run` takes one short trace, and says what it shows and what it cost."""
+
+import json
+
+from harness import DEMO, JOB_PYTHON, run_pathprof
+
+
+def test_the_account_has_the_line_inside_the_devices_and_the_traces_cost(tmp_path):
+    job = JOB_PYTHON, DEMO, "--fault=sort", "--pause-ms=0", "--seconds=20"
+    result = run_pathprof("run", "--json", tmp_path / "run.json", "--", *job, timeout=300)
+    run = json.loads((tmp_path / "run.json").read_text())
+    line = int(run["hotspot"]["source"].rpartition(":")[2])
+    assert "jnp.argsort(" in DEMO.read_text().splitlines()[line - 1]
+    assert 0 <= run["tracing"]["lost_ms"] < run["tracing"]["ms"]
+    assert "It was traced for" in " ".join(result.stderr.split())
