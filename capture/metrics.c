@@ -124,7 +124,8 @@ char *metrics_render(const struct tracing *tracing)
     render_runs(&out, &tracing->targets);
     render_one(&out, "webhooks_failing", "gauge", "Those of --notify whose last post failed.",
                notifier_failing(engine_notifier(tracing->engine)));
-    render_one(&out, "mirror_failing", "gauge", "1 while --mirror cannot be written, or could not all be read.",
+    render_one(&out, "mirror_failing", "gauge",
+               "1 while --mirror cannot be written, or could not all be read.",
                mirror_state(engine_config(tracing->engine)->mirror) != MIRROR_OK);
     render_one(&out, "database_writable", "gauge", "0 while the database cannot be written.",
                !engine_commit_failure(tracing->engine));
