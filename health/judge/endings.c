@@ -32,21 +32,43 @@ int64_t judge_failed_at(const struct recorded_host *host)
                : 0;
 }
 
+/* The error of a collective that has lost a peer. It can be heard before that peer is missed. */
+static bool has_lost_peer(const struct recorded_host *host)
+{
+    const struct exception *exception = fatal_exception(host);
+
+    return exception && mentions_any(exception->message, WORDS("Gloo ", "NCCL ", "coordination service"));
+}
+
+static bool peer_may_be_gone(const struct hearing *hearing, int64_t at_ms)
+{
+    FOREACH_HOST_OF_JOB(host, hearing)
+    {
+        if (host_is_there(host) && !host->exit.at_ms && !fatal_exception(host) &&
+            (host->presence == SEEN_CLOSING || hearing->now_ms < at_ms + SECOND_MS))
+            return !hearing->recording->ended_ms;
+    }
+    return false;
+}
+
 /* A failure after which the job went on for a while, as with a host that was replaced, has not ended it. */
 static const struct recorded_host *first_to_fail(const struct hearing *hearing)
 {
     const int64_t stepped_ms = hearing->loop.steps ? program_last(hearing->loop.steps).at_ms : 0;
     const struct recorded_host *first = NULL;
+    int64_t first_ms = INT64_MAX;
 
     FOREACH_HOST_OF_JOB(host, hearing)
     {
-        const int64_t at_ms = judge_failed_at(host);
+        const int64_t at_ms = judge_failed_at(host), rank_ms = at_ms + (has_lost_peer(host) ? SECOND_MS : 0);
 
         if (at_ms && (double)(stepped_ms - at_ms) <= SILENCE_MS + 2 * hearing->loop.mean_ms &&
-            (!first || at_ms < judge_failed_at(first)))
+            rank_ms < first_ms) {
             first = host;
+            first_ms = rank_ms;
+        }
     }
-    return first;
+    return first && has_lost_peer(first) && peer_may_be_gone(hearing, judge_failed_at(first)) ? NULL : first;
 }
 
 static const char *full_stop(const char *text)

@@ -11,7 +11,6 @@ from typing import Any
 from .._client import parts
 from .._errors import Error
 from . import program
-from .block import Block
 
 
 class Recorded(dict[str, Any]):
@@ -23,6 +22,8 @@ class Recorded(dict[str, Any]):
         self._text, self._report, self._recording = "The block has not ended.", "", b""
 
     def __enter__(self) -> "Recorded":
+        from .block import Block  # Only now, so that the client can be imported on any system.
+
         self._folder = tempfile.TemporaryDirectory(prefix="pathprof-")
         self._path, self._pid = Path(self._folder.name, "block.pathprof"), os.getpid()
         self._block = Block(self._path, sys._getframe(1).f_code)

@@ -33,7 +33,9 @@ def demo_line(words):
 
 
 def wait_for_steps(service, count):
-    wait_until(lambda: (service.get("/targets/default").json["step"] or {}).get("count", 0) > count)
+    wait_until(
+        lambda: ((service.get("/targets/default").json.get("step") or {}).get("count") or 0) > count
+    )
 
 
 @pytest.mark.parametrize("fault", FAULTS)
@@ -85,7 +87,7 @@ def test_a_target_without_the_agent_gets_its_traces_answer(service):
 
 
 IN_THE_DEVICES = """
-    import sys, jax, jax.numpy as jnp
+    import sys, time, jax, jax.numpy as jnp
 
     @jax.jit
     def insert(buffer, row):
@@ -101,6 +103,7 @@ IN_THE_DEVICES = """
             buffer = insert(buffer, step % 2048).block_until_ready()
         else:
             solve(jnp.full((256, 256), jnp.inf if step == 200 else 1.0)).block_until_ready()
+            time.sleep(0.02)
 """
 
 

@@ -202,6 +202,27 @@ TEST(the_first_exception_is_the_crash_and_what_follows_is_not)
     assert_incident(&ward, "{'kind': 'crash', 'hosts': ['w1'], 'count': 1}", "");
 }
 
+TEST(a_collective_that_fails_just_before_a_host_is_missed_is_not_the_crash)
+{
+    for (int is_killed = 0; is_killed <= 1; is_killed++) {
+        WARD(ward, 2, 100);
+        ward_pass(&ward, 30);
+        ward_poll(&ward);
+        ward_tell(&ward, 0, "raise %" PRId64 " 1 main JaxRuntimeError Gloo~all-reduce~failed",
+                  ward_age_ms(&ward));
+        ward_poll(&ward);
+        ward_hold(&ward, WAITING, 0.1);
+        if (is_killed)
+            ward_lose(&ward, 1, SEEN_CLOSING);
+        ward_hold(&ward, WAITING, 10);
+        if (is_killed)
+            ward_lose(&ward, 1, SEEN_HUNG_UP);
+        ward_hold(&ward, WAITING, 5);
+        assert_incident(&ward, is_killed ? "{'hosts': ['w1']}" : "{'hosts': ['w0']}",
+                        is_killed ? "was killed on w1" : "Gloo all-reduce failed");
+    }
+}
+
 TEST(each_attempts_crash_is_an_incident_of_its_own)
 {
     WARD(ward, 2, 100);
@@ -305,6 +326,7 @@ int main(void)
         cmocka_unit_test(stacks_that_all_differ_are_bounded_and_no_loop_is_lost),
         cmocka_unit_test(on_pathways_the_stacks_say_what_they_cover),
         cmocka_unit_test(the_first_exception_is_the_crash_and_what_follows_is_not),
+        cmocka_unit_test(a_collective_that_fails_just_before_a_host_is_missed_is_not_the_crash),
         cmocka_unit_test(each_attempts_crash_is_an_incident_of_its_own),
         cmocka_unit_test(a_kill_is_put_down_to_memory_only_if_that_was_nearly_full),
         cmocka_unit_test(only_a_status_other_than_0_is_a_failure),
