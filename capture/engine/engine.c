@@ -4,7 +4,6 @@
 #include "capture/engine/state.h"
 #include "core/base/log.h"
 #include "storage/database/data_dir.h"
-#include "storage/database/notifications.h"
 
 enum {
     MOST_WORKERS = 4096, /* each running trace may hold one, so this must not be what a trace waits for */

@@ -10,7 +10,6 @@
 #include "core/base/clock.h"
 #include "core/base/fetch.h"
 #include "core/base/log.h"
-#include "storage/database/notifications.h"
 
 enum {
     GAP_MS = 1000, /* Slack and Google Chat each take a message a second */

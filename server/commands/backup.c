@@ -1,5 +1,4 @@
 /* `pathprof backup` and `pathprof restore`. */
-#include "storage/database/backup.h"
 
 #include "server/commands/commands.h"
 #include "server/commands/settings.h"

@@ -1,5 +1,3 @@
-#include "storage/database/backup.h"
-
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -13,43 +11,6 @@
 #include "storage/database/database.h"
 #include "storage/files/local.h"
 
-int backup_check_integrity(struct store *store, struct error *error)
-{
-    AUTO_ROW sqlite3_stmt *row = NULL;
-
-    if (database_query(store, "PRAGMA integrity_check(1)", NULL, &row, error) < 0)
-        return -1;
-
-    const char *result = (const char *)sqlite3_column_text(row, 0);
-
-    return text_equal(result, "ok") ? 0 : FAIL(error, ERROR_STORAGE, "the database is corrupt");
-}
-
-static int64_t time_ns(struct timespec time)
-{
-    return time.tv_sec * INT64_C(1000000000) + time.tv_nsec;
-}
-
-/* SQLite cannot tell whose log it has, and would apply it. Checking a long history takes a while, so it is
- * done only if the database was changed or replaced after the log's last write. */
-int backup_check_wal(struct store *store, const char *path, struct error *error)
-{
-    AUTO_FREE char *wal_path = text_format("%s-wal", path);
-    struct stat database, wal;
-
-    if (stat(wal_path, &wal) < 0 || wal.st_size == 0 || stat(path, &database) < 0 ||
-        time_ns(database.st_ctim) < time_ns(wal.st_mtim))
-        return 0;
-    sqlite3_db_config(database_connection(store), SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
-    if (backup_check_integrity(store, error) < 0) {
-        error_hint(error, "Both were left as they are. If you copied a backup over the database, the log is "
-                          "that of the old one: use pathprof restore, or move the -wal and -shm files away.");
-        return FAIL_IN(error, "with the log %s", wal_path);
-    }
-    sqlite3_db_config(database_connection(store), SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, NULL);
-    return 0;
-}
-
 static int sync_path(const char *path)
 {
     AUTO_CLOSE const int descriptor = open(path, O_RDONLY | O_CLOEXEC);
@@ -61,8 +22,7 @@ static int copy_database(const char *from, const char *to, struct error *error)
 {
     AUTO_STORE struct store *store = NULL;
 
-    if (store_open(from, STORE_ORIGINAL, &store, error) < 0 || schema_check(store, error) < 0 ||
-        backup_check_integrity(store, error) < 0)
+    if (store_open(from, STORE_ORIGINAL, &store, error) < 0)
         return -1;
 
     AUTO_ROW sqlite3_stmt *row = NULL;

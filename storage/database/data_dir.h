@@ -20,3 +20,12 @@ void data_dir_make_private(const char *path);
 
 /* Whether a folder holds a database, and not the one that data_dir holds. */
 bool data_dir_is_another(const char *folder, const char *data_dir);
+
+/* Backups hold records, summaries, rules and incidents, but not the traces' files. */
+
+/* Writes a checked copy to a new file, whole or not at all. The service may be running. */
+int backup_make(const char *data_dir, const char *path, struct error *error);
+
+/* Checks a backup and makes it the database. The caller must hold the data folder's lock. The database that
+ * was there goes into a new folder together with its write-ahead log; replaced gets that, or NULL. */
+int backup_restore(const char *data_dir, const char *path, char **replaced, struct error *error);

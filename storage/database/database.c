@@ -1,18 +1,10 @@
 #include "storage/database/database.h"
 
 #include <fcntl.h>
-#include <pthread.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "core/base/log.h"
-#include "storage/files/local.h"
-
-enum {
-    BUSY_TIMEOUT_MS = 2000,
-    PAGE_BYTES = 2 << 20,
-};
 
 /* A statement is prepared once, and found again by the address of its text. */
 struct prepared {
@@ -21,17 +13,7 @@ struct prepared {
     UT_hash_handle hh;
 };
 
-struct store {
-    sqlite3 *connection;
-    char *path;
-    struct prepared *prepared;
-    bool is_set_up;
-    atomic_bool damaged;
-    bool writing;
-    struct error spoiled; /* the first failure since the transaction began */
-};
-
-static const char *advice_for(int code)
+const char *database_advice(int code)
 {
     switch (code) {
     case SQLITE_FULL:
@@ -44,8 +26,7 @@ static const char *advice_for(int code)
     case SQLITE_CORRUPT:
     case SQLITE_NOTADB:
         return "The database is corrupt, and was left as it is. Put a backup in its place with pathprof "
-               "restore, "
-               "repair a copy with sqlite3's .recover, or move it away to start anew.";
+               "restore, repair a copy with sqlite3's .recover, or move it away to start anew.";
     case SQLITE_BUSY:
         return "Another program holds a write lock on it; close that program.";
     default:
@@ -53,12 +34,12 @@ static const char *advice_for(int code)
     }
 }
 
-static int fail(struct store *store, struct error *error)
+int database_fail(struct store *store, struct error *error)
 {
     const int code = sqlite3_errcode(store->connection);
 
     error_set(error, ERROR_STORAGE, "database %s: %s", store->path, sqlite3_errmsg(store->connection));
-    error_hint(error, "%s", advice_for(code & 0xFF));
+    error_hint(error, "%s", database_advice(code & 0xFF));
     if ((code & 0xFF) == SQLITE_CORRUPT && store->is_set_up && !atomic_exchange(&store->damaged, true))
         log_failure(LOG_LEVEL_ERROR, "the service is no longer ready", error);
     /* SQLite may have rolled back by itself, even for a read. */
@@ -69,7 +50,8 @@ static int fail(struct store *store, struct error *error)
 
 int database_script(struct store *store, const char *sql, struct error *error)
 {
-    return sqlite3_exec(store->connection, sql, NULL, NULL, NULL) == SQLITE_OK ? 0 : fail(store, error);
+    return sqlite3_exec(store->connection, sql, NULL, NULL, NULL) == SQLITE_OK ? 0
+                                                                               : database_fail(store, error);
 }
 
 static sqlite3_stmt *prepare(struct store *store, const char *sql)
@@ -93,17 +75,19 @@ int database_next(struct store *store, sqlite3_stmt *row, struct error *error)
 {
     const int result = sqlite3_step(row);
 
-    return result == SQLITE_ROW ? 1 : result == SQLITE_DONE ? 0 : fail(store, error);
+    return result == SQLITE_ROW ? 1 : result == SQLITE_DONE ? 0 : database_fail(store, error);
 }
 
 int database_query(struct store *store, const char *sql, const struct value *values, sqlite3_stmt **row,
                    struct error *error)
 {
     if (!(*row = prepare(store, sql)))
-        return fail(store, error);
+        return database_fail(store, error);
     for (int i = 0; values && i < sqlite3_bind_parameter_count(*row); i++) {
         if (values[i].is_text)
             sqlite3_bind_text(*row, i + 1, values[i].text, -1, SQLITE_STATIC);
+        else if (values[i].json)
+            sqlite3_bind_text(*row, i + 1, json_print(values[i].json), -1, free);
         else if (values[i].blob)
             sqlite3_bind_blob64(*row, i + 1, values[i].blob->data, values[i].blob->size, SQLITE_STATIC);
         else
@@ -114,7 +98,10 @@ int database_query(struct store *store, const char *sql, const struct value *val
 
 void database_release_row(sqlite3_stmt **row)
 {
+    if (!*row)
+        return;
     sqlite3_reset(*row);
+    sqlite3_clear_bindings(*row); /* which frees the documents */
 }
 
 int database_integer(struct store *store, const char *sql, const struct value *values, int64_t *out,
@@ -128,6 +115,24 @@ int database_integer(struct store *store, const char *sql, const struct value *v
     return found;
 }
 
+int database_id(struct store *store, const char *sql, const struct value *values, char id[TRACE_ID_SIZE],
+                struct error *error)
+{
+    AUTO_ROW sqlite3_stmt *row = NULL;
+    const int found = database_query(store, sql, values, &row, error);
+
+    if (found > 0)
+        text_print(id, TRACE_ID_SIZE, "%s", sqlite3_column_text(row, 0));
+    return found;
+}
+
+int database_require(int found, const char *what, const char *id, struct error *error)
+{
+    if (found == 0)
+        return FAIL(error, ERROR_NOT_FOUND, "there is no %s \"%.80s\"; GET /%ss lists them", what, id, what);
+    return found < 0 ? -1 : 0;
+}
+
 static int run(struct store *store, const char *sql, const struct value *values, struct error *error)
 {
     AUTO_ROW sqlite3_stmt *row = NULL;
@@ -137,16 +142,17 @@ static int run(struct store *store, const char *sql, const struct value *values,
 
 int database_write(struct store *store, const char *sql, const struct value *values, struct error *error)
 {
-    if (store->spoiled.code) {
-        *error = store->spoiled;
-        return -1;
-    }
+    struct error failure;
+
     if (!store->writing) {
         store->writing = true;
-        if (run(store, "BEGIN IMMEDIATE", NULL, error) < 0)
-            return -1;
+        run(store, "BEGIN IMMEDIATE", NULL, &failure);
     }
-    return run(store, sql, values, error);
+    if (!store->spoiled.code && run(store, sql, values, &failure) == 0)
+        return 0;
+    if (error)
+        *error = store->spoiled;
+    return -1;
 }
 
 int database_json(sqlite3_stmt *row, int column, json_t **out, struct error *error)
@@ -155,7 +161,7 @@ int database_json(sqlite3_stmt *row, int column, json_t **out, struct error *err
     json_t *json = text ? json_loads(text, 0, NULL) : NULL;
 
     if (!json)
-        return FAIL_HINT(error, ERROR_STORAGE, advice_for(text ? SQLITE_CORRUPT : SQLITE_NOMEM),
+        return FAIL_HINT(error, ERROR_STORAGE, database_advice(text ? SQLITE_CORRUPT : SQLITE_NOMEM),
                          "a record in the database cannot be read");
     *out = json;
     return 0;
@@ -199,11 +205,6 @@ int database_documents(struct store *store, const char *sql, const struct value 
     return database_page(store, sql, values, SIZE_MAX, out, NULL, error);
 }
 
-sqlite3 *database_connection(const struct store *store)
-{
-    return store->connection;
-}
-
 bool store_is_damaged(const struct store *store)
 {
     return store->damaged;
@@ -232,59 +233,6 @@ void database_create_file(const char *path)
     const int file = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 
     descriptor_release(&file);
-}
-
-static int set_up(struct store *store, enum store_role role, struct error *error)
-{
-    const int flags =
-        SQLITE_OPEN_NOMUTEX | SQLITE_OPEN_READWRITE | (role == STORE_WRITER ? SQLITE_OPEN_CREATE : 0);
-
-    if (role == STORE_WRITER && !text_equal(store->path, STORE_IN_MEMORY))
-        database_create_file(store->path);
-    if (sqlite3_open_v2(store->path, &store->connection, flags, NULL) != SQLITE_OK)
-        return fail(store, error);
-    sqlite3_busy_timeout(store->connection, BUSY_TIMEOUT_MS);
-    if (role == STORE_ORIGINAL)
-        return 0;
-    /* Even a read would make -wal and -shm files just as read-only, which outlast a chmod of this one. */
-    if (sqlite3_db_readonly(store->connection, "main") == 1)
-        return FAIL_HINT(error, ERROR_STORAGE, advice_for(SQLITE_READONLY), "database %s is read-only",
-                         store->path);
-    if (role == STORE_READER)
-        return database_script(store, "PRAGMA query_only = ON; PRAGMA cache_size = -1024", error);
-    /* Nothing is written until the file is known to be ours. FULL makes each commit survive a power cut. */
-    if (backup_check_wal(store, store->path, error) < 0 || schema_check(store, error) < 0 ||
-        database_script(store, local_syncs() ? "PRAGMA synchronous = FULL" : "PRAGMA synchronous = OFF",
-                        error) < 0 ||
-        database_script(store,
-                        "PRAGMA journal_mode = WAL; PRAGMA foreign_keys = ON;"
-                        "PRAGMA temp_store = MEMORY; PRAGMA journal_size_limit = 16777216",
-                        error) < 0)
-        return -1;
-    return schema_migrate(store, store->path, error);
-}
-
-/* SQLite's count of the memory in use is turned off, since it puts one lock around every allocation of every
- * connection. */
-static void configure_library(void)
-{
-    sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
-}
-
-int store_open(const char *path, enum store_role role, struct store **out, struct error *error)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    struct store *store = NEW(struct store);
-
-    pthread_once(&once, configure_library);
-    store->path = text_copy(path);
-    if (set_up(store, role, error) < 0) {
-        store_free(store);
-        return -1;
-    }
-    store->is_set_up = role != STORE_ORIGINAL;
-    *out = store;
-    return 0;
 }
 
 void store_free(struct store *store)

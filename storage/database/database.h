@@ -2,10 +2,23 @@
 #pragma once
 
 #include <sqlite3.h>
-#include <stdbool.h>
+#include <stdatomic.h>
 
 #include "core/base/buffer.h"
 #include "storage/database/store.h"
+
+/* A page ends early at this size: a trace of many hosts is large, and is parsed whole. */
+#define PAGE_BYTES (2 << 20)
+
+struct store {
+    sqlite3 *connection;
+    char *path;
+    struct prepared *prepared;
+    bool is_set_up;
+    atomic_bool damaged;
+    bool writing;
+    struct error spoiled; /* the first failure since the transaction began */
+};
 
 /* Values are always bound, never spliced into SQL. */
 struct value {
@@ -13,11 +26,13 @@ struct value {
     const char *text; /* NULL binds NULL */
     int64_t integer;
     const struct buffer *blob; /* or NULL */
+    const json_t *json;        /* or NULL */
 };
 
 #define TEXT(x) ((struct value){.is_text = true, .text = (x)})
 #define INTEGER(x) ((struct value){.integer = (x)})
 #define BLOB(x) ((struct value){.blob = (x)})
+#define JSON(x) ((struct value){.json = (x)})
 #define VALUES(...) ((const struct value[]){__VA_ARGS__})
 #define AUTO_ROW AUTO(database_release_row)
 
@@ -31,13 +46,20 @@ void database_release_row(sqlite3_stmt **row);
 /* The same, for the first column of the first row; out is unchanged if there is none. */
 int database_integer(struct store *store, const char *sql, const struct value *values, int64_t *out,
                      struct error *error);
+int database_id(struct store *store, const char *sql, const struct value *values, char id[TRACE_ID_SIZE],
+                struct error *error);
+
+/* Turns what a query for a "trace", a "run" or an "incident" returned into 0 or a failure. */
+int database_require(int found, const char *what, const char *id, struct error *error);
 
 /* Runs a statement in the open transaction, beginning one if need be. */
 int database_write(struct store *store, const char *sql, const struct value *values, struct error *error);
 
 int database_script(struct store *store, const char *sql, struct error *error);
 
-sqlite3 *database_connection(const struct store *store);
+/* Fails with SQLite's last error. */
+int database_fail(struct store *store, struct error *error);
+const char *database_advice(int code);
 
 /* Makes an empty file, unless there is one, for SQLite to fill: its own would be open to other users. Its
  * logs get the same permissions. A failure is left for SQLite to report. */
@@ -57,12 +79,7 @@ int database_page(struct store *store, const char *sql, const struct value *valu
 
 /* Checks that the database is ours and no newer than we are, and brings its schema up to date. */
 int schema_check(struct store *store, struct error *error);
-int schema_migrate(struct store *store, const char *path, struct error *error);
-
-int backup_check_integrity(struct store *store, struct error *error);
-
-/* Refuses a database that was put beside the write-ahead log of another. Call it before any other read. */
-int backup_check_wal(struct store *store, const char *path, struct error *error);
+int schema_migrate(struct store *store, struct error *error);
 
 #define LIVE_STATES "('queued', 'running', 'collecting')"
 

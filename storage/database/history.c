@@ -24,10 +24,6 @@
     " AND NOT EXISTS (SELECT 1 FROM (SELECT value AS word FROM json_each(?6))"                   \
     " WHERE NOT instr(" PLAIN(TEXT_OF_TRACE) ", " PLAIN("word") ")) AND " NEWEST
 
-enum {
-    PAGE_BYTES = 2 << 20
-}; /* a trace of many hosts is large, and is parsed whole */
-
 static const char *query_for(const struct history_filter *filter)
 {
     if (filter->words)

@@ -23,7 +23,6 @@ static int make_room(struct store *store, const char *target, struct error *erro
 int store_incident_put(struct store *store, const char *cause, const json_t *incident, bool is_new,
                        struct error *error)
 {
-    AUTO_FREE char *text = json_print(incident);
     const char *id = json_get_text(incident, "id"), *target = json_get_text(incident, "target");
 
     if (database_write(store,
@@ -31,7 +30,7 @@ int store_incident_put(struct store *store, const char *cause, const json_t *inc
                        " DO UPDATE SET cause = ?4, lasting = ?5, written_ms = ?6, document = ?7",
                        VALUES(TEXT(id), TEXT(target), TEXT(json_get_text(incident, "kind")), TEXT(cause),
                               INTEGER(json_is_null(json_object_get(incident, "ended_at"))),
-                              INTEGER(clock_wall_ms()), TEXT(text)),
+                              INTEGER(clock_wall_ms()), JSON(incident)),
                        error) < 0)
         return -1;
     return is_new ? make_room(store, target, error) : 0;
@@ -42,9 +41,7 @@ int store_incident_get(struct store *store, const char *id, json_t **out, struct
     const int found =
         database_document(store, "SELECT document FROM incidents WHERE id = ?", VALUES(TEXT(id)), out, error);
 
-    if (found == 0)
-        return FAIL(error, ERROR_NOT_FOUND, "there is no incident \"%.80s\"; GET /incidents lists them", id);
-    return found < 0 ? -1 : 0;
+    return database_require(found, "incident", id, error);
 }
 
 int store_incident_by_cause(struct store *store, const char *target, const char *cause, json_t **out,

@@ -1,7 +1,5 @@
 /* The statements are made from our own schema, so a new table or column needs no word here unless its rows
  * belong to another table's. */
-#include "storage/database/merge.h"
-
 #include "storage/database/database.h"
 
 /* Each table, in the order of their making, and its columns other than seq. */
@@ -18,18 +16,14 @@
 /* A trace has another seq in each database. */
 #define SEQS "(SELECT a.seq AS seq, b.seq AS ours FROM newer.traces AS a JOIN main.traces AS b USING (id))"
 
-static int check_copy(const char *path, struct error *error)
-{
-    AUTO_STORE struct store *store = NULL;
-
-    if (store_open(path, STORE_ORIGINAL, &store, error) < 0 || schema_check(store, error) < 0)
-        return -1;
-    return backup_check_integrity(store, error);
-}
-
 int store_open_copy(const char *path, struct store **out, struct error *error)
 {
-    return check_copy(path, error) < 0 ? -1 : store_open(path, STORE_WRITER, out, error);
+    struct store *checked;
+
+    if (store_open(path, STORE_ORIGINAL, &checked, error) < 0)
+        return -1;
+    store_free(checked);
+    return store_open(path, STORE_WRITER, out, error);
 }
 
 static void add_table(struct buffer *script, sqlite3_stmt *row)
@@ -88,12 +82,12 @@ int store_merge(struct store *store, const char *newer_path, struct error *error
     const int result = database_script(store, script.data, error);
 
     if (result < 0)
-        sqlite3_exec(database_connection(store), "ROLLBACK", NULL, NULL, NULL);
-    sqlite3_exec(database_connection(store), "DETACH newer", NULL, NULL, NULL);
+        sqlite3_exec(store->connection, "ROLLBACK", NULL, NULL, NULL);
+    sqlite3_exec(store->connection, "DETACH newer", NULL, NULL, NULL);
     return result;
 }
 
 int64_t store_rows_written(const struct store *store)
 {
-    return sqlite3_total_changes(database_connection(store));
+    return sqlite3_total_changes(store->connection);
 }

@@ -38,8 +38,7 @@ static int apply(struct store *store, struct move *move, struct error *error)
     const struct value *folders = VALUES(TEXT(move->to), TEXT(move->from));
 
     log_info("the data folder was %s from %s", move->is_copy ? "copied" : "moved", move->from);
-    sqlite3_create_function(database_connection(store), "moved", 1, SQLITE_UTF8, move, call_follow, NULL,
-                            NULL);
+    sqlite3_create_function(store->connection, "moved", 1, SQLITE_UTF8, move, call_follow, NULL, NULL);
     if (database_write(store,
                        "UPDATE traces SET location = moved(location), document = json_set(document,"
                        "  '$.output.location', moved(location), '$.options.log_dir',"
@@ -66,23 +65,15 @@ static int disown_the_rest(struct store *store, const char *data_dir, struct err
                           VALUES(TEXT(data_dir)), error);
 }
 
-static int find_former_dirs(struct store *store, const char *data_dir, json_t *folders, struct error *error)
-{
-    AUTO_ROW sqlite3_stmt *row = NULL;
-    int found = database_query(store, "SELECT path FROM data_dir WHERE path != ? ORDER BY rowid",
-                               VALUES(TEXT(data_dir)), &row, error);
-
-    for (; found > 0; found = database_next(store, row, error))
-        json_array_append_new(folders, json_text((const char *)sqlite3_column_text(row, 0)));
-    return found;
-}
-
 int store_follow_data_dir(struct store *store, const char *data_dir, struct error *error)
 {
-    json_auto_t *folders = json_array();
+    json_auto_t *folders = NULL;
     bool is_copy = false;
 
-    if (find_former_dirs(store, data_dir, folders, error) < 0)
+    if (database_document(store,
+                          "SELECT json_group_array(path)"
+                          " FROM (SELECT path FROM data_dir WHERE path != ? ORDER BY rowid)",
+                          VALUES(TEXT(data_dir)), &folders, error) < 0)
         return -1;
     for (size_t i = 0; i < json_array_size(folders); i++) {
         const char *former = json_string_value(json_array_get(folders, i));

@@ -1,5 +1,6 @@
 #include "storage/database/runs.h"
 
+#include "core/base/clock.h"
 #include "storage/database/database.h"
 
 enum {
@@ -17,33 +18,21 @@ int store_run_delete(struct store *store, const char *id, struct error *error)
     return database_write(store, "DELETE FROM runs WHERE id = ?", VALUES(TEXT(id)), error);
 }
 
-static int read_id(struct store *store, const char *sql, const struct value *values, char id[TRACE_ID_SIZE],
-                   struct error *error)
-{
-    AUTO_ROW sqlite3_stmt *row = NULL;
-    const int found = database_query(store, sql, values, &row, error);
-
-    if (found > 0)
-        text_print(id, TRACE_ID_SIZE, "%s", sqlite3_column_text(row, 0));
-    return found;
-}
-
 int store_run_put(struct store *store, const json_t *run, struct error *error)
 {
-    AUTO_FREE char *text = json_print(run);
     char oldest[TRACE_ID_SIZE];
+    struct error failure; /* it spoils the commit */
 
     if (database_write(
             store, "INSERT INTO runs VALUES (NULL, ?1, ?2, ?3) ON CONFLICT (id) DO UPDATE SET document = ?3",
-            VALUES(TEXT(json_get_text(run, "id")), TEXT(json_get_text(run, "target")), TEXT(text)),
-            error) < 0)
+            VALUES(TEXT(json_get_text(run, "id")), TEXT(json_get_text(run, "target")), JSON(run)), error) < 0)
         return -1;
 
     const int found =
-        read_id(store,
-                "SELECT id FROM runs WHERE seq <= (SELECT max(seq) FROM runs) - ?1 AND NOT EXISTS"
-                " (SELECT 1 FROM attempts WHERE run = runs.id AND stage = ?2) LIMIT 1",
-                VALUES(INTEGER(MOST_RUNS), INTEGER(KEPT_LIVE)), oldest, error);
+        database_id(store,
+                    "SELECT id FROM runs WHERE seq <= (SELECT max(seq) FROM runs) - ?1 AND NOT EXISTS"
+                    " (SELECT 1 FROM attempts WHERE run = runs.id AND stage = ?2) LIMIT 1",
+                    VALUES(INTEGER(MOST_RUNS), INTEGER(KEPT_LIVE)), oldest, error ? error : &failure);
 
     return found > 0 ? store_run_delete(store, oldest, error) : found;
 }
@@ -51,13 +40,11 @@ int store_run_put(struct store *store, const json_t *run, struct error *error)
 int store_attempt_put(struct store *store, const char *run, const json_t *attempt, enum keeping stage,
                       struct error *error)
 {
-    AUTO_FREE char *text = json_print(attempt);
-
-    return database_write(store,
-                          "INSERT INTO attempts VALUES (NULL, ?1, ?2, ?3, 0, ?4)"
-                          " ON CONFLICT (id) DO UPDATE SET run = ?2, stage = ?3, document = ?4",
-                          VALUES(TEXT(json_get_text(attempt, "id")), TEXT(run), INTEGER(stage), TEXT(text)),
-                          error);
+    return database_write(
+        store,
+        "INSERT INTO attempts VALUES (NULL, ?1, ?2, ?3, 0, ?4)"
+        " ON CONFLICT (id) DO UPDATE SET run = ?2, stage = ?3, document = ?4",
+        VALUES(TEXT(json_get_text(attempt, "id")), TEXT(run), INTEGER(stage), JSON(attempt)), error);
 }
 
 int store_run_get(struct store *store, const char *id, json_t **out, struct error *error)
@@ -65,9 +52,7 @@ int store_run_get(struct store *store, const char *id, json_t **out, struct erro
     const int found = database_document(store, "SELECT document FROM runs WHERE id = " RUN_OF("?1"),
                                         VALUES(TEXT(id)), out, error);
 
-    if (found == 0)
-        return FAIL(error, ERROR_NOT_FOUND, "there is no run \"%.80s\"; GET /runs lists them", id);
-    return found < 0 ? -1 : 0;
+    return database_require(found, "run", id, error);
 }
 
 int store_runs(struct store *store, const char *target, int64_t cursor, size_t limit, json_t **documents,
@@ -82,8 +67,8 @@ int store_runs(struct store *store, const char *target, int64_t cursor, size_t l
 int store_last_run(struct store *store, const char *target, const char *other_than, char id[TRACE_ID_SIZE],
                    struct error *error)
 {
-    return read_id(store, "SELECT id FROM runs WHERE target = ? AND id != ? ORDER BY seq DESC",
-                   VALUES(TEXT(target), TEXT(other_than)), id, error);
+    return database_id(store, "SELECT id FROM runs WHERE target = ? AND id != ? ORDER BY seq DESC",
+                       VALUES(TEXT(target), TEXT(other_than)), id, error);
 }
 
 int store_attempts(struct store *store, const char *run, json_t **out, struct error *error)
@@ -119,8 +104,8 @@ int store_live_attempts(struct store *store, json_t **out, struct error *error)
 
 int store_oldest_attempt(struct store *store, enum keeping stage, char id[TRACE_ID_SIZE], struct error *error)
 {
-    return read_id(store, "SELECT id FROM attempts WHERE stage = ? ORDER BY seq", VALUES(INTEGER(stage)), id,
-                   error);
+    return database_id(store, "SELECT id FROM attempts WHERE stage = ? ORDER BY seq", VALUES(INTEGER(stage)),
+                       id, error);
 }
 
 int store_facts_bytes(struct store *store, int64_t *bytes, struct error *error)
@@ -169,4 +154,32 @@ int store_facts_replace(struct store *store, const char *attempt, int64_t last, 
                           "INSERT INTO facts SELECT ?1, 0, ?3 WHERE length(?3) > 0"
                           " AND EXISTS (SELECT 1 FROM attempts WHERE id = ?1)",
                           values, error);
+}
+
+/* What happened during a run. A record names the attempt that was then taken for the run. */
+
+#define OF_RUN "target = ?1 AND json_extract(document, '$.run') IN (SELECT id FROM attempts WHERE run = ?2)"
+#define NEWEST " ORDER BY seq DESC LIMIT 100"
+
+int store_run_incidents(struct store *store, const json_t *run, json_t **out, struct error *error)
+{
+    return database_documents(
+        store, "SELECT json_set(document, '$.stacks', NULL) FROM incidents WHERE " OF_RUN NEWEST,
+        VALUES(TEXT(json_get_text(run, "target")), TEXT(json_get_text(run, "id"))), out, error);
+}
+
+/* The times spare it the documents of most other traces. One may have waited in line for the run. */
+int store_run_traces(struct store *store, const json_t *run, json_t **out, struct error *error)
+{
+    const int64_t began_ms = time_from_json(json_object_get(run, "began_at"));
+
+    return database_documents(
+        store,
+        "SELECT json_object('id', id, 'started_at', json_extract(document, '$.started_at'),"
+        " 'stopped_at', json_extract(document, '$.stopped_at')) FROM traces"
+        " WHERE created_ms BETWEEN ?3 AND ?4 AND " OF_RUN
+        " AND json_extract(document, '$.started_at') IS NOT NULL" NEWEST,
+        VALUES(TEXT(json_get_text(run, "target")), TEXT(json_get_text(run, "id")), INTEGER(began_ms - DAY_MS),
+               INTEGER(began_ms + json_get_integer(run, "wall_ms") + MINUTE_MS)),
+        out, error);
 }

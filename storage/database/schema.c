@@ -210,16 +210,16 @@ int schema_check(struct store *store, struct error *error)
 }
 
 /* All migrations or none. It writes even when there is no migration, to find a read-only database at once. */
-int schema_migrate(struct store *store, const char *path, struct error *error)
+int schema_migrate(struct store *store, struct error *error)
 {
-    AUTO_FREE char *folder = text_copy(path);
+    AUTO_FREE char *folder = text_copy(store->path);
     struct migrating migrating = {store, dirname(folder)};
     AUTO_BUFFER struct buffer script = {0};
     int64_t version = 0;
 
     if (read_version(store, &version, error) < 0)
         return -1;
-    sqlite3_create_function(database_connection(store), "former_data_dir", 1, SQLITE_UTF8, &migrating,
+    sqlite3_create_function(store->connection, "former_data_dir", 1, SQLITE_UTF8, &migrating,
                             guess_former_data_dir, NULL, NULL);
     buffer_print(&script, "BEGIN IMMEDIATE;");
     for (size_t migration = (size_t)version; migration < COUNT(migrations); migration++)

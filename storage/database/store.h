@@ -1,5 +1,6 @@
 /* The history, in SQLite. A store is one connection, used by one thread at a time. There is one
- * writer: its writes gather in a transaction, which its own reads see, until store_commit(). */
+ * writer: its writes gather in a transaction, which its own reads see, until store_commit(). That
+ * also reports their failure, so a write may be given NULL for its error. */
 #pragma once
 
 #include <stdbool.h>
@@ -11,7 +12,7 @@ struct store;
 enum store_role {
     STORE_WRITER,
     STORE_READER,
-    STORE_ORIGINAL, /* only to be copied, so it may be read-only or of an earlier release */
+    STORE_ORIGINAL, /* checked whole and only copied, so it may be read-only or of an earlier release */
 };
 
 #define STORE_IN_MEMORY ":memory:" /* in place of a path */
@@ -156,3 +157,28 @@ int store_incidents_end_strays(struct store *store, struct error *error);
 
 /* Drops those that ended over 90 days ago. */
 int store_incidents_expire(struct store *store, struct error *error);
+
+/* The outbox: documents that wait for a webhook, in order. They are kept for a week. */
+
+#define MOST_NOTIFICATIONS 1000 /* for each webhook */
+
+/* Returns how many of the webhook's oldest it pushed out, or -1. */
+int store_notification_add(struct store *store, const char *webhook, const json_t *document,
+                           struct error *error);
+
+/* 1 and the oldest, or 0. */
+int store_notification_next(struct store *store, const char *webhook, char id[TRACE_ID_SIZE], json_t **out,
+                            struct error *error);
+int store_notification_delete(struct store *store, const char *id, struct error *error);
+int store_notifications_expire(struct store *store, struct error *error);
+
+/* Putting databases together, for the mirror. */
+
+/* Opens a copy from elsewhere, once it has passed a backup's checks, and brings its schema up to date. */
+int store_open_copy(const char *path, struct store **out, struct error *error);
+
+/* Adds all the records of such a copy, which replace those of the same id, or else none. It commits. */
+int store_merge(struct store *store, const char *newer_path, struct error *error);
+
+/* How many rows this connection has written. A commit that changes nothing leaves it as it is. */
+int64_t store_rows_written(const struct store *store);

@@ -23,14 +23,12 @@ static int write_alias(struct store *store, const char *id, const struct host *h
 static int write_trace(struct store *store, const char *sql, const struct trace *trace, const char *key,
                        struct error *error)
 {
-    json_auto_t *document_json = trace_to_json(trace), *notes_json = trace_notes_to_json(trace);
-    AUTO_FREE char *document = json_print(document_json);
-    AUTO_FREE char *notes = json_print(notes_json);
+    json_auto_t *document = trace_to_json(trace), *notes = trace_notes_to_json(trace);
     const int64_t stored_bytes = trace_state_ended(trace->state) ? trace_own_bytes(trace) : 0;
 
     if (database_write(store, sql,
                        VALUES(TEXT(trace->id), TEXT(trace_state_name(trace->state)), TEXT(trace->location),
-                              INTEGER(trace->owns_files), INTEGER(stored_bytes), TEXT(notes), TEXT(document),
+                              INTEGER(trace->owns_files), INTEGER(stored_bytes), JSON(notes), JSON(document),
                               TEXT(trace->target), TEXT(trace_source_name(trace->source)),
                               INTEGER(trace->created_ms), TEXT(key)),
                        error) < 0)
@@ -48,9 +46,9 @@ int store_trace_insert(struct store *store, const struct trace *trace, const cha
     json_t *value;
 
     if (write_trace(store,
-                    "INSERT OR FAIL INTO traces (id, state, location, owns_files, stored_bytes, notes, "
-                    "document, target,"
-                    " source, created_ms, idempotency_key) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                    "INSERT OR FAIL INTO traces (id, state, location, owns_files, stored_bytes, notes,"
+                    " document, target, source, created_ms, idempotency_key) VALUES (?, ?, ?, ?, ?, ?, ?, ?, "
+                    "?, ?, ?)",
                     trace, key, error) < 0)
         return -1;
     json_object_foreach(trace->labels, name, value) {
@@ -91,14 +89,11 @@ int store_trace_progress(struct store *store, const char *id, const struct progr
     }
     for (size_t i = 0; i < progress->file_count; i++)
         json_array_append_new(files, file_to_json(progress->files[i]));
-
-    AUTO_FREE char *text = json_print(json);
-
     return database_write(store,
                           "INSERT OR FAIL INTO progress SELECT seq,"
                           " coalesce((SELECT max(serial) FROM progress WHERE seq = traces.seq), 0) + 1, ?"
                           " FROM traces WHERE id = ?",
-                          VALUES(TEXT(text), TEXT(id)), error);
+                          VALUES(JSON(json), TEXT(id)), error);
 }
 
 int store_trace_delete(struct store *store, const char *id, struct error *error)
@@ -169,26 +164,19 @@ static int find_trace(struct store *store, const char *sql, const struct value *
     return found > 0 && read_trace(store, row, out, error) < 0 ? -1 : found;
 }
 
-static int require_found(int found, const char *id, struct error *error)
-{
-    if (found == 0)
-        return FAIL(error, ERROR_NOT_FOUND, "there is no trace \"%.80s\"; GET /traces lists them", id);
-    return found < 0 ? -1 : 0;
-}
-
 int store_trace_get(struct store *store, const char *id, struct trace **out, struct error *error)
 {
-    return require_found(
-        find_trace(store, SELECT_TRACE "WHERE seq = " SEQ_OF_ID, VALUES(TEXT(id)), out, error), id, error);
+    return database_require(
+        find_trace(store, SELECT_TRACE "WHERE seq = " SEQ_OF_ID, VALUES(TEXT(id)), out, error), "trace", id,
+        error);
 }
 
 int store_trace_exists(struct store *store, const char *id, struct error *error)
 {
-    int64_t exists = 0;
+    int64_t seq;
 
-    if (database_integer(store, "SELECT " SEQ_OF_ID " IS NOT NULL", VALUES(TEXT(id)), &exists, error) < 0)
-        return -1;
-    return exists != 0;
+    return database_integer(store, "SELECT seq FROM traces WHERE seq = " SEQ_OF_ID, VALUES(TEXT(id)), &seq,
+                            error);
 }
 
 static int print_with_progress(struct store *store, const char *id, char **out, struct error *error)
@@ -213,7 +201,7 @@ int store_trace_text(struct store *store, const char *id, struct trace_text *out
         " FROM traces WHERE seq = " SEQ_OF_ID,
         VALUES(TEXT(id)), &row, error);
 
-    if (require_found(found, id, error) < 0)
+    if (database_require(found, "trace", id, error) < 0)
         return -1;
 
     const char *own_id = (const char *)sqlite3_column_text(row, 0),
@@ -240,46 +228,30 @@ int store_trace_by_key(struct store *store, const char *key, int64_t since_ms, s
 
 int store_trace_at(struct store *store, const char *location, char id[TRACE_ID_SIZE], struct error *error)
 {
-    AUTO_ROW sqlite3_stmt *row = NULL;
-    const int found = database_query(store, "SELECT id FROM traces WHERE location = ? LIMIT 1",
-                                     VALUES(TEXT(location)), &row, error);
-
-    if (found > 0)
-        text_print(id, TRACE_ID_SIZE, "%s", sqlite3_column_text(row, 0));
-    return found;
+    return database_id(store, "SELECT id FROM traces WHERE location = ?", VALUES(TEXT(location)), id, error);
 }
 
 int store_live_ids(struct store *store, json_t **out, struct error *error)
 {
-    AUTO_ROW sqlite3_stmt *row = NULL;
-    json_auto_t *ids = json_array();
-    int found = database_query(
-        store, "SELECT id FROM traces INDEXED BY traces_by_state WHERE state IN " LIVE_STATES " ORDER BY seq",
-        NULL, &row, error);
+    const int found =
+        database_document(store,
+                          "SELECT json_group_array(id) FROM (SELECT id FROM traces"
+                          " INDEXED BY traces_by_state WHERE state IN " LIVE_STATES " ORDER BY seq)",
+                          NULL, out, error);
 
-    for (; found > 0; found = database_next(store, row, error))
-        json_array_append_new(ids, json_text((const char *)sqlite3_column_text(row, 0)));
-    if (found < 0)
-        return -1;
-    *out = TAKE(ids);
-    return 0;
+    return found < 0 ? -1 : 0;
 }
 
 int store_digest_put(struct store *store, const char *id, const json_t *digest, struct error *error)
 {
-    AUTO_FREE char *text = json_print(digest);
-
     return database_write(store, "INSERT OR REPLACE INTO digests SELECT seq, ? FROM traces WHERE id = ?",
-                          VALUES(TEXT(text), TEXT(id)), error);
+                          VALUES(JSON(digest), TEXT(id)), error);
 }
 
 int store_digest_get(struct store *store, const char *id, json_t **out, struct error *error)
 {
-    AUTO_ROW sqlite3_stmt *row = NULL;
-    const int found = database_query(store, "SELECT document FROM digests WHERE seq = " SEQ_OF_ID,
-                                     VALUES(TEXT(id)), &row, error);
-
-    return found > 0 && database_json(row, 0, out, error) < 0 ? -1 : found;
+    return database_document(store, "SELECT document FROM digests WHERE seq = " SEQ_OF_ID, VALUES(TEXT(id)),
+                             out, error);
 }
 
 int store_totals(struct store *store, struct store_totals *out, struct error *error)

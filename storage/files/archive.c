@@ -17,7 +17,6 @@
 #include "storage/files/gunzip.h"
 #include "storage/files/local.h"
 #include "storage/files/runs.h"
-#include "storage/files/zip_directory.h"
 
 #define PACK_AGAIN "Copy or pack it again."
 

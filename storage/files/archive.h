@@ -29,3 +29,8 @@ int archive_unpack(struct input *input, const char *name, const char *folder, st
 
 /* Removes a folder with all that is under it, following no link. */
 void archive_remove(const char *folder);
+
+#define ZIP_MAGIC "PK\3\4"
+
+/* Fails with ERROR_CORRUPT_TRACE unless the directory of a .zip agrees with every entry. */
+int zip_directory_check(struct input *input, struct error *error);

@@ -34,12 +34,6 @@ bool files_can_read(const struct files *files, const char *location)
     return files->gcs || !location_in_bucket(location);
 }
 
-void listing_clear(struct listing *listing)
-{
-    file_list_clear(&listing->files);
-    file_list_clear(&listing->folders);
-}
-
 int files_list(struct files *files, const char *folder, struct listing *out, struct error *error)
 {
     struct listing listing = {0};

@@ -26,7 +26,11 @@ struct listing {
 
 #define AUTO_LISTING AUTO(listing_clear)
 
-void listing_clear(struct listing *listing);
+static inline void listing_clear(struct listing *listing)
+{
+    file_list_clear(&listing->files);
+    file_list_clear(&listing->folders);
+}
 
 /* A folder that is not there is empty, but a bucket that is not there is ERROR_NOT_FOUND. */
 int files_list(struct files *files, const char *folder, struct listing *out, struct error *error);

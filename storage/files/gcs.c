@@ -8,7 +8,6 @@
 #include "core/base/clock.h"
 #include "core/base/fetch.h"
 #include "core/model/location.h"
-#include "storage/files/gcs_token.h"
 #include "storage/files/spool.h"
 
 enum {

@@ -1,4 +1,4 @@
-#include "storage/files/gcs_token.h"
+#include "storage/files/gcs.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -58,8 +58,7 @@ static int ask_metadata_server(struct gcs_token *token, struct error *error)
 
     if (status != 200 || !is_token(text))
         return FAIL(error, ERROR_STORAGE, "no token from the metadata server, which answered %d", status);
-    free(token->cached);
-    token->cached = text_copy(text);
+    text_replace(&token->cached, text);
     token->renew_at_ms = clock_now_ms() +
                          MIN(MAX(json_get_integer(json, "expires_in"), 0), 86400) * SECOND_MS -
                          RENEW_EARLY_MS;

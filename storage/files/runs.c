@@ -10,6 +10,7 @@
 #include <time.h>
 
 #include "core/base/clock.h"
+#include "core/base/table.h"
 #include "core/base/text.h"
 #include "core/model/location.h"
 #include "storage/files/formats.h"
@@ -133,8 +134,7 @@ static bool add_session(struct walk *walk, const char *folder, const struct list
     if (!session.files.first)
         return false;
     session.location = text_copy(folder);
-    walk->sessions = memory_resize(walk->sessions, walk->count + 1, sizeof session);
-    walk->sessions[walk->count++] = session;
+    APPEND(walk->sessions, walk->count) = session;
     return true;
 }
 
@@ -265,8 +265,7 @@ static void take_newest_run(struct walk *walk, struct run *run)
             if (first)
                 file_list_put(&run->older, first->location + first->parent_length, 0);
             file_list_clear(&run->files);
-            free(run->location);
-            run->location = text_copy(session->location);
+            text_replace(&run->location, session->location);
             first = session;
         }
         FOREACH_FILE(file, &session->files) {

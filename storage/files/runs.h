@@ -22,8 +22,7 @@ struct run_search {
 struct run {
     char *location;         /* of its first session */
     struct file_list files; /* `folder` is set for those in another session, which lies beside the first */
-    struct file_list
-        older; /* the names of the runs of the same log folder that were passed over, oldest first */
+    struct file_list older; /* the names of the log folder's runs that were passed over, oldest first */
 };
 
 #define AUTO_RUN AUTO(run_clear)

@@ -1,5 +1,8 @@
-/* The layouts are those of PKWARE's APPNOTE, section 4.3. */
-#include "storage/files/zip_directory.h"
+/* No checksum covers the names in a .zip, and a wrong one could lose a host. But each is stored twice: before
+ * its data, and in the directory at the end. libarchive reads only the first.
+ *
+ * The layouts are those of PKWARE's APPNOTE, section 4.3. */
+#include "storage/files/archive.h"
 
 #include <string.h>
 #include <sys/param.h>

@@ -7,8 +7,7 @@
 #include <zlib.h>
 
 #include "core/base/clock.h"
-#include "storage/database/backup.h"
-#include "storage/database/merge.h"
+#include "storage/database/data_dir.h"
 #include "storage/files/archive.h"
 #include "storage/files/local.h"
 #include "storage/files/room.h"

@@ -8,9 +8,7 @@
 #include "core/base/clock.h"
 #include "core/base/log.h"
 #include "core/model/location.h"
-#include "storage/database/backup.h"
 #include "storage/database/data_dir.h"
-#include "storage/database/merge.h"
 #include "storage/files/allow_list.h"
 #include "storage/files/archive.h"
 #include "storage/files/local.h"
@@ -267,10 +265,8 @@ int mirror_restore(struct mirror *mirror, int64_t timeout_ms, bool (*is_called_o
 /* The database holds all that this life will ever copy. */
 void mirror_sign(const struct mirror *mirror, struct store *store)
 {
-    struct error ignored; /* the commit reports it */
-
     if (mirror)
-        holdings_put(store, mirror->life, INT64_MAX, &ignored);
+        holdings_put(store, mirror->life, INT64_MAX, NULL);
 }
 
 static void raise_flag(struct mirror *mirror, bool *flag)
