@@ -4,7 +4,7 @@
 #include "api/access.h"
 #include "api/assets.h"
 #include "api/routes.h"
-#include "capture/metrics.h"
+#include "capture/tracing.h"
 
 #define OPENAPI_FILE "openapi.json"
 

@@ -1,5 +1,5 @@
 /* Label values are constants or targets' names, which need no escaping and are limited in number. */
-#include "capture/metrics.h"
+#include "capture/tracing.h"
 
 #include <inttypes.h>
 

@@ -17,3 +17,6 @@ int tracing_new(const struct engine_config *config, struct tracing **out, struct
 
 /* False as for engine_halt(). */
 bool tracing_free(struct tracing *tracing);
+
+/* In Prometheus' text format, to free(). */
+char *metrics_render(const struct tracing *tracing);

@@ -8,13 +8,30 @@
 #pragma once
 
 #include "capture/engine/config.h"
-#include "capture/engine/statistics.h"
 #include "capture/results/verification.h"
 #include "core/base/loop.h"
 #include "storage/database/store.h"
 
 struct engine;
 struct notifier;
+
+enum {
+    HISTOGRAM_BOUNDS = 11
+};
+
+extern const int64_t histogram_bounds_ms[HISTOGRAM_BOUNDS];
+
+struct histogram {
+    uint64_t up_to[HISTOGRAM_BOUNDS], count;
+    int64_t sum_ms;
+};
+
+/* What the engine has counted since it started. */
+struct statistics {
+    size_t live[TRACE_STATE_COUNT];
+    uint64_t ended[TRACE_STATE_COUNT][SOURCE_COUNT], endings, bytes;
+    struct histogram time_to_start, time_to_collect;
+};
 
 /* Any thread may call these. */
 
@@ -70,7 +87,10 @@ void engine_mirror_soon(struct engine *engine);
 struct notifier *engine_notifier(const struct engine *engine);
 void engine_set_notifier(struct engine *engine, struct notifier *notifier);
 
-/* For timers. */
+/* The loop is for a timer that is due at a given time. */
+void engine_set_timer(const struct engine *engine, struct timer *timer, int64_t in_ms, callback *fire,
+                      void *context);
+void engine_clear_timer(const struct engine *engine, struct timer *timer);
 struct loop *engine_loop(const struct engine *engine);
 
 void engine_announce(const struct engine *engine, const char *topic);

@@ -37,7 +37,7 @@ static void check_hold_on_job(const struct live_trace *live)
 {
     const bool at_the_job = live->phase == PHASE_PREPARING || live->phase == PHASE_CAPTURING;
     const bool ours = live->trace->source != SOURCE_JOB && live->trace->source != SOURCE_IMPORT;
-    const bool active = live->schedule && live->schedule->active == live;
+    const bool active = live_has_profiler(live);
 
     INVARIANT(IMPLIES(at_the_job && ours, active && live->row >= ROW_ON_DISK));
     INVARIANT(IMPLIES(active, ours && live->trace->state != TRACE_QUEUED && live->phase < PHASE_READING));

@@ -13,10 +13,9 @@
  * finish by itself, on its own copy of the trace. A driver is waited for, since only it can free the job. */
 #include <stdlib.h>
 
-#include "capture/engine/prepare.h"
-#include "capture/engine/retention.h"
 #include "capture/engine/state.h"
 #include "core/model/location.h"
+#include "storage/files/room.h"
 
 /* The longest that an agent waits for a job's first step, for a trace that is measured in steps. */
 #define FIRST_STEP_MS HOUR_MS
@@ -47,7 +46,7 @@ static void on_deadline(void *context);
 
 static void set_deadline(struct live_trace *live, int64_t in_ms)
 {
-    loop_set_timer(live->engine->loop, &live->deadline, clock_now_ms() + in_ms, on_deadline, live);
+    engine_set_timer(live->engine, &live->deadline, in_ms, on_deadline, live);
 }
 
 /* Gives the job this long to trace, and then its time to deliver. */
@@ -79,7 +78,7 @@ static bool move(struct live_trace *live, enum trace_event event)
 static void release_target(struct live_trace *live)
 {
     struct engine *engine = live->engine;
-    const bool had_it = live->schedule && live->schedule->active == live;
+    const bool had_it = live_has_profiler(live);
 
     if (engine->on_release && (had_it || !live->trace->started_ms))
         engine->on_release(engine->on_release_context, live->trace,
@@ -95,7 +94,7 @@ static void wind_up(struct live_trace *live)
         TAKE(live->task)->live = NULL;
     }
     live->phase = PHASE_OVER;
-    loop_clear_timer(live->engine->loop, &live->deadline);
+    engine_clear_timer(live->engine, &live->deadline);
     release_target(live);
     live_touch(live);
 }
@@ -164,15 +163,62 @@ static void prepare(void *context)
     struct verification *verification = &((struct task *)context)->verification;
     struct error error;
 
-    if (prepare_location(verification->verifier, verification->trace, &verification->earlier, &error) < 0)
+    if (placement_prepare(verification->verifier, verification->trace, &verification->earlier, &error) < 0)
         verification->error = error;
+}
+
+/* A running trace has written nothing yet, and a job that writes its own file cannot be stopped half way. So
+ * a trace is given up as soon as its disk falls below the floor of free space. */
+struct look {
+    struct engine *engine;
+    char id[TRACE_ID_SIZE], location[LOCATION_BYTES + 1];
+    struct error error;
+};
+
+static void watch_room(struct live_trace *live);
+
+static void look_at_disk(void *context)
+{
+    struct look *look = context;
+
+    room_check(look->location, &look->error);
+}
+
+static void after_look(void *context)
+{
+    AUTO_FREE struct look *look = context;
+    struct live_trace *live = live_find(look->engine, look->id);
+
+    if (!live || live->trace->state != TRACE_RUNNING)
+        return;
+    if (look->error.code)
+        lifecycle_fail(live, &look->error);
+    else
+        watch_room(live);
+}
+
+static void begin_look(void *context)
+{
+    const struct live_trace *live = context;
+    struct look *look = NEW(struct look);
+
+    look->engine = live->engine;
+    TEXT_PRINT(look->id, "%s", live->trace->id);
+    TEXT_PRINT(look->location, "%s", live->trace->location);
+    engine_work(live->engine, look_at_disk, after_look, look);
+}
+
+static void watch_room(struct live_trace *live)
+{
+    if (!location_in_bucket(live->trace->location))
+        engine_set_timer(live->engine, &live->next_look, SECOND_MS, begin_look, live);
 }
 
 static void capture(struct live_trace *live)
 {
     live->phase = PHASE_CAPTURING;
     expect_delivery(live, live->trace->state == TRACE_RUNNING ? live_duration_ms(live) : 0);
-    room_watch(live);
+    watch_room(live);
     live->driver->start(live->schedule->target, live);
 }
 
@@ -186,7 +232,7 @@ static void choose_again_or_fail(struct live_trace *live, struct error error)
     if (error.code == ERROR_NAME_TAKEN && made_up &&
         placement_name_session(live->engine, live->trace, true, &problem) == 0) {
         live->phase = PHASE_WAITING;
-        loop_clear_timer(live->engine->loop, &live->deadline);
+        engine_clear_timer(live->engine, &live->deadline);
         live_touch(live);
         return;
     }
@@ -246,7 +292,7 @@ void lifecycle_resume(struct live_trace *live, int64_t remaining_ms)
     live->order = trace->state == TRACE_COLLECTING ? ORDER_STOP : ORDER_RUN;
     if (ours) {
         live->schedule->active = live;
-        room_watch(live);
+        watch_room(live);
     }
     if (ours || trace->state == TRACE_COLLECTING)
         expect_delivery(live, live->job_started || live->order ? remaining_ms : live_duration_ms(live));
@@ -312,7 +358,7 @@ void live_on_host(struct live_trace *live, struct host *host, enum trace_state s
         begin_collecting(live);
     /* A job may trace for as long as it likes, and a host of it may join after the others have stopped. */
     if (live->trace->source == SOURCE_JOB && tracing)
-        loop_clear_timer(live->engine->loop, &live->deadline);
+        engine_clear_timer(live->engine, &live->deadline);
     else if (live->trace->source == SOURCE_JOB && !live->deadline.position)
         expect_delivery(live, 0);
     live_check(live);

@@ -4,8 +4,6 @@
 
 #include "capture/engine/schedule.h"
 
-struct live_trace;
-
 /* NULL if there is none. An alias will not do. */
 struct live_trace *live_find(const struct engine *engine, const char *id);
 
@@ -38,3 +36,7 @@ void live_on_released(struct live_trace *live);
 
 /* Takes a running trace that the job began by itself. The caller then has it, as after a driver's start. */
 struct live_trace *live_follow(struct schedule *schedule, struct trace *trace);
+
+/* Removes one file that was written for a trace too late, in the background, unless the trace has it on
+ * record. Nothing else in the folder is touched, since other hosts may be writing there. */
+void retention_discard_late_file(struct engine *engine, const char *id, const char *folder, const char *name);

@@ -1,5 +1,4 @@
-#include "capture/engine/recovery.h"
-
+/* What the last process left. */
 #include <sys/param.h>
 
 #include "capture/engine/state.h"

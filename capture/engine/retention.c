@@ -1,7 +1,6 @@
 /* Pruning goes from the oldest trace on, one removal at a time. A trace whose files cannot be removed, or
- * whose removal hangs, is passed over until the next round, so that it does not keep all later ones. */
-#include "capture/engine/retention.h"
-
+ * whose removal hangs, is passed over until the next round, so that it does not keep all later ones.
+ * Only files that pathprof wrote are ever removed. */
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -73,13 +72,13 @@ static void record_removal(const struct removal *removal)
 {
     struct store *store = removal->engine->store;
     AUTO_TRACE struct trace *trace = NULL;
-    struct error ignored; /* the commit reports it */
+    struct error ignored;
 
     if (removal->goal == PRUNE_RECORD) {
-        store_trace_delete(store, removal->trace->id, &ignored);
+        store_trace_delete(store, removal->trace->id, NULL);
     } else if (store_trace_get(store, removal->trace->id, &trace, &ignored) == 0) {
         trace->pruned_ms = clock_wall_ms();
-        store_trace_update(store, trace, &ignored);
+        store_trace_update(store, trace, NULL);
     }
 }
 
@@ -90,7 +89,7 @@ static void after_pruning(void *context)
     struct engine *engine = removal->engine;
     const bool was_given_up = engine->pruning.removal != removal;
 
-    loop_clear_timer(engine->loop, &removal->patience);
+    engine_clear_timer(engine, &removal->patience);
     if (was_given_up)
         engine->pruning.hung_removals--;
     else
@@ -110,8 +109,7 @@ static void prune_files(struct engine *engine, struct trace *trace, enum goal go
     *removal = (struct removal){engine, trace, goal, position};
     engine->pruning.removal = removal;
     if (trace)
-        loop_set_timer(engine->loop, &removal->patience, clock_now_ms() + PATIENCE_MS, lose_patience,
-                       removal);
+        engine_set_timer(engine, &removal->patience, PATIENCE_MS, lose_patience, removal);
     engine_work(engine, remove_files, after_pruning, removal);
 }
 
@@ -233,7 +231,6 @@ static enum goal find_next(const struct engine *engine, int64_t *position, struc
 void retention_apply(struct engine *engine)
 {
     const struct engine_config *config = &engine->config;
-    struct error ignored;
 
     if (engine->pruning.removal || engine->pruning.hung_removals >= MOST_HUNG_REMOVALS ||
         engine->winding_down || !(config->keep_days > 0 || config->keep_bytes || config->keep_traces))
@@ -249,7 +246,7 @@ void retention_apply(struct engine *engine)
             prune_files(engine, TAKE(trace), goal, position);
             return;
         }
-        if (store_trace_delete(engine->store, trace->id, &ignored) < 0)
+        if (store_trace_delete(engine->store, trace->id, NULL) < 0)
             return;
     }
     prune_files(engine, NULL, KEEP, 0);

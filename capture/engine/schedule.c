@@ -17,7 +17,7 @@ struct schedule *schedule_new(struct engine *engine, const char *name, const str
 void schedule_free(struct schedule *schedule)
 {
     INVARIANT(schedule->trace_count == 0);
-    loop_clear_timer(schedule->engine->loop, &schedule->wake);
+    engine_clear_timer(schedule->engine, &schedule->wake);
     free(schedule);
 }
 

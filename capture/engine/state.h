@@ -28,9 +28,9 @@ enum row {
 
 /* What the next commit has to write of a trace. */
 struct unwritten {
-    bool listed;                /* among the engine's */
-    bool whole;                 /* else only the following */
-    struct buffer hosts, files; /* arrays of pointers */
+    bool listed; /* among the engine's */
+    bool whole;  /* else only the parts */
+    struct progress parts;
 };
 
 struct live_trace {
@@ -118,17 +118,25 @@ struct engine {
     atomic_bool ready, down;
 };
 
-/* live.c: keeps live traces and their rows in step. */
+static inline bool live_has_ended(const struct live_trace *live)
+{
+    return trace_state_ended(live->trace->state);
+}
 
-struct live_trace *live_adopt(struct engine *engine, struct schedule *schedule, struct trace *trace,
-                              enum row row);
-bool live_has_ended(const struct live_trace *live);
-void live_count_bytes(struct live_trace *live, int64_t arrived, int64_t incoming);
+/* Never one of the job's own, which are the job's business and go on without us. */
+static inline bool live_has_profiler(const struct live_trace *live)
+{
+    return live->schedule && live->schedule->active == live;
+}
+
+/* Below engine.c, each file calls only those that follow it here. The exception is schedule.c, which begins
+ * the next trace when lifecycle.c has released the last. */
+
+/* commit.c */
+
+bool commit_is_due(const struct engine *engine);
+void commit_changes(struct engine *engine);
 void live_free(struct live_trace *live);
-
-/* Before and after each commit. */
-void live_save_all(struct engine *engine);
-void live_settle_all(struct engine *engine, bool committed);
 
 /* lifecycle.c: moves a trace along. */
 
@@ -140,15 +148,6 @@ void lifecycle_stop(struct live_trace *live);
 void lifecycle_finish(struct live_trace *live);
 void lifecycle_cancel(struct live_trace *live);
 void lifecycle_fail(struct live_trace *live, const struct error *error);
-
-/* room_watch.c */
-
-/* Looks at the free space of the trace's disk for as long as it runs. */
-void room_watch(struct live_trace *live);
-
-/* invariants.c */
-
-void live_check(const struct live_trace *live);
 
 /* schedule.c */
 
@@ -166,9 +165,16 @@ int64_t schedule_free_in_ms(const struct schedule *schedule);
 
 /* placement.c */
 
-/* Gives a trace whose request names no session the first name that no record has. With reserve it is used up.
- */
+/* The session that a request names, or NULL. */
+const char *placement_session_id(const json_t *request);
+
+/* Gives a trace whose request names none the first name that no record has. With reserve it is used up. */
 int placement_name_session(struct engine *engine, struct trace *trace, bool reserve, struct error *error);
+
+/* Readies a trace's location, and may add warnings to it. It blocks. Where the job might pick the folder,
+ * earlier gets the ones that are there now. A folder that is in use is ERROR_NAME_TAKEN. */
+int placement_prepare(const struct verifier *verifier, struct trace *trace, struct earlier_folders *earlier,
+                      struct error *error);
 
 /* retention.c */
 
@@ -183,3 +189,11 @@ void retention_begin_round(struct engine *engine);
 
 /* Removes the files of a trace that has ended, in the background. */
 void retention_discard(struct engine *engine, const struct trace *trace);
+
+/* live.c, invariants.c and services.c */
+
+struct live_trace *live_adopt(struct engine *engine, struct schedule *schedule, struct trace *trace,
+                              enum row row);
+void live_count_bytes(struct live_trace *live, int64_t arrived, int64_t incoming);
+void live_check(const struct live_trace *live);
+void histogram_observe(struct histogram *histogram, int64_t duration_ms);

@@ -1,4 +1,4 @@
-#include "capture/notify/message.h"
+#include "capture/notify/notify.h"
 
 #include <string.h>
 

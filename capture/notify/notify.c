@@ -6,7 +6,6 @@
 #include <sys/param.h>
 #include <zlib.h>
 
-#include "capture/notify/message.h"
 #include "core/base/clock.h"
 #include "core/base/fetch.h"
 #include "core/base/log.h"
@@ -53,7 +52,7 @@ struct notifier {
     struct webhook *webhooks;
 };
 
-static void await_commit(struct notifier *notifier);
+static void await_commit(void *context);
 
 static bool is_too_late(void *context, bool sent)
 {
@@ -130,7 +129,6 @@ static void finish_post(void *context)
     struct webhook *webhook = context;
     struct engine *engine = webhook->notifier->engine;
     struct post *post = &webhook->post;
-    struct error ignored; /* the commit reports it */
 
     free(TAKE(post->body));
     webhook->posted_ms = clock_now_ms();
@@ -143,7 +141,7 @@ static void finish_post(void *context)
         return;
     }
     webhook->backoff_ms = webhook->refusals = 0;
-    store_notification_delete(engine_store(engine), post->id, &ignored);
+    store_notification_delete(engine_store(engine), post->id, NULL);
     engine_mirror_soon(engine); /* or a service that starts from the mirror would post it again */
     go_on(webhook);
 }
@@ -169,9 +167,8 @@ static void write_message(struct notifier *notifier, const json_t *message)
 {
     for (struct webhook *webhook = notifier->webhooks; webhook < notifier->webhooks + notifier->count;
          webhook++) {
-        struct error ignored; /* the commit reports it */
         const int dropped =
-            store_notification_add(engine_store(notifier->engine), webhook->key, message, &ignored);
+            store_notification_add(engine_store(notifier->engine), webhook->key, message, NULL);
 
         if (dropped > 0 && !webhook->has_overflowed)
             log_warning("webhook %zu has %d messages waiting, so the oldest are dropped", webhook->number,
@@ -195,8 +192,7 @@ static void follow_commit(void *context)
     struct notifier *notifier = context;
 
     if (engine_commit_failure(notifier->engine)) {
-        loop_set_timer(engine_loop(notifier->engine), &notifier->rewrite, clock_now_ms() + GAP_MS,
-                       write_again, notifier);
+        engine_set_timer(notifier->engine, &notifier->rewrite, GAP_MS, write_again, notifier);
         return;
     }
     notifier->is_waiting = false;
@@ -205,8 +201,10 @@ static void follow_commit(void *context)
         post_next(&notifier->webhooks[i]);
 }
 
-static void await_commit(struct notifier *notifier)
+static void await_commit(void *context)
 {
+    struct notifier *notifier = context;
+
     if (!notifier->is_waiting)
         engine_after_commit(notifier->engine, follow_commit, notifier);
     notifier->is_waiting = true;
@@ -238,11 +236,6 @@ static void add_webhook(struct notifier *notifier, const char *url, size_t numbe
     notifier->webhooks[notifier->count++] = webhook;
 }
 
-static void take_up(void *notifier)
-{
-    await_commit(notifier);
-}
-
 void notifier_start(struct engine *engine)
 {
     const json_t *urls = engine_config(engine)->webhooks;
@@ -259,16 +252,16 @@ void notifier_start(struct engine *engine)
     for (size_t i = 0; i < json_array_size(urls); i++)
         add_webhook(notifier, json_string_value(json_array_get(urls, i)), i + 1);
     engine_set_notifier(engine, notifier);
-    engine_post(engine, take_up, notifier);
+    engine_post(engine, await_commit, notifier);
 }
 
 void notifier_free(struct notifier *notifier)
 {
     if (!notifier)
         return;
-    loop_clear_timer(engine_loop(notifier->engine), &notifier->rewrite);
+    engine_clear_timer(notifier->engine, &notifier->rewrite);
     for (size_t i = 0; i < notifier->count; i++)
-        loop_clear_timer(engine_loop(notifier->engine), &notifier->webhooks[i].retry);
+        engine_clear_timer(notifier->engine, &notifier->webhooks[i].retry);
     json_decref(notifier->uncommitted);
     free(notifier->webhooks);
     free(notifier);

@@ -20,3 +20,11 @@ int notifier_failing(const struct notifier *notifier);
 
 /* Posting goes on for a few seconds more. What is left then waits for the next process. */
 void notifier_wind_down(struct notifier *notifier);
+
+/* message.c: what a webhook is told. */
+
+/* {event, incident}, without the parts of the incident that are too large to keep and to post. */
+json_t *message_new(const char *event, const json_t *incident);
+
+/* The JSON to post to that webhook, to free(). */
+char *message_body(const json_t *message, const char *webhook_url, const char *own_url);

@@ -7,6 +7,7 @@
 
 #include "analysis/xspace/start.h"
 #include "capture/results/xplanes.h"
+#include "core/base/words.h"
 #include "core/model/location.h"
 #include "core/model/options.h"
 #include "storage/database/data_dir.h"
@@ -47,7 +48,7 @@ static struct trace *record_run(const struct run *run, json_t *request)
     }
     if (run->older.first)
         warning_add(trace->warnings, "newest_run", "the folder holds %zu older run%s too; this is the newest",
-                    file_list_count(&run->older), file_list_count(&run->older) == 1 ? "" : "s");
+                    file_list_count(&run->older), PLURAL(file_list_count(&run->older)));
     trace_move(trace, ON_START);
     trace_move(trace, ON_STOP);
     return trace;

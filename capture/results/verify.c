@@ -13,7 +13,7 @@ struct claim {
     UT_hash_handle hh;
 };
 
-struct judgement {
+struct inspection {
     struct verification *verification;
     struct trace *trace;
     struct claim *claims, *by_file;
@@ -21,11 +21,11 @@ struct judgement {
     struct error unclaimed_failure; /* of the first bad file that no host is known to have written */
 };
 
-static void judgement_clear(struct judgement *judgement)
+static void inspection_clear(struct inspection *inspection)
 {
-    HASH_CLEAR(hh, judgement->by_file);
-    free(judgement->claims);
-    xplanes_clear(&judgement->xplanes);
+    HASH_CLEAR(hh, inspection->by_file);
+    free(inspection->claims);
+    xplanes_clear(&inspection->xplanes);
 }
 
 static size_t count_files(const struct file_list *files, const char *suffix)
@@ -60,23 +60,27 @@ static const struct file *file_of(const struct trace *trace, const struct host *
     return file || !trace->owns_files ? file : file_list_find(&trace->files, delivered);
 }
 
-static struct host *host_of(const struct judgement *judgement, const struct file *file)
+static struct host *host_of(const struct inspection *inspection, const struct file *file)
 {
     struct claim *claim;
 
-    HASH_FIND_PTR(judgement->by_file, &file, claim);
+    HASH_FIND_PTR(inspection->by_file, &file, claim);
     return claim ? claim->host : NULL;
 }
 
-static void claim_files(struct judgement *judgement)
+static void claim_files(struct inspection *inspection)
 {
-    struct trace *trace = judgement->trace;
-    struct claim *claim = judgement->claims = memory_new(hosts_count(&trace->hosts), sizeof *claim);
+    struct trace *trace = inspection->trace;
+    struct claim *claim = inspection->claims = memory_new(hosts_count(&trace->hosts), sizeof *claim);
     struct error error;
 
     FOREACH_HOST(host, &trace->hosts) {
         const struct file *file = host->state == TRACE_SUCCEEDED ? file_of(trace, host) : NULL;
-        const struct host *other = host_of(judgement, file);
+
+        if (!file)
+            continue;
+
+        const struct host *other = host_of(inspection, file);
 
         if (other) {
             error_set(&error, ERROR_NO_FILES,
@@ -84,9 +88,9 @@ static void claim_files(struct judgement *judgement)
                       file->name);
             error_hint(&error, "Give each process a host name of its own.");
             hosts_set_state(&trace->hosts, host, TRACE_FAILED, &error);
-        } else if (file) {
+        } else {
             *claim = (struct claim){file, host};
-            HASH_ADD_PTR(judgement->by_file, file, claim);
+            HASH_ADD_PTR(inspection->by_file, file, claim);
             claim++;
         }
     }
@@ -94,14 +98,14 @@ static void claim_files(struct judgement *judgement)
 
 /* Not every route tells us what a host calls its file. While some file is nobody's, a host without one
  * may be its writer, and then only the counts can be compared. */
-static void find_hosts_without_files(struct judgement *judgement)
+static void find_hosts_without_files(struct inspection *inspection)
 {
-    struct trace *trace = judgement->trace;
+    struct trace *trace = inspection->trace;
     const size_t files = count_files(&trace->files, XPLANE_SUFFIX),
                  hosts = trace->hosts.in_state[TRACE_SUCCEEDED];
     struct error error;
 
-    if (files > HASH_COUNT(judgement->by_file)) {
+    if (files > HASH_COUNT(inspection->by_file)) {
         if (files < hosts)
             warning_add(
                 trace->warnings, "hosts_missing",
@@ -118,74 +122,74 @@ static void find_hosts_without_files(struct judgement *judgement)
     }
 }
 
-static void reject_file(struct judgement *judgement, const char *name, struct error error)
+static void reject_file(struct inspection *inspection, const char *name, struct error error)
 {
-    struct trace *trace = judgement->trace;
+    struct trace *trace = inspection->trace;
     struct file *file = file_list_find(&trace->files, name);
-    struct host *host = host_of(judgement, file);
+    struct host *host = host_of(inspection, file);
 
     file->damaged = true;
     if (error.code == ERROR_NOT_FOUND)
         error.code = ERROR_NO_FILES;
     if (host)
         hosts_set_state(&trace->hosts, host, TRACE_FAILED, &error);
-    else if (!judgement->unclaimed_failure.code)
-        judgement->unclaimed_failure = error;
+    else if (!inspection->unclaimed_failure.code)
+        inspection->unclaimed_failure = error;
 }
 
 /* Failing to read a bucket says nothing about the trace in it; failing to read our own disk does. */
 static bool skip_file(void *context, size_t index, const struct error *error)
 {
-    struct judgement *judgement = context;
+    struct inspection *inspection = context;
 
-    if (error->code == ERROR_STORAGE && location_in_bucket(judgement->trace->location))
+    if (error->code == ERROR_STORAGE && location_in_bucket(inspection->trace->location))
         return false;
-    reject_file(judgement, judgement->xplanes.files.names[index], *error);
+    reject_file(inspection, inspection->xplanes.files.names[index], *error);
     return true;
 }
 
 /* Counts the files that only the job has seen. All that we can check is the size that it gave. */
-static size_t check_unseen_files(struct judgement *judgement)
+static size_t check_unseen_files(struct inspection *inspection)
 {
     size_t count = 0;
     struct error error;
 
-    FOREACH_FILE(file, &judgement->trace->files) {
+    FOREACH_FILE(file, &inspection->trace->files) {
         if (!text_ends(file->name, XPLANE_SUFFIX) ||
-            file_list_find(&judgement->verification->seen, file->name))
+            file_list_find(&inspection->verification->seen, file->name))
             continue;
         count += file->bytes > 0;
         if (file->bytes == 0) {
             error_set(&error, ERROR_EMPTY_TRACE, "%s has 0 bytes", file->name);
             error_hint(&error, "A trace over 2 GB is written as 0 bytes: trace less.");
-            reject_file(judgement, file->name, error);
+            reject_file(inspection, file->name, error);
         }
     }
     return count;
 }
 
-static int read_seen_files(struct judgement *judgement, struct survey **out, struct error *error)
+static int read_seen_files(struct inspection *inspection, struct survey **out, struct error *error)
 {
-    struct verification *verification = judgement->verification;
-    struct xplanes *xplanes = &judgement->xplanes;
+    struct verification *verification = inspection->verification;
+    struct xplanes *xplanes = &inspection->xplanes;
 
-    xplanes_select(xplanes, verification->verifier->files, judgement->trace, &verification->seen);
+    xplanes_select(xplanes, verification->verifier->files, inspection->trace, &verification->seen);
 
     const struct reading reading = {.files = &xplanes->files,
                                     .sizes = xplanes->sizes,
-                                    .remote = location_in_bucket(judgement->trace->location),
+                                    .remote = location_in_bucket(inspection->trace->location),
                                     .deadline_ms = verification->deadline_ms,
                                     .cancelled = &verification->cancelled,
                                     .skip = skip_file,
-                                    .context = judgement};
+                                    .context = inspection};
 
     return reading_queue_read(verification->verifier->queue, &reading, out, error);
 }
 
-static int check_files_left(const struct judgement *judgement, struct error *error)
+static int check_files_left(const struct inspection *inspection, struct error *error)
 {
-    struct trace *trace = judgement->trace;
-    const struct error *unclaimed = &judgement->unclaimed_failure;
+    struct trace *trace = inspection->trace;
+    const struct error *unclaimed = &inspection->unclaimed_failure;
 
     if (count_files(&trace->files, XPLANE_SUFFIX) == 0) {
         *error = *unclaimed;
@@ -201,14 +205,14 @@ static int check_files_left(const struct judgement *judgement, struct error *err
 static int judge_files(struct verification *verification, struct error *error)
 {
     struct trace *trace = verification->trace;
-    AUTO(judgement_clear) struct judgement judgement = {verification, trace};
+    AUTO(inspection_clear) struct inspection inspection = {verification, trace};
     AUTO_SURVEY struct survey *survey = NULL;
 
-    claim_files(&judgement);
-    find_hosts_without_files(&judgement);
+    claim_files(&inspection);
+    find_hosts_without_files(&inspection);
 
-    const size_t unseen = check_unseen_files(&judgement);
-    const bool broke_off = read_seen_files(&judgement, &survey, error) < 0;
+    const size_t unseen = check_unseen_files(&inspection);
+    const bool broke_off = read_seen_files(&inspection, &survey, error) < 0;
 
     if (trace->hosts.in_state[TRACE_SUCCEEDED] == 0) {
         hosts_explain_failure(&trace->hosts, error);
@@ -219,7 +223,7 @@ static int judge_files(struct verification *verification, struct error *error)
         verification_warn_unseen(trace, error->message);
         return 0;
     }
-    if (check_files_left(&judgement, error) < 0 ||
+    if (check_files_left(&inspection, error) < 0 ||
         (survey && digest_make(survey, trace->pathways, &verification->digest, error) < 0 && !unseen))
         return -1;
     digest_add_warnings(verification->digest, trace->warnings);

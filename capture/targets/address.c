@@ -4,11 +4,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/base/table.h"
+
 #define HOST_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
 
-enum {
-    HOST_BYTES = 200
-}; /* so that a file can be named after it */
+#define HOST_BYTES 200 /* so that a file can be named after it */
 
 static const char *const schemes[] = {
     [SCHEME_GRPC] = "grpc", [SCHEME_GRPC_DNS] = "grpc+dns",   [SCHEME_HTTP] = "http",
@@ -50,8 +50,7 @@ static int add_host(struct address *address, const char *text, struct error *err
             return FAIL(error, ERROR_INVALID_REQUEST, "%s is listed twice", text);
     if (address->host_count > 0 && address->scheme != SCHEME_GRPC)
         return FAIL(error, ERROR_INVALID_REQUEST, "only grpc:// takes several hosts");
-    address->hosts = memory_resize(address->hosts, address->host_count + 1, sizeof(char *));
-    address->hosts[address->host_count++] = text_copy(text);
+    APPEND(address->hosts, address->host_count) = text_copy(text);
     return 0;
 }
 

@@ -106,15 +106,15 @@ static void store_account(struct target *target, const json_t *attempt, bool is_
     json_auto_t *attempts = NULL;
     struct error ignored;
 
-    store_attempt_put(store, chronicle->run, attempt, is_live ? KEPT_LIVE : KEPT_ENDED, &ignored);
+    store_attempt_put(store, chronicle->run, attempt, is_live ? KEPT_LIVE : KEPT_ENDED, NULL);
     if (has_joined)
-        store_run_delete(store, json_get_text(attempt, "id"), &ignored);
+        store_run_delete(store, json_get_text(attempt, "id"), NULL);
     if (store_attempts(store, chronicle->run, &attempts, &ignored) < 0 || json_array_size(attempts) == 0)
         return;
 
     json_auto_t *run = run_join(attempts);
 
-    store_run_put(store, run, &ignored);
+    store_run_put(store, run, NULL);
     count(chronicle, run, true);
 }
 
@@ -125,9 +125,7 @@ static bool is_kept(const struct target *target)
 
 static void forget(struct target *target)
 {
-    struct error ignored;
-
-    store_run_delete(store_to_write(target), target->chronicle->run, &ignored);
+    store_run_delete(store_to_write(target), target->chronicle->run, NULL);
     *target->chronicle->run = '\0';
     target->chronicle->is_forgotten = true;
     schedule_set_run(target->schedule, "");
@@ -198,11 +196,10 @@ static void store_lines(struct target *target, const char *lines)
 {
     struct chronicle *chronicle = target->chronicle;
     const char *attempt = job_recording(target->health)->id;
-    struct error ignored;
 
     if (chronicle->is_lost)
         return;
-    store_facts_add(store_to_write(target), attempt, lines, &ignored);
+    store_facts_add(store_to_write(target), attempt, lines, NULL);
     chronicle->unpacked_bytes += strlen(lines);
     if (chronicle->unpacked_bytes >= PACK_BYTES && thinning_pack(target->targets, attempt))
         chronicle->unpacked_bytes = 0;
@@ -298,7 +295,6 @@ void chronicle_review(struct target *target)
     struct chronicle *chronicle = target->chronicle;
     const struct recording *recording = job_recording(target->health);
     AUTO_BUFFER struct buffer lines = {0};
-    struct error ignored;
 
     if (!is_kept(target) || !chronicle->is_lost || engine_commit_failure(target->targets->engine))
         return;
@@ -307,7 +303,7 @@ void chronicle_review(struct target *target)
     target->targets->is_thinning_spoilt = true;
     job_print(target->health, &lines);
     chronicle_update(target);
-    store_facts_replace(store_to_write(target), recording->id, INT64_MAX, &lines, KEPT_ENDED, &ignored);
+    store_facts_replace(store_to_write(target), recording->id, INT64_MAX, &lines, KEPT_ENDED, NULL);
 }
 
 const char *chronicle_run(const struct target *target)

@@ -26,9 +26,8 @@ static void save(void *context, const char *cause, json_t *document, const char 
     struct target *target = context;
     struct targets *targets = target->targets;
     const char *kind = json_get_text(document, "kind");
-    struct error ignored; /* the commit reports it */
 
-    store_incident_put(engine_store(targets->engine), cause, document, is_new, &ignored);
+    store_incident_put(engine_store(targets->engine), cause, document, is_new, NULL);
     if (!targets->incidents_uncommitted)
         engine_after_commit(targets->engine, check_commit, targets);
     targets->incidents_uncommitted = true;

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "capture/engine/recovery.h"
 #include "capture/targets/agents/agents.h"
 #include "capture/targets/chronicle.h"
 #include "capture/targets/drivers/capture.h"

@@ -56,19 +56,17 @@ static void look(void *context);
 
 static void look_in(struct targets *targets, int64_t ms)
 {
-    loop_set_timer(engine_loop(targets->engine), &targets->thinning_timer, clock_now_ms() + ms, look,
-                   targets);
+    engine_set_timer(targets->engine, &targets->thinning_timer, ms, look, targets);
 }
 
 static void keep(void *context)
 {
     struct thinning *thinning = context;
     struct targets *targets = thinning->targets;
-    struct error ignored; /* the commit reports it */
 
     if (!targets->is_thinning_spoilt)
         store_facts_replace(engine_store(targets->engine), thinning->attempt, thinning->last,
-                            &thinning->packed, thinning->to, &ignored);
+                            &thinning->packed, thinning->to, NULL);
     targets->is_thinning = false;
     thinning_free(thinning);
     memory_trim();
@@ -124,7 +122,7 @@ static void look(void *context)
                (bytes > MOST_BYTES || is_old(attempt))) {
         begin(targets, attempt, KEPT_COARSE);
     } else if (bytes > MOST_BYTES && store_oldest_attempt(store, KEPT_COARSE, attempt, &ignored) > 0) {
-        store_facts_replace(store, attempt, INT64_MAX, &(struct buffer){0}, KEPT_DROPPED, &ignored);
+        store_facts_replace(store, attempt, INT64_MAX, &(struct buffer){0}, KEPT_DROPPED, NULL);
         look_in(targets, 0);
     }
 }
@@ -136,5 +134,5 @@ void thinning_wake(struct targets *targets)
 
 void thinning_stop(struct targets *targets)
 {
-    loop_clear_timer(engine_loop(targets->engine), &targets->thinning_timer);
+    engine_clear_timer(targets->engine, &targets->thinning_timer);
 }

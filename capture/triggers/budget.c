@@ -28,9 +28,8 @@ static void charge(struct engine *engine, const char *target, const char *id, in
                    int64_t lifetime_ms)
 {
     AUTO_FREE char *mark = text_format("spent/%s/%s", target, id);
-    struct error ignored; /* the commit reports it */
 
-    store_mark_put(engine_store(engine), mark, cost_ms, lifetime_ms, &ignored);
+    store_mark_put(engine_store(engine), mark, cost_ms, lifetime_ms, NULL);
 }
 
 static int add_up_charges(const struct target *target, int64_t *total_ms, struct error *error)
@@ -75,8 +74,7 @@ static enum skip check_limits(const struct trigger *trigger, int64_t cost_ms, st
 {
     const struct target *target = trigger->target;
     const double allowed_ms = engine_config(target->targets->engine)->max_auto_percent / 100 * HOUR_MS;
-    const int64_t since_ms =
-        llabs(clock_wall_ms() - trigger->last_fired_ms); /* the clock may have been set back */
+    const int64_t since_ms = llabs(clock_wall_ms() - trigger->last_fired_ms); /* the clock can be set back */
     int64_t spent_ms = 0;
 
     if (trigger->last_fired_ms && since_ms < trigger->cooldown_ms) {

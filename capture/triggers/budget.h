@@ -2,7 +2,7 @@
  * cannot flood a job. */
 #pragma once
 
-#include "capture/engine/placement.h"
+#include "capture/engine/submit.h"
 #include "capture/targets/targets.h"
 #include "core/base/clock.h"
 

@@ -134,7 +134,7 @@ static void fire(void *context);
 static void schedule_firing(struct rule *rule, int64_t in_ms)
 {
     if (rule->is.every_ms)
-        loop_set_timer(engine_loop(rule->rules->engine), &rule->timer, clock_now_ms() + in_ms, fire, rule);
+        engine_set_timer(rule->rules->engine, &rule->timer, in_ms, fire, rule);
 }
 
 static void find_placement(void *context)
@@ -196,7 +196,7 @@ static void rule_free(struct rule *rule)
 {
     if (rule->firing)
         rule->firing->rule = NULL;
-    loop_clear_timer(engine_loop(rule->rules->engine), &rule->timer);
+    engine_clear_timer(rule->rules->engine, &rule->timer);
     HASH_DEL(rule->rules->first, rule);
     json_decref(rule->record);
     json_decref(rule->last_skip);

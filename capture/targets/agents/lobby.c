@@ -32,7 +32,7 @@ static struct starter *find(const struct roster *roster, const char *id)
 
 static void starter_free(struct starter *starter)
 {
-    loop_clear_timer(engine_loop(starter->roster->engine), &starter->timer);
+    engine_clear_timer(starter->roster->engine, &starter->timer);
     HASH_DEL(starter->roster->starters, starter);
     free(starter);
 }
@@ -60,8 +60,7 @@ static void meet_fate(void *context)
 static void await(struct starter *starter, int64_t for_ms, enum presence_seen fate)
 {
     starter->fate = fate;
-    loop_set_timer(engine_loop(starter->roster->engine), &starter->timer, clock_now_ms() + for_ms, meet_fate,
-                   starter);
+    engine_set_timer(starter->roster->engine, &starter->timer, for_ms, meet_fate, starter);
 }
 
 bool roster_has_all_hosts(const struct roster *roster)

@@ -1,5 +1,4 @@
 /* Takes each of an agent's messages to the part of this folder that it concerns. */
-#include "capture/engine/retention.h"
 #include "capture/targets/agents/roster.h"
 
 enum {

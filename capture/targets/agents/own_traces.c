@@ -41,7 +41,7 @@ static void own_trace_free(struct own_trace *own)
         HASH_DEL(targets->own_hosts, member);
         free(member);
     }
-    loop_clear_timer(engine_loop(own->roster->engine), &own->gathering);
+    engine_clear_timer(own->roster->engine, &own->gathering);
     TAILQ_REMOVE(&own->roster->own_traces, own, link);
     free(own);
 }
@@ -81,8 +81,7 @@ static struct own_trace *own_trace_new(struct roster *roster, struct live_trace 
 
     *own = (struct own_trace){roster, live, .started_ms = started_ms};
     TAILQ_INSERT_TAIL(&roster->own_traces, own, link);
-    loop_set_timer(engine_loop(roster->engine), &own->gathering, clock_now_ms() + GATHERING_MS,
-                   conclude_if_whole, own);
+    engine_set_timer(roster->engine, &own->gathering, GATHERING_MS, conclude_if_whole, own);
     return own;
 }
 

@@ -35,7 +35,7 @@ static void finish(struct question *question)
         roster->stacks_question = NULL;
     }
     engine_announce(roster->engine, question->id);
-    loop_clear_timer(engine_loop(roster->engine), &question->deadline);
+    engine_clear_timer(roster->engine, &question->deadline);
     json_decref(question->outcome);
     free(question);
 }

@@ -28,8 +28,7 @@ static void review(void *context)
 
     job_review(roster->target->health, is_ending_trace(roster), now_of(roster));
     chronicle_review(roster->target);
-    loop_set_timer(engine_loop(roster->engine), &roster->health_review, clock_now_ms() + SECOND_MS, review,
-                   roster);
+    engine_set_timer(roster->engine, &roster->health_review, SECOND_MS, review, roster);
 }
 
 static void ask_arrays(void *context, const char *id)
@@ -48,7 +47,7 @@ void records_begin(struct roster *roster)
 
 void records_end(struct roster *roster)
 {
-    loop_clear_timer(engine_loop(roster->engine), &roster->health_review);
+    engine_clear_timer(roster->engine, &roster->health_review);
     chronicle_close(roster->target);
 }
 

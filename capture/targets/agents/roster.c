@@ -60,7 +60,7 @@ static void agent_free(struct agent *agent)
 {
     struct roster *roster = agent->roster;
 
-    loop_clear_timer(engine_loop(roster->engine), &agent->review);
+    engine_clear_timer(roster->engine, &agent->review);
     HASH_DEL(roster->agents, agent);
     if (agent->index >= 0)
         HASH_DELETE(by_index, roster->by_index, agent);
@@ -225,8 +225,7 @@ static void expire(void *context)
         !schedule_has_traces(roster->target->schedule))
         target_free(roster->target);
     else
-        loop_set_timer(engine_loop(roster->engine), &roster->expiry, clock_now_ms() + AGENT_RECONNECT_MS,
-                       expire, roster);
+        engine_set_timer(roster->engine, &roster->expiry, AGENT_RECONNECT_MS, expire, roster);
 }
 
 static int add_target(struct targets *targets, const char *name, bool pathways, struct target **out,
@@ -264,7 +263,7 @@ void roster_free(struct roster *roster)
     records_end(roster);
     while (roster->agents)
         agent_free(roster->agents);
-    loop_clear_timer(engine_loop(roster->engine), &roster->expiry);
+    engine_clear_timer(roster->engine, &roster->expiry);
     json_decref(roster->start_order);
     json_decref(roster->families);
     free(roster->run);
@@ -275,10 +274,9 @@ void roster_free(struct roster *roster)
 static void remember(struct roster *roster, int64_t lifetime_ms)
 {
     AUTO_FREE char *mark = text_format(MARK_GROUP "/%s", roster->target->name);
-    struct error ignored; /* the commit reports it */
 
     store_mark_put(engine_store(roster->engine), mark, schedule_driver(roster->target->schedule)->pathways,
-                   lifetime_ms, &ignored);
+                   lifetime_ms, NULL);
     roster->remembered_ms = clock_now_ms();
 }
 
@@ -416,7 +414,7 @@ int roster_for(struct targets *targets, const struct agent_identity *from, struc
     if (!target && add_target(targets, from->target, is_on_pathways(from), &target, error) < 0)
         return -1;
     *out = target->roster;
-    loop_set_timer(engine_loop(targets->engine), &(*out)->expiry, clock_now_ms() + EXPIRY_MS, expire, *out);
+    engine_set_timer(targets->engine, &(*out)->expiry, EXPIRY_MS, expire, *out);
     return 0;
 }
 

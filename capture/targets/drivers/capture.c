@@ -84,12 +84,11 @@ void capture_pass_order(void *context, struct live_trace *live)
 {
     const struct target *target = context;
     AUTO_FREE char *mark = stop_mark(target, live_record(live));
-    struct error ignored; /* the commit reports it */
 
     target->capture->order = live_order(live);
     if (live_order(live) == ORDER_STOP && driver_of(target)->remembers_stops &&
         target->capture->plan.job_writes)
-        store_mark_put(engine_store(target->targets->engine), mark, 1, STOP_MEMORY_MS, &ignored);
+        store_mark_put(engine_store(target->targets->engine), mark, 1, STOP_MEMORY_MS, NULL);
 }
 
 static void receive(void *context)
