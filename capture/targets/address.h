@@ -33,3 +33,7 @@ int address_resolve(const struct address *address, json_t **hosts, struct error 
 
 /* Splits HOST:PORT or [IPV6]:PORT. The host is to free(), and has no brackets. */
 int address_split(const char *text, char **host, int *port, struct error *error);
+
+/* The target's URL for these hosts (an array of HOST:PORT): http:// if pathwaysutils' profiling server
+ * answers there, else grpc://. It blocks for a few seconds at most, and does nothing to the job. */
+char *detect_target(const json_t *hosts);

@@ -2,8 +2,6 @@
 
 #include <sys/param.h>
 
-#include "capture/targets/incidents.h"
-#include "capture/targets/thinning.h"
 #include "core/base/clock.h"
 #include "health/recording/file.h"
 #include "health/runs/runs.h"
@@ -59,8 +57,7 @@ static void set_run(struct target *target, const char *run, const json_t *pace)
     job_set_run(target->health, run, pace);
 }
 
-/* A heading's time can move to another, as when steps turn out to be in vain, and a counter cannot go back.
- */
+/* Time can move to another heading, as when steps turn out to be in vain, and a counter cannot go back. */
 static void count(struct chronicle *chronicle, const json_t *run, bool is_new)
 {
     for (size_t i = 0; i < HEADING_COUNT; i++) {

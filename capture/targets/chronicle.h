@@ -3,6 +3,7 @@
 #pragma once
 
 #include "capture/targets/targets.h"
+#include "storage/database/runs.h"
 
 /* Makes the target's health too. ask_arrays is as in struct job_owner, and gets the target. */
 void chronicle_open(struct target *target, void (*ask_arrays)(void *target, const char *agent));
@@ -28,3 +29,16 @@ struct target *chronicles_update(const struct targets *targets, const char *run)
 
 /* Fails for a run that has not ended. */
 int chronicles_forget(struct targets *targets, const char *id, struct error *error);
+
+/* incidents.c */
+
+struct incident_archive incidents_archive_for(struct target *target);
+
+/* thinning.c */
+
+/* Soon looks for what there is to do, and from then on every hour. */
+void thinning_wake(struct targets *targets);
+void thinning_stop(struct targets *targets);
+
+/* For an attempt that is live. False if it is busy with another. */
+bool thinning_pack(struct targets *targets, const char *attempt);

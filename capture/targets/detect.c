@@ -1,5 +1,4 @@
-#include "capture/targets/detect.h"
-
+/* Finds out which route leads to a job. */
 #include "capture/targets/address.h"
 #include "capture/targets/drivers/profiler.h"
 #include "core/base/fetch.h"

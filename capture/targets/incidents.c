@@ -1,7 +1,6 @@
-#include "capture/targets/incidents.h"
-
+/* Keeps the incidents that the targets' health finds in the database, and has them posted. */
 #include "capture/notify/notify.h"
-#include "core/base/clock.h"
+#include "capture/targets/chronicle.h"
 #include "core/base/log.h"
 
 /* No turn of the engine takes so long. */
@@ -55,9 +54,4 @@ static json_t *recall(void *context, const char *cause)
 struct incident_archive incidents_archive_for(struct target *target)
 {
     return (struct incident_archive){save, recall, target};
-}
-
-int incidents_recover(struct targets *targets, struct error *error)
-{
-    return store_incidents_end_strays(engine_store(targets->engine), error);
 }

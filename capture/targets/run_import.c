@@ -1,6 +1,6 @@
 #include "capture/targets/run_import.h"
 
-#include "capture/targets/thinning.h"
+#include "capture/targets/chronicle.h"
 #include "core/base/clock.h"
 #include "health/recording/file.h"
 #include "health/recording/printer.h"

@@ -3,7 +3,10 @@
 
 #include "capture/engine/schedule.h"
 #include "capture/targets/address.h"
+#include "core/base/clock.h"
 #include "health/job.h"
+
+#define DEFAULT_TARGET "default"
 
 struct target {
     char name[TEXT_NAME_SIZE];
@@ -50,7 +53,10 @@ struct targets {
 int targets_configure(struct targets *targets, struct engine *engine, struct error *error);
 
 /* The wall time, as it has gone by since the service started. It never goes back. */
-int64_t targets_now_ms(const struct targets *targets);
+static inline int64_t targets_now_ms(const struct targets *targets)
+{
+    return clock_now_ms() + targets->wall_offset_ms;
+}
 
 /* Takes up the traces and the agents of the last process. */
 int targets_recover(struct targets *targets, struct error *error);
@@ -76,7 +82,10 @@ json_t *targets_to_json(const struct targets *targets);
 /* With details it has all that the target's health knows. */
 json_t *target_to_json(const struct target *target, bool details);
 
-/* For agents/. It may forget a target to make room, and fails if none can be. */
-int targets_add(struct targets *targets, const char *name, const struct driver *driver, struct target **out,
-                struct error *error);
+/* For this room. The address may be NULL, and is the target's from then on. */
+struct target *target_new(struct targets *targets, const char *name, const struct driver *driver,
+                          struct address *address);
 void target_free(struct target *target);
+
+/* One whose job is still starting is not. */
+bool target_is_disconnected(const struct target *target);

@@ -1,6 +1,7 @@
-#include "capture/targets/thinning.h"
-
-#include "core/base/clock.h"
+/* Keeps the stored recordings small. Each is packed as it grows and once it has ended, and made coarse after
+ * a week. Beyond a total size the oldest are made coarse sooner, and then dropped. Accounts are never
+ * touched. One recording is worked on at a time, on another thread. */
+#include "capture/targets/chronicle.h"
 #include "health/recording/file.h"
 #include "health/recording/printer.h"
 

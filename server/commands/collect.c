@@ -7,7 +7,7 @@
 
 #include "capture/engine/control.h"
 #include "capture/engine/submit.h"
-#include "capture/targets/detect.h"
+#include "capture/targets/address.h"
 #include "capture/tracing.h"
 #include "core/base/clock.h"
 #include "core/base/log.h"

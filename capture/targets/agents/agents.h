@@ -1,7 +1,5 @@
 /* What agents tell the service, and what they are told; docs/agent-protocol.md has the wire. Every message
- * can be repeated safely. roster.c knows who is there, driver.c runs our traces through them, and
- * own_traces.c records the job's own. records.c passes on the recorder's facts, questions.c asks it for more,
- * lobby.c hears processes that are still starting, and naming.c keeps jobs without names apart. */
+ * can be repeated safely. messages.c takes each to the file that it concerns, and roster.h lists those. */
 #pragma once
 
 #include "capture/targets/targets.h"
@@ -115,16 +113,17 @@ struct upload {
 int agents_on_upload(struct targets *targets, struct upload *upload, struct error *error);
 int agents_on_uploaded(struct targets *targets, const struct upload *upload, struct error *error);
 
-/* For targets.c. */
+/* For the folder above. */
 
 /* A target whose agents are expected back after a restart, or NULL if there is no room for it. */
 struct target *agents_expect(struct targets *targets, const char *name, bool pathways);
 int agents_expect_remembered(struct targets *targets, struct error *error);
 
+/* target_free(), for one that may have agents. */
+void agents_free_target(struct target *target);
+
 /* Whether a job is there that has no host yet. */
 bool roster_is_starting(const struct roster *roster);
 bool roster_is_expected(const struct roster *roster);
-void roster_expect_no_more(struct roster *roster);
 size_t roster_connected_count(const struct roster *roster);
 json_t *roster_connected_hosts(struct roster *roster);
-void roster_free(struct roster *roster);

@@ -1,5 +1,5 @@
 /* The agents' route. It runs on the engine's thread and sends nothing: it gives each agent a part in the
- * trace, and the agent is shown the order at each poll until it says that it has taken it. */
+ * trace. */
 #include <inttypes.h>
 #include <sys/param.h>
 
@@ -8,7 +8,6 @@
 enum {
     ALIGN_US = 20000, /* how far ahead several hosts are told to start */
     ALIGN_EACH_US = 250,
-    MOST_WARNINGS = 64,
 };
 
 static struct roster *roster_of(const void *target)
@@ -18,7 +17,14 @@ static struct roster *roster_of(const void *target)
 
 static struct availability availability(const void *target)
 {
-    return roster_availability(roster_of(target));
+    const struct roster *roster = roster_of(target);
+    const bool more_to_come =
+        roster_is_expected(roster) || (roster->connected > 0 && (int64_t)roster->connected < roster->count);
+
+    if (roster_is_starting(roster))
+        return (struct availability){false, clock_now_ms() + SECOND_MS, own_trace_running(roster)};
+    return (struct availability){roster->connected > 0, more_to_come ? roster->expected_until_ms : 0,
+                                 own_trace_running(roster)};
 }
 
 static void enlist(void *target, struct live_trace *live)
@@ -43,37 +49,6 @@ static void enlist(void *target, struct live_trace *live)
                     "only %zu of the job's %" PRId64 " hosts have an agent connected",
                     hosts_count(&trace->hosts), roster->count);
     text_replace(&trace->run, roster->run);
-}
-
-static void set_holding(struct agent *agent, bool holding)
-{
-    agent->roster->holding += (size_t)holding - agent->part.holding;
-    agent->part.holding = holding;
-}
-
-static void give_part(struct agent *agent, struct live_trace *live, const struct host *host, bool resumed)
-{
-    set_holding(agent, false);
-    agent->part = (struct part){.order = live_order(live), .resumed = resumed, .taken = resumed};
-    TEXT_PRINT(agent->part.trace, "%s", live_record(live)->id);
-    TEXT_PRINT(agent->part.host, "%s", host->name);
-    agent->incoming_bytes = 0;
-    set_holding(agent, true);
-}
-
-static void release_trace(struct roster *roster)
-{
-    json_decref(TAKE(roster->start_order));
-    if (roster->live)
-        live_on_released(TAKE(roster->live));
-}
-
-static void release_if_free(struct roster *roster)
-{
-    if (roster->holding > 0)
-        return;
-    schedule_drain(roster->target->schedule, 0);
-    release_trace(roster);
 }
 
 static json_t *make_start_order(struct live_trace *live)
@@ -107,13 +82,13 @@ static void start(void *target, struct live_trace *live)
 
     error_set(&absent, ERROR_TARGET_UNREACHABLE, "the host's agent is not connected");
     MAP_FOREACH(agent, roster->agents) {
-        set_holding(agent, false); /* of a trace whose draining ran out */
+        part_set_holding(agent, false); /* of a trace whose draining ran out */
     }
     FOREACH_HOST(host, hosts) {
         struct agent *agent = roster_find(target, host->agent);
 
         if (agent && agent->presence == AGENT_CONNECTED)
-            give_part(agent, live, host, false);
+            part_give(agent, live, host, false);
         else
             live_on_host(live, host, TRACE_FAILED, &absent);
     }
@@ -121,7 +96,7 @@ static void start(void *target, struct live_trace *live)
     roster->start_order = make_start_order(live);
     roster->start_us = clock_now_us() + (count > 1 ? ALIGN_US + count * ALIGN_EACH_US : 0);
     engine_announce(roster->engine, roster->target->name);
-    release_if_free(roster);
+    parts_release_if_free(roster);
 }
 
 static void resume(void *target, struct live_trace *live)
@@ -130,16 +105,19 @@ static void resume(void *target, struct live_trace *live)
     const struct trace *trace = live_record(live);
 
     text_replace(&roster->run, trace->run);
+    FOREACH_HOST(host, &trace->hosts) {
+        struct agent *agent =
+            host->agent && !trace_state_ended(host->state) ? agent_expect(roster, host) : NULL;
+
+        if (agent && trace->source != SOURCE_JOB)
+            part_give(agent, live, host, true);
+    }
     if (trace->source == SOURCE_JOB) {
         own_resume(roster, live);
         return;
     }
-    FOREACH_HOST(host, &trace->hosts) {
-        if (host->agent && !trace_state_ended(host->state))
-            give_part(roster_expect(roster, host), live, host, true);
-    }
     roster->live = live;
-    release_if_free(roster);
+    parts_release_if_free(roster);
 }
 
 /* The target drains until every agent has let go, or that seems hopeless. But a few hosts that hang must
@@ -153,7 +131,7 @@ static void let_go(struct roster *roster, struct live_trace *live)
         schedule_drain(roster->target->schedule,
                        clock_now_ms() +
                            MAX(engine_config(roster->engine)->collect_timeout_ms, AGENT_RECONNECT_MS));
-    release_trace(roster);
+    parts_release_trace(roster);
 }
 
 static void pass_order(void *target, struct live_trace *live)
@@ -171,111 +149,6 @@ static void pass_order(void *target, struct live_trace *live)
     engine_announce(roster->engine, roster->target->name);
     if (live_order(live) >= ORDER_CANCEL)
         let_go(roster, live);
-}
-
-struct host *part_host(const struct agent *agent)
-{
-    struct live_trace *live = agent->roster->live;
-
-    return live && agent->part.holding ? hosts_find(&live_record(live)->hosts, agent->part.host) : NULL;
-}
-
-static void release_part(struct agent *agent)
-{
-    set_holding(agent, false);
-    release_if_free(agent->roster);
-}
-
-void part_drop(struct agent *agent, const struct error *error)
-{
-    struct host *host = part_host(agent);
-
-    if (host)
-        live_on_host(agent->roster->live, host, TRACE_FAILED, error);
-    if (agent->part.holding)
-        release_part(agent);
-}
-
-void part_on_poll(struct agent *agent, const struct agent_poll *poll)
-{
-    struct error error;
-
-    if (text_equal(poll->trace, agent->part.trace)) {
-        agent->part.taken = true;
-    } else if (agent->part.holding && agent->part.resumed) {
-        error_set(&error, ERROR_INTERRUPTED, "pathprof stopped before the start had reached the job");
-        part_drop(agent, &error);
-    }
-}
-
-json_t *part_next_order(const struct agent *agent, const struct agent_poll *poll, int64_t *start_us)
-{
-    const struct part *part = &agent->part;
-    const bool has_it = text_equal(poll->trace, part->trace);
-
-    if (part_host(agent) && !part->taken) {
-        json_t *order = json_deep_copy(agent->roster->start_order); /* it goes to another thread */
-
-        json_object_set_new(order, "host", json_string(part->host));
-        *start_us = agent->roster->start_us;
-        return order;
-    }
-    /* A trace that we have given up, or know nothing of, must not run on in the job. */
-    if (!part->holding && poll->trace && text_equal(poll->action, "start") &&
-        (!has_it || part->order >= ORDER_CANCEL))
-        return json_pack("{ss ss}", "trace", poll->trace, "action", "cancel");
-    if (!part->holding || part->order == ORDER_RUN)
-        return NULL;
-
-    const char *action = part->order == ORDER_STOP ? "stop" : "cancel";
-
-    return has_it && text_equal(poll->action, action)
-               ? NULL
-               : json_pack("{ss ss}", "trace", part->trace, "action", action);
-}
-
-void apply_report(struct live_trace *live, struct host *host, const struct agent_report *report,
-                  enum trace_state state)
-{
-    size_t index;
-    json_t *warning;
-
-    json_array_foreach(report->warnings, index, warning) {
-        if (text_is_name(json_get_text(warning, "code")) &&
-            json_array_size(live_record(live)->warnings) < MOST_WARNINGS)
-            live_on_warning(live, json_get_text(warning, "code"), json_get_text(warning, "message"));
-    }
-    live_on_host(live, host, state, &report->error);
-}
-
-static void update_host(struct live_trace *live, struct host *host, const struct agent_report *report)
-{
-    const struct trace *trace = live_record(live);
-    AUTO_FREE char *file = host_file_name(host->name);
-    struct error error;
-
-    if (report->own_file && !trace->owns_files)
-        text_replace(&host->file, report->own_file);
-    if (report->folder_unknown)
-        live_on_folder_unknown(live);
-    if (report->state == TRACE_SUCCEEDED && trace->owns_files && !file_list_find(&trace->files, file)) {
-        error_set(&error, ERROR_NO_FILES, "the agent reported success, but uploaded no file");
-        live_on_host(live, host, TRACE_FAILED, &error);
-    }
-    apply_report(live, host, report, report->state);
-}
-
-void part_on_report(struct agent *agent, const struct agent_report *report)
-{
-    struct host *host = part_host(agent);
-
-    if (!agent->part.holding || !text_equal(report->trace, agent->part.trace))
-        return;
-    agent->part.taken = true;
-    if (host)
-        update_host(agent->roster->live, host, report);
-    if (trace_state_ended(report->state))
-        release_part(agent);
 }
 
 #define AGENT_DRIVER(route_text, on_pathways)                                                     \

@@ -1,8 +1,9 @@
-#include "capture/targets/agents/job_record.h"
-
+/* What an agent says of a trace that the job takes by itself, turned into a record. The job has used its
+ * location and options already, so ones that we would refuse are still recorded. */
 #include <stdlib.h>
 #include <string.h>
 
+#include "capture/targets/agents/roster.h"
 #include "core/model/location.h"
 #include "storage/database/data_dir.h"
 
@@ -56,7 +57,7 @@ struct trace *job_record_new(const struct agent_report *report)
     trace->started_ms = trace->created_ms;
     trace->location = location_of_session(log_dir, NULL);
     trace->folder_unknown = trace->by_agents = true;
-    trace->pathways = text_equal(report->from.backend, "pathways");
+    trace->pathways = identity_is_on_pathways(&report->from);
     trace->run = text_copy(report->from.run);
     return trace;
 }

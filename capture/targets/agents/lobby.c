@@ -37,16 +37,9 @@ static void starter_free(struct starter *starter)
     free(starter);
 }
 
-static void tell_health(const struct starter *starter, enum presence_seen presence)
-{
-    const struct target *target = starter->roster->target;
-
-    job_on_absence(target->health, starter->id, presence, targets_now_ms(target->targets));
-}
-
 static void dismiss(struct starter *starter, enum presence_seen presence)
 {
-    tell_health(starter, presence);
+    roster_note_absence(starter->roster, starter->id, presence);
     starter_free(starter);
 }
 
@@ -63,20 +56,10 @@ static void await(struct starter *starter, int64_t for_ms, enum presence_seen fa
     engine_set_timer(starter->roster->engine, &starter->timer, for_ms, meet_fate, starter);
 }
 
-bool roster_has_all_hosts(const struct roster *roster)
-{
-    return roster->connected > 0 && (int64_t)roster->connected >= roster->count;
-}
-
-int agents_on_start(struct targets *targets, const struct agent_poll *poll, struct poll_ticket *ticket,
-                    struct error *error)
+int lobby_on_poll(struct roster *roster, const struct agent_poll *poll, struct poll_ticket *ticket,
+                  struct error *error)
 {
     const struct speaker speaker = {poll->from.agent, poll->from.host, false, -1, poll->from.job_name};
-    struct roster *roster = NULL;
-
-    if (roster_for(targets, &poll->from, &roster, error) < 0)
-        return -1;
-
     struct starter *starter = find(roster, speaker.agent);
 
     if (roster_find(roster->target, speaker.agent) || roster_has_all_hosts(roster) ||
@@ -89,8 +72,8 @@ int agents_on_start(struct targets *targets, const struct agent_poll *poll, stru
         HASH_ADD_STR(roster->starters, id, starter);
     }
     *ticket = (struct poll_ticket){
-        IN_LOBBY | ++starter->polls, records_hold_ms(roster, poll, HOLD_MS),
-        job_hear(roster->target->health, &speaker, &poll->facts, targets_now_ms(targets))};
+        IN_LOBBY | ++starter->polls, roster_hold_ms(roster, poll, HOLD_MS),
+        job_hear(roster->target->health, &speaker, &poll->facts, targets_now_ms(roster->target->targets))};
     if (poll->leaving)
         dismiss(starter, SEEN_LEFT);
     else
@@ -113,7 +96,7 @@ void lobby_on_move(struct roster *roster, const char *id)
 {
     struct starter *starter = find(roster, id);
 
-    job_on_absence(roster->target->health, id, SEEN_MOVED, targets_now_ms(roster->target->targets));
+    roster_note_absence(roster, id, SEEN_MOVED);
     if (starter)
         starter_free(starter);
 }
@@ -123,7 +106,7 @@ bool lobby_on_hang_up(const struct target *target, const char *id, uint64_t seri
     struct starter *starter = target && target->roster ? find(target->roster, id) : NULL;
 
     if (starter && serial == (IN_LOBBY | starter->polls)) {
-        tell_health(starter, SEEN_CLOSING);
+        roster_note_absence(starter->roster, id, SEEN_CLOSING);
         await(starter, AGENT_RECONNECT_MS, SEEN_HUNG_UP);
     }
     return serial & IN_LOBBY;

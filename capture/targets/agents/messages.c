@@ -5,7 +5,6 @@ enum {
     HOLD_MS = 3000,
     LARGE_JOB_HOLD_MS = 5500, /* a poll with facts costs several times as much as one without */
     LARGE_JOB_HOSTS = 1024,
-    WATCHFUL_HOLD_MS = 1000, /* while a rule waits for slow steps */
 };
 
 /* An order ends the polls of all hosts at the same moment. Each host is held for a slightly different time,
@@ -18,19 +17,27 @@ static int64_t usual_hold_ms(const struct agent *agent, const struct agent_poll 
     return agent->index > 0 ? longest_ms - agent->index * 37 % (HOLD_MS / 3) : HOLD_MS;
 }
 
+/* Returns what to tell the agent of its facts, or NULL. */
+static json_t *take_facts(struct agent *agent, const struct agent_poll *poll)
+{
+    const struct speaker speaker = {agent->id, agent->host, true, agent->index, poll->from.job_name};
+
+    return job_hear(agent->roster->target->health, &speaker, &poll->facts,
+                    targets_now_ms(agent->roster->target->targets));
+}
+
 int agents_on_poll(struct targets *targets, const struct agent_poll *poll, struct poll_ticket *ticket,
                    struct error *error)
 {
     const struct step_watcher *watcher = &targets->watcher;
     struct agent *agent = NULL;
 
-    if (roster_hear(targets, &poll->from, &agent, error) < 0)
+    if (admit_agent(targets, &poll->from, &agent, error) < 0)
         return -1;
     agent->offers = poll->leaving ? agent->offers : poll->offers;
     if (poll->leaving) {
-        json_decref(poll->facts.text ? records_on_poll(agent, poll) : NULL);
-        records_depart(agent, SEEN_LEFT);
-        roster_dismiss(agent, "the job exited during the trace");
+        json_decref(poll->facts.text ? take_facts(agent, poll) : NULL);
+        agent_leave(agent);
         return 0;
     }
 
@@ -38,12 +45,40 @@ int agents_on_poll(struct targets *targets, const struct agent_poll *poll, struc
     const bool watched =
         agent == agent->roster->speaker && watcher->watches && watcher->watches(watcher->context, target);
 
-    ticket->facts = records_on_poll(agent, poll);
+    ticket->facts = take_facts(agent, poll);
     part_on_poll(agent, poll);
     questions_on_poll(agent, poll);
     ticket->serial = ++agent->polls;
     ticket->hold_ms =
-        records_hold_ms(agent->roster, poll, watched ? WATCHFUL_HOLD_MS : usual_hold_ms(agent, poll));
+        roster_hold_ms(agent->roster, poll, watched ? WATCHFUL_HOLD_MS : usual_hold_ms(agent, poll));
+    return 0;
+}
+
+int agents_on_start(struct targets *targets, const struct agent_poll *poll, struct poll_ticket *ticket,
+                    struct error *error)
+{
+    struct roster *roster = NULL;
+
+    return roster_for(targets, &poll->from, &roster, error) < 0 ? -1
+                                                                : lobby_on_poll(roster, poll, ticket, error);
+}
+
+int agents_on_facts(struct targets *targets, const struct agent_poll *poll, struct poll_ticket *ticket,
+                    struct error *error)
+{
+    const struct target *target = targets_find(targets, poll->from.target);
+    const struct recorded_host *host =
+        target && target->health ? recording_find(job_recording(target->health), poll->from.agent) : NULL;
+    struct agent *agent = NULL;
+
+    /* They can arrive after the agent's leave, and must not bring it back. */
+    if (host && host->presence == SEEN_LEFT)
+        return FAIL(error, ERROR_WRONG_STATE, "this agent has left");
+    if (admit_agent(targets, &poll->from, &agent, error) < 0)
+        return -1;
+    ticket->facts = take_facts(agent, poll);
+    if (poll->leaving)
+        agent_leave(agent);
     return 0;
 }
 
@@ -53,12 +88,12 @@ void agents_on_hang_up(struct targets *targets, const char *target, const char *
 
     if (!lobby_on_hang_up(targets_find(targets, target), id, serial) && agent && agent->polls == serial &&
         agent->presence != AGENT_LOST)
-        roster_hang_up(agent);
+        agent_hang_up(agent);
 }
 
 json_t *agents_next_order(struct targets *targets, const struct agent_poll *poll, int64_t *start_us)
 {
-    const struct agent *agent = roster_find(targets_find(targets, poll->from.target), poll->from.agent);
+    const struct agent *agent = roster_find_sender(targets, &poll->from);
 
     return agent ? part_next_order(agent, poll, start_us) : NULL;
 }
@@ -67,7 +102,7 @@ int agents_on_report(struct targets *targets, const struct agent_report *report,
 {
     struct agent *agent = NULL;
 
-    if (roster_hear(targets, &report->from, &agent, error) < 0)
+    if (admit_agent(targets, &report->from, &agent, error) < 0)
         return -1;
     if (report->job)
         return own_on_report(agent, report, error);

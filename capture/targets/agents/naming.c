@@ -2,17 +2,14 @@
  * at the same time "default-2" and so on. Their agents never learn of it. */
 #include "capture/targets/agents/roster.h"
 
-#define DEFAULT_NAME "default"
-
-/* The hosts of a job start JAX together, so a process that began so long after others had is not of theirs.
- */
+/* The hosts of a job start JAX together, so a process that began this much later is another job's. */
 #define TOGETHER_MS (2 * MINUTE_MS)
 
 static bool is_for_the_unnamed(const struct target *target)
 {
-    const char *number = target->name + strlen(DEFAULT_NAME);
+    const char *number = target->name + strlen(DEFAULT_TARGET);
 
-    return target->roster && text_starts(target->name, DEFAULT_NAME) &&
+    return target->roster && text_starts(target->name, DEFAULT_TARGET) &&
            (!*number || (*number == '-' && number[1] && !number[1 + strspn(number + 1, "0123456789")]));
 }
 
@@ -53,7 +50,7 @@ static bool has_place_for(const struct target *target, const struct agent_identi
     if (!from->run)
         return !roster_has_all_hosts(roster);
     return text_equal(roster->run, from->run) && roster_has_place(roster, from) &&
-           (from->count == 1 || age_ms == 0 || roster_knows_index(roster, from) ||
+           (from->count == 1 || age_ms == 0 || roster_at(roster, identity_index(from)) ||
             clock_now_ms() - age_ms < roster->expected_until_ms + TOGETHER_MS);
 }
 
@@ -80,9 +77,9 @@ static int fit_of(const struct target *target, const struct agent_identity *from
 
 static void choose_new_name(const struct targets *targets, char name[TEXT_NAME_SIZE])
 {
-    text_print(name, TEXT_NAME_SIZE, DEFAULT_NAME);
+    text_print(name, TEXT_NAME_SIZE, DEFAULT_TARGET);
     for (int number = 2; targets_find(targets, name); number++)
-        text_print(name, TEXT_NAME_SIZE, DEFAULT_NAME "-%d", number);
+        text_print(name, TEXT_NAME_SIZE, DEFAULT_TARGET "-%d", number);
 }
 
 static const struct target *choose(const struct targets *targets, const struct agent_identity *from,
@@ -103,13 +100,13 @@ static const struct target *choose(const struct targets *targets, const struct a
             best_fit = fit;
         }
     }
-    return best_fit > 1 || targets_find(targets, DEFAULT_NAME) ? best : NULL;
+    return best_fit > 1 || targets_find(targets, DEFAULT_TARGET) ? best : NULL;
 }
 
 void agents_name_target(struct targets *targets, struct agent_identity *from, int64_t age_ms)
 {
-    if (!text_equal(from->target, DEFAULT_NAME) || engine_config(targets->engine)->record ||
-        roster_find(targets_find(targets, DEFAULT_NAME), from->agent))
+    if (!text_equal(from->target, DEFAULT_TARGET) || engine_config(targets->engine)->record ||
+        roster_find(targets_find(targets, DEFAULT_TARGET), from->agent))
         return;
 
     const struct target *chosen = choose(targets, from, age_ms);

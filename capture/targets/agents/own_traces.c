@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "capture/targets/agents/job_record.h"
 #include "capture/targets/agents/roster.h"
 
 enum {
@@ -191,7 +190,7 @@ static bool update_host(struct own_host *member, const struct agent_report *repo
         own->stopped_ms = MAX(own->stopped_ms, job->stopped_ms ? job->stopped_ms : clock_wall_ms());
     if (report->state == TRACE_SUCCEEDED && !deliver)
         job_record_note_files(own->live, member->host, report);
-    apply_report(own->live, member->host, report, deliver ? TRACE_COLLECTING : report->state);
+    part_apply_report(own->live, member->host, report, deliver ? TRACE_COLLECTING : report->state);
     if (trace_state_ended(member->host->state))
         end_host(member);
     return deliver;
@@ -244,7 +243,8 @@ void own_resume(struct roster *roster, struct live_trace *live)
     own->stopped_ms = trace->stopped_ms;
     FOREACH_HOST(host, &trace->hosts) {
         if (host->agent && host->alias)
-            add_host(own, host, trace_state_ended(host->state) ? NULL : roster_expect(roster, host));
+            add_host(own, host,
+                     trace_state_ended(host->state) ? NULL : roster_find(roster->target, host->agent));
     }
 }
 

@@ -113,14 +113,22 @@ static void put_to(struct agent *agent, struct question *question)
     question->owed++;
 }
 
-struct question *questions_ask_one(struct agent *agent, enum question_kind kind)
+static struct question *ask_one(struct agent *agent, enum question_kind kind)
 {
     if (!agent->owes[kind].question)
         put_to(agent, question_new(agent->roster, kind));
     return agent->owes[kind].question;
 }
 
-struct question *questions_ask_all(struct roster *roster)
+void questions_ask_arrays(void *target, const char *id)
+{
+    struct agent *agent = roster_find(target, id);
+
+    if (agent && agent->offers & OFFER(QUESTION_ARRAYS))
+        ask_one(agent, QUESTION_ARRAYS);
+}
+
+static struct question *ask_all(struct roster *roster)
 {
     struct question *question = roster->stacks_question;
 
@@ -150,7 +158,7 @@ void questions_on_poll(struct agent *agent, const struct agent_poll *poll)
 
 json_t *agents_next_question(struct targets *targets, const struct agent_poll *poll)
 {
-    const struct agent *agent = roster_find(targets_find(targets, poll->from.target), poll->from.agent);
+    const struct agent *agent = roster_find_sender(targets, &poll->from);
 
     for (enum question_kind kind = QUESTION_STACKS; agent && kind < QUESTION_KIND_COUNT; kind++)
         if (agent->owes[kind].question && !agent->owes[kind].taken)
@@ -160,13 +168,13 @@ json_t *agents_next_question(struct targets *targets, const struct agent_poll *p
 
 void agents_on_answer(struct targets *targets, const struct agent_answer *answer)
 {
-    struct agent *agent = roster_find(targets_find(targets, answer->from.target), answer->from.agent);
+    struct agent *agent = roster_find_sender(targets, &answer->from);
     struct question *question = agent ? agent->owes[answer->kind].question : NULL;
 
     if (!question || !text_equal(question->id, answer->id))
         return;
 
-    const struct speaker speaker = records_speaker(agent);
+    const struct speaker speaker = {agent->id, agent->host, true, agent->index};
 
     if (question->stacks)
         set_deadline(question,
@@ -227,9 +235,8 @@ int agents_ask(struct target *target, enum question_kind kind, const char *host,
                          "GET /targets/NAME says under `recorder` what is off, and why.",
                          "the agent of target %s does not offer its %s", target->name,
                          kind == QUESTION_STACKS ? "stacks" : "memory");
-    *outcome = json_incref(
-        (kind == QUESTION_STACKS ? questions_ask_all(target->roster) : questions_ask_one(agent, kind))
-            ->outcome);
+    *outcome =
+        json_incref((kind == QUESTION_STACKS ? ask_all(target->roster) : ask_one(agent, kind))->outcome);
     return 0;
 }
 

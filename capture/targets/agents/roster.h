@@ -10,6 +10,12 @@
 /* How long an agent that has lost its connection is given to make another. */
 #define AGENT_RECONNECT_MS (10 * SECOND_MS)
 
+/* How long a target, or an agent that is lost, is kept after its last message. */
+#define ROSTER_EXPIRY_MS HOUR_MS
+
+/* The longest that a poll is held while a rule waits for slow steps, or the job's pace is in doubt. */
+#define WATCHFUL_HOLD_MS SECOND_MS
+
 enum presence {
     AGENT_EXPECTED, /* known only from the database: it has not been heard since the restart */
     AGENT_CONNECTED,
@@ -53,9 +59,8 @@ struct roster {
     struct target *target;
     struct engine *engine;
     struct agent *agents, *by_index;
-    bool sorted; /* agents are in the order of their indices */
-    struct agent
-        *speaker; /* the hosts of a job step together, so a rule needs only this one to report often */
+    bool sorted;           /* agents are in the order of their indices */
+    struct agent *speaker; /* hosts step together, so a rule needs only this one to report often */
     char *run;
     json_t *families; /* of its agents, as keys */
     int64_t count;    /* of the job's hosts, as the newest of them says */
@@ -76,54 +81,41 @@ struct roster {
     struct question *stacks_question; /* or NULL */
 };
 
-/* roster.c */
+/* Below messages.c and naming.c, each file calls only those that follow it here. */
 
-/* Notes a message from an agent, and admits the agent if it is new. */
-int roster_hear(struct targets *targets, const struct agent_identity *from, struct agent **out,
+/* admission.c: notes a message from an agent, and admits the agent if it is new. */
+int admit_agent(struct targets *targets, const struct agent_identity *from, struct agent **out,
                 struct error *error);
+
+/* lifetime.c */
 
 /* Finds or makes the target, and keeps it for another while. */
 int roster_for(struct targets *targets, const struct agent_identity *from, struct roster **out,
                struct error *error);
 
-/* The agent of a stored trace's host. */
-struct agent *roster_expect(struct roster *roster, const struct host *host);
-
-/* target may be NULL, or have no agents. */
-struct agent *roster_find(const struct target *target, const char *id);
-
-void roster_hang_up(struct agent *agent);
-void roster_dismiss(struct agent *agent, const char *reason);
-void roster_sort(struct roster *roster);
-
-/* Whether another process must keep off its place. */
-bool agent_is_present(const struct agent *agent);
-
-/* A restarted process takes its predecessor's place. A twin of a live one belongs to another job. */
-bool roster_has_place(const struct roster *roster, const struct agent_identity *from);
-bool roster_knows_index(const struct roster *roster, const struct agent_identity *from);
-
-/* Whether the job should have this host, though its agent may be absent. */
-bool agent_is_of_the_job(const struct agent *agent);
-
-struct availability roster_availability(const struct roster *roster);
+/* Has the target expected back if the service restarts soon. */
+void roster_remember(struct roster *roster);
 
 /* driver.c */
 
 const struct driver *agent_driver(bool pathways);
 
-/* The agent's host in our trace, while the agent is still working on that. Else NULL. */
-struct host *part_host(const struct agent *agent);
+/* presence.c */
 
-/* Ends the agent's part, if it has one, as a failure. */
-void part_drop(struct agent *agent, const struct error *error);
-void part_on_poll(struct agent *agent, const struct agent_poll *poll);
-void part_on_report(struct agent *agent, const struct agent_report *report);
-json_t *part_next_order(const struct agent *agent, const struct agent_poll *poll, int64_t *start_us);
+struct agent *agent_new(struct roster *roster, const char *id, const char *host);
+void agent_free(struct agent *agent);
 
-/* Applies what every report has, whoever began the trace. */
-void apply_report(struct live_trace *live, struct host *host, const struct agent_report *report,
-                  enum trace_state state);
+/* The agent of a stored trace's host. */
+struct agent *agent_expect(struct roster *roster, const struct host *host);
+
+/* Unless it has one, or another agent has that one. */
+void agent_give_index(struct agent *agent, int64_t index);
+void agent_connect(struct agent *agent);
+void agent_hang_up(struct agent *agent);
+
+/* These two free it. */
+void agent_dismiss(struct agent *agent, const char *reason);
+void agent_leave(struct agent *agent);
 
 /* own_traces.c */
 
@@ -144,28 +136,53 @@ void own_resume(struct roster *roster, struct live_trace *live);
 void own_abandon(struct roster *roster, struct live_trace *live);
 void own_traces_free(struct roster *roster);
 
-/* records.c */
+/* job_record.c */
 
-void records_begin(struct roster *roster);
-void records_end(struct roster *roster);
+/* The report's log_dir in clean form, to free(). */
+char *job_record_log_dir(const struct job_trace *job);
 
-/* It may be repeated. */
-void records_depart(struct agent *agent, enum presence_seen presence);
+/* A running trace without hosts, under the id that the agent made up. */
+struct trace *job_record_new(const struct agent_report *report);
 
-/* Returns what to tell the agent of its facts, or NULL. */
-json_t *records_on_poll(struct agent *agent, const struct agent_poll *poll);
-struct speaker records_speaker(const struct agent *agent);
+/* Notes which folder the host chose. The first to be known becomes the trace's. */
+void job_record_note_folder(struct live_trace *live, struct host *host, const struct job_trace *job);
 
-/* How long a poll may be held, at most usual_ms. */
-int64_t records_hold_ms(const struct roster *roster, const struct agent_poll *poll, int64_t usual_ms);
+/* Notes the files that the host says it wrote, or the copy that it has delivered in place of its trace. */
+void job_record_note_files(struct live_trace *live, struct host *host, const struct agent_report *report);
+
+/* Whether the host's file is out of our reach and has not been delivered. It then has a place made for it. */
+bool job_record_wants_copy(struct live_trace *live, const struct host *host,
+                           const struct engine_config *config);
+
+/* parts.c */
+
+void part_give(struct agent *agent, struct live_trace *live, const struct host *host, bool resumed);
+void part_set_holding(struct agent *agent, bool holding);
+
+/* Give our trace back to the engine: at once, or if no agent holds it. */
+void parts_release_trace(struct roster *roster);
+void parts_release_if_free(struct roster *roster);
+
+/* The agent's host in our trace, while the agent is still working on that. Else NULL. */
+struct host *part_host(const struct agent *agent);
+
+/* Ends the agent's part, if it has one, as a failure. */
+void part_drop(struct agent *agent, const struct error *error);
+void part_on_poll(struct agent *agent, const struct agent_poll *poll);
+void part_on_report(struct agent *agent, const struct agent_report *report);
+json_t *part_next_order(const struct agent *agent, const struct agent_poll *poll, int64_t *start_us);
+
+/* Applies what every report has, whoever began the trace. */
+void part_apply_report(struct live_trace *live, struct host *host, const struct agent_report *report,
+                       enum trace_state state);
 
 /* lobby.c */
 
-/* The agent has enrolled. If the job then has all its hosts, the others that are starting are none of them.
- */
-void lobby_on_enrolment(struct agent *agent);
+int lobby_on_poll(struct roster *roster, const struct agent_poll *poll, struct poll_ticket *ticket,
+                  struct error *error);
 
-bool roster_has_all_hosts(const struct roster *roster);
+/* If the job now has all its hosts, the others that are starting are none of them. */
+void lobby_on_enrolment(struct agent *agent);
 
 /* The process has turned out to be of another target. */
 void lobby_on_move(struct roster *roster, const char *id);
@@ -176,10 +193,46 @@ void lobby_free(struct roster *roster);
 
 /* questions.c */
 
-struct question *questions_ask_all(struct roster *roster);
-struct question *questions_ask_one(struct agent *agent, enum question_kind kind);
+/* As ask_arrays in struct job_owner. */
+void questions_ask_arrays(void *target, const char *id);
 void questions_on_poll(struct agent *agent, const struct agent_poll *poll);
 
 /* Ends the wait for one agent's answers, or for those of all. */
 void questions_drop(struct agent *agent);
 void questions_free(struct roster *roster);
+
+/* roster.c */
+
+/* Each gives NULL if there is none. target may be NULL, or have no agents. */
+struct agent *roster_find(const struct target *target, const char *id);
+struct agent *roster_at(const struct roster *roster, int64_t index);
+
+static inline struct agent *roster_find_sender(const struct targets *targets,
+                                               const struct agent_identity *from)
+{
+    return roster_find(targets_find(targets, from->target), from->agent);
+}
+
+void roster_check(const struct roster *roster);
+void roster_sort(struct roster *roster);
+bool roster_has_all_hosts(const struct roster *roster);
+
+/* A restarted process takes its predecessor's place. A twin of a live one belongs to another job. */
+bool roster_has_place(const struct roster *roster, const struct agent_identity *from);
+
+/* Tells the job's health. */
+void roster_note_absence(const struct roster *roster, const char *id, enum presence_seen presence);
+
+/* How long a poll may be held, at most usual_ms. */
+int64_t roster_hold_ms(const struct roster *roster, const struct agent_poll *poll, int64_t usual_ms);
+
+/* Whether another process must keep off its place. */
+bool agent_is_present(const struct agent *agent);
+
+/* Whether the job should have this host, though its agent may be absent. */
+bool agent_is_of_the_job(const struct agent *agent);
+
+/* The index that its agent is to have. */
+int64_t identity_index(const struct agent_identity *from);
+bool identity_is_on_pathways(const struct agent_identity *from);
+int identity_refuse(const struct agent_identity *from, const char *holder, struct error *error);
