@@ -18,28 +18,18 @@ static const struct rise *unexplained_rise(const struct recorded_host *host)
     return NULL;
 }
 
-void arrays_forget(struct job_health *job)
-{
-    json_decref(job->looks.bytes_by_line);
-    job->looks = (struct looks){0};
-}
-
 /* On Pathways a look at the arrays blocks the job, so only a user may ask for one. */
 void arrays_review(struct job_health *job, int64_t now_ms)
 {
     struct looks *looks = &job->looks;
-    const struct recorded_host *host = NULL;
-
-    for (size_t i = 0; i < job->judgement.trouble_count; i++)
-        if (job->judgement.troubles[i].kind == INCIDENT_MEMORY_GROWTH && job->judgement.troubles[i].lasts)
-            host = job->judgement.troubles[i].host;
-
+    const struct trouble *growth = job_lasting_state(job, INCIDENT_MEMORY_GROWTH);
+    const struct recorded_host *host = growth ? growth->host : NULL;
     const struct rise *rise = host && !text_equal(host->platform, "pathways") ? unexplained_rise(host) : NULL;
 
     if (!rise)
         return;
     if (looks->host != host || looks->rise_ms != rise->from.at_ms) {
-        arrays_forget(job);
+        job_forget_looks(job);
         *looks = (struct looks){host, rise->from.at_ms};
     }
     if (looks->count < MOST_LOOKS && now_ms >= looks->asked_ms + BETWEEN_LOOKS_MS) {

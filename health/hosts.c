@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
-#include "health/recording/printer.h"
+#include "health/recording/file.h"
 #include "health/state.h"
 
 enum {
@@ -91,29 +91,6 @@ void job_resume(struct job_health *job, struct recording *recording, const json_
                 MAX(recording->hosts[i]->until_ms, recording->hosts[0]->until_ms));
     job->resumed_ms = now_ms;
     job_judge(job, now_ms);
-}
-
-void job_set_run(struct job_health *job, const char *run, const json_t *pace)
-{
-    const json_t *work;
-    size_t index;
-
-    TEXT_PRINT(job->incidents.run, "%s", run);
-    if (!pace)
-        return;
-    job_unsave(job, INT64_MAX);
-    job_record(job, NULL, "earlier\t%.0f", 1000 * json_get_number(pace, "ms"));
-    json_array_foreach(json_object_get(pace, "work"), index, work) {
-        job_record(job, NULL, "work\t%.0f\t%s\t%s", 1000 * json_get_number(work, "ms"),
-                   job_field(json_get_text(work, "name")).text,
-                   job_field(json_get_text(work, "source")).text);
-    }
-}
-
-void job_print(struct job_health *job, struct buffer *out)
-{
-    recording_print(job->recording, out);
-    job->kept_speaker = NULL;
 }
 
 bool job_is_awaited(const struct job_health *job)
@@ -207,8 +184,7 @@ static bool leaves_gap(const struct recorded_host *host, const struct facts *fac
     return chunk && strtoll(strchr(chunk, '\t'), NULL, 10) > host->next_chunk;
 }
 
-/* What is left of the attempt before says nothing of this one, unless it turns out to go on with its steps.
- */
+/* What is left of the attempt before says nothing of this one, unless it goes on with its steps. */
 static bool is_left_over(struct job_health *job, const struct speaker *speaker, const struct facts *facts)
 {
     if (facts->text && strstr(facts->text, "\nl\t") && job->judgement.steps > 0)

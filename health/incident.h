@@ -6,10 +6,8 @@
 #include "core/model/trace.h"
 #include "health/judge/judge.h"
 
-/*  NEW ----> LASTS ----> OVER       Each move but the one from LASTS is told as "opened", and that as
- * "ended". |          ^----------' ^       A crash is over at once. Repeats can come again, and so can a
- * state that
- *   '-----------------------'       only seemed to have ended. */
+/* A move from LASTS is told as "ended", and any other as "opened". A crash goes from NEW to OVER at once.
+ * OVER goes back to LASTS when repeats come again, or when a state only seemed to have ended. */
 enum incident_state {
     INCIDENT_NEW,
     INCIDENT_LASTS,

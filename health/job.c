@@ -2,113 +2,15 @@
 #include <sys/param.h>
 
 #include "core/base/clock.h"
+#include "health/recording/file.h"
 #include "health/state.h"
 
 enum {
-    FEW_HOSTS = 8,      /* a job with no more is judged at each message, and any other once a second */
     WATCHED_HOSTS = 64, /* more would be too many polls */
     IDLE_JUDGEMENT_MS = 2500,
     DEAF_MS = 10000,
     NEXT_POLL_MS = 3500,
 };
-
-struct words job_field(const char *text)
-{
-    struct words field = words_of("%s", text ? text : "");
-
-    for (char *at = field.text; (at = strpbrk(at, "\t\n"));)
-        *at = ' ';
-    return field;
-}
-
-void job_keep(struct job_health *job, const struct recorded_host *host, const char *lines)
-{
-    AUTO_FREE char *with_speaker =
-        host && host != job->kept_speaker ? text_format("from\t%" PRId64 "\n%s", host->number, lines) : NULL;
-
-    job->kept_speaker = host ? host : job->kept_speaker;
-    job->owner.on_lines(job->owner.context, with_speaker ? with_speaker : lines);
-}
-
-void job_add_lines(struct job_health *job, const struct recorded_host *host, char *lines)
-{
-    if (host)
-        job->recording->speaking = job->recording->hosts[host->number];
-    recording_add(job->recording, lines);
-}
-
-void job_record(struct job_health *job, const struct recorded_host *host, const char *format, ...)
-{
-    AUTO_BUFFER struct buffer line = {0};
-    va_list arguments;
-
-    va_start(arguments, format);
-    buffer_vprint(&line, format, arguments);
-    va_end(arguments);
-    buffer_add(&line, "\n", 1);
-    job_keep(job, host, line.data);
-    job_add_lines(job, host, line.data);
-}
-
-/* Hosts only seem silent to a service that has itself stood still, or is still catching up with them. */
-static int64_t time_to_judge_at(const struct job_health *job, int64_t now_ms)
-{
-    if (now_ms <= job->catching_up_ms)
-        return 0;
-    return now_ms < job->deaf_until_ms ? MIN(now_ms, job->deaf_since_ms) : now_ms;
-}
-
-/* Until the hosts of a stored attempt are back, nothing is known of the troubles that it was in. */
-static void follow_troubles(struct job_health *job, int64_t now_ms)
-{
-    if (!job->resumed_ms || job->judgement.has_failed) {
-        incidents_follow(&job->incidents, &job->judgement, now_ms);
-        return;
-    }
-    for (size_t i = 0; i < job->judgement.trouble_count; i++)
-        if (job->judgement.troubles[i].kind == INCIDENT_CRASH)
-            incidents_take(&job->incidents, &job->judgement.troubles[i]);
-    incidents_save(&job->incidents, now_ms);
-}
-
-void job_judge(struct job_health *job, int64_t now_ms)
-{
-    judgement_clear(&job->judgement);
-    job->judgement = judge_health(job->recording, time_to_judge_at(job, now_ms));
-    job->judged_facts = job->recording->fact_count;
-    job->judged_ms = now_ms;
-    follow_troubles(job, now_ms);
-    job->owner.on_judgement(job->owner.context);
-}
-
-void job_judge_if_small(struct job_health *job, int64_t now_ms)
-{
-    if (job->recording->host_count <= FEW_HOSTS && job->judged_facts != job->recording->fact_count)
-        job_judge(job, now_ms);
-}
-
-void job_replace_recording(struct job_health *job, struct recording *recording, int64_t now_ms)
-{
-    incidents_close(&job->incidents);
-    arrays_forget(job);
-    judgement_clear(&job->judgement);
-    recording_release(&job->recording);
-    job->recording = recording;
-    job->lately_left = job->kept_speaker = NULL;
-    job->judgement = judge_health(recording, now_ms);
-    job->judged_facts = recording->fact_count;
-    job->resumed_ms = 0;
-}
-
-void job_begin_attempt(struct job_health *job, int64_t not_before_ms, int64_t now_ms)
-{
-    job_replace_recording(job, recording_new(), now_ms);
-    trace_make_id(job->incidents.run, now_ms);
-    job_record(job, NULL, "run\t%s\t%s\t%" PRId64 "\t%" PRId64, job->incidents.run, job->owner.target,
-               job->owner.stall_after_ms, not_before_ms);
-    job->incidents.attempt = job->recording->id;
-    job->judged_facts = job->recording->fact_count;
-}
 
 struct job_health *job_health_new(const struct job_owner *owner, int64_t now_ms)
 {
@@ -137,7 +39,7 @@ void job_health_free(struct job_health *job)
         return;
     job->incidents.archive.save = discard;
     incidents_close(&job->incidents);
-    arrays_forget(job);
+    job_forget_looks(job);
     judgement_clear(&job->judgement);
     recording_release(&job->recording);
     json_decref(job->former_agents);
@@ -217,6 +119,29 @@ void job_unsave(struct job_health *job, int64_t since_ms)
     }
 }
 
+void job_set_run(struct job_health *job, const char *run, const json_t *pace)
+{
+    const json_t *work;
+    size_t index;
+
+    TEXT_PRINT(job->incidents.run, "%s", run);
+    if (!pace)
+        return;
+    job_unsave(job, INT64_MAX);
+    job_record(job, NULL, "earlier\t%.0f", 1000 * json_get_number(pace, "ms"));
+    json_array_foreach(json_object_get(pace, "work"), index, work) {
+        job_record(job, NULL, "work\t%.0f\t%s\t%s", 1000 * json_get_number(work, "ms"),
+                   job_field(json_get_text(work, "name")).text,
+                   job_field(json_get_text(work, "source")).text);
+    }
+}
+
+void job_print(struct job_health *job, struct buffer *out)
+{
+    recording_print(job->recording, out);
+    job->kept_speaker = NULL;
+}
+
 const struct judgement *job_judgement(const struct job_health *job)
 {
     static const struct judgement nothing = {HEALTH_UNKNOWN};
@@ -233,11 +158,9 @@ bool job_is_watched(const struct job_health *job, int64_t now_ms)
 
 const char *job_fullest_agent(const struct job_health *job)
 {
-    const struct recorded_host *host = judge_fullest_host(job->recording);
+    const struct trouble *growth = job_lasting_state(job, INCIDENT_MEMORY_GROWTH);
+    const struct recorded_host *host = growth ? growth->host : judge_fullest_host(job->recording);
 
-    for (size_t i = 0; i < job->judgement.trouble_count; i++)
-        if (job->judgement.troubles[i].kind == INCIDENT_MEMORY_GROWTH && job->judgement.troubles[i].lasts)
-            host = job->judgement.troubles[i].host;
     return host ? host->agent : NULL;
 }
 
@@ -267,14 +190,8 @@ const char *job_link_trace(struct job_health *job, const char *trace, double ste
                             .hosts = hosts,
                             .repeats = &repeat,
                             .repeat_count = 1};
-    const struct trouble *trouble = &brief;
-
-    for (size_t i = 0; i < judgement->trouble_count; i++)
-        if (judgement->troubles[i].kind == INCIDENT_SLOW_STEP && judgement->troubles[i].is_state &&
-            judgement->troubles[i].lasts)
-            trouble = &judgement->troubles[i];
-
-    struct incident *incident = incidents_take(&job->incidents, trouble);
+    const struct trouble *slowdown = job_lasting_state(job, INCIDENT_SLOW_STEP);
+    struct incident *incident = incidents_take(&job->incidents, slowdown ? slowdown : &brief);
 
     TEXT_PRINT(incident->trace, "%s", trace);
     incident->is_unsaved = true;

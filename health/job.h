@@ -25,9 +25,8 @@ struct job_health *job_health_new(const struct job_owner *owner, int64_t now_ms)
 
 void job_end_attempt(struct job_health *job, int64_t now_ms);
 
-/* Goes on with a stored attempt, in place of the one that has ended. It takes the recording. Its incidents
- * are
- * [[cause, document]]. */
+/* Goes on with a stored attempt, in place of the one that has ended. It takes the recording.
+ * Its incidents are [[cause, document]]. */
 void job_resume(struct job_health *job, struct recording *recording, const json_t *incidents, int64_t now_ms);
 
 /* The attempt is one of this run. With the `pace` of the attempt before, that is to be the usual one. */

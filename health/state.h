@@ -27,6 +27,8 @@ struct job_health {
     } looks;
 };
 
+/* state.c */
+
 /* Adds a line of the service's own to the recording, about a host or with NULL about the run. Texts must have
  * no tab or newline: job_field() sees to that. */
 void job_record(struct job_health *job, const struct recorded_host *host, const char *format, ...) PRINTF(3);
@@ -40,12 +42,12 @@ void job_judge(struct job_health *job, int64_t now_ms);
 void job_judge_if_small(struct job_health *job, int64_t now_ms);
 void job_replace_recording(struct job_health *job, struct recording *recording, int64_t now_ms);
 void job_begin_attempt(struct job_health *job, int64_t not_before_ms, int64_t now_ms);
+void job_forget_looks(struct job_health *job);
 
-/* hosts.c */
+/* The latest trouble of that kind which the job is still in, or NULL. */
+const struct trouble *job_lasting_state(const struct job_health *job, enum incident_kind kind);
+
+/* hosts.c and arrays.c, for job_review(). */
 
 void hosts_review(struct job_health *job, int64_t now_ms);
-
-/* arrays.c */
-
 void arrays_review(struct job_health *job, int64_t now_ms);
-void arrays_forget(struct job_health *job);

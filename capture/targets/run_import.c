@@ -3,7 +3,6 @@
 #include "capture/targets/chronicle.h"
 #include "core/base/clock.h"
 #include "health/recording/file.h"
-#include "health/recording/printer.h"
 #include "health/runs/runs.h"
 
 /* A file's names are anybody's text, and ours go into headers and links. */

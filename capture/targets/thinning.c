@@ -3,7 +3,6 @@
  * touched. One recording is worked on at a time, on another thread. */
 #include "capture/targets/chronicle.h"
 #include "health/recording/file.h"
-#include "health/recording/printer.h"
 
 #define FINE_MS (7 * DAY_MS)
 

@@ -9,34 +9,7 @@ enum {
 
 #define STUDENT 2.36 /* for 95%, with so many batches */
 
-const char *const heading_names[HEADING_COUNT] = {"compute",     "host",       "start-up", "compiling",
-                                                  "checkpoints", "evaluation", "stall",    "restarts",
-                                                  "redone",      "unknown"};
-const char *const heading_keys[HEADING_COUNT] = {"compute_ms",    "host_ms",       "startup_ms", "compile_ms",
-                                                 "checkpoint_ms", "evaluation_ms", "stall_ms",   "restart_ms",
-                                                 "redone_ms",     "unknown_ms"};
 static const char *const state_names[] = {"running", "finished", "failed", "interrupted", "lost"};
-
-/* Python's own start comes before the recorder's, and its shutdown after the recorder's end. */
-json_t *headings_to_json(const struct hearing *hearing, double ms[HEADING_COUNT])
-{
-    const struct recorded_host *host = hearing->host;
-    json_t *time = json_object();
-    double rest_ms = period_ms(hearing->period);
-
-    moments_add_up(hearing, hearing->period, ms);
-    if (host->sample_count > 0 && host->has_start)
-        ms[HEADING_STARTUP] += period_ms(
-            (struct period){hearing->period.from_ms, host->samples[0].end_ms - host->samples[0].ms});
-    if (host->exit.at_ms)
-        ms[HEADING_HOST] += period_ms((struct period){host->until_ms, hearing->period.to_ms});
-    for (size_t i = 0; i < HEADING_COUNT; i++) {
-        ms[i] = i == HEADING_UNKNOWN ? rest_ms : fmin(ms[i], rest_ms);
-        rest_ms -= ms[i];
-        json_object_set_new(time, heading_keys[i], json_integer(llround(ms[i])));
-    }
-    return time;
-}
 
 /* How far the mean of another run may differ by chance, from the spread between the parts of this one. */
 static json_t *noise_to_json(const struct loop_found *loop)
@@ -88,8 +61,7 @@ static json_t *host_work_to_json(struct hearing *hearing)
 
         AUTO_PROFILE struct profile profile = profile_new(hearing);
 
-        FOREACH_SAMPLE(at, hearing, hearing->loop.period)
-        {
+        FOREACH_SAMPLE(at, hearing, hearing->loop.period) {
             if (hearing->moments[at].call == call && !hearing->moments[at].is_busy &&
                 hearing->moments[at].heading != HEADING_STALL &&
                 !sample_compiles_function(hearing, &hearing->host->samples[at]))
@@ -177,8 +149,7 @@ void judge_samples(const struct recording *recording,
     AUTO(hearing_close) struct hearing hearing;
 
     hearing_open(&hearing, recording, 0, false);
-    FOREACH_SAMPLE(at, &hearing, ALWAYS)
-    {
+    FOREACH_SAMPLE(at, &hearing, ALWAYS) {
         take(context, &hearing.host->samples[at], !hearing.moments[at].is_busy);
     }
 }
@@ -186,20 +157,14 @@ void judge_samples(const struct recording *recording,
 json_t *judge_attempt(const struct recording *recording, int64_t now_ms)
 {
     AUTO(hearing_close) struct hearing hearing;
+    const struct ending ending = hearing_open_attempt(&hearing, recording, now_ms);
+    const int64_t end_ms = hearing.period.to_ms;
     double ms[HEADING_COUNT];
 
-    hearing_open(&hearing, recording, now_ms, false);
-
-    const struct ending ending = ending_of_run(&hearing);
-    const int64_t end_ms = MAX(ending.state == RUN_RUNNING ? now_ms : ending.at_ms,
-                               MAX(hearing.host->until_ms, recording->began_ms));
-
-    setbacks_find(&hearing);
-    hearing.lives[hearing.life_count - 1].period.to_ms = end_ms;
-    hearing_find(&hearing, (struct period){recording->began_ms, end_ms});
+    hearing_find(&hearing, hearing.period);
 
     json_t *time = headings_to_json(&hearing, ms);
-    AUTO_FREE char *verdict = verdict_on_run(&hearing, &ending, ms);
+    AUTO_FREE char *verdict = verdict_on_run(&hearing, &ending);
     const double busy =
         devices_busy_percent(&hearing, hearing.loop.steps ? hearing.loop.period : hearing.period);
     json_t *run = json_pack("{ss ss so so sI ss ss so so so?}", "id", recording->id, "target",

@@ -3,16 +3,6 @@
  * to. health/runs/join.c reads this. */
 #include "health/judge/hearing.h"
 
-const char *saving_source(const struct hearing *hearing)
-{
-    const struct call *longest = NULL;
-
-    for (size_t i = 0; i < hearing->call_count; i++)
-        if (hearing->calls[i]->is_saving && hearing->calls[i]->ms > (longest ? longest->ms : 0))
-            longest = hearing->calls[i];
-    return longest ? node_source(longest->frame) : NULL;
-}
-
 static void find_again(struct hearing *hearing)
 {
     findings_clear(&hearing->findings);
@@ -89,14 +79,13 @@ static json_t *pace_to_json(const struct hearing *hearing, const json_t *run)
 
 json_t *attempt_to_json(struct hearing *hearing, const struct ending *ending, const json_t *run)
 {
-    const bool has_failed = ending->state == RUN_FAILED || ending->state == RUN_LOST;
     const int64_t first_step = setbacks_first_step(hearing);
     json_t *attempt = json_pack(
         "{ss sb so? so so sf ss? ss ss?}", "job", hearing->recording->job, "has_restored",
         setbacks_has_restored(hearing), "first_step", first_step >= 0 ? json_integer(first_step) : NULL,
         "saves", setbacks_saves_to_json(hearing), "pace", pace_to_json(hearing, run), "loop_ms",
-        period_ms(hearing->loop.period), "how", has_failed ? ending->how : NULL, "advice", ending->advice,
-        "why_blind", hearing->is_blind ? why_blind(hearing) : NULL);
+        period_ms(hearing->loop.period), "how", ending_is_failure(ending) ? ending->how : NULL, "advice",
+        ending->advice, "why_blind", hearing->is_blind ? why_blind(hearing) : NULL);
 
     hearing->is_part = true;
     find_again(hearing);

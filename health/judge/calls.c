@@ -8,25 +8,6 @@ enum {
 
 #define FRAMEWORKS WORDS("flax", "equinox", "optax", "haiku", "numpyro", "keras")
 
-bool frame_is_wrapper(const struct node *frame)
-{
-    const char *function = node_function(frame);
-
-    if (node_is_users(frame))
-        return false;
-    return mentions_any(function, WORDS("wrap", "inner", "decorat", "error_handler", "<")) ||
-           starts_with_any(frame->key.name, WORDS("CallbackList.", "_GeneratorContextManager.")) ||
-           is_any(node_module(frame).text,
-                  WORDS("callback_list", "contextlib", "functools", "traceback_utils"));
-}
-
-const struct node *launch_site(const struct node *node)
-{
-    while (node && (node_is_leaf(node) || node->owner == OWNER_JAX))
-        node = node->key.parent;
-    return node;
-}
-
 static struct call *keep_call(struct hearing *hearing, struct call wanted)
 {
     if (hearing->call_count >= MOST_CALLS)
@@ -193,8 +174,7 @@ static bool is_outside_cost(struct hearing *hearing, size_t at, enum phase phase
            !sample_compiles_function(hearing, sample);
 }
 
-/* What costs too little by itself goes to the line that called it, as far as the lines that lead to the loop.
- */
+/* What costs too little by itself goes to the line that called it, up to the lines that lead to the loop. */
 static void gather_small_costs(const struct hearing *hearing, double *ms)
 {
     const struct paths *paths = &hearing->recording->paths;
@@ -216,8 +196,7 @@ void calls_find_outside(struct hearing *hearing, enum phase phase)
     AUTO_FREE double *ms = memory_new(hearing->recording->paths.count + 1, sizeof *ms);
     const struct sample *samples = hearing->host->samples;
 
-    FOREACH_SAMPLE(at, hearing, ALWAYS)
-    {
+    FOREACH_SAMPLE(at, hearing, ALWAYS) {
         const struct node *frame =
             is_outside_cost(hearing, at, phase) ? last_of_users(samples[at].leaf) : NULL;
 
@@ -225,8 +204,7 @@ void calls_find_outside(struct hearing *hearing, enum phase phase)
             ms[frame->number] += samples[at].ms;
     }
     gather_small_costs(hearing, ms);
-    FOREACH_SAMPLE(at, hearing, ALWAYS)
-    {
+    FOREACH_SAMPLE(at, hearing, ALWAYS) {
         if (!is_outside_cost(hearing, at, phase))
             continue;
 

@@ -8,10 +8,7 @@ enum {
     HUGE_PERCENT = 50, /* of them from one line */
     SIGHTINGS = 3,
     LEAST_GROWTH_BYTES = 32000000,
-    RECENT_MS = 3600000,
 };
-
-#define SLOW_SHARE 0.05
 
 static const struct cause {
     const char *name, *change, *advice;
@@ -182,17 +179,16 @@ static void add_compiling(struct hearing *hearing, const struct node *leaf, doub
         describe_cause(hearing->host, latest).text, describe_growth(hearing->host, &series).text);
 }
 
+/* Costs go by the latest compilation of each series, and the last place is for one that is under way. */
 void find_compilations(struct hearing *hearing)
 {
     const struct recorded_host *host = hearing->host;
     AUTO_FREE struct {
         const struct node *leaf;
         double ms;
-    } *costs = memory_new(host->compilation_count + 1,
-                          sizeof *costs); /* by the latest of a series; then one under way */
+    } *costs = memory_new(host->compilation_count + 1, sizeof *costs);
 
-    FOREACH_SAMPLE(at, hearing, hearing->period)
-    {
+    FOREACH_SAMPLE(at, hearing, hearing->period) {
         const struct sample *sample = &host->samples[at];
 
         if (hearing->moments[at].heading == HEADING_COMPILE && sample_compiles_function(hearing, sample)) {
@@ -215,7 +211,7 @@ static bool is_after_warm_up(const struct hearing *hearing, const struct compila
     const bool is_in_loop = loop_steps_at(&hearing->loop, compilation->at_ms) > WARM_UP_STEPS &&
                             compilation->at_ms <= hearing->loop.period.to_ms;
 
-    if (compilation->at_ms < hearing->host->until_ms - RECENT_MS)
+    if (compilation->at_ms < hearing->host->until_ms - REPEATS_MS)
         return false;
     return compilation->is_eager ? is_in_loop : compilation->nth > (is_in_loop ? 1 : SIGHTINGS + 1);
 }
@@ -230,8 +226,7 @@ static void add_trouble(struct hearing *hearing, const struct compilation *lates
 
     trouble->repeats = repeats;
     trouble->repeat_count = count;
-    trouble->lasts = host_is_there(hearing->host) && repeats_go_on(hearing, trouble) &&
-                     repeats_share(trouble) >= SLOW_SHARE;
+    trouble->lasts = repeats_still_slow(hearing, trouble);
     trouble->headline =
         text_format("%s%s compiled again%s.", describe_function(latest->name, latest->frame).text,
                     source ? "," : "", describe_cause(hearing->host, latest).text);

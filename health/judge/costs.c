@@ -27,8 +27,7 @@ static struct cost cost_of(struct hearing *hearing, const struct call *call)
 {
     struct cost cost = {hearing, call, profile_new(hearing)};
 
-    FOREACH_SAMPLE(at, hearing, hearing->period)
-    {
+    FOREACH_SAMPLE(at, hearing, hearing->period) {
         const struct sample *sample = &hearing->host->samples[at];
 
         if (hearing->moments[at].call != call || !is_cost_of_call(hearing, at))
@@ -169,11 +168,20 @@ static struct words advise_jit(const struct cost *cost, const struct node *funct
                                                      : "jax.jit");
 }
 
+static struct words describe_op_by_op(const struct cost *cost)
+{
+    const int64_t compiled = count_compilations(cost);
+
+    return words_of(", which runs op by op%s",
+                    compiled >= MANY_OPERATIONS
+                        ? words_of(" and compiles %" PRId64 " small programs", compiled).text
+                        : "");
+}
+
 static void add_op_by_op(struct cost *cost, const char *code)
 {
     const struct node *function, *line = find_function_to_jit(cost, &function),
                                  *own_line = node_users_frame(cost->call->frame);
-    const int64_t compiled = count_compilations(cost);
     const struct words advice = advise_jit(cost, function);
     struct words what = function ? words_of("%s, called in %s", node_function(function), AT(line))
                         : node_is_users(cost->call->frame) ? node_place(line)
@@ -184,10 +192,7 @@ static void add_op_by_op(struct cost *cost, const char *code)
     cost->finding.source = node_source(line);
     cost->finding.advice = NULL;
     add(cost, code, advice.text,
-        words_of("%s%s, which runs op by op%s", what.text, how_often(cost).text,
-                 compiled >= MANY_OPERATIONS
-                     ? words_of(" and compiles %" PRId64 " small programs", compiled).text
-                     : ""));
+        words_of("%s%s%s", what.text, how_often(cost).text, describe_op_by_op(cost).text));
 }
 
 /* Outside the loop */
@@ -250,10 +255,7 @@ static void add_start_up(struct cost *cost)
 
         cost->finding = (struct finding){.source = node_source(line), .lost_ms = cost->ms};
         add(cost, "slow_startup", advice.text,
-            words_of("start-up: %s%s, which runs op by op%s", entry.text, AT(line),
-                     compiled >= MANY_OPERATIONS
-                         ? words_of(" and compiles %" PRId64 " small programs", compiled).text
-                         : ""));
+            words_of("start-up: %s%s%s", entry.text, AT(line), describe_op_by_op(cost).text));
     } else {
         cost->finding = (struct finding){.source = node_source(cost->call->frame), .lost_ms = cost->ms};
         add(cost, "slow_startup", NULL,
@@ -275,27 +277,13 @@ static const struct call *find_sync(const struct hearing *hearing)
     return best && best->device_ms > 0.05 * period_ms(hearing->loop.period) ? best : NULL;
 }
 
-static const struct node *waiting_line(struct hearing *hearing, const struct call *sync, double *waited_ms)
-{
-    AUTO_PROFILE struct profile waits = profile_new(hearing);
-
-    FOREACH_SAMPLE(at, hearing, hearing->period)
-    {
-        if (hearing->moments[at].call == sync && hearing->moments[at].waits &&
-            activity_of(&hearing->host->samples[at]) == ACTIVITY_DEVICE)
-            profile_add(&waits, hearing->host->samples[at].leaf, hearing->host->samples[at].ms);
-    }
-    profile_sum(&waits);
-    *waited_ms = waits.total_ms;
-    return profile_hot_line(&waits, sync->frame, 0.5);
-}
-
 /* Reading results later hides no more of the host's work than the devices take. */
 static bool add_sync(struct cost *cost)
 {
     const struct call *sync = find_sync(cost->hearing);
     double waited_ms = 0;
-    const struct node *line = sync ? waiting_line(cost->hearing, sync, &waited_ms) : NULL;
+    const struct node *line =
+        sync ? profile_waiting_line(cost->hearing, cost->hearing->period, sync, &waited_ms) : NULL;
 
     if (!line || waited_ms < cost->ms || cost->hearing->is_blind || cost->subject.callee == CALLEE_THREADS ||
         cost->call->kind > CALL_STEP || !node_is_users(sync->frame))
@@ -327,9 +315,7 @@ static void add_launching(struct cost *cost)
     const struct program *main = hearing->loop.main;
     const struct node *own_line = node_users_frame(cost->call->frame),
                       *child = profile_main_child(&cost->profile, cost->call->frame);
-    const double step_ms = cost->ms / (double)MAX(loop_steps_at(&hearing->loop, hearing->period.to_ms) -
-                                                      loop_steps_at(&hearing->loop, hearing->period.from_ms),
-                                                  1);
+    const double step_ms = cost->ms / (double)MAX(loop_steps_in(&hearing->loop, hearing->period), 1);
     const bool is_too_long = child && node_is_leaf(child) && step_ms > 2 * dispatch_allowance_ms(main);
 
     if (cost->subject.line != own_line && child && child->owner == OWNER_JAX) {
@@ -352,7 +338,7 @@ static void add_slowing(struct cost *cost)
 {
     const struct slowdown *slowdown = &cost->hearing->slowdown;
 
-    add(cost, "slowing", "Look for something there that grows with each step, such as a history or a log.",
+    add(cost, "slowing", ADVICE_GROWTH,
         words_of("%s; that keeps slowing: steps have gone from %s to %s", cost->subject.words.text,
                  DURATION(slowdown->usual_ms), DURATION(slowdown->ms)));
 }
@@ -418,6 +404,8 @@ static void add_cost(struct cost *cost, const struct call *slowing)
         add_host_work(cost);
 }
 
+#define ADVICE_STRAGGLER "Find out why that is slower there than on the other hosts."
+
 /* In a job of several hosts, what the others wait for is that host's costliest call. */
 static void blame_straggler(struct hearing *hearing)
 {
@@ -429,7 +417,7 @@ static void blame_straggler(struct hearing *hearing)
 
     const double seen_ms = (double)(straggler->host->until_ms - straggler->host->samples[0].end_ms);
     const struct finding finding = {"slow_host", .host = straggler->host->name, .source = subject.source,
-                                    .advice = "Find out why that is slower there than on the other hosts.",
+                                    .advice = ADVICE_STRAGGLER,
                                     .lost_ms = straggler->share * fmin(period_ms(period), seen_ms)};
 
     hearing_add_loss(hearing, finding, "%s on %.128s, which the other hosts wait for", subject.words.text,
@@ -442,7 +430,7 @@ static void add_call(struct hearing *hearing, const struct call *call, const str
     struct cost cost = cost_of(hearing, call);
 
     if (holds_others_up) {
-        cost.finding.advice = "Find out why that is slower there than on the other hosts.";
+        cost.finding.advice = ADVICE_STRAGGLER;
         add(&cost, "slow_host", NULL,
             words_of("%s on %.128s, which the other hosts wait for", cost.subject.words.text,
                      hearing->host->name));
@@ -457,13 +445,11 @@ static void fold_into_lines(struct hearing *hearing)
 {
     double ms[CALL_GIL + 1] = {0};
 
-    FOREACH_SAMPLE(at, hearing, hearing->period)
-    {
+    FOREACH_SAMPLE(at, hearing, hearing->period) {
         if (is_cost_of_call(hearing, at))
             ms[hearing->moments[at].call->kind] += hearing->host->samples[at].ms;
     }
-    FOREACH_SAMPLE(at, hearing, hearing->period)
-    {
+    FOREACH_SAMPLE(at, hearing, hearing->period) {
         struct call **call = &hearing->moments[at].call;
         const struct node *leaf = hearing->host->samples[at].leaf;
 
@@ -481,8 +467,7 @@ void find_costs(struct hearing *hearing)
     const struct call *slowing = hearing->slowdown.creeps ? slowdown_call(hearing) : NULL, *costliest = NULL;
     double spread_ms = 0;
 
-    FOREACH_SAMPLE(at, hearing, hearing->period)
-    {
+    FOREACH_SAMPLE(at, hearing, hearing->period) {
         if (is_cost_of_call(hearing, at))
             ms[hearing->moments[at].call->number] += hearing->host->samples[at].ms;
     }

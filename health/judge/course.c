@@ -13,7 +13,7 @@ static void go_back(struct hearing *hearing, const json_t *attempts)
         setbacks_go_back(hearing, life, steps[i]);
 }
 
-static void add_passages(struct course *course, const struct hearing *hearing, int64_t end_ms)
+static void add_passages(struct course *course, const struct hearing *hearing)
 {
     const struct recorded_host *host = hearing->host;
 
@@ -21,8 +21,7 @@ static void add_passages(struct course *course, const struct hearing *hearing, i
     if (host->sample_count > 0 && host->has_start)
         course->passages[course->passage_count++] = (struct passage){
             hearing->recording->began_ms, host->samples[0].end_ms - host->samples[0].ms, HEADING_STARTUP};
-    FOREACH_SAMPLE(at, hearing, ALWAYS)
-    {
+    FOREACH_SAMPLE(at, hearing, ALWAYS) {
         const struct sample *sample = &host->samples[at];
 
         course->passages[course->passage_count++] =
@@ -30,7 +29,8 @@ static void add_passages(struct course *course, const struct hearing *hearing, i
                              !hearing->moments[at].is_busy, sample->leaf ? sample->leaf->key.parent : NULL};
     }
     if (host->exit.at_ms)
-        course->passages[course->passage_count++] = (struct passage){host->until_ms, end_ms, HEADING_HOST};
+        course->passages[course->passage_count++] =
+            (struct passage){host->until_ms, hearing->period.to_ms, HEADING_HOST};
 }
 
 static json_t *trouble_to_json(const struct trouble *trouble)
@@ -81,15 +81,9 @@ struct course judge_course(const struct recording *recording, const json_t *atte
     AUTO(hearing_close) struct hearing hearing;
     struct course course = {0};
 
-    hearing_open(&hearing, recording, now_ms, false);
-
-    const struct ending ending = ending_of_run(&hearing);
-    const int64_t end_ms = MAX(ending.state == RUN_RUNNING ? now_ms : ending.at_ms, hearing.host->until_ms);
-
-    setbacks_find(&hearing);
-    hearing.lives[hearing.life_count - 1].period.to_ms = end_ms;
+    hearing_open_attempt(&hearing, recording, now_ms);
     go_back(&hearing, attempts);
-    add_passages(&course, &hearing, end_ms);
+    add_passages(&course, &hearing);
     course.steps = hearing.loop.is_counted ? hearing.loop.steps : NULL;
     course.skipped = hearing.loop.skipped;
     course.incidents = find_incidents(&hearing);

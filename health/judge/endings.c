@@ -42,8 +42,7 @@ static bool has_lost_peer(const struct recorded_host *host)
 
 static bool peer_may_be_gone(const struct hearing *hearing, int64_t at_ms)
 {
-    FOREACH_HOST_OF_JOB(host, hearing)
-    {
+    FOREACH_HOST_OF_JOB(host, hearing) {
         if (host_is_there(host) && !host->exit.at_ms && !fatal_exception(host) &&
             (host->presence == SEEN_CLOSING || hearing->now_ms < at_ms + SECOND_MS))
             return !hearing->recording->ended_ms;
@@ -58,8 +57,7 @@ static const struct recorded_host *first_to_fail(const struct hearing *hearing)
     const struct recorded_host *first = NULL;
     int64_t first_ms = INT64_MAX;
 
-    FOREACH_HOST_OF_JOB(host, hearing)
-    {
+    FOREACH_HOST_OF_JOB(host, hearing) {
         const int64_t at_ms = judge_failed_at(host), rank_ms = at_ms + (has_lost_peer(host) ? SECOND_MS : 0);
 
         if (at_ms && (double)(stepped_ms - at_ms) <= SILENCE_MS + 2 * hearing->loop.mean_ms &&
@@ -238,8 +236,7 @@ struct ending ending_of_run(const struct hearing *hearing)
         return ending_of_command(hearing, failed);
     if (failed)
         ending = ending_of_failure(hearing, failed);
-    FOREACH_HOST_OF_JOB(host, hearing)
-    {
+    FOREACH_HOST_OF_JOB(host, hearing) {
         is_running |= host_is_there(host) && !host->exit.at_ms && !fatal_exception(host);
         ending.at_ms = MAX(ending.at_ms, MAX(host->until_ms, host->exit.at_ms));
         if (!failed && host->exit.kind == EXIT_INTERRUPT)
@@ -288,8 +285,7 @@ static void add_failure(struct hearing *hearing, const struct recorded_host *fir
     trouble->headline = text_format("The job %s", ending.how);
     trouble->explanation = text_copy(ending.advice);
     trouble->stacks = exception ? stacks_of_exception(first, exception) : NULL;
-    FOREACH_HOST_OF_JOB(host, hearing)
-    {
+    FOREACH_HOST_OF_JOB(host, hearing) {
         const struct exception *its = fatal_exception(host);
         const bool is_alike =
             exception ? its && its->name == exception->name &&
@@ -339,8 +335,7 @@ void ask_of_endings(struct hearing *hearing)
 
     if (!hearing->is_live)
         return;
-    FOREACH_HOST_OF_JOB(host, hearing)
-    {
+    FOREACH_HOST_OF_JOB(host, hearing) {
         if (!with_dead_thread && host->exception_count > (fatal_exception(host) != NULL))
             with_dead_thread = host;
         if (host->returned_ms && !has_vanished(host) && hearing->judgement.trouble_count < MOST_HOSTS_NAMED)

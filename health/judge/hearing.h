@@ -20,6 +20,12 @@
 #define RUN_AHEAD_STEPS 40
 
 #define ASK_WHY "`pathprof why` looks into that with a trace."
+#define ADVICE_FASTER "Make that faster, or move it to another thread."
+#define ADVICE_GROWTH "Look for something there that grows with each step, such as a history or a log."
+
+/* Pauses and compilations are looked for so far back, and slow a job if they take so much of its time. */
+#define REPEATS_MS HOUR_MS
+#define SLOW_SHARE 0.05
 
 /* More than three polls. */
 #define SILENCE_MS (10 * SECOND_MS)
@@ -70,8 +76,7 @@ struct call {
     } kind;
     enum phase phase;
     const struct node *frame; /* that makes the call, or NULL */
-    const struct node
-        *part; /* in a library's loop: the first frame under that which is no wrapper, or NULL */
+    const struct node *part;  /* in a library's loop: the first frame under that but a wrapper, or NULL */
     size_t number;
 
     /* Of the whole loop. */
@@ -188,14 +193,26 @@ static inline bool moment_is_lost(const struct moment *moment)
     return moment->heading != HEADING_COMPUTE && moment->heading < HEADING_STALL;
 }
 
-/* hearing.c */
+/* The files come in layers, from the lowest up, and make no circle of calls. */
 
-/* Takes the hearing as far as the answers that do not depend on its period. */
-void hearing_open(struct hearing *hearing, const struct recording *recording, int64_t now_ms, bool is_live);
-void hearing_close(struct hearing *hearing);
+/* signs.c */
 
-/* Adds the findings of a period, and ranks them. */
-void hearing_find(struct hearing *hearing, struct period period);
+/* A launcher or a loader is recorded too, until it is plain that others are the hosts. */
+const struct recorded_host *next_host_of_job(const struct recording *recording,
+                                             const struct recorded_host *host);
+
+/* Whether others take so much of the machine that the job's pace is not its own. */
+bool host_is_crowded(const struct recorded_host *host, int64_t at_ms);
+
+bool frame_is_wrapper(const struct node *frame);
+
+/* The frame that made a launch, which is not JAX's. */
+const struct node *launch_site(const struct node *node);
+
+/* For any host: whether its devices had work, or it waited for them. */
+bool sample_seems_busy(const struct sample *sample);
+
+/* answers.c */
 
 /* The claim is "N% of the time goes to WHAT." A loss under LEAST_PERCENT is left out. */
 void hearing_add_loss(struct hearing *hearing, struct finding finding, const char *format, ...) PRINTF(3);
@@ -207,22 +224,15 @@ struct trouble *hearing_add_trouble(struct hearing *hearing, enum incident_kind 
 /* The first that lasts, or NULL. */
 const struct trouble *hearing_lasting(const struct hearing *hearing, enum incident_kind kind);
 
-/* The share of the time that its repeats cost, and whether they are still coming. */
+/* The share of the time that its repeats cost, and whether they still slow the job. */
 double repeats_share(const struct trouble *trouble);
-bool repeats_go_on(const struct hearing *hearing, const struct trouble *trouble);
+bool repeats_still_slow(const struct hearing *hearing, const struct trouble *trouble);
 
 /* "That has happened 12 times, about every 100 steps, and has cost 9.6 s (53% of the time)" */
 struct words repeats_describe(const struct trouble *trouble);
 
 /* " on w1", or "" in a job of one host. */
 struct words hearing_on_host(const struct hearing *hearing, const struct recorded_host *host);
-
-/* A launcher or a loader is recorded too, until it is plain that others are the hosts. */
-const struct recorded_host *next_host_of_job(const struct recording *recording,
-                                             const struct recorded_host *host);
-
-/* Whether others take so much of the machine that the job's pace is not its own. */
-bool host_is_crowded(const struct recorded_host *host, int64_t at_ms);
 
 /* loop.c */
 
@@ -233,6 +243,7 @@ bool loop_holds(const struct loop_found *loop, const struct node *leaf);
 /* "marker", "call" or "found". */
 const char *loop_source(const struct loop_found *loop);
 int64_t loop_steps_at(const struct loop_found *loop, int64_t at_ms);
+int64_t loop_steps_in(const struct loop_found *loop, struct period period);
 
 /* The mean step in a period, as the job's own log would show it. 0 if it holds no whole step. */
 double loop_mean_ms(const struct loop_found *loop, struct period period);
@@ -251,11 +262,6 @@ void calls_find_outside(struct hearing *hearing, enum phase phase);
 /* Whether it compiles one of the job's functions, and not one of JAX's own operations. */
 bool sample_compiles_function(struct hearing *hearing, const struct sample *sample);
 
-bool frame_is_wrapper(const struct node *frame);
-
-/* The frame that made a launch, which is not JAX's. */
-const struct node *launch_site(const struct node *node);
-
 /* moments.c */
 
 void moments_find(struct hearing *hearing);
@@ -263,11 +269,15 @@ void moments_find(struct hearing *hearing);
 /* Adds up the headings of a period, and returns the ms in which the devices were busy. */
 double moments_add_up(const struct hearing *hearing, struct period period, double ms[HEADING_COUNT]);
 
+/* All of the hearing's period, also where there is no sample. */
+void headings_add_up(const struct hearing *hearing, double ms[HEADING_COUNT]);
+json_t *headings_to_json(const struct hearing *hearing, double ms[HEADING_COUNT]);
+
+/* Whether a sample counts towards the pace. */
+bool moment_is_of_pace(const struct hearing *hearing, size_t at);
+
 /* The longest that it can take only to launch it. */
 double dispatch_allowance_ms(const struct program *program);
-
-/* For any host: whether its devices had work, or it waited for them. */
-bool sample_seems_busy(const struct sample *sample);
 
 /* profile.c: time by call path. */
 
@@ -293,6 +303,10 @@ const struct node *profile_hot_line(const struct profile *profile, const struct 
 /* The child that has half of a frame's time, going by functions and not by their lines; or NULL. */
 const struct node *profile_main_child(const struct profile *profile, const struct node *frame);
 double profile_share_of(const struct profile *profile, enum activity activity);
+
+/* Where the loop mostly waits for a result, in one call or with NULL in any, and how long it waits in all. */
+const struct node *profile_waiting_line(const struct hearing *hearing, struct period period,
+                                        const struct call *call, double *waited_ms);
 
 /* subject.c: how a cost is named. */
 
@@ -337,9 +351,6 @@ char *standstill_explain(struct hearing *hearing);
 void slowdown_explain(struct hearing *hearing);
 const struct call *slowdown_call(struct hearing *hearing);
 
-/* Whether a sample counts towards the pace. */
-bool moment_is_of_pace(const struct hearing *hearing, size_t at);
-
 /* endings.c */
 
 struct ending {
@@ -359,6 +370,11 @@ struct ending {
 
 struct ending ending_of_run(const struct hearing *hearing);
 
+static inline bool ending_is_failure(const struct ending *ending)
+{
+    return ending->state == RUN_FAILED || ending->state == RUN_LOST;
+}
+
 /* setbacks.c */
 
 /* Finds the lives, and gives their headings to the moments that all but the last have lost. */
@@ -377,13 +393,26 @@ bool setbacks_has_restored(struct hearing *hearing);
 /* {count, every, source} */
 json_t *setbacks_saves_to_json(const struct hearing *hearing);
 
-/* account.c and attempt.c */
+/* programs.c */
 
-json_t *headings_to_json(const struct hearing *hearing, double ms[HEADING_COUNT]);
+/* [{name, source, launches, busy_ms, percent}] of the period, the busiest first. */
+json_t *programs_to_json(const struct hearing *hearing, struct period period);
 
-/* It changes the moments and the findings, so it comes last. */
-json_t *attempt_to_json(struct hearing *hearing, const struct ending *ending, const json_t *run);
-const char *saving_source(const struct hearing *hearing);
+/* -1 where it cannot be measured. */
+double devices_busy_percent(const struct hearing *hearing, struct period period);
+
+/* hearing.c */
+
+/* Takes the hearing as far as the answers that do not depend on its period. */
+void hearing_open(struct hearing *hearing, const struct recording *recording, int64_t now_ms, bool is_live);
+void hearing_close(struct hearing *hearing);
+
+/* The same for the account of a whole attempt. That is then its period, and it has its lives. */
+struct ending hearing_open_attempt(struct hearing *hearing, const struct recording *recording,
+                                   int64_t now_ms);
+
+/* Adds the findings of a period, and ranks them. */
+void hearing_find(struct hearing *hearing, struct period period);
 
 /* tracing.c */
 
@@ -398,12 +427,9 @@ json_t *tracing_to_json(const struct hearing *hearing);
 
 const char *why_blind(const struct hearing *hearing);
 void verdict_on_health(struct hearing *hearing);
-char *verdict_on_run(struct hearing *hearing, const struct ending *ending, const double ms[HEADING_COUNT]);
+char *verdict_on_run(struct hearing *hearing, const struct ending *ending);
 
-/* programs.c */
+/* attempt.c */
 
-/* [{name, source, launches, busy_ms, percent}] of the period, the busiest first. */
-json_t *programs_to_json(const struct hearing *hearing, struct period period);
-
-/* -1 where it cannot be measured. */
-double devices_busy_percent(const struct hearing *hearing, struct period period);
+/* It changes the moments and the findings, so it comes last. */
+json_t *attempt_to_json(struct hearing *hearing, const struct ending *ending, const json_t *run);

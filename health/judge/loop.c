@@ -102,6 +102,8 @@ static const struct program *best_of_kind(const struct recorded_host *host, enum
     for (const struct program *program = host->programs; program != end; program++)
         if (may_be_step(host, program, kind, after_ms) && (!longest || span_of(program) > span_of(longest)))
             longest = program;
+    if (!longest)
+        return NULL;
     for (const struct program *program = host->programs; program != end; program++)
         if (may_be_step(host, program, kind, after_ms) && lasts_as_long(program, longest))
             most = MAX(most, program_last(program).count);
@@ -268,6 +270,11 @@ const char *loop_source(const struct loop_found *loop)
 int64_t loop_steps_at(const struct loop_found *loop, int64_t at_ms)
 {
     return loop->steps ? MAX(program_count_at(loop->steps, at_ms) - loop->skipped, 0) : 0;
+}
+
+int64_t loop_steps_in(const struct loop_found *loop, struct period period)
+{
+    return loop_steps_at(loop, period.to_ms) - loop_steps_at(loop, period.from_ms);
 }
 
 double loop_mean_ms(const struct loop_found *loop, struct period period)

@@ -67,8 +67,7 @@ static void add_trouble(struct hearing *hearing, const struct recorded_host *hos
             hearing->is_live
                 ? text_format("GET /targets/%s/memory lists the arrays by line.", hearing->recording->target)
                 : text_copy("");
-    FOREACH_HOST_OF_JOB(other, hearing)
-    {
+    FOREACH_HOST_OF_JOB(other, hearing) {
         if (other != host && other->trends[kind].rise.lasts &&
             json_array_size(trouble->hosts) < MOST_HOSTS_NAMED)
             json_array_append_new(trouble->hosts, json_text(other->name));
@@ -88,8 +87,7 @@ void ask_of_memory(struct hearing *hearing)
     for (enum memory_kind kind = 0; kind < MEMORY_KIND_COUNT; kind++) {
         const struct recorded_host *found = NULL;
 
-        FOREACH_HOST_OF_JOB(host, hearing)
-        {
+        FOREACH_HOST_OF_JOB(host, hearing) {
             found = standing_of(host, kind) > (found ? standing_of(found, kind) : 0) ? host : found;
         }
         if (found)

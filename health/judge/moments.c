@@ -11,18 +11,16 @@
 /* Of the loop's time. */
 #define FULL_QUEUE_SHARE 0.1
 
+const char *const heading_names[HEADING_COUNT] = {"compute",     "host",       "start-up", "compiling",
+                                                  "checkpoints", "evaluation", "stall",    "restarts",
+                                                  "redone",      "unknown"};
+const char *const heading_keys[HEADING_COUNT] = {"compute_ms",    "host_ms",       "startup_ms", "compile_ms",
+                                                 "checkpoint_ms", "evaluation_ms", "stall_ms",   "restart_ms",
+                                                 "redone_ms",     "unknown_ms"};
+
 double dispatch_allowance_ms(const struct program *program)
 {
     return DISPATCH_MS + DISPATCH_MS_PER_LEAF * (double)program->leaves;
-}
-
-bool sample_seems_busy(const struct sample *sample)
-{
-    const enum activity activity = activity_of(sample);
-
-    if (sample->devices != DEVICES_UNKNOWN)
-        return sample->devices == DEVICES_BUSY;
-    return activity == ACTIVITY_DEVICE || (activity == ACTIVITY_DISPATCH && !sample->is_late);
 }
 
 /* A sample that had to wait for the GIL shows where Python let go of that, and not where it spent the time.
@@ -68,15 +66,13 @@ static void find_blocking_launches(struct hearing *hearing)
     const bool is_cpu = text_equal(hearing->host->platform, "cpu");
 
     allow_for_launches(hearing, sites);
-    FOREACH_SAMPLE(at, hearing, ALWAYS)
-    {
+    FOREACH_SAMPLE(at, hearing, ALWAYS) {
         if (is_inside_launch(&samples[at]) && (hearing->is_blind || samples[at].devices != DEVICES_BUSY)) {
             site_of(hearing, sites, samples[at].leaf)->ms += samples[at].ms;
             site_of(hearing, sites, samples[at].leaf)->cpu_ms += samples[at].cpu_ms;
         }
     }
-    FOREACH_SAMPLE(at, hearing, ALWAYS)
-    {
+    FOREACH_SAMPLE(at, hearing, ALWAYS) {
         if (is_inside_launch(&samples[at])) {
             const struct site *site = site_of(hearing, sites, samples[at].leaf);
 
@@ -123,8 +119,7 @@ static void place_samples(struct hearing *hearing)
     const int64_t start_ms = end_of_start(hearing);
     double blocked_ms = 0;
 
-    FOREACH_SAMPLE(at, hearing, ALWAYS)
-    {
+    FOREACH_SAMPLE(at, hearing, ALWAYS) {
         const struct sample *sample = &hearing->host->samples[at];
         struct moment *moment = &hearing->moments[at];
         const bool is_in_period =
@@ -156,8 +151,7 @@ static void tally_calls(struct hearing *hearing)
     const struct program *steps = hearing->loop.steps;
     size_t next = program_mark_after(steps, hearing->loop.period.from_ms - 1);
 
-    FOREACH_SAMPLE(at, hearing, hearing->loop.period)
-    {
+    FOREACH_SAMPLE(at, hearing, hearing->loop.period) {
         const struct sample *sample = &hearing->host->samples[at];
         struct moment *moment = &hearing->moments[at];
         struct call *call = moment->call;
@@ -210,8 +204,7 @@ static void place_programs(struct hearing *hearing)
         call->has_program = true;
         hearing->program_calls[i] = call;
     }
-    FOREACH_SAMPLE(at, hearing, hearing->loop.period)
-    {
+    FOREACH_SAMPLE(at, hearing, hearing->loop.period) {
         const struct sample *sample = &hearing->host->samples[at];
 
         if (sample->running < hearing->host->program_count && hearing->program_calls[sample->running] &&
@@ -299,8 +292,7 @@ static void join_saves(struct hearing *hearing)
         if (hearing->calls[i]->is_saving && hearing->calls[i]->frame &&
             hearing->calls[i]->ms > (longest ? longest->ms : 0))
             longest = hearing->calls[i];
-    FOREACH_SAMPLE(at, hearing, hearing->loop.period)
-    {
+    FOREACH_SAMPLE(at, hearing, hearing->loop.period) {
         struct call **call = &hearing->moments[at].call;
 
         if (longest && *call && (*call)->is_saving && (*call)->frame && node_is_users((*call)->frame) &&
@@ -328,8 +320,7 @@ void moments_find(struct hearing *hearing)
     for (size_t i = 0; i < hearing->call_count; i++)
         judge_call(&hearing->loop, hearing->calls[i]);
     join_saves(hearing);
-    FOREACH_SAMPLE(at, hearing, ALWAYS)
-    {
+    FOREACH_SAMPLE(at, hearing, ALWAYS) {
         hearing->moments[at].heading = heading_of(hearing, &host->samples[at], &hearing->moments[at]);
     }
     calls_find_outside(hearing, PHASE_START);
@@ -341,10 +332,44 @@ double moments_add_up(const struct hearing *hearing, struct period period, doubl
     double busy_ms = 0;
 
     memset(ms, 0, HEADING_COUNT * sizeof *ms);
-    FOREACH_SAMPLE(at, hearing, period)
-    {
+    FOREACH_SAMPLE(at, hearing, period) {
         ms[hearing->moments[at].heading] += hearing->host->samples[at].ms;
         busy_ms += hearing->moments[at].is_busy ? hearing->host->samples[at].ms : 0;
     }
     return busy_ms;
+}
+
+bool moment_is_of_pace(const struct hearing *hearing, size_t at)
+{
+    const struct moment *moment = &hearing->moments[at];
+
+    return !moment->is_pause && (moment->heading <= HEADING_HOST || moment->heading == HEADING_UNKNOWN);
+}
+
+/* Python's own start comes before the recorder's, and its shutdown after the recorder's end. */
+void headings_add_up(const struct hearing *hearing, double ms[HEADING_COUNT])
+{
+    const struct recorded_host *host = hearing->host;
+    double rest_ms = period_ms(hearing->period);
+
+    moments_add_up(hearing, hearing->period, ms);
+    if (host->sample_count > 0 && host->has_start)
+        ms[HEADING_STARTUP] += period_ms(
+            (struct period){hearing->period.from_ms, host->samples[0].end_ms - host->samples[0].ms});
+    if (host->exit.at_ms)
+        ms[HEADING_HOST] += period_ms((struct period){host->until_ms, hearing->period.to_ms});
+    for (size_t i = 0; i < HEADING_COUNT; i++) {
+        ms[i] = i == HEADING_UNKNOWN ? rest_ms : fmin(ms[i], rest_ms);
+        rest_ms -= ms[i];
+    }
+}
+
+json_t *headings_to_json(const struct hearing *hearing, double ms[HEADING_COUNT])
+{
+    json_t *time = json_object();
+
+    headings_add_up(hearing, ms);
+    for (size_t i = 0; i < HEADING_COUNT; i++)
+        json_object_set_new(time, heading_keys[i], json_integer(llround(ms[i])));
+    return time;
 }

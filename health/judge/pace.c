@@ -37,13 +37,6 @@ struct blocks {
     size_t count;
 };
 
-bool moment_is_of_pace(const struct hearing *hearing, size_t at)
-{
-    const struct moment *moment = &hearing->moments[at];
-
-    return !moment->is_pause && (moment->heading <= HEADING_HOST || moment->heading == HEADING_UNKNOWN);
-}
-
 /* Returns false if a trace or a hole in the recording spoils it. */
 static bool measure(const struct hearing *hearing, struct period gap, struct sum *out)
 {
@@ -79,8 +72,7 @@ static bool measure(const struct hearing *hearing, struct period gap, struct sum
  * last. */
 static int64_t settled_at(const struct hearing *hearing)
 {
-    FOREACH_SAMPLE(at, hearing, hearing->loop.period)
-    {
+    FOREACH_SAMPLE(at, hearing, hearing->loop.period) {
         const struct moment *moment = &hearing->moments[at];
         const int64_t steps = loop_steps_at(&hearing->loop, hearing->host->samples[at].end_ms);
         const bool is_unseen = hearing->is_blind && !moment->waits;

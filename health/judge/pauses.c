@@ -8,10 +8,8 @@ enum {
     LEAST_GC_MS = 100,
     ALONE_MS = 1000, /* one pause that loses so much is an incident by itself, unless it is a save */
     LEAST_REPEATS = 3,
-    RECENT_MS = 3600000,
 };
 
-#define SLOW_SHARE 0.05
 #define SLOW_SAVING_SHARE 0.1
 
 struct pause {
@@ -52,8 +50,7 @@ static bool examine(const struct hearing *hearing, struct pause *pause, double *
     double busy_ms = 0;
 
     memset(ms, 0, (hearing->call_count + 1) * sizeof *ms);
-    FOREACH_SAMPLE(at, hearing, pause->period)
-    {
+    FOREACH_SAMPLE(at, hearing, pause->period) {
         const struct moment *moment = &hearing->moments[at];
         const bool is_hosts = moment->call && !moment->waits && moment->heading != HEADING_COMPUTE;
 
@@ -76,7 +73,7 @@ static size_t find_long_steps(const struct hearing *hearing, struct pause **out)
     AUTO_FREE double *ms = memory_new(hearing->call_count + 1, sizeof *ms);
     size_t count = 0;
 
-    for (size_t i = MAX(program_mark_after(loop->steps, hearing->host->until_ms - RECENT_MS), 1);
+    for (size_t i = MAX(program_mark_after(loop->steps, hearing->host->until_ms - REPEATS_MS), 1);
          i < loop->steps->mark_count; i++) {
         struct pause pause = {{marks[i - 1].at_ms, marks[i].at_ms}, marks[i - 1].count - loop->skipped};
 
@@ -117,8 +114,7 @@ static bool has_neighbour(const struct pause *all, size_t count, size_t at)
 static const struct recorded_host *find_cause_elsewhere(struct hearing *hearing, const struct pause *pause,
                                                         struct subject *subject)
 {
-    FOREACH_HOST_OF_JOB(host, hearing)
-    {
+    FOREACH_HOST_OF_JOB(host, hearing) {
         const size_t middle = host_sample_after(host, (pause->period.from_ms + pause->period.to_ms) / 2);
 
         if (host != hearing->host && middle > 0 && middle < host->sample_count &&
@@ -156,14 +152,12 @@ static void add_trouble(struct hearing *hearing, const struct pause *latest, str
 
     trouble->repeats = found.repeats;
     trouble->repeat_count = found.repeat_count;
-    trouble->lasts = host_is_there(hearing->host) && repeats_go_on(hearing, trouble) &&
-                     repeats_share(trouble) >= SLOW_SHARE;
+    trouble->lasts = repeats_still_slow(hearing, trouble);
     trouble->headline = text_format("A step took %s instead of %s, and the time goes to %s%s.",
                                     DURATION(latest->lost_ms + latest->usual_ms), DURATION(latest->usual_ms),
                                     subject->words.text, host ? hearing_on_host(hearing, host).text : "");
-    trouble->explanation =
-        text_format("%s. %s", repeats_describe(trouble).text,
-                    subject->advice ? subject->advice : "Make that faster, or move it to another thread.");
+    trouble->explanation = text_format("%s. %s", repeats_describe(trouble).text,
+                                       subject->advice ? subject->advice : ADVICE_FASTER);
     if (host && host->stacks_ms > latest->period.from_ms && host->stacks_ms < latest->period.to_ms)
         trouble->stacks = stacks_of_host(host->name, &host->stacks, text_equal(host->platform, "pathways"));
 }
@@ -188,8 +182,7 @@ static void ask_of_call(struct hearing *hearing, struct pause *all, size_t lates
             found.repeat_count = 0;
         APPEND(found.repeats, found.repeat_count) =
             (struct repeat){all[i].period.from_ms, all[i].period.to_ms, 1, all[i].step, all[i].lost_ms};
-        FOREACH_SAMPLE(at, hearing, all[i].period)
-        {
+        FOREACH_SAMPLE(at, hearing, all[i].period) {
             if (hearing->moments[at].call == call || !call)
                 profile_add(&profile, hearing->host->samples[at].leaf, hearing->host->samples[at].ms);
         }
@@ -225,8 +218,7 @@ void ask_of_pauses(struct hearing *hearing)
         /* Until enough steps have followed, it may be the first of many. */
         pauses[i].is_rare =
             hearing->loop.count - pauses[i].step >= RUN_AHEAD_STEPS || pauses[i].lost_ms >= ALONE_MS * 10;
-        FOREACH_SAMPLE(at, hearing, pauses[i].period)
-        {
+        FOREACH_SAMPLE(at, hearing, pauses[i].period) {
             hearing->moments[at].is_pause =
                 pauses[i].call && hearing->moments[at].call == pauses[i].call && !hearing->moments[at].waits;
         }

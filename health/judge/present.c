@@ -91,8 +91,7 @@ static json_t *time_to_rows(const struct hearing *hearing)
     size_t count = 0;
     double all_ms = 0;
 
-    FOREACH_SAMPLE(at, hearing, hearing->period)
-    {
+    FOREACH_SAMPLE(at, hearing, hearing->period) {
         const struct sample *sample = &hearing->host->samples[at];
         const struct node *line = node_users_frame(sample->leaf) ? node_users_frame(sample->leaf)
                                   : sample->leaf                 ? sample->leaf->key.parent
@@ -160,8 +159,7 @@ static int64_t end_of_what_is_gone(const struct hearing *hearing, struct period 
     AUTO_FREE struct visits *calls = memory_new(hearing->call_count + 1, sizeof *calls);
     int64_t end_ms = hearing->slowdown.lasts ? 0 : hearing->slowdown.period.to_ms;
 
-    FOREACH_SAMPLE(at, hearing, period)
-    {
+    FOREACH_SAMPLE(at, hearing, period) {
         const struct moment *moment = &hearing->moments[at];
         const struct sample *sample = &hearing->host->samples[at];
 
@@ -229,8 +227,7 @@ struct judgement judge_health(const struct recording *recording, int64_t now_ms)
         judgement->step_ms =
             loop_mean_ms(&hearing.loop, (struct period){first_step_from(&hearing.loop, from_ms), INT64_MAX});
     }
-    FOREACH_HOST_OF_JOB(host, &hearing)
-    {
+    FOREACH_HOST_OF_JOB(host, &hearing) {
         judgement->is_running |= host_is_there(host);
     }
     judgement->is_on_cpu = text_equal(hearing.host->platform, "cpu");

@@ -74,3 +74,20 @@ double profile_share_of(const struct profile *profile, enum activity activity)
             ms += profile->ms[i];
     return profile->total_ms > 0 ? ms / profile->total_ms : 0;
 }
+
+const struct node *profile_waiting_line(const struct hearing *hearing, struct period period,
+                                        const struct call *call, double *waited_ms)
+{
+    AUTO_PROFILE struct profile waits = profile_new(hearing);
+
+    FOREACH_SAMPLE(at, hearing, period) {
+        const struct sample *sample = &hearing->host->samples[at];
+
+        if ((!call || hearing->moments[at].call == call) && hearing->moments[at].waits &&
+            activity_of(sample) == ACTIVITY_DEVICE)
+            profile_add(&waits, sample->leaf, sample->ms);
+    }
+    profile_sum(&waits);
+    *waited_ms = waits.total_ms;
+    return profile_hot_line(&waits, call ? call->frame : NULL, 0.5);
+}

@@ -74,8 +74,7 @@ json_t *programs_to_json(const struct hearing *hearing, struct period period)
     AUTO_FREE struct row *rows = memory_new(count, sizeof *rows);
     json_t *list = json_array();
 
-    FOREACH_SAMPLE(at, hearing, period)
-    {
+    FOREACH_SAMPLE(at, hearing, period) {
         const size_t number = hearing->moments[at].is_busy && !hearing->is_blind
                                   ? running_in(hearing, &host->samples[at])
                                   : SIZE_MAX;
@@ -151,8 +150,7 @@ void find_on_devices(struct hearing *hearing)
         return;
     if (period_ms(slowdown->period) > 0 && !slowdown_call(hearing)) {
         const struct period slow = period_within(period, slowdown->period);
-        const double steps =
-            (double)(loop_steps_at(&hearing->loop, slow.to_ms) - loop_steps_at(&hearing->loop, slow.from_ms));
+        const double steps = (double)loop_steps_in(&hearing->loop, slow);
         const double lost_ms = fmin(
             fmin(steps * (slowdown->ms - slowdown->usual_ms), period_ms(slow) - steps * slowdown->usual_ms),
             ms[HEADING_COMPUTE]);

@@ -11,8 +11,7 @@ static const struct recorded_host *find_saver(const struct hearing *hearing)
 {
     const struct recorded_host *saver = hearing->host;
 
-    FOREACH_HOST_OF_JOB(host, hearing)
-    {
+    FOREACH_HOST_OF_JOB(host, hearing) {
         saver = host->checkpoint_count > saver->checkpoint_count ? host : saver;
     }
     return saver;
@@ -34,8 +33,7 @@ static int64_t steps_at(const struct hearing *hearing, int64_t at_ms)
 
 static void mark(struct hearing *hearing, struct period period, enum heading heading)
 {
-    FOREACH_SAMPLE(at, hearing, period)
-    {
+    FOREACH_SAMPLE(at, hearing, period) {
         struct moment *moment = &hearing->moments[at];
         const bool is_own = heading == HEADING_RESTART &&
                             (moment->heading == HEADING_COMPILE || moment->heading == HEADING_CHECKPOINT);
@@ -73,7 +71,7 @@ void setbacks_go_back(struct hearing *hearing, struct life *life, int64_t step)
 {
     const struct period lost = {kept_until(hearing, life, step), life->period.to_ms};
 
-    life->redone_steps = MAX(steps_at(hearing, lost.to_ms) - steps_at(hearing, lost.from_ms), 0);
+    life->redone_steps = MAX(loop_steps_in(&hearing->loop, lost), 0);
     if (life->redone_steps > 0)
         mark(hearing, lost, HEADING_REDONE);
 }
@@ -121,7 +119,7 @@ void setbacks_find(struct hearing *hearing)
     for (const struct checkpoint *restore = NULL; (restore = next_of(saver, restore, CHECKPOINT_RESTORED));) {
         struct life *life = &hearing->lives[hearing->life_count - 1];
 
-        if (steps_at(hearing, restore->at_ms) <= steps_at(hearing, life->period.from_ms))
+        if (!loop->steps || steps_at(hearing, restore->at_ms) <= steps_at(hearing, life->period.from_ms))
             life->restored_step = restore->step;
         else if (goes_back(hearing, life, restore) && hearing->life_count < MOST_LIVES)
             begin_next_life(hearing, restore);
@@ -169,6 +167,16 @@ size_t setbacks_cuts(const struct hearing *hearing, int64_t steps[MOST_SETBACKS]
     if (hearing->loop.steps)
         steps[count++] = MAX(life->restored_step, 0);
     return count;
+}
+
+static const char *saving_source(const struct hearing *hearing)
+{
+    const struct call *longest = NULL;
+
+    for (size_t i = 0; i < hearing->call_count; i++)
+        if (hearing->calls[i]->is_saving && hearing->calls[i]->ms > (longest ? longest->ms : 0))
+            longest = hearing->calls[i];
+    return longest ? node_source(longest->frame) : NULL;
 }
 
 json_t *setbacks_saves_to_json(const struct hearing *hearing)

@@ -12,8 +12,7 @@ struct growth {
 
 static double steps_in(const struct hearing *hearing, struct period period)
 {
-    return (double)MAX(
-        loop_steps_at(&hearing->loop, period.to_ms) - loop_steps_at(&hearing->loop, period.from_ms), 1);
+    return (double)MAX(loop_steps_in(&hearing->loop, period), 1);
 }
 
 static bool counts(const struct hearing *hearing, size_t at)
@@ -27,8 +26,7 @@ static void add_period(const struct hearing *hearing, struct period period, doub
 {
     const double weight = sign / steps_in(hearing, period);
 
-    FOREACH_SAMPLE(at, hearing, period)
-    {
+    FOREACH_SAMPLE(at, hearing, period) {
         const struct moment *moment = &hearing->moments[at];
         const double ms = weight * hearing->host->samples[at].ms;
 
@@ -63,8 +61,7 @@ static void take_earlier_away(const struct hearing *hearing, struct growth *grow
 
         AUTO_PROFILE struct profile profile = profile_new(hearing);
 
-        FOREACH_SAMPLE(at, hearing, hearing->slowdown.period)
-        {
+        FOREACH_SAMPLE(at, hearing, hearing->slowdown.period) {
             if (hearing->moments[at].call == hearing->calls[i] && !hearing->moments[at].is_busy)
                 profile_add(&profile, hearing->host->samples[at].leaf, hearing->host->samples[at].ms);
         }
@@ -117,8 +114,7 @@ static struct subject subject_of_growth(struct hearing *hearing, const struct ca
     for (size_t i = 0; i < COUNT(periods); i++) {
         const double weight = (i ? -1 : 1) / steps_in(hearing, periods[i]);
 
-        FOREACH_SAMPLE(at, hearing, periods[i])
-        {
+        FOREACH_SAMPLE(at, hearing, periods[i]) {
             if (counts(hearing, at) && hearing->moments[at].call == call)
                 profile_add(&profile, hearing->host->samples[at].leaf,
                             weight * hearing->host->samples[at].ms);
@@ -145,10 +141,7 @@ static struct subject find_subject(struct hearing *hearing, const struct recorde
     } else if (!*host) {
         subject = (struct subject){words_of("waiting for the devices"), .advice = ASK_WHY};
     } else if (!subject.advice) {
-        subject.advice =
-            hearing->slowdown.creeps
-                ? "Look for something there that grows with each step, such as a history or a log."
-                : "Make that faster, or move it to another thread.";
+        subject.advice = hearing->slowdown.creeps ? ADVICE_GROWTH : ADVICE_FASTER;
     }
     return subject;
 }
@@ -161,8 +154,7 @@ static int64_t count_times(struct hearing *hearing)
 
     if (!call || !call->is_occasional || call->samples < 2 * call->visits)
         return 1;
-    FOREACH_SAMPLE(at, hearing, hearing->slowdown.period)
-    {
+    FOREACH_SAMPLE(at, hearing, hearing->slowdown.period) {
         if (hearing->moments[at].call != call)
             continue;
 

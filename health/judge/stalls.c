@@ -124,8 +124,7 @@ static int64_t last_sign_of_others(const struct hearing *hearing, struct period 
 {
     int64_t latest_ms = gap.from_ms;
 
-    FOREACH_HOST_OF_JOB(host, hearing)
-    {
+    FOREACH_HOST_OF_JOB(host, hearing) {
         for (size_t i = host_sample_after(host, gap.to_ms);
              host != hearing->host && i-- > 0 && host->samples[i].end_ms > latest_ms + SETTLED_MS / 2;)
             if (activity_of(&host->samples[i]) == ACTIVITY_COMPILE || host->samples[i].saw_program ||
@@ -173,8 +172,7 @@ static const struct exception *find_dead_thread(const struct hearing *hearing, i
 {
     const struct exception *found = NULL;
 
-    FOREACH_HOST_OF_JOB(host, hearing)
-    {
+    FOREACH_HOST_OF_JOB(host, hearing) {
         for (size_t i = 0; i < host->exception_count; i++)
             found = host->exceptions[i].at_ms < before_ms && host->exceptions[i].thread.role != THREAD_LOOP
                         ? &host->exceptions[i]
@@ -190,8 +188,7 @@ static void explain(struct hearing *hearing, struct period gap, struct trouble *
     struct stacks *stacks = stacks_new(true, is_pathways);
     struct standstill standstill;
 
-    FOREACH_HOST_OF_JOB(host, hearing)
-    {
+    FOREACH_HOST_OF_JOB(host, hearing) {
         if (host->presence != SEEN_LEFT || host->presence_ms > gap.from_ms)
             add_host(hearing, host, gap, stacks);
     }
@@ -228,8 +225,7 @@ static void add_stall(struct watch *watch, size_t at, struct period gap, bool la
                                          "or evaluation would look the same.");
     else if (lasts || !hearing->is_live)
         explain(hearing, gap, trouble);
-    FOREACH_SAMPLE(each, hearing, gap)
-    {
+    FOREACH_SAMPLE(each, hearing, gap) {
         hearing->moments[each].heading = HEADING_STALL;
     }
 }
@@ -254,8 +250,7 @@ static void close_gap(struct watch *watch, size_t at, int64_t next_ms)
  * cause. */
 static bool are_all_heard(const struct hearing *hearing, struct period gap)
 {
-    FOREACH_HOST_OF_JOB(host, hearing)
-    {
+    FOREACH_HOST_OF_JOB(host, hearing) {
         const bool is_silent = host->until_ms < hearing->now_ms - SILENCE_MS;
 
         if (host->presence == SEEN_CLOSING || (host_is_there(host) && host->exit.at_ms) ||
@@ -311,8 +306,7 @@ void ask_of_stalls(struct hearing *hearing)
     if (loop_steps_at(&hearing->loop, watch.gap.from_ms) > 1 &&
         program_last(hearing->loop.steps).at_ms < watch.gap.from_ms)
         watch.gap.from_ms = watch.stepped_ms = program_last(hearing->loop.steps).at_ms;
-    FOREACH_SAMPLE(at, hearing, ALWAYS)
-    {
+    FOREACH_SAMPLE(at, hearing, ALWAYS) {
         const struct sample *sample = &host->samples[at];
         const bool is_after_hole = at > 0 && sample->end_ms - sample->ms > sample[-1].end_ms;
         const char *sign = hearing->moments[at].stepped || is_after_hole ? NULL : sign_in(&watch, at);

@@ -37,19 +37,16 @@ struct straggler find_straggler(const struct hearing *hearing, struct period per
     size_t others = 0;
     double others_idle = 0;
 
-    if (loop_steps_at(&hearing->loop, period.to_ms) - loop_steps_at(&hearing->loop, period.from_ms) <
-            LEAST_STEPS ||
+    if (loop_steps_in(&hearing->loop, period) < LEAST_STEPS ||
         hearing->host->until_ms - program_last(hearing->loop.steps).at_ms >
             (hearing->is_live ? 2 * SECOND_MS + (int64_t)(3 * hearing->loop.mean_ms) : INT64_MAX))
         return found;
-    FOREACH_HOST_OF_JOB(host, hearing)
-    {
+    FOREACH_HOST_OF_JOB(host, hearing) {
         shares[host->number] = idle_share(host, period);
         if (shares[host->number] > found.share)
             found = (struct straggler){host, 0, shares[host->number]};
     }
-    FOREACH_HOST_OF_JOB(host, hearing)
-    {
+    FOREACH_HOST_OF_JOB(host, hearing) {
         const double share = shares[host->number];
 
         if (share < 0 || host == found.host)

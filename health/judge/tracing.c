@@ -41,8 +41,7 @@ json_t *tracing_to_json(const struct hearing *hearing)
 {
     double ms[2] = {0}, steps[2] = {0}, all_ms = 0;
 
-    FOREACH_SAMPLE(at, hearing, hearing->period)
-    {
+    FOREACH_SAMPLE(at, hearing, hearing->period) {
         const struct sample *sample = &hearing->host->samples[at];
         const enum heading heading = hearing->moments[at].heading;
 

@@ -58,28 +58,15 @@ bool losses_tell(const struct findings *findings, struct buffer *verdict)
     return true;
 }
 
-static bool tell_of_losses(struct verdict *verdict)
-{
-    return losses_tell(&verdict->hearing->findings, &verdict->text);
-}
-
 /* A line that waits for the devices seems slow to the job's own timers, so it is said whose time that is. */
 static void tell_of_devices(struct verdict *verdict, struct period period)
 {
     struct hearing *hearing = verdict->hearing;
     json_auto_t *programs = programs_to_json(hearing, period);
     const json_t *top = json_array_get(programs, 0);
-    AUTO_PROFILE struct profile waits = profile_new(hearing);
-
-    FOREACH_SAMPLE(at, hearing, period)
-    {
-        if (hearing->moments[at].waits && activity_of(&hearing->host->samples[at]) == ACTIVITY_DEVICE)
-            profile_add(&waits, hearing->host->samples[at].leaf, hearing->host->samples[at].ms);
-    }
-    profile_sum(&waits);
-
-    const struct node *line =
-        waits.total_ms > period_ms(period) / 3 ? profile_hot_line(&waits, NULL, 0.5) : NULL;
+    double waited_ms;
+    const struct node *waiting = profile_waiting_line(hearing, period, NULL, &waited_ms);
+    const struct node *line = waited_ms > period_ms(period) / 3 ? waiting : NULL;
     const char *source = json_get_text(top, "source");
 
     if (*source && json_get_number(top, "percent") > 50)
@@ -127,11 +114,15 @@ static bool tell_of_blindness(struct verdict *verdict, struct period period)
 
 /* The run */
 
-char *verdict_on_run(struct hearing *hearing, const struct ending *ending, const double ms[HEADING_COUNT])
+char *verdict_on_run(struct hearing *hearing, const struct ending *ending)
 {
     static const char *const verbs[] = {
         [RUN_RUNNING] = "has taken", [RUN_FINISHED] = "took", [RUN_INTERRUPTED] = "was interrupted after"};
     struct verdict verdict = {hearing};
+    double ms[HEADING_COUNT];
+
+    headings_add_up(hearing, ms);
+
     const double wall_ms = period_ms(hearing->period);
     const struct period period = hearing->loop.steps ? hearing->loop.period : hearing->period;
     const double busy = devices_busy_percent(hearing, period);
@@ -140,7 +131,7 @@ char *verdict_on_run(struct hearing *hearing, const struct ending *ending, const
     const bool is_healthy = is_seen && busy >= BUSY_PERCENT && unseen <= HEALTHY_PERCENT &&
                             (!hearing->findings.count || hearing->findings.all->percent <= HEALTHY_PERCENT);
 
-    if (ending->state == RUN_FAILED || ending->state == RUN_LOST) {
+    if (ending_is_failure(ending)) {
         say(&verdict, 0, "This run %s%s%s It had taken %s.", ending->how, *ending->advice ? " " : "",
             ending->advice, DURATION(wall_ms));
         return verdict.text.data;
@@ -160,7 +151,7 @@ char *verdict_on_run(struct hearing *hearing, const struct ending *ending, const
         say(&verdict, 0, ", and whether the devices had work is not known, since %s.", why_blind(hearing));
     if (unseen > HEALTHY_PERCENT)
         say(&verdict, 0, " Of %.0f%% of it, nothing was recorded.", unseen);
-    if (!tell_of_losses(&verdict) && is_seen) {
+    if (!losses_tell(&hearing->findings, &verdict.text) && is_seen) {
         tell_of_devices(&verdict, period);
         tell_of_hotspot(&verdict, period);
     }
@@ -201,8 +192,7 @@ static struct words where_it_is(const struct hearing *hearing)
 {
     const struct recorded_host *waiting = NULL, *other = NULL;
 
-    FOREACH_HOST_OF_JOB(host, hearing)
-    {
+    FOREACH_HOST_OF_JOB(host, hearing) {
         const struct sample *sample = host_is_there(host) ? last_sample(host) : NULL;
         const struct recorded_host **slot =
             sample && (activity_of(sample) == ACTIVITY_JOIN || sample_seems_busy(sample)) ? &waiting : &other;
@@ -216,25 +206,35 @@ static struct words where_it_is(const struct hearing *hearing)
                             : words_of("%s", "");
 }
 
+/* Of a job that is over, the account of its whole attempt is all there is to say. */
+static bool tell_of_run(struct verdict *verdict)
+{
+    AUTO(hearing_close) struct hearing attempt;
+    const struct ending ending =
+        hearing_open_attempt(&attempt, verdict->hearing->recording, verdict->hearing->now_ms);
+
+    hearing_find(&attempt, attempt.period);
+
+    AUTO_FREE char *text = verdict_on_run(&attempt, &ending);
+
+    return say(verdict, HEALTH_UNKNOWN, "%s", text);
+}
+
 static bool tell_of_end(struct verdict *verdict)
 {
     struct hearing *hearing = verdict->hearing;
     const struct ending ending = ending_of_run(hearing);
     size_t open = 0;
 
-    hearing->judgement.has_failed = ending.state == RUN_FAILED || ending.state == RUN_LOST;
+    hearing->judgement.has_failed = ending_is_failure(&ending);
     if (hearing->host_count == 0)
         return say(verdict, HEALTH_UNKNOWN, "The job's agent has not connected yet.");
-    if (ending.state == RUN_FAILED || ending.state == RUN_LOST)
+    if (ending_is_failure(&ending))
         return say(verdict, ending.others_are_left && hearing->loop.steps ? HEALTH_STALLED : HEALTH_UNKNOWN,
                    "The job %s%s%s", ending.how, *ending.advice ? " " : "", ending.advice);
-    if (ending.state != RUN_RUNNING) {
-        json_auto_t *run = judge_attempt(hearing->recording, hearing->now_ms);
-
-        return say(verdict, HEALTH_UNKNOWN, "%s", json_get_text(run, "verdict"));
-    }
-    FOREACH_HOST_OF_JOB(host, hearing)
-    {
+    if (ending.state != RUN_RUNNING)
+        return tell_of_run(verdict);
+    FOREACH_HOST_OF_JOB(host, hearing) {
         open += host->presence < SEEN_CLOSING;
     }
     return open == 0 &&
@@ -317,13 +317,12 @@ static bool tell_of_no_steps(struct verdict *verdict)
     if (hearing->host_count > 1 || !hearing->findings.count || !*hearing->findings.all->advice ||
         hearing->findings.all->percent < 30)
         return say(verdict, HEALTH_UNKNOWN, "%s", where_it_is(hearing).text);
-    return tell_of_losses(verdict);
+    return losses_tell(&hearing->findings, &verdict->text);
 }
 
 static bool all_wait_for_devices(const struct hearing *hearing)
 {
-    FOREACH_HOST_OF_JOB(host, hearing)
-    {
+    FOREACH_HOST_OF_JOB(host, hearing) {
         if (!last_sample(host) || !sample_seems_busy(last_sample(host)))
             return false;
     }
@@ -400,7 +399,7 @@ static bool tell_of_pace(struct verdict *verdict)
         tell_of_devices(verdict, hearing->period);
     if (is_seen && devices_are_the_limit(hearing))
         leave_open(verdict, "");
-    if (!tell_of_losses(verdict))
+    if (!losses_tell(&hearing->findings, &verdict->text))
         tell_of_hotspot(verdict, hearing->period);
     return true;
 }

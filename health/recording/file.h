@@ -38,3 +38,12 @@ void recording_write(struct recording_writer *writer, const char *lines);
 
 /* Frees the writer, which may be NULL. */
 int recording_writer_close(struct recording_writer *writer, struct error *error);
+
+/* printer.c: from a recording back to lines. What is in memory is bounded, so this thins a long one. */
+
+/* Lines that give the same recording, and to which those that came later can be added. Of a host that is not
+ * whole they tell only how it came and went. */
+void recording_print(const struct recording *recording, struct buffer *out);
+
+/* What a whole host has told, for where its `host` line is there already and it is the one that speaks. */
+void host_print(const struct recording *recording, const struct recorded_host *host, struct buffer *out);

@@ -1,4 +1,5 @@
-#include "health/recording/printer.h"
+/* From a recording back to lines: the reverse of reader.c. */
+#include "health/recording/file.h"
 
 #include <inttypes.h>
 #include <sys/param.h>

@@ -29,8 +29,7 @@ struct thread {
     const char *name;
     enum thread_role role;
     struct place place;
-    const char
-        *frames; /* for each: "u" or "l", the function and the source, with a tab or a newline after each */
+    const char *frames; /* for each: "u" or "l", the function and the source, parted by tabs or newlines */
 };
 
 struct threads {

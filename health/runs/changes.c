@@ -3,45 +3,37 @@
 #include "core/base/text.h"
 #include "health/runs/runs.h"
 
-static int largest_first(const void *a, const void *b)
+void run_rank_row(json_t *rows, json_t *row, const char *key)
 {
-    return ORDER(fabs(json_get_number(*(json_t *const *)b, "change_points")),
-                 fabs(json_get_number(*(json_t *const *)a, "change_points")));
+    const double size = fabs(json_get_number(row, key));
+    size_t at = json_array_size(rows);
+
+    while (at > 0 && fabs(json_get_number(json_array_get(rows, at - 1), key)) < size)
+        at--;
+    json_array_insert(rows, at, row);
 }
 
 struct changes {
-    json_t **rows;
-    size_t count;
+    json_t *rows;
     double base_wall_ms, wall_ms;
 };
 
+static struct changes changes_new(const json_t *run, const json_t *base)
+{
+    return (struct changes){json_array(), json_get_number(base, "wall_ms"), json_get_number(run, "wall_ms")};
+}
+
 /* Takes the row. */
-static void add(struct changes *changes, json_t *row, double base_ms, double ms)
+static void add(const struct changes *changes, json_t *row, double base_ms, double ms)
 {
     const double base = percent_of(base_ms, changes->base_wall_ms), now = percent_of(ms, changes->wall_ms);
 
-    if (fabs(now - base) < LEAST_PERCENT) {
-        json_decref(row);
-        return;
-    }
     json_object_update_new(row, json_pack("{sf sf so so so}", "base_ms", base_ms, "ms", ms, "base_percent",
                                           json_percent(base), "percent", json_percent(now), "change_points",
                                           json_percent(now - base)));
-    changes->rows = memory_resize((void *)changes->rows, changes->count + 1, sizeof(json_t *));
-    changes->rows[changes->count++] = row;
-}
-
-static json_t *take_rows(struct changes *changes)
-{
-    json_t *list = json_array();
-
-    if (changes->count > 0)
-        qsort((void *)changes->rows, changes->count, sizeof(json_t *), largest_first);
-    for (size_t i = 0; i < changes->count; i++)
-        json_array_append_new(list, changes->rows[i]);
-    free((void *)TAKE(changes->rows));
-    changes->count = 0;
-    return list;
+    if (fabs(now - base) >= LEAST_PERCENT)
+        run_rank_row(changes->rows, row, "change_points");
+    json_decref(row);
 }
 
 /* What a finding is about, without its figures: two checkouts, or an edit, move a line. */
@@ -91,19 +83,20 @@ static json_t *row_of(const json_t *finding)
                      json_object_get(finding, "source"), "message", json_object_get(finding, "message"));
 }
 
-static json_t *compare_findings(struct changes *changes, const json_t *run, const json_t *base)
+static json_t *compare_findings(const json_t *run, const json_t *base)
 {
+    const struct changes changes = changes_new(run, base);
     json_auto_t *bases = json_deep_copy(json_object_get(base, "findings"));
     const json_t *finding;
     size_t index;
 
     json_array_foreach(json_object_get(run, "findings"), index, finding) {
-        add(changes, row_of(finding), take_same(bases, finding), json_get_number(finding, "lost_ms"));
+        add(&changes, row_of(finding), take_same(bases, finding), json_get_number(finding, "lost_ms"));
     }
     json_array_foreach(bases, index, finding) {
-        add(changes, row_of(finding), json_get_number(finding, "lost_ms"), 0);
+        add(&changes, row_of(finding), json_get_number(finding, "lost_ms"), 0);
     }
-    return take_rows(changes);
+    return changes.rows;
 }
 
 /* Compute is what the losses leave, so its change says nothing. */
@@ -131,15 +124,14 @@ static struct words describe(const json_t *headings, const json_t *findings)
 
 void run_add_changes(json_t *comparison, const json_t *run, const json_t *base)
 {
-    struct changes changes = {.base_wall_ms = json_get_number(base, "wall_ms"),
-                              .wall_ms = json_get_number(run, "wall_ms")};
+    const struct changes changes = changes_new(run, base);
 
     for (size_t i = 0; i < HEADING_COUNT; i++)
         add(&changes, json_pack("{ss}", "name", heading_keys[i]),
             json_get_number(json_object_get(base, "time"), heading_keys[i]),
             json_get_number(json_object_get(run, "time"), heading_keys[i]));
 
-    json_t *headings = take_rows(&changes), *findings = compare_findings(&changes, run, base);
+    json_t *headings = changes.rows, *findings = compare_findings(run, base);
 
     json_object_update_new(
         comparison, json_pack("{ss+ so so}", "verdict", json_get_text(comparison, "verdict"),

@@ -61,11 +61,18 @@ static json_int_t list_frame(struct listing *listing, const struct node *frame)
     return (json_int_t)place - 1;
 }
 
-static struct listed *fold(const struct listing *listing, const struct node **frame, int64_t slice_ms)
+static void add_to_totals(const struct listing *listing, const struct node *frame, int64_t ms)
 {
-    while ((*frame)->key.parent && listing->of[(*frame)->number].total_ms * MOST_PATHS < slice_ms)
-        *frame = (*frame)->key.parent;
-    return &listing->of[(*frame)->number];
+    do
+        listing->of[frame->number].total_ms += ms;
+    while ((frame = frame->key.parent));
+}
+
+static const struct node *fold(const struct listing *listing, const struct node *frame, int64_t slice_ms)
+{
+    while (frame->key.parent && listing->of[frame->number].total_ms * MOST_PATHS < slice_ms)
+        frame = frame->key.parent;
+    return frame;
 }
 
 static json_t *samples_to_json(struct listing *listing, const struct flame_sum *sums, size_t from, size_t to)
@@ -76,13 +83,12 @@ static json_t *samples_to_json(struct listing *listing, const struct flame_sum *
 
     for (size_t i = from; i < to; i++) {
         slice_ms += sums[i].ms;
-        for (const struct node *at = sums[i].frame; at; at = at->key.parent)
-            listing->of[at->number].total_ms += sums[i].ms;
+        add_to_totals(listing, sums[i].frame, sums[i].ms);
     }
     for (size_t i = from; i < to; i++) {
-        folded[i - from] = sums[i].frame;
+        folded[i - from] = fold(listing, sums[i].frame, slice_ms);
 
-        struct listed *listed = fold(listing, &folded[i - from], slice_ms);
+        struct listed *listed = &listing->of[folded[i - from]->number];
 
         listed->ms += sums[i].ms;
         listed->idle_ms += sums[i].idle_ms;
@@ -94,8 +100,7 @@ static json_t *samples_to_json(struct listing *listing, const struct flame_sum *
             json_array_append_new(samples, json_pack("[III]", list_frame(listing, folded[i - from]),
                                                      (json_int_t)listed->ms, (json_int_t)listed->idle_ms));
         listed->ms = listed->idle_ms = 0;
-        for (const struct node *at = sums[i].frame; at; at = at->key.parent)
-            listing->of[at->number].total_ms = 0;
+        add_to_totals(listing, sums[i].frame, -sums[i].ms);
     }
     return samples;
 }

@@ -273,27 +273,17 @@ static char *make_verdict(const struct joint *joint, const struct findings *find
 
 /* Figures */
 
-static int busiest_first(const void *a, const void *b)
-{
-    return ORDER(json_get_number(*(json_t *const *)b, "busy_ms"),
-                 json_get_number(*(json_t *const *)a, "busy_ms"));
-}
-
 static json_t *programs_to_json(const struct joint *joint)
 {
-    const size_t count = json_array_size(joint->programs);
-    AUTO_FREE json_t **rows = memory_new(count + 1, sizeof(json_t *));
-    json_t *list = json_array();
+    json_t *list = json_array(), *row;
+    size_t index;
 
-    for (size_t i = 0; i < count; i++)
-        rows[i] = json_array_get(joint->programs, i);
-    qsort((void *)rows, count, sizeof(json_t *), busiest_first);
-    for (size_t i = 0; i < count; i++) {
-        const double ms = json_get_number(rows[i], "busy_ms");
+    json_array_foreach(joint->programs, index, row) {
+        const double ms = json_get_number(row, "busy_ms");
 
-        json_object_update_new(rows[i], json_pack("{sI so}", "busy_ms", (json_int_t)llround(ms), "percent",
-                                                  json_percent(percent_of(ms, joint->wall_ms))));
-        json_array_append(list, rows[i]);
+        json_object_update_new(row, json_pack("{sI so}", "busy_ms", (json_int_t)llround(ms), "percent",
+                                              json_percent(percent_of(ms, joint->wall_ms))));
+        run_rank_row(list, row, "busy_ms");
     }
     return list;
 }

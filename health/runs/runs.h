@@ -18,3 +18,6 @@ void run_mark_partial(json_t *run);
 
 /* Adds `headings` and `findings` to the comparison of two runs' steps, and tells of them in its verdict. */
 void run_add_changes(json_t *comparison, const json_t *run, const json_t *base);
+
+/* For this room: adds a row to those that are ranked by the size of a key's number, the largest first. */
+void run_rank_row(json_t *rows, json_t *row, const char *key);

@@ -78,8 +78,7 @@ static void add_passages(struct timeline *timeline, const struct course *course,
     for (const struct passage *it = course->passages; it < course->passages + course->passage_count; it++) {
         const struct node *frame = paths_copy_frame(&timeline->flame.paths, it->frame, copies);
 
-        FOREACH_PART(part, timeline, MAX(it->from_ms, timeline->filled_ms), it->to_ms)
-        {
+        FOREACH_PART(part, timeline, MAX(it->from_ms, timeline->filled_ms), it->to_ms) {
             timeline->slices[part.slice].ms[it->heading] += part.ms;
             flame_add(&timeline->flame, part.slice, frame, part.ms, it->is_idle);
         }
@@ -98,8 +97,7 @@ static void add_steps(struct timeline *timeline, const struct course *course)
 
         if (from.count <= course->skipped)
             continue;
-        FOREACH_PART(part, timeline, from.at_ms, to_ms)
-        {
+        FOREACH_PART(part, timeline, from.at_ms, to_ms) {
             timeline->slices[part.slice].stepping_ms += (double)part.ms;
             timeline->slices[part.slice].steps +=
                 (double)(to.count - from.count) * (double)part.ms / (double)(to_ms - from.at_ms);
@@ -153,8 +151,7 @@ static void find_restarts(const struct timeline *timeline, int64_t ms[MOST_SLICE
     json_array_foreach(json_object_get(timeline->run, "attempts"), index, attempt) {
         const int64_t began_ms = time_from_json(json_object_get(attempt, "began_at"));
 
-        FOREACH_PART(part, timeline, MIN(ended_ms, began_ms), began_ms)
-        {
+        FOREACH_PART(part, timeline, MIN(ended_ms, began_ms), began_ms) {
             ms[part.slice] += part.ms;
         }
         ended_ms = time_from_json(json_object_get(attempt, "ended_at"));
@@ -192,8 +189,7 @@ json_t *timeline_to_json(const struct timeline *timeline)
     struct part part;
 
     find_restarts(timeline, between_ms);
-    FOREACH_PART(part, timeline, timeline->began_ms, timeline->ended_ms)
-    {
+    FOREACH_PART(part, timeline, timeline->began_ms, timeline->ended_ms) {
         const struct slice *slice = &timeline->slices[part.slice];
 
         json_array_append_new(

@@ -12,10 +12,21 @@ struct member {
 /* Hosts that have something in common. Starts as {0}. */
 struct members {
     struct member *all;
-    size_t count, capacity;
+    size_t count;
 };
 
-void members_sort(struct members *members);
+static inline int members_order(const void *a, const void *b)
+{
+    const struct member *x = a, *y = b;
+
+    return x->index != y->index ? ORDER(x->index, y->index)
+                                : strverscmp(json_string_value(x->name), json_string_value(y->name));
+}
+
+static inline void members_sort(struct members *members)
+{
+    SORT(members->all, members->count, members_order);
+}
 
 /* The hosts that have a thread with one stack. */
 struct stack_group {
@@ -33,8 +44,7 @@ struct position {
         int64_t activity;
     } key;
     struct place place;
-    struct thread
-        other; /* on the first of them: a thread or child that the loop may wait for, if it has a name */
+    struct thread other; /* if it has a name: a thread or child that the first one's loop may wait for */
     struct members hosts;
     UT_hash_handle hh;
 };

@@ -25,13 +25,8 @@ struct stacks *stacks_new(bool stuck, bool pathways)
 
 static void members_add(struct members *members, struct member member)
 {
-    if (members->count > 0 && members->all[members->count - 1].name == member.name)
-        return;
-    if (members->count == members->capacity) {
-        members->capacity = 2 * members->capacity + 1;
-        members->all = memory_resize(members->all, members->capacity, sizeof *members->all);
-    }
-    members->all[members->count++] = (struct member){json_incref(member.name), member.index};
+    if (members->count == 0 || members->all[members->count - 1].name != member.name)
+        APPEND(members->all, members->count) = (struct member){json_incref(member.name), member.index};
 }
 
 static void members_clear(struct members *members)
@@ -211,21 +206,6 @@ void stacks_add_silent(struct stacks *stacks, const char *host)
 void stacks_add_unable(struct stacks *stacks, const char *host)
 {
     add_name(&stacks->unable, host);
-}
-
-static int lower_index_first(const void *a, const void *b)
-{
-    const struct member *x = a, *y = b;
-
-    if (x->index != y->index)
-        return x->index < y->index ? -1 : 1;
-    return strverscmp(json_string_value(x->name), json_string_value(y->name));
-}
-
-void members_sort(struct members *members)
-{
-    if (members->count > 1)
-        qsort(members->all, members->count, sizeof *members->all, lower_index_first);
 }
 
 static json_t *add_names(json_t *names, struct members *members, size_t most)

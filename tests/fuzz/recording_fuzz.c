@@ -1,6 +1,6 @@
 /* Any text is a recording that can be judged, live and as a run, and all that the judge says of it can be
  * stored and shown. */
-#include "health/recording/printer.h"
+#include "health/recording/file.h"
 #include "health/runs/runs.h"
 #include "health/runs/timeline.h"
 #include "tests/fuzz/fuzz.h"

@@ -27,19 +27,21 @@ struct own_trace {
     TAILQ_ENTRY(own_trace) link;
 };
 
+static void own_host_free(struct own_host *member)
+{
+    struct own_trace *own = member->trace;
+
+    if (member->agent)
+        member->agent->own = NULL;
+    HASH_DELETE(by_agent, own->hosts, member);
+    HASH_DEL(own->roster->target->targets->own_hosts, member);
+    free(member);
+}
+
 static void own_trace_free(struct own_trace *own)
 {
-    struct targets *targets = own->roster->target->targets;
-    struct own_host *member = own->hosts;
-
-    HASH_CLEAR(by_agent, own->hosts);
-    for (struct own_host *next; member; member = next) {
-        next = member->by_agent.next;
-        if (member->agent)
-            member->agent->own = NULL;
-        HASH_DEL(targets->own_hosts, member);
-        free(member);
-    }
+    while (own->hosts)
+        own_host_free(own->hosts);
     engine_clear_timer(own->roster->engine, &own->gathering);
     TAILQ_REMOVE(&own->roster->own_traces, own, link);
     free(own);

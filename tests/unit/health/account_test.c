@@ -1,5 +1,5 @@
 /* The account of made-up runs, whose truth is known. */
-#include "health/recording/printer.h"
+#include "health/recording/file.h"
 #include "tests/unit/health/health_checks.h"
 
 static double share_of(const json_t *run, const char *heading)
