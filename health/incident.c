@@ -106,7 +106,6 @@ static void save(struct incidents *incidents, struct incident *incident, int64_t
 
 static void drop(struct incidents *incidents, struct incident *incident)
 {
-    save(incidents, incident, 0);
     HASH_DEL(incidents->first, incident);
     free(incident->cause);
     free(incident->headline);
@@ -126,8 +125,10 @@ static void make_room(struct incidents *incidents)
         if (incident->state != INCIDENT_LASTS && (!oldest || incident->last_ms < oldest->last_ms))
             oldest = incident;
     }
-    if (oldest)
-        drop(incidents, oldest);
+    if (!oldest)
+        return;
+    save(incidents, oldest, 0);
+    drop(incidents, oldest);
 }
 
 static struct incident *add(struct incidents *incidents, const char *cause, enum incident_kind kind)
@@ -303,8 +304,15 @@ void incidents_save(struct incidents *incidents, int64_t now_ms)
 
 void incidents_close(struct incidents *incidents)
 {
-    while (incidents->first) {
-        move(incidents->first, INCIDENT_OVER);
-        drop(incidents, incidents->first);
+    MAP_FOREACH(incident, incidents->first) {
+        move(incident, INCIDENT_OVER);
+        save(incidents, incident, 0);
     }
+    incidents_clear(incidents);
+}
+
+void incidents_clear(struct incidents *incidents)
+{
+    while (incidents->first)
+        drop(incidents, incidents->first);
 }

@@ -62,3 +62,6 @@ void incidents_save(struct incidents *incidents, int64_t now_ms);
 
 /* Ends those that last, saves, and forgets them all. */
 void incidents_close(struct incidents *incidents);
+
+/* Only forgets them. */
+void incidents_clear(struct incidents *incidents);

@@ -28,17 +28,11 @@ const struct recording *job_recording(const struct job_health *job)
     return job->recording;
 }
 
-static void discard(void *context, const char *cause, json_t *document, const char *event, bool is_new)
-{
-    (void)context, (void)cause, (void)document, (void)event, (void)is_new;
-}
-
 void job_health_free(struct job_health *job)
 {
     if (!job)
         return;
-    job->incidents.archive.save = discard;
-    incidents_close(&job->incidents);
+    incidents_clear(&job->incidents);
     job_forget_looks(job);
     judgement_clear(&job->judgement);
     recording_release(&job->recording);

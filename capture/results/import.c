@@ -1,7 +1,6 @@
 #include "capture/results/import.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 

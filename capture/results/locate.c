@@ -1,6 +1,5 @@
 /* Finds the files of a trace. A file that we cannot reach is not a fault of the trace, so this half only
  * notes what it has seen and why it has not seen more. */
-#include <stdlib.h>
 #include <string.h>
 
 #include "capture/results/verification.h"

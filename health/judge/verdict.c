@@ -1,6 +1,5 @@
 /* How the job is, or how its run went, in one to three sentences. For the former, each function here speaks
  * if it has the most pressing thing to say, and they are asked in that order. */
-#include <inttypes.h>
 
 #include "health/judge/hearing.h"
 

@@ -2,9 +2,6 @@
 #include "health/recording/file.h"
 
 #include <inttypes.h>
-#include <sys/param.h>
-
-#include "core/base/text.h"
 
 #define N "\t%" PRId64
 #define S "\t%s"

@@ -3,7 +3,6 @@
 #include <sys/param.h>
 
 #include "core/base/clock.h"
-#include "core/base/text.h"
 #include "health/recording/file.h"
 #include "health/runs/flame.h"
 

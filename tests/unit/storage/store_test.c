@@ -132,6 +132,10 @@ TEST(one_failed_write_undoes_its_whole_transaction)
     assert_done(store_trace_insert(writer, trace, NULL, &error));
     assert_refused(store_trace_insert(writer, trace, NULL, &error), ERROR_STORAGE, "UNIQUE");
     assert_refused(store_commit(writer, &error), ERROR_STORAGE, "UNIQUE");
+    assert_int_equal(store_trace_insert(writer, trace, NULL, NULL), 0);
+    assert_int_equal(store_trace_insert(writer, trace, NULL, NULL), -1);
+    assert_int_equal(store_mark_put(writer, "after", 1, 60000, NULL), -1);
+    assert_refused(store_commit(writer, &error), ERROR_STORAGE, "UNIQUE");
     assert_done(store_trace_insert(writer, trace, NULL, &error));
     assert_refused(store_trace_get(reader, trace->id, &read, &error), ERROR_NOT_FOUND, trace->id);
     assert_done(store_commit(writer, &error));
