@@ -169,10 +169,15 @@ void side_clear(struct side *side)
 
 /* Noise */
 
-/* Student's t for 95%, both ways, to within 2%. */
-static double student(double freedom)
+/* Of a normal variable, both ways. A change counts if the best of three tests shows it, and runs are added
+ * until one does, so each test must be far surer than their result. */
+#define LIKELY 1.96 /* 95% */
+#define SURE 2.81   /* 99.5% */
+
+/* Student's t for the same odds, by Wallace's formula. */
+static double student(double normal, double freedom)
 {
-    return 1.96 + 2.4 / freedom + 3 / pow(freedom, 2) + 5.3 / pow(freedom, 4);
+    return sqrt(freedom * expm1(pow(normal * (8 * freedom + 3) / (8 * freedom + 1), 2) / freedom));
 }
 
 static double distance_of(const struct side *side, size_t index)
@@ -193,18 +198,18 @@ static double squares_of(const struct side *side)
 
 /* Runs that were taken in turns drift together, and then the differences of the pairs vary less than the runs
  * do. */
-static double noise_between(const struct side *now, const struct side *base)
+static double noise_between(const struct side *now, const struct side *base, double odds)
 {
     const double count = (double)now->count, freedom = count + (double)base->count - 2;
-    const double pooled = student(freedom) * sqrt((squares_of(now) + squares_of(base)) / freedom *
-                                                  (1 / count + 1 / (double)base->count));
+    const double pooled = student(odds, freedom) * sqrt((squares_of(now) + squares_of(base)) / freedom *
+                                                        (1 / count + 1 / (double)base->count));
     double squares = 0;
 
     if (now->count != base->count)
         return pooled;
     for (size_t i = 0; i < now->count; i++)
         squares += pow(distance_of(now, i) - distance_of(base, i), 2);
-    return fmin(pooled, student(count - 1) * sqrt(squares / (count - 1) / count));
+    return fmin(pooled, student(odds, count - 1) * sqrt(squares / (count - 1) / count));
 }
 
 static int lower_first(const void *a, const void *b)
@@ -244,7 +249,7 @@ static double noise_of_faster_halves(const struct side *now, const struct side *
 
     const struct faster_half new = faster_half_of(now), old = faster_half_of(base);
 
-    return student(new.count + old.count - 2) * sqrt(new.variance + old.variance) +
+    return student(SURE, new.count + old.count - 2) * sqrt(new.variance + old.variance) +
            fmax(copysign(1, ms) * (old.ms - new.ms), 0);
 }
 
@@ -253,15 +258,18 @@ struct difference sides_difference(const struct side *now, const struct side *ba
     const bool on_cpu = json_get_boolean(now->digest, "on_cpu") || json_get_boolean(base->digest, "on_cpu");
     const double least_ms = base->step_ms * (on_cpu ? LEAST_NOISE_PERCENT_ON_CPU : LEAST_NOISE_PERCENT) / 100;
     const double ms = now->step_ms - base->step_ms, phase_ms = now->phase_ms - base->phase_ms;
-    const double margin_ms = now->count + base->count > 2
-                                 ? noise_between(now, base)
+    const bool has_runs = now->count + base->count > 2;
+    const double margin_ms = has_runs
+                                 ? noise_between(now, base, LIKELY)
                                  : hypot(noise_within(now->digest).margin, noise_within(base->digest).margin);
 
     if (!now->has_steps || !base->has_steps || isnan(margin_ms))
         return (struct difference){ms, NAN, NAN};
 
     const double floor_ms = least_ms / sqrt((double)MIN(now->count, base->count));
-    const double noise_ms = fmax(fmin(margin_ms, noise_of_faster_halves(now, base, ms)), floor_ms);
+    const double noise_ms = fmax(
+        has_runs ? fmin(noise_between(now, base, SURE), noise_of_faster_halves(now, base, ms)) : margin_ms,
+        floor_ms);
 
     /* No traces are free of the least noise, so that is not held against them. */
     return (struct difference){ms, noise_ms + (phase_ms * ms > 0 ? fabs(phase_ms) : 0),

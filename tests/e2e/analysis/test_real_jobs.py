@@ -11,7 +11,7 @@ import pytest
 from harness import JOB_PYTHON, Job, ask_pathprof, free_port, run_pathprof
 
 LOOPS = Path(__file__).with_name("jobs") / "loops.py"
-BENCHMARK, RUNS = LOOPS.with_name("benchmark.py"), 15
+BENCHMARK, TURNS, MOST_TURNS = LOOPS.with_name("benchmark.py"), 10, 40
 SHAPES = [
     "waiting",
     "waiting_a_step_later",
@@ -110,23 +110,31 @@ def test_faults_no_host_of_an_even_job_is_blamed(tmp_path, full):
         assert "slow_host" not in findings(ask_pathprof("summary", traces / str(n)))
 
 
+def gate_status(runs, commit):
+    bases = [f"--base={path}" for path in sorted(runs.glob("base-*"))]
+    news = sorted(runs.glob(f"{commit}-*"))
+    return run_pathprof("compare", "--fail-over", 5, *bases, *news).returncode
+
+
 @pytest.mark.quiet
 def test_faults_the_gate_tells_a_slower_commit_from_drift(tmp_path, full, spawn):
     """The manual's recipe, on a job that computes. The slower commit has 12 layers for 10."""
     if not full:
-        pytest.skip("it takes 900 runs, so only ./run prove runs it")
+        pytest.skip("it takes a thousand runs, so only ./run prove runs it")
     faulthandler.cancel_dump_traceback_later()  # Taking long is no hang.
     statuses = {"same": collections.Counter(), "slower": collections.Counter()}
 
     for _ in range(20):
-        runs = Path(tempfile.mkdtemp(dir=tmp_path))
-        for turn in range(RUNS):
-            for commit, layers in ("same", 10), ("base", 10), ("slower", 12):
+        runs, found = Path(tempfile.mkdtemp(dir=tmp_path)), {"same": 1, "slower": 1}
+        for turn in range(1, MOST_TURNS + 1):
+            undecided = [commit for commit, status in found.items() if status == 1]
+            for commit in ["base", *undecided] * bool(undecided):
+                layers = 12 if commit == "slower" else 10
                 assert spawn(JOB_PYTHON, BENCHMARK, runs / f"{commit}-{turn}", layers).wait() == 0
-        bases = [f"--base={runs}/base-{turn}" for turn in range(RUNS)]
-        for commit, counts in statuses.items():
-            news = [runs / f"{commit}-{turn}" for turn in range(RUNS)]
-            counts[run_pathprof("compare", "--fail-over", 5, *bases, *news).returncode] += 1
+            for commit in undecided * (turn % TURNS == 0):
+                found[commit] = gate_status(runs, commit)
+        for commit, status in found.items():
+            statuses[commit][status] += 1
     print(statuses)
     assert statuses["same"][3] <= 1
     assert statuses["slower"][3] >= 18 and statuses["slower"][0] <= 1
