@@ -60,6 +60,16 @@ static bool job_got_it(const struct relay *relay, int number, pid_t sender)
     return getpgid(relay->child->pid) == getpgrp();
 }
 
+/* A stop that came while a SIGCONT was on its way cancels it, as it would in the kernel. */
+static bool is_overtaken(int number)
+{
+    sigset_t pending;
+
+    sigpending(&pending);
+    return number == SIGCONT && (sigismember(&pending, SIGTSTP) || sigismember(&pending, SIGTTIN) ||
+                                 sigismember(&pending, SIGTTOU));
+}
+
 static void pass_on(struct relay *relay, int number, pid_t sender)
 {
     struct child *child = relay->child;
@@ -71,7 +81,7 @@ static void pass_on(struct relay *relay, int number, pid_t sender)
         relay->stop_signal = 0;
     child_look(child);
     /* A stop that we passed on may have reached the job after the SIGCONT that followed it. */
-    if (!child->has_ended && (!got_it || (number == SIGCONT && child->is_stopped)))
+    if (!child->has_ended && !is_overtaken(number) && (!got_it || (number == SIGCONT && child->is_stopped)))
         kill(child->pid, number);
 }
 
