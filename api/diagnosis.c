@@ -39,13 +39,23 @@ static int answer(struct exchange *exchange)
                            json_incref(((struct asking *)exchange->state)->diagnosis.document));
 }
 
-/* The run's newest trace from before the devices slowed, or if they have not, from before this one. */
-static json_t *find_base(struct store *store, const struct diagnosis *diagnosis)
+/* When the devices slowed is known only to a second or so, and a trace's own steps settle a close call. */
+static bool is_from_before(const struct diagnosis *diagnosis, const json_t *trace, const json_t *comparison)
+{
+    return !diagnosis->open.slowed_since_ms ||
+           time_from_json(json_object_get(trace, "started_at")) < diagnosis->open.slowed_since_ms ||
+           (json_get_boolean(comparison, "significant") &&
+            json_get_number(json_object_get(comparison, "step"), "change_ms") > 0);
+}
+
+/* With the run's newest trace from before the devices slowed, or if they have not, from before this one. */
+static json_t *compare_with_earlier(struct store *store, const struct diagnosis *diagnosis,
+                                    const json_t *digest)
 {
     const struct history_filter filter = {"succeeded", json_get_text(diagnosis->document, "target"),
                                           .limit = MOST_BASES};
     json_auto_t *traces = NULL;
-    json_t *trace, *digest;
+    json_t *trace;
     struct error ignored; /* the diagnosis does without */
     int64_t cursor;
     size_t index;
@@ -53,13 +63,16 @@ static json_t *find_base(struct store *store, const struct diagnosis *diagnosis)
     if (!diagnosis->has_account || store_history(store, &filter, &traces, &cursor, &ignored) < 0)
         return NULL;
     json_array_foreach(traces, index, trace) {
-        if (json_equal(json_object_get(trace, "run"), json_object_get(diagnosis->document, "run")) &&
-            !json_equal(json_object_get(trace, "id"), json_object_get(diagnosis->document, "trace")) &&
-            (!diagnosis->open.slowed_since_ms ||
-             time_from_json(json_object_get(trace, "started_at")) < diagnosis->open.slowed_since_ms) &&
-            store_digest_get(store, json_get_text(trace, "id"), &digest, &ignored) > 0) {
+        json_auto_t *base = NULL, *comparison = NULL;
+
+        if (!json_equal(json_object_get(trace, "run"), json_object_get(diagnosis->document, "run")) ||
+            json_equal(json_object_get(trace, "id"), json_object_get(diagnosis->document, "trace")) ||
+            store_digest_get(store, json_get_text(trace, "id"), &base, &ignored) <= 0)
+            continue;
+        comparison = digest_compare(digest, base);
+        if (is_from_before(diagnosis, trace, comparison)) {
             json_object_set(diagnosis->document, "base", json_object_get(trace, "id"));
-            return digest;
+            return json_incref(comparison);
         }
     }
     return NULL;
@@ -93,8 +106,7 @@ static int add_trace(struct exchange *exchange)
         return answer(exchange);
     }
 
-    json_auto_t *base = find_base(store, &asking->diagnosis),
-                *comparison = base ? digest_compare(digest, base) : NULL;
+    json_auto_t *comparison = compare_with_earlier(store, &asking->diagnosis, digest);
 
     diagnosis_add_trace(&asking->diagnosis,
                         &(struct evidence){digest, comparison, asking->is_pathways ? PROBE_MOST_WORKERS : 0});
