@@ -17,10 +17,12 @@ const char *const heading_keys[HEADING_COUNT] = {"compute_ms",    "host_ms",    
                                                  "redone_ms",     "unknown_ms"};
 static const char *const state_names[] = {"running", "finished", "failed", "interrupted", "lost"};
 
-/* Python's own start comes before the recorder's, and its shutdown after the recorder's end. */
+/* Python's own start comes before the recorder's, and its shutdown after the recorder's end. A killed
+ * job has not told of its last moments, but they are in vain if the steps before them are. */
 json_t *headings_to_json(const struct hearing *hearing, double ms[HEADING_COUNT])
 {
     const struct recorded_host *host = hearing->host;
+    const bool is_in_vain = hearing->life_count && hearing->lives[hearing->life_count - 1].redone_steps > 0;
     json_t *time = json_object();
     double rest_ms = period_ms(hearing->period);
 
@@ -28,8 +30,9 @@ json_t *headings_to_json(const struct hearing *hearing, double ms[HEADING_COUNT]
     if (host->sample_count > 0 && host->has_start)
         ms[HEADING_STARTUP] += period_ms(
             (struct period){hearing->period.from_ms, host->samples[0].end_ms - host->samples[0].ms});
-    if (host->exit.at_ms)
-        ms[HEADING_HOST] += period_ms((struct period){host->until_ms, hearing->period.to_ms});
+    if (is_in_vain || host->exit.at_ms)
+        ms[is_in_vain ? HEADING_REDONE : HEADING_HOST] +=
+            period_ms((struct period){host->until_ms, hearing->period.to_ms});
     for (size_t i = 0; i < HEADING_COUNT; i++) {
         ms[i] = i == HEADING_UNKNOWN ? rest_ms : fmin(ms[i], rest_ms);
         rest_ms -= ms[i];

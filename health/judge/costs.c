@@ -321,6 +321,20 @@ static bool is_in_keras(const struct cost *cost)
 
 #define ADVICE_KERAS_STEPS "Give Keras's compile a steps_per_execution, or use a larger batch."
 
+static double compiling_ms(const struct cost *cost)
+{
+    double ms = 0;
+
+    FOREACH_SAMPLE(at, cost->hearing, period_within(cost->hearing->period, cost->hearing->loop.period))
+    {
+        const struct sample *sample = &cost->hearing->host->samples[at];
+
+        if (activity_of(sample) == ACTIVITY_COMPILE && node_is_under(sample->leaf, cost->call->frame))
+            ms += sample->ms;
+    }
+    return ms;
+}
+
 static void add_launching(struct cost *cost)
 {
     const struct hearing *hearing = cost->hearing;
@@ -338,8 +352,11 @@ static void add_launching(struct cost *cost)
     } else if (cost->subject.callee || is_too_long || !add_sync(cost)) {
         cost->finding.source = node_source(own_line);
         add(cost, "dispatch_bound",
-            is_too_long ? "That is far more than a launch takes: look at the Python just before it, at NumPy "
-                          "arguments that it copies, and at large arrays that it frees."
+            compiling_ms(cost) > cost->ms
+                ? "A launch that compiles is slow, so this will go with the compilations."
+            : is_too_long
+                ? "That is far more than a launch takes: look at the Python just before it, at NumPy "
+                  "arguments that it copies, and at large arrays that it frees."
             : is_in_keras(cost)
                 ? ADVICE_KERAS_STEPS
                 : "Do more work in each call: use a larger batch, or run several steps in one lax.scan.",

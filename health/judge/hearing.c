@@ -99,6 +99,12 @@ void hearing_open(struct hearing *hearing, const struct recording *recording, in
 
 void hearing_find(struct hearing *hearing, struct period period)
 {
+    const struct recorded_host *host = hearing->host;
+    const size_t first = host_sample_after(host, period.from_ms);
+
+    /* A sample counts whole, so the period holds all of it. Else the shares would add up to over 100. */
+    if (hearing->is_live && first < host->sample_count)
+        period.from_ms = MIN(period.from_ms, host->samples[first].end_ms - host->samples[first].ms);
     hearing->period = period;
     find_costs(hearing);
     find_compilations(hearing);

@@ -52,16 +52,17 @@ def summary_of(service, **fields):
 
 
 @pytest.mark.parametrize(
-    ("fault", "code", "line"),
+    ("fault", "steps", "code", "line"),
     [
-        ("recompile", "compiled_in_window", "weights, value = train_step("),
-        ("pause", "step_spike", "time.sleep(0.25)"),
+        ("recompile", 21, "compiled_in_window", "weights, value = train_step("),
+        # In fewer steps the loader may really cost more: 25 can hold just two pauses.
+        ("pause", 100, "step_spike", "time.sleep(0.25)"),
     ],
 )
-def test_the_demos_periodic_fault_outranks_its_loader(serve, demo_job, fault, code, line):
+def test_the_demos_periodic_fault_outranks_its_loader(serve, demo_job, fault, steps, code, line):
     service = serve()
     demo_job("--fault", fault, service=service)
-    summary = summary_of(service, steps=21)
+    summary = summary_of(service, steps=steps)
     finding, row = costliest(summary), summary["idle"][0]
     per = summary["steps"]["count"] if summary["breakdown"]["per"] == "step" else 1
 

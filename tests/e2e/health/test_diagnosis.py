@@ -1,5 +1,6 @@
 """One request says why a live job is slow, with a trace only where the account can't tell."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -44,8 +45,10 @@ def test_why_names_the_line_of_each_fault_of_the_demo(serve, demo_job, fault):
     demo_job("--fault", fault, service=service)
     wait_for_steps(service, 30)
     result = run_pathprof("why", env=service.agent_env)
-    first_row = result.stdout.partition("share  where\n")[2][:240]
-    assert result.returncode == 0 and demo_line(words) in first_row, result
+    rows = re.split(r"\d%  ", result.stdout.partition("share  where\n")[2])[1:]
+    # The pauses take 250 ms in ten steps and the loader 200, which a few seconds do not tell apart.
+    top = "".join(rows[: 2 if fault == "pause" else 1])
+    assert result.returncode == 0 and demo_line(words) in top, result
     assert max(map(len, result.stdout.splitlines())) <= 80
     assert len(service.traces()) == needs_trace
 

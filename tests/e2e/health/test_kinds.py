@@ -29,7 +29,8 @@ def line_of(kind):
 )
 def test_a_loss_is_named_with_its_line(kind, code, words, tmp_path):
     run, result = account_of(kind, tmp_path)
-    (finding,) = (found for found in run["findings"] if found["source"] == line_of(kind))
+    finding, *others = (found for found in run["findings"] if found["source"] == line_of(kind))
+    assert all("with the compilations" in other["message"] for other in others)
     assert finding["code"] == code and words in finding["message"]
     assert short(line_of(kind)) in result.stderr and "healthy" not in result.stderr
 
