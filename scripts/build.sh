@@ -6,7 +6,6 @@ BUILD_PACKAGES=(
     libmicrohttpd-dev libprotobuf-c-dev libsqlite3-dev ninja-build protobuf-c-compiler
     protobuf-compiler uthash-dev zlib1g-dev
 )
-RELEASE_1_0=8d7ec1e # Its commit.
 CHECKED=(-DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS=-O1 -DPATHPROF_WERROR=ON)
 
 # build FOLDER OPTION...
@@ -27,19 +26,6 @@ configure_and_build() {
 run_build() {
     (($# == 0)) || die "usage: ./run build"
     build build
-}
-
-# A baseline for the benchmarks.
-build_release_1_0() {
-    [[ ! -x build-1.0/pathprof ]] || return 0
-    if ! git cat-file -e "$RELEASE_1_0" 2>/dev/null; then
-        say "This checkout lacks the history of release 1.0, so nothing is measured against it"
-        return
-    fi
-    mkdir -p build-1.0/source
-    git archive "$RELEASE_1_0" | tar -x -C build-1.0/source
-    step "Configuring release 1.0" cmake -S build-1.0/source -B build-1.0 -G Ninja
-    step "Building release 1.0 in build-1.0/" cmake --build build-1.0 --parallel "$(nproc)"
 }
 
 build_sanitized() {

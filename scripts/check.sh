@@ -169,7 +169,9 @@ run_prove() {
 run_bench() {
     need_packages nginx-light wrk
     use_test_python
+    have micromamba || die "the benchmarks' libraries and py-spy come from conda-forge: install micromamba"
+    use_libraries
+    [[ -x $CACHE/py-spy/bin/py-spy ]] || step "Installing py-spy (once)" conda_install "$CACHE/py-spy" py-spy
     run_build
-    build_release_1_0
-    PATH=$PATH:/usr/sbin PATHPROF_BINARY=$PWD/build/pathprof "$PYTHON" tests/bench/main.py "$@"
+    PATH=$PATH:/usr/sbin:$CACHE/py-spy/bin PATHPROF_BINARY=$PWD/build/pathprof "$PYTHON" tests/bench/main.py "$@"
 }

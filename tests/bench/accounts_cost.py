@@ -5,9 +5,9 @@ import itertools
 import sys
 
 from accounts import RECORDINGS
-from figures import NONE, Figure, at_most, at_most_more
+from figures import Figure, at_most, at_most_more, ratio_at_most
 from harness import ROOT, ask_pathprof, run, run_pathprof
-from measure import in_turns, milliseconds
+from measure import STRAY_MB, in_turns, milliseconds, summary_peak
 
 JOB = sys.executable, ROOT / "demo/train.py", "--steps=20", "--pause-ms=0"
 USUAL_RATE = 5  # The stored runs are short, and so have five times the samples of a long one.
@@ -27,13 +27,23 @@ def recordings(folder):
     run = ask_pathprof("summary", RECORDINGS / "linen.pathprof")
     lines = gzip.decompress((RECORDINGS / "linen.pathprof").read_bytes()).decode().splitlines()
     rows = [line.split("\t") for line in lines]
-    for name, hours, target in ("An hour's", 1, NONE), ("A day's", 24, at_most(1)):
-        path = folder / f"{hours}.pathprof"
+    paths = [folder / f"{hours}.pathprof" for hours in (24, 2.4)]
+    for path in paths:
         with gzip.open(path, "wt") as file:
-            file.writelines("\t".join(map(str, row)) + "\n" for row in _lengthen(rows, hours))
-        assert ask_pathprof("summary", path)["wall_ms"] > hours * 3_600_000 > run["wall_ms"]
-        seconds = [milliseconds(run_pathprof, "summary", path) / 1000 for _ in range(5)]
-        yield Figure(f"{name} recording, read and judged", "s", seconds, target)
+            file.writelines(
+                "\t".join(map(str, row)) + "\n" for row in _lengthen(rows, float(path.stem))
+            )
+        assert (
+            ask_pathprof("summary", path)["wall_ms"] > float(path.stem) * 3_600_000 > run["wall_ms"]
+        )
+    ours, base = in_turns(
+        9, *(lambda p=p: milliseconds(run_pathprof, "summary", p) / 1000 for p in paths)
+    )
+    what, tenth = "A day's recording, read and judged", "a tenth of it"
+    yield Figure(what, "s", ours, at_most(1))
+    yield Figure(what, "s", ours, ratio_at_most(11), base, tenth)
+    ours, base = in_turns(3, *(lambda p=p: summary_peak(p, "RssAnon") for p in paths))
+    yield Figure("Its peak private memory", "MB", ours, at_most_more(STRAY_MB), base, tenth)
     yield Figure("An hour's recording of a host", "MB", [_hourly_bytes(rows) / 1e6], at_most(1))
 
 

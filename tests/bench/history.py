@@ -6,6 +6,7 @@ import os
 import sqlite3
 import subprocess
 import time
+from statistics import median
 
 from figures import Figure, ratio_at_most
 from harness import Client, Service, environment
@@ -58,8 +59,11 @@ def history(folder):
     with long, short:
         long.start()
         short.start()
-        for query in QUERIES:
-            yield compare(f"`?{query}`", 40, functools.partial(_page_ms, query))
+        pages = [
+            compare("The worst of five filters", 40, functools.partial(_page_ms, query))
+            for query in QUERIES
+        ]
+        yield max(pages, key=lambda page: median(page.ours) / median(page.baseline))
 
 
 def _with_history(folder, count):

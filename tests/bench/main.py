@@ -21,6 +21,7 @@ import footprint
 import history
 import large_trace
 import many_hosts
+import peers
 import recorder_cost
 import recorders
 import runs
@@ -35,6 +36,7 @@ ROWS = {
     "agent-time": agent_cost.agent_time,
     "agent-memory": agent_cost.agent_memory,
     "recorder-cost": recorder_cost.recorder,
+    "peers": peers.peers,
     "run": accounts_cost.launch,
     "recording": accounts_cost.recordings,
     "start": starting.start,
@@ -42,6 +44,7 @@ ROWS = {
     "finish": finishing.finish,
     "spread": spread.spread,
     "hosts": many_hosts.hosts,
+    "scaling": many_hosts.scaling,
     "recorders": recorders.recorders,
     "bucket": many_hosts.bucket,
     "get": throughput.get,

@@ -10,11 +10,12 @@ from faults import Fleet, ScriptedAgent, bytes_written, usage
 from figures import EQUAL, Figure, at_most, ratio_at_most
 from harness import Process, Service, succeeded, unix_ms, wait_until
 from measure import cpu_seconds, in_turns, milliseconds
+from recorders import cores_of
 from standins import CloudStorage, make_xspace
 
-FEW, MANY, ROUNDS = 400, 4096, 3
+FEW, MANY, ROUNDS = 300, 4096, 3
 FILES, LATENCY_SECONDS = 1000, 0.05
-STEPS = 1600  # Makes a file of about 200 kB.
+STEPS, FEW_STEPS = 1600, 20  # They make files of about 200 and 3 kB.
 
 
 class Cost(NamedTuple):
@@ -27,17 +28,26 @@ class Cost(NamedTuple):
 
 def hosts(folder):
     (folder / "host.xplane.pb").write_bytes(make_xspace(steps=STEPS))
-    rounds = in_turns(ROUNDS, lambda: _trace(folder, MANY), lambda: _trace(folder, FEW))
-    many, few = (Cost(*zip(*costs, strict=True)) for costs in rounds)
-    what, base = f"A trace of {MANY:,} hosts", f"{FEW} hosts"
+    (costs,) = in_turns(ROUNDS, lambda: _trace(folder, MANY))
+    many, what = Cost(*zip(*costs, strict=True)), f"A trace of {MANY:,} hosts"
     yield Figure(f"{what}: hosts kept", "", [min(many.kept)], EQUAL, [MANY], "all")
-    yield Figure(f"{what}: CPU", "s", many.cpu_seconds, ratio_at_most(15), few.cpu_seconds, base)
-    written = many.written_megabytes, ratio_at_most(15), few.written_megabytes
-    yield Figure(f"{what}: written beside the files", "MB", *written, base)
     yield Figure(f"{what}: peak memory", "MB", many.peak_megabytes, at_most(300))
     yield Figure(
         f"{what}: another request's longest wait", "ms", many.longest_wait_ms, at_most(250)
     )
+
+
+def scaling(folder):
+    """With small files, so that reading them hides nothing that grows faster than the hosts."""
+    (folder / "host.xplane.pb").write_bytes(make_xspace(steps=FEW_STEPS))
+    rounds = in_turns(5, lambda: _trace(folder, 10 * FEW), lambda: _trace(folder, FEW))
+    many, few = (Cost(*zip(*costs, strict=True)) for costs in rounds)
+    what, base = f"A trace of {10 * FEW:,} hosts", f"{FEW} hosts"
+    yield Figure(f"{what}: CPU", "s", many.cpu_seconds, ratio_at_most(12), few.cpu_seconds, base)
+    written = many.written_megabytes, ratio_at_most(15), few.written_megabytes
+    yield Figure(f"{what}: written beside the files", "MB", *written, base)
+    many, few = in_turns(3, lambda: cores_of(folder, 10 * FEW), lambda: cores_of(folder, FEW))
+    yield Figure(f"Recording {10 * FEW:,} hosts: CPU", "cores", many, ratio_at_most(12), few, base)
 
 
 def _trace(folder, count):

@@ -4,8 +4,10 @@ import os
 import time
 from pathlib import Path
 
+from harness import BINARY, Process
 from standins.messages import message_class
 
+STRAY_MB = 0.05  # A dozen pages. Two runs on one file differ by a few.
 _BLOCK = bytes(4096)
 
 
@@ -32,6 +34,16 @@ def megabytes(pid, field="VmRSS"):
         if line.startswith(f"{field}:"):
             return int(line.split()[1]) * 1024 / 1e6
     return 0
+
+
+def summary_peak(path, field):
+    """It never sleeps: the peak is brief, and a short run would seem smaller than a long one."""
+    peak = 0
+    with Process([BINARY, "summary", path], path.with_suffix(".log")) as process:
+        while process.running:
+            peak = max(peak, megabytes(process.pid, field))
+        assert process.wait() == 0, process.output
+    return peak
 
 
 def fsync_ms(folder):

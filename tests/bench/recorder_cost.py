@@ -6,13 +6,17 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 
 from asked_job import AskedJob
-from figures import NONE, Figure, at_most, at_most_more, ratio_at_most
+from figures import Figure, at_most, at_most_more, ratio_at_most
 from harness import Service, wait_until
 from measure import in_turns, megabytes
 
 WINDOW_SECONDS = 12  # Four of the agent's polls.
 YOUNG_SECONDS = 18  # The service asks a job for more records while its steps are new.
 OFF = "the recorder off"
+SHAPES = {
+    "agent_percent": "The agent's threads, share of a core",
+    "agent_percent_with_loader": "The same in an asynchronous job with a loader thread",
+}
 
 
 @contextlib.contextmanager
@@ -39,26 +43,25 @@ def recorder(folder):
         _ask_both(jobs, f"agent_percent {YOUNG_SECONDS}")
         wait_until(lambda: service.get("/targets/on").expect(200)["step"], "the steps to be found")
 
-        windows = (_ask_both(jobs, f"agent_percent {WINDOW_SECONDS}") for _ in range(3))
-        ours, base = zip(*windows, strict=True)
-        yield Figure(
-            "The agent's threads, share of a core", "%", ours, at_most_more(0.5), base, OFF
-        )
+        for command, what in SHAPES.items():
+            windows = (_ask_both(jobs, f"{command} {WINDOW_SECONDS}") for _ in range(3))
+            ours, base = zip(*windows, strict=True)
+            yield Figure(what, "%", ours, at_most(0.5), base, OFF)
 
         ours, base = ([megabytes(job.pid) - mb] for job, mb in zip(jobs, before, strict=True))
         yield Figure("Memory added to the job by then", "MB", ours, at_most_more(3), base, OFF)
 
-        ours = [jobs[0].ask(f"gil_beside_waits {WINDOW_SECONDS}") for _ in range(3)]
+        ours = [jobs[0].ask(f"gil_microseconds {WINDOW_SECONDS}") for _ in range(3)]
         yield Figure("A turn with the GIL, 99th percentile", "µs", ours, at_most(150))
-        ours = [jobs[0].ask(f"gil_beside_python {WINDOW_SECONDS}") for _ in range(3)]
-        yield Figure("The same while the loop runs Python", "µs", ours, NONE)
 
         command = "overhead_microseconds 300"
         ours, base = in_turns(5, *(functools.partial(job.ask, command) for job in jobs))
         what = "Processor time beside a step's 10 ms of Python"
         yield Figure(what, "µs", ours, at_most_more(100), base, OFF)
 
-        for work_ms, target in (10, ratio_at_most(1.01)), (1, NONE):
+        for work_ms in 10, 1:
             command = f"step_microseconds {work_ms}"
             ours, base = in_turns(20, *(functools.partial(job.ask, command) for job in jobs))
-            yield Figure(f"A step with {work_ms} ms of Python", "µs", ours, target, base, OFF)
+            yield Figure(
+                f"A step with {work_ms} ms of Python", "µs", ours, ratio_at_most(1.01), base, OFF
+            )

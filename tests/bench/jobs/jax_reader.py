@@ -5,7 +5,6 @@ import time
 from pathlib import Path
 
 from jax._src.lib import _profiler
-from jax._src.profiler import _write_perfetto_trace_file
 from jax.profiler import ProfileData, ProfileOptions
 
 PATH = Path(sys.argv[1])
@@ -32,11 +31,6 @@ def export():
     session = _profiler.ProfilerSession(ProfileOptions())
     session.stop()
     session.export(PATH.read_bytes(), "exported")
-
-
-def convert():
-    """What create_perfetto_trace=True adds to that, since Perfetto refuses the first file."""
-    _write_perfetto_trace_file("exported")
 
 
 for line in sys.stdin:

@@ -35,6 +35,22 @@ def agent_percent(seconds):
     return (agent_seconds() - before) / (time.perf_counter() - began) * 100
 
 
+def agent_percent_with_loader(seconds):
+    """The loop reads no result and waits for a thread, so the recorder looks at every thread."""
+    batches, rng = queue.Queue(2), np.random.default_rng(0)
+    began, before = time.perf_counter(), agent_seconds()
+
+    def load():
+        while time.perf_counter() < began + seconds:
+            batches.put(rng.standard_normal((8192, 8, 8), np.float32).mean(0))
+        batches.put(None)
+
+    threading.Thread(target=load).start()
+    for batch in iter(batches.get, None):
+        train(batch)
+    return (agent_seconds() - before) / (time.perf_counter() - began) * 100
+
+
 def agent_seconds():
     """Of the threads that last, which the herald's does not."""
     from pathprof._guest.threads import hidden
@@ -57,15 +73,7 @@ def overhead_microseconds(steps):
     return (used + agent_seconds()) / steps * 1e6
 
 
-def gil_beside_waits(seconds):
-    return gil_microseconds(seconds, lambda: time.sleep(0.01))
-
-
-def gil_beside_python(seconds):
-    return gil_microseconds(seconds, lambda: work(10))
-
-
-def gil_microseconds(seconds, load):
+def gil_microseconds(seconds):
     """The 99th percentile of the recorder's turns with the GIL, each from one sleep to the next.
 
     They are in processor time, which other programs on the machine don't add to.
@@ -92,7 +100,7 @@ def gil_microseconds(seconds, load):
         ),
         mock.patch.object(ours, "_alarm", Namespace(acquire=timed(ours._alarm.acquire))),
     ):
-        run_steps(seconds * 100, load)
+        run_steps(seconds * 100, lambda: time.sleep(0.01))
     turns = [(end - start) * 1e6 for (_, start), (end, _) in itertools.pairwise(sleeps)]
     return statistics.quantiles(turns, n=100, method="inclusive")[-1]
 

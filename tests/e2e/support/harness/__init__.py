@@ -9,7 +9,7 @@ It needs only the standard library. Whatever it starts is a context manager, so 
 from .checks import failed, file_names, host_states, succeeded, trace_files, unix_ms, warning_codes
 from .client import Client, Reply
 from .jobs import Job, demo_job, script_job
-from .paths import BINARY, DEMO, JOB_PYTHON, RELEASE_1_0, ROOT, SHARED
+from .paths import BINARY, DEMO, JOB_PYTHON, ROOT, SHARED
 from .ports import free_port, is_listening, nowhere
 from .process import Process, environment, run
 from .service import Service, ask_pathprof, run_pathprof
@@ -20,7 +20,6 @@ __all__ = [
     "DEMO",
     "JOB_PYTHON",
     "PATIENCE",
-    "RELEASE_1_0",
     "ROOT",
     "SHARED",
     "Client",

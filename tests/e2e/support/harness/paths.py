@@ -9,4 +9,3 @@ BINARY = Path(os.environ.get("PATHPROF_BINARY", ROOT / "build/pathprof")).resolv
 JOB_PYTHON = os.environ.get("PATHPROF_JOB_PYTHON", sys.executable)  # To try another JAX.
 DEMO = ROOT / "demo/train.py"
 SHARED = ROOT.parent / "shared/data"  # Sample files that the project doesn't ship; may be absent.
-RELEASE_1_0 = ROOT / "build-1.0"  # The benchmarks' baseline; may be absent.
