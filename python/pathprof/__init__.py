@@ -5,8 +5,7 @@ In the job: `attach`, `step`, `trace`, `start_trace` and `stop_trace`. In a note
 Importing this package imports nothing else, and using it nothing outside the standard library.
 """
 
-from ._agent.attach import attach
-from ._agent.marking import step
+from ._agent.calls import attach, step
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -16,7 +16,7 @@ from .._guest.faults import contained
 from .._job import jax_api
 from .._job.facts import Facts
 from .._job.step_log import CALL, StepLog
-from . import job_traces, marking
+from . import calls, job_traces
 from .agent import Agent
 from .attachment import Attachment
 from .family import Evidence, Family
@@ -59,7 +59,7 @@ class Process:
         if listen := jax_api.find("jax.monitoring", "register_event_duration_secs_listener"):
             listen(hooks.listener(self._on_event))
         self._annotation = jax.profiler.TraceAnnotation
-        marking.hooks.append(hooks.guarded(self._on_step))
+        calls.step_hooks.append(hooks.guarded(self._on_step))
         if backends := jax_api.find("jax._src.xla_bridge", "backends"):
             vars(sys.modules["jax._src.xla_bridge"])["backends"] = hooks.after(
                 backends, self._on_backends

@@ -8,7 +8,7 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
-from .._agent import marking
+from .._agent import calls
 from .._guest import hooks
 from .._guest.faults import contained
 from .._guest.imports import after_import
@@ -71,8 +71,8 @@ class Block:
                 side.note_backends()
             self._recorder.jax = side
             self._hear_markers(jax.profiler.StepTraceAnnotation)
-            marking.hooks.append(on_step := hooks.guarded(self._on_step))
-            self._undo.callback(marking.hooks.remove, on_step)
+            calls.step_hooks.append(on_step := hooks.guarded(self._on_step))
+            self._undo.callback(calls.step_hooks.remove, on_step)
 
     def _hear_markers(self, marker: Any) -> None:
         original = vars(marker)["__init__"]

@@ -13,12 +13,12 @@ from .._errors import Error, Json
 from .._guest import log, threads
 from .._guest.faults import describe
 from .._job.facts import Facts, line
-from . import frames, gil, stacks, system_exit, text
+from . import frames, stacks, system_exit, text
 from .collector import Collector
 from .endings import Endings
 from .gauges import Gauges
 from .paths import COMPILE, IMPORT, WAIT, Paths
-from .rhythm import Rhythm
+from .rhythm import Rhythm, end_turn
 from .samples import Glance, Samples
 
 TYPE_CHECKING = False
@@ -145,7 +145,7 @@ class Recorder:
         if (open_for := glance.until - self._chunked_at) >= CHUNK_SECONDS and (
             open_for >= STEADY_CHUNK_SECONDS or not self._is_steady(glance.until)
         ):
-            gil.pause()
+            end_turn()
             self._close_chunk()
 
     def _is_steady(self, now: float) -> bool:

@@ -14,6 +14,10 @@ DENSE_SECONDS = 30  # After so long in a trace, samples come at the usual rate a
 EAGER_INTERVAL_SECONDS, EAGER_SECONDS = 0.02, 120  # For a job that may be over in a moment.
 LATE_SECONDS = 0.0005  # For a sandbox that does not count sleeps.
 GOLDEN_RATIO = 0.618033988749895
+TURN_SECONDS = 50e-6  # With the GIL. The job stands still for so long.
+PAUSE_SECONDS = 100e-6  # Long enough for a thread that waits for the GIL to wake and take it.
+
+_turn_began = 0.0
 
 
 class Rhythm:
@@ -53,6 +57,18 @@ class Rhythm:
         if is_tracing and self.due < self._tracing_since + DENSE_SECONDS:
             return TRACING_INTERVAL_SECONDS
         return EAGER_INTERVAL_SECONDS if self.due < self._eager_until else INTERVAL_SECONDS
+
+
+def share_gil() -> None:
+    """Call it between pieces of work, on the agent's own threads only."""
+    if time.monotonic() - _turn_began > TURN_SECONDS:
+        end_turn()
+
+
+def end_turn() -> None:
+    global _turn_began
+    time.sleep(PAUSE_SECONDS)
+    _turn_began = time.monotonic()
 
 
 def _count_sleeps() -> int:

@@ -9,8 +9,9 @@ from __future__ import annotations
 import math
 
 from .._job.facts import Facts, line
-from . import gil, owners, text, threads
+from . import owners, text, threads
 from .paths import COMPILE, DEVICE, DISPATCH, GC, GIL, HOST, IMPORT, OP, WAIT, Doing, Paths
+from .rhythm import share_gil
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -79,7 +80,7 @@ class Samples:
     def take_lines(self) -> Iterator[str]:
         glances, self._glances = self._glances, []
         for glance in glances:
-            gil.share()
+            share_gil()
             owners.learn_from(glance.stack or [])
             ms = max(self._facts.ms(glance.until) - self.until_ms, 0)
             self.until_ms += ms
@@ -126,7 +127,7 @@ class Samples:
         waiting = doing.users_call() if doing.activity == WAIT else None
         for other in glance.others or ():
             if (other is holder and doing.activity == GIL) or doing.activity == WAIT:
-                gil.share()
+                share_gil()
                 is_related = bool(waiting and other.shares_a_name_with(waiting))
                 role = HOLDS_GIL if doing.activity == GIL else SHARES_A_NAME * is_related
                 path = self._paths.number(self._paths.read(other.stack, may_fetch=False))

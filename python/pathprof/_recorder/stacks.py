@@ -7,9 +7,10 @@ import os
 from .._errors import Json
 from .._guest.threads import hidden
 from .._job import proc
-from . import bytecode, children, frames, gil, text, threads
+from . import bytecode, children, frames, text, threads
 from .owners import PATHPROF, USER, owner_of
 from .paths import WAIT, Paths
+from .rhythm import end_turn, share_gil
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -71,7 +72,7 @@ def _of_threads(paths: Paths, loop: int) -> list[Json]:
     found = []
     for ident, stack in frames.of_all_threads().items():
         if ident not in hidden:
-            gil.share()
+            share_gil()
             lines = ((c.co_filename, c.co_name, bytecode.at(c, at).line) for c, at in stack)
             name = names.get(ident, "MainThread" if ident == loop else "unnamed")
             entry = {"name": text.thread_name(name), "role": "loop" if ident == loop else "thread"}
@@ -90,7 +91,7 @@ def _may_wait_for_child(loop: Json) -> bool:
 def _of_children(jax_began: float) -> list[Json]:
     found = []
     for pid in children.pids()[:MAX_CHILDREN]:
-        gil.pause()
+        end_turn()
         lines = children.stack_of(pid) or []
         is_late = (
             children.is_fork(pid) and proc.began(pid) + 1 / os.sysconf("SC_CLK_TCK") > jax_began

@@ -79,7 +79,7 @@ def gil_microseconds(seconds):
     They are in processor time, which other programs on the machine don't add to.
     """
     from pathprof._guest.threads import hidden
-    from pathprof._recorder import gil, rhythm
+    from pathprof._recorder import rhythm
 
     [thread] = (ident for ident, name in hidden.items() if name == "pathprof-record")
     sleeps = []
@@ -96,7 +96,7 @@ def gil_microseconds(seconds):
     [ours] = (each for each in gc.get_objects() if isinstance(each, rhythm.Rhythm))
     with (
         mock.patch.object(
-            gil, "time", Namespace(monotonic=time.monotonic, sleep=timed(time.sleep))
+            rhythm, "time", Namespace(monotonic=time.monotonic, sleep=timed(time.sleep))
         ),
         mock.patch.object(ours, "_alarm", Namespace(acquire=timed(ours._alarm.acquire))),
     ):
