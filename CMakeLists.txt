@@ -32,7 +32,7 @@ find_package(Threads REQUIRED)
 foreach(name archive curl gpr grpc isal jansson microhttpd protobuf-c sqlite3 z)
   find_library(LIB_${name} ${name})
   if(NOT LIB_${name})
-    message(FATAL_ERROR "lib${name} is missing: ./run build installs it, and docs/installing.md names the packages")
+    message(FATAL_ERROR "lib${name} is missing: ./run build installs it, and docs/configuration.md names the packages")
   endif()
 endforeach()
 

@@ -1,4 +1,4 @@
-/* The agent's messages; docs/agent-protocol.md and docs/recording.md describe them. */
+/* The agent's messages; docs/recording.md describes them. */
 #include <stdlib.h>
 #include <sys/param.h>
 

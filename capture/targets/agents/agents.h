@@ -1,4 +1,4 @@
-/* What agents tell the service, and what they are told; docs/agent-protocol.md has the wire. Every message
+/* What agents tell the service, and what they are told; docs/recording.md has the wire. Every message
  * can be repeated safely. roster.c knows who is there, driver.c runs our traces through them, and
  * own_traces.c records the job's own. records.c passes on the recorder's facts, questions.c asks it for more,
  * lobby.c hears processes that are still starting, and naming.c keeps jobs without names apart. */

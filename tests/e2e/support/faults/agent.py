@@ -1,4 +1,4 @@
-"""A job's agent without the job: docs/agent-protocol.md, fast and able to misbehave."""
+"""A job's agent without the job: docs/recording.md, fast and able to misbehave."""
 
 import contextlib
 import http.client

@@ -1,4 +1,4 @@
-"""The agents of a job of thousands of hosts, on one thread. See docs/agent-protocol.md.
+"""The agents of a job of thousands of hosts, on one thread. See docs/recording.md.
 
 Run as `python fleet.py PORT COUNT TARGET FILE`, it has a process to itself.
 """
