@@ -1,5 +1,4 @@
-#include "api/access.h"
-
+/* Who may ask: tokens, and the Origin and Host checks that keep web pages from using a browser's reach. */
 #include <arpa/inet.h>
 #include <string.h>
 

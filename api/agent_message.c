@@ -1,8 +1,13 @@
 #include "api/agent_message.h"
 
-#include "api/answer_message.h"
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
 #include "core/base/clock.h"
 #include "core/base/fields.h"
+#include "core/base/text.h"
 #include "core/model/location.h"
 
 enum {
@@ -129,34 +134,6 @@ int agent_read_start(json_t *body, json_t *held, struct agent_poll *poll, struct
     return poll->facts.text ? 0 : FAIL(error, ERROR_INVALID_REQUEST, "facts is required");
 }
 
-static int read_profile(const json_t *body, json_t *held, struct agent_answer *answer, struct error *error)
-{
-    AUTO_BUFFER struct buffer bytes = {0};
-
-    if (!text_from_base64(json_get_text(body, "pprof"), &bytes) || bytes.size == 0)
-        return FAIL(error, ERROR_INVALID_REQUEST, "pprof must be a profile in base64");
-    answer->profile = json_stringn_nocheck(bytes.data, bytes.size);
-    return json_array_append_new(held, answer->profile);
-}
-
-int agent_read_answer(json_t *body, json_t *held, struct agent_answer *answer, struct error *error)
-{
-    if (read_part(identity_fields, body, held, &answer->from, error) < 0 ||
-        read_part(answer_fields, body, held, answer, error) < 0)
-        return -1;
-    answer->kind = text_index(json_get_text(body, "what"), question_names, QUESTION_KIND_COUNT);
-    answer->error = answer_read_sentence(body, "error");
-    if (answer->kind == QUESTION_NONE)
-        return FAIL(error, ERROR_INVALID_REQUEST, "what must be stacks, memory or memory_profile");
-    if (answer->kind == QUESTION_MEMORY_PROFILE && !*answer->error)
-        return read_profile(body, held, answer, error);
-    if (answer->kind == QUESTION_STACKS)
-        answer_read_threads(body, &answer->threads);
-    else
-        answer_read_arrays(body, &answer->arrays);
-    return 0;
-}
-
 /* A newer agent may know codes that we don't, and a trace has only the ones of the contract. */
 static void read_failure(const json_t *json, struct error *failure)
 {
@@ -188,5 +165,145 @@ int agent_read_report(const json_t *body, json_t *held, struct agent_report *rep
         return FAIL(error, ERROR_INVALID_REQUEST, "state must be running, collecting, succeeded or failed");
     if (report->state == TRACE_FAILED)
         read_failure(fields.error, &report->error);
+    return 0;
+}
+
+/* The recorder's answers to questions; docs/recording.md has the wire. Nothing in their lists is refused:
+ * what is over a limit is cut, and what has the wrong type counts as left out. Texts are mended in the JSON,
+ * and borrowed from it. */
+
+enum {
+    SHORT_NAME_BYTES = 128,
+    SOURCE_BYTES = 256,
+    SENTENCE_BYTES = 512,
+    FRAMES_BYTES = MOST_FRAMES * (SHORT_NAME_BYTES + SOURCE_BYTES + 4),
+};
+
+/* Far beyond any real count or size, and still safe to add up and to round. */
+#define MOST_COUNT 1e12
+#define MOST_BYTES 1e16
+
+/* The length in bytes of the control character that text begins with, or 0 if there is none or it is allowed.
+ * U+0080 to U+009F count too, since a terminal obeys them. */
+static size_t control_length(const char *text, const char *allowed)
+{
+    const unsigned char *bytes = (const unsigned char *)text;
+
+    if (bytes[0] == 0xC2 && bytes[1] >= 0x80 && bytes[1] < 0xA0)
+        return 2;
+    return (bytes[0] < ' ' || bytes[0] == 0x7F) && !strchr(allowed, *text);
+}
+
+static const char *read_text(json_t *object, const char *key, size_t most_bytes, const char *allowed)
+{
+    const char *text = json_get_text(object, key), *at = text;
+
+    while (*at && !control_length(at, allowed))
+        at++;
+    if (!*at && (size_t)(at - text) <= most_bytes)
+        return text;
+
+    AUTO_FREE char *mended = memory_new(most_bytes + 1, 1);
+
+    text_print(mended, most_bytes + 1, "%s", text);
+    for (char *next = mended; *next; next++)
+        memset(next, ' ', control_length(next, allowed));
+    json_object_set_new(object, key, json_text(mended));
+    return json_get_text(object, key);
+}
+
+static const char *read_name(json_t *object, const char *key)
+{
+    return read_text(object, key, SHORT_NAME_BYTES, "");
+}
+
+static const char *read_source(json_t *object)
+{
+    return read_text(object, "source", SOURCE_BYTES, "");
+}
+
+static double read_number(const json_t *object, const char *key, double most)
+{
+    return fmin(fmax(json_get_number(object, key), 0), most);
+}
+
+static int64_t read_count(const json_t *object, const char *key)
+{
+    return (int64_t)read_number(object, key, MOST_COUNT);
+}
+
+static int64_t read_bytes(const json_t *object, const char *key)
+{
+    return (int64_t)read_number(object, key, MOST_BYTES);
+}
+
+static struct place read_place(json_t *json)
+{
+    return (struct place){read_name(json, "function"), read_source(json),
+                          text_index(json_get_text(json, "kind"), activity_names, ACTIVITY_COUNT)};
+}
+
+static const char *read_frames(json_t *object)
+{
+    return read_text(object, "frames", FRAMES_BYTES, "\t\n");
+}
+
+static void read_threads(json_t *answer, struct threads *out)
+{
+    const json_t *list = json_object_get(answer, "threads");
+
+    out->count = MIN(json_array_size(list), MOST_THREADS);
+    out->left_out = read_count(answer, "left_out");
+    out->all = memory_new(out->count + 1, sizeof *out->all);
+    for (size_t i = 0; i < out->count; i++) {
+        json_t *json = json_array_get(list, i);
+
+        out->all[i] =
+            (struct thread){read_name(json, "name"),
+                            text_index(json_get_text(json, "role"), thread_role_names, THREAD_ROLE_COUNT),
+                            read_place(json_object_get(json, "place")), read_frames(json)};
+    }
+}
+
+static void read_arrays(json_t *answer, struct arrays *out)
+{
+    const json_t *list = json_object_get(answer, "lines");
+
+    out->bytes = read_bytes(answer, "bytes");
+    out->count = read_count(answer, "arrays");
+    out->line_count = MIN(json_array_size(list), COUNT(out->lines));
+    for (size_t i = 0; i < out->line_count; i++) {
+        json_t *json = json_array_get(list, i);
+
+        out->lines[i] = (struct array_line){read_name(json, "function"), read_source(json),
+                                            read_bytes(json, "bytes"), read_count(json, "arrays")};
+    }
+}
+
+static int read_profile(const json_t *body, json_t *held, struct agent_answer *answer, struct error *error)
+{
+    AUTO_BUFFER struct buffer bytes = {0};
+
+    if (!text_from_base64(json_get_text(body, "pprof"), &bytes) || bytes.size == 0)
+        return FAIL(error, ERROR_INVALID_REQUEST, "pprof must be a profile in base64");
+    answer->profile = json_stringn_nocheck(bytes.data, bytes.size);
+    return json_array_append_new(held, answer->profile);
+}
+
+int agent_read_answer(json_t *body, json_t *held, struct agent_answer *answer, struct error *error)
+{
+    if (read_part(identity_fields, body, held, &answer->from, error) < 0 ||
+        read_part(answer_fields, body, held, answer, error) < 0)
+        return -1;
+    answer->kind = text_index(json_get_text(body, "what"), question_names, QUESTION_KIND_COUNT);
+    answer->error = read_text(body, "error", SENTENCE_BYTES, "");
+    if (answer->kind == QUESTION_NONE)
+        return FAIL(error, ERROR_INVALID_REQUEST, "what must be stacks, memory or memory_profile");
+    if (answer->kind == QUESTION_MEMORY_PROFILE && !*answer->error)
+        return read_profile(body, held, answer, error);
+    if (answer->kind == QUESTION_STACKS)
+        read_threads(body, &answer->threads);
+    else
+        read_arrays(body, &answer->arrays);
     return 0;
 }

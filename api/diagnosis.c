@@ -4,7 +4,6 @@
 #include <sys/param.h>
 
 #include "api/routes.h"
-#include "api/watch.h"
 #include "capture/targets/chronicle.h"
 #include "capture/triggers/probe.h"
 #include "core/base/clock.h"

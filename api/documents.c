@@ -1,7 +1,8 @@
-#include "api/documents.h"
-
+/* Traces as they are shown. */
 #include <stdlib.h>
 #include <string.h>
+
+#include "api/handler.h"
 
 void document_present(const struct api *api, json_t *document)
 {

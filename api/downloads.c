@@ -2,8 +2,7 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
-#include "api/documents.h"
-#include "api/range.h"
+#include "api/parse.h"
 #include "api/routes.h"
 #include "capture/results/xplanes.h"
 

@@ -2,11 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "api/access.h"
-#include "api/body.h"
-#include "api/dispatch.h"
+#include "api/parse.h"
 #include "api/routes.h"
-#include "api/url.h"
 #include "storage/files/local.h"
 
 enum {

@@ -2,7 +2,6 @@
 #include <stdlib.h>
 
 #include "api/routes.h"
-#include "api/watch.h"
 #include "capture/results/import.h"
 #include "capture/targets/run_import.h"
 #include "core/model/options.h"

@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "api/access.h"
 #include "api/assets.h"
 
 #define MIB(count) (UINT64_C(count) << 20)

@@ -31,9 +31,9 @@ extern const struct field create_query[], wait_query[];
 stage api_trace_create, api_trace_get, api_trace_stop, api_trace_finish, api_trace_cancel, api_trace_delete,
     api_profiling;
 
-/* history.c */
-extern const struct field history_query[];
-stage api_trace_list;
+/* lists.c */
+extern const struct field history_query[], runs_query[], incidents_query[];
+stage api_trace_list, api_run_list, api_incident_list, api_incident_get;
 
 /* summaries.c and downloads.c */
 extern const struct field compare_query[], report_query[];
@@ -45,21 +45,19 @@ extern const struct field import_query[];
 stage api_import_location, api_import_piece, api_import_finish;
 
 /* targets.c and diagnosis.c */
-stage api_target_list, api_target_get, api_target_delete, api_target_diagnosis;
+extern const struct field stacks_query[], memory_query[];
+stage api_target_list, api_target_get, api_target_delete, api_target_stacks, api_target_memory,
+    api_target_diagnosis;
 
 /* runs.c */
-extern const struct field runs_query[], profile_query[];
-stage api_run_list, api_run_get, api_run_delete, api_run_recording, api_run_report, api_run_compare,
-    api_run_profile, api_run_timeline;
-
-/* questions.c and incidents.c */
-extern const struct field stacks_query[], memory_query[], incidents_query[];
-stage api_target_stacks, api_target_memory, api_incident_list, api_incident_get;
+extern const struct field profile_query[];
+stage api_run_get, api_run_delete, api_run_recording, api_run_report, api_run_compare, api_run_profile,
+    api_run_timeline;
 
 /* status.c */
 stage api_asset, api_openapi, api_metrics, api_healthz, api_readyz;
 
-/* hooks.c and rules.c */
+/* triggers.c */
 stage api_alertmanager, api_rule_create, api_rule_list, api_rule_delete;
 
 /* agent.c and upload.c */

@@ -1,6 +1,4 @@
 /* The runs. A live one is first brought up to date, on the engine's thread. */
-#include "api/runs.h"
-
 #include <inttypes.h>
 
 #include "api/profile.h"
@@ -9,39 +7,17 @@
 #include "capture/targets/chronicle.h"
 #include "core/base/clock.h"
 #include "health/recording/file.h"
+#include "health/runs/timeline.h"
 #include "storage/database/runs.h"
 
 struct query {
-    const char *target, *format;
-    int64_t limit, cursor;
-};
-
-const struct field runs_query[] = {
-    {FIELD(struct query, target), FIELD_NAME},
-    {FIELD(struct query, limit), FIELD_INTEGER, 1, 1000, 50},
-    {FIELD(struct query, cursor), FIELD_INTEGER, 1, INT64_MAX},
-    {0},
+    const char *format;
 };
 
 const struct field profile_query[] = {
     {FIELD(struct query, format), FIELD_NAME},
     {0},
 };
-
-int api_run_list(struct exchange *exchange)
-{
-    struct query query;
-    json_t *documents;
-    int64_t next;
-
-    fields_view(runs_query, exchange->request.query, &query);
-    if (store_runs(exchange->api->history, query.target, query.cursor, (size_t)query.limit, &documents, &next,
-                   &exchange->error) < 0)
-        return -1;
-    return reply_take_json(exchange, 200,
-                           json_pack("{so so?}", "runs", documents, "next_cursor",
-                                     next ? json_sprintf("%" PRId64, next) : NULL));
-}
 
 static int read_run(struct exchange *exchange, const char *id, json_t **out)
 {
@@ -65,7 +41,8 @@ int api_run_delete(struct exchange *exchange)
     return exchange_then(exchange, AFTER_COMMIT, reply_no_content);
 }
 
-int runs_read_with_base(struct exchange *exchange, json_t **run, json_t **base)
+/* The run that the path names, and the query's base if it has one. */
+static int read_with_base(struct exchange *exchange, json_t **run, json_t **base)
 {
     const char *base_id = json_string_value(json_object_get(exchange->request.query, "base"));
 
@@ -78,12 +55,12 @@ int api_run_compare(struct exchange *exchange)
 {
     json_auto_t *run = NULL, *base = NULL;
 
-    if (runs_read_with_base(exchange, &run, &base) < 0)
+    if (read_with_base(exchange, &run, &base) < 0)
         return -1;
     return reply_take_json(exchange, 200, runs_compare(run, base));
 }
 
-void runs_name_download(struct exchange *exchange, const json_t *run, const char *suffix)
+static void name_download(struct exchange *exchange, const json_t *run, const char *suffix)
 {
     reply_header(exchange, "Content-Disposition", "attachment; filename=\"%s-%s%s\"",
                  json_get_text(run, "target"),
@@ -107,6 +84,7 @@ static int find_recorded(struct exchange *exchange, json_t **run, json_t **attem
     return 0;
 }
 
+/* The attempt is an item of store_recorded_attempts(). */
 static int read_facts(struct exchange *exchange, const json_t *attempt,
                       void (*take)(void *context, const void *piece, size_t size), void *context)
 {
@@ -152,18 +130,13 @@ int api_run_recording(struct exchange *exchange)
     pack_lines(&packing);
     if (result < 0)
         return -1;
-    runs_name_download(exchange, run, RECORDING_SUFFIX);
+    name_download(exchange, run, RECORDING_SUFFIX);
     return reply_text(exchange, 200, "application/octet-stream", file.data, file.size);
 }
 
 static void add_piece(void *recording, const void *piece, size_t size)
 {
     recording_add_piece(recording, piece, size);
-}
-
-int runs_read_recording(struct exchange *exchange, const json_t *attempt, struct recording *recording)
-{
-    return read_facts(exchange, attempt, add_piece, recording);
 }
 
 int api_run_profile(struct exchange *exchange)
@@ -181,7 +154,7 @@ int api_run_profile(struct exchange *exchange)
     for (size_t i = 0; i < json_array_size(attempts); i++) {
         AUTO_RECORDING struct recording *recording = recording_new();
 
-        if (runs_read_recording(exchange, json_array_get(attempts, i), recording) < 0)
+        if (read_facts(exchange, json_array_get(attempts, i), add_piece, recording) < 0)
             return -1;
         run_profile_add(&profile, recording);
     }
@@ -190,6 +163,111 @@ int api_run_profile(struct exchange *exchange)
         return reply_text(exchange, 200, "text/plain; charset=utf-8", file.size ? file.data : "", file.size);
     }
     run_profile_to_pprof(&profile, &file);
-    runs_name_download(exchange, run, ".pb.gz");
+    name_download(exchange, run, ".pb.gz");
     return reply_text(exchange, 200, "application/octet-stream", file.data, file.size);
+}
+
+/* A run's timeline, and the report, which holds it. A run can have hundreds of attempts, so each is read in a
+ * stage of its own, and other requests get their turns in between. */
+
+struct drawing {
+    json_t *run, *base, *attempts;
+    size_t attempts_read;
+    struct timeline *timeline;
+    int (*send)(struct exchange *exchange, json_t *timeline);
+};
+
+static void drawing_clear(void *state)
+{
+    struct drawing *drawing = state;
+
+    timeline_release(&drawing->timeline);
+    json_decref(drawing->run);
+    json_decref(drawing->base);
+    json_decref(drawing->attempts);
+}
+
+/* The service's own incidents have ids, and go back further. An imported run has only its recording's. */
+static int finish_drawing(struct exchange *exchange)
+{
+    const struct drawing *drawing = exchange->state;
+    json_auto_t *timeline = timeline_to_json(drawing->timeline), *incidents = NULL, *traces = NULL;
+
+    if (store_run_incidents(exchange->api->history, drawing->run, &incidents, &exchange->error) < 0 ||
+        store_run_traces(exchange->api->history, drawing->run, &traces, &exchange->error) < 0)
+        return -1;
+    if (json_array_size(incidents) > 0)
+        json_object_set(timeline, "incidents", incidents);
+    json_object_set(timeline, "traces", traces);
+    return drawing->send(exchange, timeline);
+}
+
+static int read_attempt(struct exchange *exchange)
+{
+    struct drawing *drawing = exchange->state;
+    const json_t *attempt = json_array_get(drawing->attempts, drawing->attempts_read++);
+    AUTO_RECORDING struct recording *recording = recording_new();
+
+    if (!attempt)
+        return finish_drawing(exchange);
+    if (read_facts(exchange, attempt, add_piece, recording) < 0)
+        return -1;
+    timeline_add(drawing->timeline, recording);
+    return exchange_then(exchange, AT_HISTORY, read_attempt);
+}
+
+static int find_attempts(struct exchange *exchange)
+{
+    struct drawing *drawing = exchange->state;
+
+    if (store_recorded_attempts(exchange->api->history, json_get_text(drawing->run, "id"), &drawing->attempts,
+                                &exchange->error) < 0)
+        return -1;
+    drawing->timeline = timeline_new(drawing->run);
+    return read_attempt(exchange);
+}
+
+/* The history's connection sees the latest facts once they are committed. */
+static int leave_engine(struct exchange *exchange)
+{
+    return exchange_then(exchange, AT_HISTORY, find_attempts);
+}
+
+static int begin_drawing(struct exchange *exchange, int (*send)(struct exchange *exchange, json_t *timeline))
+{
+    struct drawing *drawing = exchange_state_new(exchange, sizeof *drawing, drawing_clear);
+
+    drawing->send = send;
+    if (read_with_base(exchange, &drawing->run, &drawing->base) < 0)
+        return -1;
+    if (json_is_null(json_object_get(drawing->run, "ended_at")) &&
+        !engine_commit_failure(exchange->api->engine))
+        return exchange_then(exchange, AFTER_COMMIT, leave_engine);
+    return leave_engine(exchange);
+}
+
+static int send_timeline(struct exchange *exchange, json_t *timeline)
+{
+    return reply_take_json(exchange, 200, json_incref(timeline));
+}
+
+int api_run_timeline(struct exchange *exchange)
+{
+    return begin_drawing(exchange, send_timeline);
+}
+
+static int send_report(struct exchange *exchange, json_t *timeline)
+{
+    const struct drawing *drawing = exchange->state;
+    AUTO_FREE char *html =
+        report_of_run(&(struct run_report){json_get_text(drawing->run, "target"), drawing->run, timeline,
+                                           json_get_text(drawing->base, "target"), drawing->base});
+
+    name_download(exchange, drawing->run, ".html");
+    return reply_text(exchange, 200, "text/html; charset=utf-8", html, strlen(html));
+}
+
+int api_run_report(struct exchange *exchange)
+{
+    return begin_drawing(exchange, send_report);
 }

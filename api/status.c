@@ -1,7 +1,6 @@
 /* About the service itself: its page, its metrics and its health. */
 #include <string.h>
 
-#include "api/access.h"
 #include "api/assets.h"
 #include "api/routes.h"
 #include "capture/metrics.h"

@@ -1,7 +1,6 @@
 /* What a trace's files say: its summary, a comparison, and the report of both. */
 #include <string.h>
 
-#include "api/documents.h"
 #include "api/report.h"
 #include "api/routes.h"
 #include "capture/engine/control.h"

@@ -3,9 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "api/access.h"
 #include "api/routes.h"
-#include "api/watch.h"
 #include "capture/engine/control.h"
 #include "core/base/clock.h"
 #include "storage/files/local.h"

@@ -1,8 +1,7 @@
-#include "api/watch.h"
-
+/* Answering with a trace: at once, or with ?wait when it has ended. */
 #include <string.h>
 
-#include "api/documents.h"
+#include "api/handler.h"
 #include "core/base/clock.h"
 
 enum {

@@ -1,6 +1,6 @@
 /* An agent's message is refused clearly, or has all that the engine relies on. */
 #include "api/agent_message.h"
-#include "api/body.h"
+#include "api/parse.h"
 #include "tests/fuzz/fuzz.h"
 
 static void require_identity(const struct agent_identity *from)

@@ -1,5 +1,5 @@
 /* Any body is refused clearly, or becomes a request or a rule that is its own clean form. */
-#include "api/body.h"
+#include "api/parse.h"
 #include "capture/triggers/rule_definition.h"
 #include "core/model/pathways.h"
 #include "tests/fuzz/fuzz.h"

@@ -1,7 +1,6 @@
 /* Paths, queries and Range headers. */
-#include "api/range.h"
+#include "api/parse.h"
 #include "api/routes.h"
-#include "api/url.h"
 #include "tests/fuzz/fuzz.h"
 
 static void check_path(const char *text)

@@ -1,7 +1,6 @@
 #include "api/assets.h"
-#include "api/range.h"
+#include "api/parse.h"
 #include "api/routes.h"
-#include "api/url.h"
 #include "core/model/options.h"
 #include "tests/unit/checks.h"
 

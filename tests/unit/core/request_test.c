@@ -1,4 +1,4 @@
-#include "api/body.h"
+#include "api/parse.h"
 #include "core/base/clock.h"
 #include "core/model/options.h"
 #include "tests/unit/checks.h"
