@@ -35,8 +35,7 @@ static void note_hang_up(void *context)
 {
     AUTO_FREE struct poll_connection *connection = context;
 
-    agents_on_hang_up(&connection->api->tracing->targets, connection->target, connection->agent,
-                      connection->serial);
+    agents_on_hang_up(connection->api->targets, connection->target, connection->agent, connection->serial);
 }
 
 static void hang_up(struct close_hook *close_hook)
@@ -86,8 +85,8 @@ static int after_facts_are_kept(struct exchange *exchange, stage *next)
 static struct targets *targets_for(const struct exchange *exchange, struct agent_identity *from,
                                    int64_t age_ms)
 {
-    agents_name_target(&exchange->api->tracing->targets, from, age_ms);
-    return &exchange->api->tracing->targets;
+    agents_name_target(exchange->api->targets, from, age_ms);
+    return exchange->api->targets;
 }
 
 static struct targets *targets_for_poll(const struct exchange *exchange)
@@ -106,8 +105,8 @@ static int fetch_order(struct exchange *exchange)
 {
     struct polling *polling = exchange->state;
 
-    polling->order = agents_next_order(&exchange->api->tracing->targets, &polling->poll, &polling->start_us);
-    polling->question = agents_next_question(&exchange->api->tracing->targets, &polling->poll);
+    polling->order = agents_next_order(exchange->api->targets, &polling->poll, &polling->start_us);
+    polling->question = agents_next_question(exchange->api->targets, &polling->poll);
     return after_facts_are_kept(exchange, send_from_http);
 }
 

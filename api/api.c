@@ -28,10 +28,22 @@ static void announce(void *listener, const char *topic)
     loop_post(announcement->api->loop, hear, announcement);
 }
 
+static int start(struct api *api, struct error *error)
+{
+    AUTO_FREE char *database = text_format("%s/" DATABASE_FILE, api->engine_config.data_dir);
+
+    if (tracing_new(&api->engine_config, &api->tracing, error) < 0 ||
+        store_open(database, STORE_READER, &api->store, error) < 0 ||
+        store_open(database, STORE_READER, &api->history, error) < 0)
+        return -1;
+    api->engine = api->tracing->engine;
+    api->targets = &api->tracing->targets;
+    return engine_start(api->engine, error);
+}
+
 int api_new(const struct api_config *config, struct loop *loop, struct api **out, struct error *error)
 {
     struct api *api = NEW(struct api);
-    AUTO_FREE char *database = text_format("%s/" DATABASE_FILE, config->engine->data_dir);
 
     api->config = *config;
     api->engine_config = *config->engine;
@@ -40,10 +52,7 @@ int api_new(const struct api_config *config, struct loop *loop, struct api **out
     api->loop = loop;
     api->workers = pool_new(MOST_WORKERS);
     api->historian = pool_new(1);
-    if (tracing_new(&api->engine_config, &api->tracing, error) < 0 ||
-        store_open(database, STORE_READER, &api->store, error) < 0 ||
-        store_open(database, STORE_READER, &api->history, error) < 0 ||
-        engine_start(api->engine = api->tracing->engine, error) < 0) {
+    if (start(api, error) < 0) {
         api_free(api);
         return -1;
     }

@@ -147,8 +147,7 @@ static int look(struct exchange *exchange)
     json_auto_t *run = NULL;
     struct error ignored; /* the last minute is told without it */
 
-    if (targets_get(&exchange->api->tracing->targets, exchange->request.params[0], &target,
-                    &exchange->error) < 0)
+    if (targets_get(exchange->api->targets, exchange->request.params[0], &target, &exchange->error) < 0)
         return -1;
     if (job_judgement(target->health)->open.is_early && asking->early_until_ms)
         return exchange_wait(exchange, "a job's next facts", clock_now_ms() + LOOK_MS, look_again);

@@ -76,7 +76,7 @@ static int admit(struct exchange *exchange, const char *target)
         return routes_refuse(exchange);
     if (request->declared_size != SIZE_UNKNOWN && request->declared_size > body_limit(exchange->route))
         return refuse_size(exchange);
-    if (request->declared_size == SIZE_UNKNOWN && exchange->route->take_piece)
+    if (request->declared_size == SIZE_UNKNOWN && exchange->route->is_upload)
         return FAIL(&exchange->error, ERROR_INVALID_REQUEST, "an upload needs a Content-Length");
     return read_query(exchange, *query ? query + 1 : query);
 }
@@ -139,7 +139,7 @@ void exchange_free(struct exchange *exchange)
 
 bool exchange_is_upload(const struct exchange *exchange)
 {
-    return exchange->route && exchange->route->take_piece;
+    return exchange->route && exchange->route->is_upload;
 }
 
 bool exchange_take_body(struct exchange *exchange, const char *data, size_t size)
@@ -165,11 +165,12 @@ bool exchange_take_body(struct exchange *exchange, const char *data, size_t size
     count_body(exchange, has_piece && !exchange->state ? 0 : body->size);
     if (!has_piece)
         return true;
-    return exchange_run(exchange, AT_HTTP, exchange->route->take_piece);
+    return exchange_run(exchange, AT_HTTP, exchange->route->run);
 }
 
 bool exchange_answer(struct exchange *exchange)
 {
+    exchange->request.is_complete = true;
     return exchange->error.code || exchange_run(exchange, exchange->route->place, exchange->route->run);
 }
 
@@ -216,13 +217,13 @@ void exchange_uncount(struct exchange *exchange)
         --*TAKE(exchange->counter);
 }
 
-int exchange_write_piece(struct exchange *exchange, struct writer **writer, bool is_last)
+int exchange_write_piece(struct exchange *exchange, struct writer **writer)
 {
     AUTO_BUFFER struct buffer piece = exchange->request.body;
 
     exchange->request.body = (struct buffer){0};
     if (writer_add(*writer, piece.data, piece.size, &exchange->error) < 0 ||
-        (is_last && writer_finish(*writer, &exchange->error) < 0)) {
+        (exchange->request.is_complete && writer_finish(*writer, &exchange->error) < 0)) {
         writer_release(writer); /* at once, in case the disk is full */
         return -1;
     }

@@ -23,6 +23,7 @@ struct request {
     json_t *query;         /* clean, if the route has a table for it */
     uint64_t declared_size;
     struct buffer body; /* for an upload, the piece that has not been taken */
+    bool is_complete;   /* the body has come to its end */
     enum access granted;
 };
 

@@ -18,7 +18,8 @@ struct api {
     struct api_config config;
     struct engine_config engine_config;
     struct engine *engine;
-    struct tracing *tracing; /* AT_ENGINE */
+    struct tracing *tracing; /* AT_ENGINE, as is the next */
+    struct targets *targets;
     struct loop *loop;
     struct pool *workers, *historian;
     struct store *store;   /* for single rows, AT_HTTP */
@@ -79,7 +80,7 @@ int exchange_read_body(struct exchange *exchange, json_t **out);
 
 /* Adds the piece of an upload that is at hand to a file. A writer that fails is released. AT_WORKER. */
 struct writer;
-int exchange_write_piece(struct exchange *exchange, struct writer **writer, bool is_last);
+int exchange_write_piece(struct exchange *exchange, struct writer **writer);
 
 /* reply.c */
 

@@ -37,7 +37,6 @@ struct importing {
     struct trace *trace; /* until the engine has it */
     char *folder;        /* of an upload */
     struct writer *writer;
-    bool complete;
     struct run_import run;
 };
 
@@ -128,7 +127,7 @@ int api_import_location(struct exchange *exchange)
 static int store_run(struct exchange *exchange)
 {
     struct run_import *import = &((struct importing *)exchange->state)->run;
-    const int is_new = run_import_store(&exchange->api->tracing->targets, import, &exchange->error);
+    const int is_new = run_import_store(exchange->api->targets, import, &exchange->error);
 
     if (is_new < 0)
         return -1;
@@ -156,9 +155,9 @@ static int write_piece(struct exchange *exchange)
         (import_begin_upload(data_dir, &importing->folder, error) < 0 ||
          writer_new(importing->folder, IMPORT_UPLOAD_FILE, &importing->writer, error) < 0))
         return -1;
-    if (exchange_write_piece(exchange, &importing->writer, importing->complete) < 0)
+    if (exchange_write_piece(exchange, &importing->writer) < 0)
         return -1;
-    if (!importing->complete)
+    if (!exchange->request.is_complete)
         return 0;
 
     AUTO_FREE char *path = text_format("%s/" IMPORT_UPLOAD_FILE, importing->folder);
@@ -188,20 +187,9 @@ static int begin_upload(struct exchange *exchange)
                            "labels", json_deep_copy(json_object_get(exchange->request.query, "labels"))));
 }
 
-static int take(struct exchange *exchange, bool complete)
+int api_import_file(struct exchange *exchange)
 {
     if (!exchange->state && begin_upload(exchange) < 0)
         return -1;
-    ((struct importing *)exchange->state)->complete = complete;
     return exchange_then(exchange, AT_WORKER, write_piece);
-}
-
-int api_import_piece(struct exchange *exchange)
-{
-    return take(exchange, false);
-}
-
-int api_import_finish(struct exchange *exchange)
-{
-    return take(exchange, true);
 }

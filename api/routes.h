@@ -14,7 +14,7 @@ struct route {
     const struct field *query;
     bool any_query;      /* the handler checks the query, or ignores it */
     uint64_t most_bytes; /* in the body, if not the usual */
-    stage *take_piece;   /* makes the body an upload, handed over in pieces; run takes the last */
+    bool is_upload;      /* the body is a file, and run is called for each piece of it */
 };
 
 extern const struct route routes[];
@@ -42,7 +42,7 @@ stage api_trace_summary, api_trace_reread, api_trace_compare, api_trace_report, 
 
 /* imports.c */
 extern const struct field import_query[];
-stage api_import_location, api_import_piece, api_import_finish;
+stage api_import_location, api_import_file;
 
 /* targets.c and diagnosis.c */
 extern const struct field stacks_query[], memory_query[];
@@ -61,5 +61,4 @@ stage api_asset, api_openapi, api_metrics, api_healthz, api_readyz;
 stage api_alertmanager, api_rule_create, api_rule_list, api_rule_delete;
 
 /* agent.c and upload.c */
-stage api_agent_poll, api_agent_report, api_agent_start, api_agent_facts, api_agent_answer, api_upload_piece,
-    api_upload_finish;
+stage api_agent_poll, api_agent_report, api_agent_start, api_agent_facts, api_agent_answer, api_agent_file;

@@ -21,7 +21,7 @@ const struct field profile_query[] = {
 
 static int read_run(struct exchange *exchange, const char *id, json_t **out)
 {
-    chronicles_update(&exchange->api->tracing->targets, id);
+    chronicles_update(exchange->api->targets, id);
     return store_run_get(engine_store(exchange->api->engine), id, out, &exchange->error);
 }
 
@@ -35,8 +35,7 @@ int api_run_get(struct exchange *exchange)
 
 int api_run_delete(struct exchange *exchange)
 {
-    if (chronicles_forget(&exchange->api->tracing->targets, exchange->request.params[0], &exchange->error) <
-        0)
+    if (chronicles_forget(exchange->api->targets, exchange->request.params[0], &exchange->error) < 0)
         return -1;
     return exchange_then(exchange, AFTER_COMMIT, reply_no_content);
 }

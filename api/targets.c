@@ -8,22 +8,21 @@
 int api_target_list(struct exchange *exchange)
 {
     return reply_take_json(exchange, 200,
-                           json_pack("{so}", "targets", targets_to_json(&exchange->api->tracing->targets)));
+                           json_pack("{so}", "targets", targets_to_json(exchange->api->targets)));
 }
 
 int api_target_get(struct exchange *exchange)
 {
     struct target *target;
 
-    if (targets_get(&exchange->api->tracing->targets, exchange->request.params[0], &target,
-                    &exchange->error) < 0)
+    if (targets_get(exchange->api->targets, exchange->request.params[0], &target, &exchange->error) < 0)
         return -1;
     return reply_take_json(exchange, 200, target_to_json(target, true));
 }
 
 int api_target_delete(struct exchange *exchange)
 {
-    if (targets_forget(&exchange->api->tracing->targets, exchange->request.params[0], &exchange->error) < 0)
+    if (targets_forget(exchange->api->targets, exchange->request.params[0], &exchange->error) < 0)
         return -1;
     return exchange_then(exchange, AFTER_COMMIT, reply_no_content);
 }
@@ -104,8 +103,7 @@ static int ask(struct exchange *exchange)
     const char *host = json_string_value(json_object_get(exchange->request.query, "host"));
     struct target *target;
 
-    if (targets_get(&exchange->api->tracing->targets, exchange->request.params[0], &target,
-                    &exchange->error) < 0 ||
+    if (targets_get(exchange->api->targets, exchange->request.params[0], &target, &exchange->error) < 0 ||
         agents_ask(target, asking->kind, host, &asking->outcome, &exchange->error) < 0)
         return -1;
     exchange_hold(exchange, asking->outcome);

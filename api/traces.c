@@ -65,7 +65,7 @@ static int choose_target(struct exchange *exchange, const struct options *option
     const bool can_wait =
         options->queue || options->delay_ms || options->start_timestamp_ms || options->start_timestamp_ns;
 
-    return targets_choose(&exchange->api->tracing->targets, options->target, can_wait, out, &exchange->error);
+    return targets_choose(exchange->api->targets, options->target, can_wait, out, &exchange->error);
 }
 
 /* A dry run can be tried before there is a target. */
@@ -75,7 +75,7 @@ static int preview(struct exchange *exchange, const struct submission *submissio
     AUTO_TRACE struct trace *trace = NULL;
     struct target *target = NULL;
 
-    if (((options.target || exchange->api->tracing->targets.first) &&
+    if (((options.target || exchange->api->targets->first) &&
          choose_target(exchange, &options, &target) < 0) ||
         submit_preview(exchange->api->engine, target ? target->schedule : NULL, submission, &trace,
                        &exchange->error) < 0)

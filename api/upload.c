@@ -9,7 +9,6 @@ struct uploading {
     struct upload upload;
     char group[TEXT_NAME_SIZE];
     struct writer *writer;
-    bool complete; /* the piece at hand is the last */
 };
 
 static void uploading_clear(void *context)
@@ -25,7 +24,7 @@ static int record(struct exchange *exchange)
 {
     const struct uploading *uploading = exchange->state;
 
-    if (agents_on_uploaded(&exchange->api->tracing->targets, &uploading->upload, &exchange->error) < 0)
+    if (agents_on_uploaded(exchange->api->targets, &uploading->upload, &exchange->error) < 0)
         return -1;
     return exchange_then(exchange, AFTER_COMMIT, reply_no_content);
 }
@@ -44,17 +43,15 @@ static int write_piece(struct exchange *exchange)
     struct uploading *uploading = exchange->state;
 
     if ((!uploading->writer && open_writer(&exchange->api->engine_config, uploading, &exchange->error) < 0) ||
-        exchange_write_piece(exchange, &uploading->writer, uploading->complete) < 0)
+        exchange_write_piece(exchange, &uploading->writer) < 0)
         return -1;
-    return uploading->complete ? exchange_then(exchange, AT_ENGINE, record) : 0;
+    return exchange->request.is_complete ? exchange_then(exchange, AT_ENGINE, record) : 0;
 }
 
 /* The little that has come so far is written together with the next piece. */
 static int go_on(struct exchange *exchange)
 {
-    const struct uploading *uploading = exchange->state;
-
-    return uploading->complete ? exchange_then(exchange, AT_WORKER, write_piece) : 0;
+    return exchange->request.is_complete ? exchange_then(exchange, AT_WORKER, write_piece) : 0;
 }
 
 static int wait_for_turn(struct exchange *exchange)
@@ -69,33 +66,20 @@ static int ask_where(struct exchange *exchange)
 {
     struct uploading *uploading = exchange->state;
 
-    if (agents_on_upload(&exchange->api->tracing->targets, &uploading->upload, &exchange->error) < 0)
+    if (agents_on_upload(exchange->api->targets, &uploading->upload, &exchange->error) < 0)
         return -1;
     return exchange_then(exchange, AT_HTTP, wait_for_turn);
 }
 
-static int take(struct exchange *exchange, bool complete)
+int api_agent_file(struct exchange *exchange)
 {
     const struct request *request = &exchange->request;
     struct uploading *uploading = exchange->state;
 
-    if (uploading) {
-        uploading->complete = complete;
+    if (uploading)
         return exchange_then(exchange, AT_WORKER, write_piece);
-    }
     uploading = exchange_state_new(exchange, sizeof *uploading, uploading_clear);
     uploading->upload = (struct upload){request->params[0], json_get_text(request->query, "agent"),
                                         (int64_t)request->declared_size};
-    uploading->complete = complete;
     return exchange_then(exchange, AT_ENGINE, ask_where);
-}
-
-int api_upload_piece(struct exchange *exchange)
-{
-    return take(exchange, false);
-}
-
-int api_upload_finish(struct exchange *exchange)
-{
-    return take(exchange, true);
 }
