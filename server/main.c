@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "core/base/text.h"
-#include "server/asking/asking.h"
+#include "server/asking/remote.h"
 #include "server/commands/commands.h"
 #include "server/commands/terminal.h"
 #include "server/launch/child.h"

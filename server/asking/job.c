@@ -1,9 +1,7 @@
 /* How a job is now: `status`, `why` and `stacks`. */
 #include "core/base/words.h"
 #include "health/stacks/stacks.h"
-#include "server/asking/asking.h"
 #include "server/asking/remote.h"
-#include "server/commands/account.h"
 #include "server/commands/terminal.h"
 
 static const struct field flag_table[] = {JSON_FLAG, {0}};

@@ -4,9 +4,8 @@
 
 #include "core/base/clock.h"
 #include "core/base/words.h"
-#include "server/asking/asking.h"
+#include "health/runs/runs.h"
 #include "server/asking/remote.h"
-#include "server/commands/account.h"
 #include "server/commands/terminal.h"
 
 static const struct field flag_table[] = {

@@ -5,7 +5,7 @@
 
 #include "core/base/clock.h"
 #include "core/base/fetch.h"
-#include "server/commands/output.h"
+#include "server/commands/commands.h"
 #include "server/commands/terminal.h"
 
 enum {

@@ -1,4 +1,4 @@
-/* The running service that a command asks: the one at PATHPROF_URL. */
+/* The commands that ask a running service: the one at PATHPROF_URL. */
 #pragma once
 
 #include "server/commands/command_line.h"
@@ -42,3 +42,10 @@ int remote_call(struct remote *remote, const json_t *body, json_t **reply, const
 /* The name of the target that is meant. Without one that is given, it is the only one, or the only one that
  * is connected. */
 int remote_choose_target(struct remote *remote, const char *given, char name[TEXT_NAME_SIZE]);
+
+extern const struct command status_command, why_command, stacks_command; /* job.c */
+extern const struct command trace_command;
+extern const struct command runs_command, incidents_command; /* past.c */
+
+/* Of a job now, or of an incident. */
+void print_stacks(const json_t *stacks);

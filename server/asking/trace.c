@@ -1,9 +1,6 @@
 /* `pathprof trace` has the service take a trace, and prints its summary. */
 #include "core/base/words.h"
-#include "server/asking/asking.h"
 #include "server/asking/remote.h"
-#include "server/commands/account.h"
-#include "server/commands/answer_text.h"
 #include "server/commands/terminal.h"
 
 #define FLAG(name, member) name, offsetof(struct asking_flags, member)

@@ -1,8 +1,9 @@
-#include "server/commands/account.h"
-
 #include <sys/param.h>
 
 #include "core/base/text.h"
+#include "core/base/words.h"
+#include "health/recording/file.h"
+#include "health/runs/runs.h"
 #include "server/commands/terminal.h"
 
 enum {

@@ -1,12 +1,10 @@
-#include "server/commands/answer_text.h"
-
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
 #include <sys/param.h>
 
-#include "analysis/passes/figures.h"
 #include "core/base/text.h"
+#include "core/base/words.h"
 #include "server/commands/terminal.h"
 
 enum {

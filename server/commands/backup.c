@@ -2,7 +2,7 @@
 #include "storage/database/backup.h"
 
 #include "server/commands/commands.h"
-#include "server/commands/settings.h"
+#include "server/commands/service.h"
 #include "server/commands/terminal.h"
 #include "storage/database/data_dir.h"
 #include "storage/files/allow_list.h"

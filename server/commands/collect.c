@@ -13,11 +13,8 @@
 #include "core/base/log.h"
 #include "core/model/location.h"
 #include "core/model/options.h"
-#include "server/commands/collect_arguments.h"
 #include "server/commands/commands.h"
-#include "server/commands/output.h"
-#include "server/commands/perfetto_link.h"
-#include "server/commands/settings.h"
+#include "server/commands/service.h"
 #include "server/commands/terminal.h"
 #include "storage/files/spool.h"
 

@@ -1,5 +1,3 @@
-#include "server/commands/collect_arguments.h"
-
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,6 +6,7 @@
 #include "core/base/text.h"
 #include "core/model/location.h"
 #include "core/model/options.h"
+#include "server/commands/commands.h"
 
 #define FLAG(member) "--" #member, offsetof(struct collect_arguments, member)
 

@@ -15,6 +15,15 @@ enum {
     FLAG_URLS = 4, /* a list whose items may hold commas, so that its variable is split before each URL */
 };
 
+/* The rows of every command that can read a bucket, whose flags have a struct gcs_access named gcs. */
+/* clang-format off */
+#define GCS_FLAGS(type)                                                                                     \
+    {"--gcs", offsetof(type, gcs.mode), FIELD_TEXT, .max = 4096, .tags = FLAG_VARIABLE,                     \
+     .help = "MODE\thow to read gs://: gcloud, metadata, token-file:FILE, anonymous or off (off)"},         \
+    {"--gcs-user-project", offsetof(type, gcs.user_project), FIELD_TEXT, .max = 256, .tags = FLAG_VARIABLE, \
+     .help = "PROJECT\twho pays for reading a requester-pays bucket"}
+/* clang-format on */
+
 #define ANY_NUMBER SIZE_MAX
 
 struct command_line;

@@ -1,11 +1,11 @@
-#include "server/commands/output.h"
-
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include "server/commands/commands.h"
 
 /* Puts up to size bytes in out. Returns their number, 0 at the end, or -1. */
 struct source {

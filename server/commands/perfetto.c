@@ -2,7 +2,6 @@
 
 #include "core/base/text.h"
 #include "server/commands/commands.h"
-#include "server/commands/output.h"
 #include "server/commands/terminal.h"
 
 struct flags {

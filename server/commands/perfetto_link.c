@@ -1,5 +1,3 @@
-#include "server/commands/perfetto_link.h"
-
 #include <fcntl.h>
 #include <microhttpd.h>
 #include <stdio.h>
@@ -7,7 +5,8 @@
 #include <sys/stat.h>
 
 #include "core/base/text.h"
-#include "server/http/listener.h"
+#include "server/commands/commands.h"
+#include "server/http/http.h"
 
 #define PERFETTO_ORIGIN "https://ui.perfetto.dev"
 

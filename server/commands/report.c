@@ -1,9 +1,9 @@
 #include "api/report.h"
 
+#include "health/recording/file.h"
+#include "health/runs/runs.h"
 #include "health/runs/timeline.h"
-#include "server/commands/account.h"
 #include "server/commands/commands.h"
-#include "server/commands/output.h"
 #include "server/commands/terminal.h"
 #include "storage/files/formats.h"
 

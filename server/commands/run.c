@@ -8,10 +8,9 @@
 
 #include "api/report.h"
 #include "core/base/log.h"
+#include "health/runs/runs.h"
 #include "health/runs/timeline.h"
-#include "server/commands/account.h"
 #include "server/commands/commands.h"
-#include "server/commands/output.h"
 #include "server/commands/service.h"
 #include "server/commands/terminal.h"
 #include "server/launch/logbook.h"

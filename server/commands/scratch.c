@@ -1,5 +1,3 @@
-#include "server/commands/scratch.h"
-
 #include <errno.h>
 #include <pthread.h>
 #include <signal.h>
@@ -7,6 +5,7 @@
 #include <string.h>
 
 #include "core/base/text.h"
+#include "server/commands/commands.h"
 #include "storage/files/archive.h"
 #include "storage/files/local.h"
 #include "storage/files/spool.h"

@@ -5,7 +5,6 @@
 #include "core/base/log.h"
 #include "server/commands/commands.h"
 #include "server/commands/service.h"
-#include "server/commands/signals.h"
 #include "server/commands/terminal.h"
 
 enum {

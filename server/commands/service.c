@@ -10,7 +10,6 @@
 #include "core/base/log.h"
 #include "core/model/location.h"
 #include "server/http/http.h"
-#include "server/http/listener.h"
 #include "storage/database/data_dir.h"
 #include "storage/files/room.h"
 

@@ -1,8 +1,46 @@
-/* Everything that `pathprof serve` puts together. */
+/* Everything that `pathprof serve` puts together, and its flags, each of which is also a variable. */
 #pragma once
 
-#include "core/base/loop.h"
-#include "server/commands/settings.h"
+#include "api/api.h"
+#include "server/commands/command_line.h"
+#include "storage/files/files.h"
+
+#define DEFAULT_MAX_DURATION_MS 600000
+#define DEFAULT_COLLECT_TIMEOUT_MS 900000
+#define DEFAULT_READ_TIMEOUT_MS 900000
+
+/* Text that is left out is NULL, unless it has a default. */
+struct settings {
+    const char *listen, *data_dir, *log_dir, *token_files[TOKEN_COUNT], *xprof_url, *rules, *log_format;
+    const char *external_url, *mirror;
+    struct gcs_access gcs;
+    json_t *targets, *allowed_log_dirs, *cors_origins, *allowed_hosts, *webhooks;
+    int64_t max_duration_ms, max_queued, collect_timeout_ms, read_timeout_ms, shutdown_grace_ms, keep_bytes,
+        keep_traces;
+    int64_t stall_after_ms, min_free_bytes, mirror_timeout_ms;
+    double keep_days, max_auto_percent;
+    bool allow_anonymous, allow_proxy_session, allow_network_data_dir, never_exit;
+    char *default_data_dir;
+    /* For a service inside another command. No flag sets these. */
+    const char *tokens[TOKEN_COUNT];
+    bool ignores_variables;
+    void (*record)(void *recorder, const char *lines); /* as in struct engine_config */
+    void *recorder;
+};
+
+#define AUTO_SETTINGS AUTO(settings_clear)
+
+extern const struct field settings_flags[];
+
+/* The settings borrow from the line. never_exit is set even on failure. */
+int settings_read(struct command_line *line, struct settings *settings, struct error *error);
+void settings_clear(struct settings *settings);
+
+/* The default of each flag, whatever the environment says. The caller sets listen and data_dir. */
+struct settings settings_without_variables(void);
+
+/* The data folder when --data-dir is left out, to free(). NULL if HOME is not set. */
+char *settings_default_data_dir(void);
 
 struct service;
 

@@ -1,8 +1,7 @@
-#include "server/commands/settings.h"
-
 #include <stdlib.h>
 #include <string.h>
 
+#include "server/commands/service.h"
 #include "storage/files/room.h"
 
 #define DEFAULT_LISTEN "127.0.0.1:8642"

@@ -1,11 +1,11 @@
-#include "server/commands/signals.h"
-
 #include <errno.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
+
+#include "server/commands/commands.h"
 
 static void on_signal(void *context)
 {

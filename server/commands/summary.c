@@ -1,7 +1,5 @@
-#include "server/commands/account.h"
-#include "server/commands/answer_text.h"
+#include "health/runs/runs.h"
 #include "server/commands/commands.h"
-#include "server/commands/output.h"
 #include "server/commands/terminal.h"
 
 struct flags {

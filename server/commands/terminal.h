@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "core/base/error.h"
+#include "core/base/json.h"
 
 /* Prints a line, with control characters escaped, since names from files could steer the terminal. */
 void terminal_line(FILE *stream, const char *format, ...) PRINTF(2);
@@ -37,3 +37,20 @@ int terminal_misuse(const char *command, const char *format, ...) PRINTF(2);
 
 /* For --json: as terminal_fail(), and {"error": {code, message, hint}} goes to stdout. */
 int terminal_fail_in_json(const char *command, const struct error *error);
+
+/* account.c: a run's account, for commands, as text. */
+
+void account_print(FILE *stream, const json_t *run);
+
+/* 1 if the arguments are one recording, 0 if they hold none, and an error if they hold one among others. */
+int account_is_named(size_t count, const char *const *arguments, struct error *error);
+
+/* Its parts that a live job has too. */
+void account_print_findings(FILE *stream, const json_t *findings, const char *heading);
+void account_print_notes(FILE *stream, const json_t *warnings);
+
+/* answer_text.c: summaries and comparisons for a terminal, on standard output: the verdict, where the time
+ * goes, and then the evidence. What is null is left out. */
+
+void print_summary(const json_t *summary);
+void print_comparison(const json_t *comparison);

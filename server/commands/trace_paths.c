@@ -1,5 +1,3 @@
-#include "server/commands/trace_paths.h"
-
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -10,7 +8,7 @@
 #include "analysis/xspace/start.h"
 #include "capture/results/queue.h"
 #include "core/model/location.h"
-#include "server/commands/scratch.h"
+#include "server/commands/commands.h"
 #include "server/commands/terminal.h"
 #include "storage/files/archive.h"
 #include "storage/files/formats.h"

@@ -17,3 +17,12 @@ void http_turn(struct http *http, int limit_ms);
 
 /* Sends the replies that are under way, for a moment. False if some are stuck: then exit the process. */
 bool http_free(struct http *http);
+
+struct listener {
+    int socket;
+    bool on_loopback;
+    char url[320]; /* with the real port, if 0 was asked for */
+};
+
+/* Binds HOST:PORT and listens. Unless beyond_loopback, any other address is refused. */
+int listener_open(const char *address, bool beyond_loopback, struct listener *out, struct error *error);

@@ -1,5 +1,3 @@
-#include "server/http/listener.h"
-
 #include <errno.h>
 #include <netdb.h>
 #include <netinet/in.h>
@@ -7,6 +5,7 @@
 #include <unistd.h>
 
 #include "capture/targets/address.h"
+#include "server/http/http.h"
 
 static bool is_loopback(const struct sockaddr *address)
 {

@@ -1,9 +1,8 @@
 /* What an operator types: targets, locations and command lines. Nothing is opened or contacted. */
 #include "capture/targets/address.h"
 #include "core/model/location.h"
-#include "server/commands/collect_arguments.h"
 #include "server/commands/commands.h"
-#include "server/commands/settings.h"
+#include "server/commands/service.h"
 #include "tests/fuzz/fuzz.h"
 
 static void check_address(const char *text)

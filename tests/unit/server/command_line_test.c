@@ -1,9 +1,8 @@
 #include <stdlib.h>
 
 #include "capture/targets/address.h"
-#include "server/commands/collect_arguments.h"
 #include "server/commands/commands.h"
-#include "server/commands/settings.h"
+#include "server/commands/service.h"
 #include "tests/unit/checks.h"
 
 #define SCAN(command, ...)                                          \
