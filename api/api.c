@@ -60,11 +60,6 @@ int api_new(const struct api_config *config, struct loop *loop, struct api **out
     return 0;
 }
 
-struct engine *api_engine(const struct api *api)
-{
-    return api->engine;
-}
-
 struct tracing *api_tracing(const struct api *api)
 {
     return api->tracing;

@@ -28,7 +28,6 @@ struct api;
 
 /* Starts the engine too. What config points to must outlive the API. */
 int api_new(const struct api_config *config, struct loop *loop, struct api **out, struct error *error);
-struct engine *api_engine(const struct api *api);
 
 /* Its members belong to the engine's thread. */
 struct tracing *api_tracing(const struct api *api);

@@ -20,22 +20,19 @@ static void print_health(const json_t *document, const char *name, const char *s
 
 /* status */
 
-static int ask_status(struct remote *remote, const struct asking_flags *flags, const char *given,
-                      json_t **reply)
+static int ask_status(struct remote *remote, json_t **reply)
 {
-    char name[TEXT_NAME_SIZE];
     json_auto_t *all = NULL;
 
-    (void)flags;
-    if (!given && remote_call(remote, NULL, &all, "/targets") < 0)
+    if (!remote->operand && remote_call(remote, NULL, &all, "/targets") < 0)
         return -1;
     if (all && json_array_size(json_object_get(all, "targets")) != 1) {
         *reply = TAKE(all);
         return 0;
     }
-    return remote_choose_target(remote, given, name) < 0
-               ? -1
-               : remote_call(remote, NULL, reply, "/targets/%s", name);
+    if (remote_choose_target(remote) < 0)
+        return -1;
+    return remote_call(remote, NULL, reply, "/targets/%s", remote->target);
 }
 
 static void print_target(const json_t *target)
@@ -75,21 +72,19 @@ static int print_status(struct remote *remote, const json_t *reply)
 
 static int run_status(struct command_line *line)
 {
-    return remote_run(line, (struct question_to_ask){ask_status, print_status});
+    return remote_run(line, ask_status, print_status);
 }
 
 /* why */
 
-static int ask_why(struct remote *remote, const struct asking_flags *flags, const char *given, json_t **reply)
+static int ask_why(struct remote *remote, json_t **reply)
 {
     json_auto_t *nothing = json_object();
-    char name[TEXT_NAME_SIZE];
 
-    (void)flags;
     remote->doing = "Looking at the job, with a short trace if need be";
-    if (remote_choose_target(remote, given, name) < 0)
+    if (remote_choose_target(remote) < 0)
         return -1;
-    return remote_call(remote, nothing, reply, "/targets/%s/diagnosis?wait", name);
+    return remote_call(remote, nothing, reply, "/targets/%s/diagnosis?wait", remote->target);
 }
 
 static int print_why(struct remote *remote, const json_t *diagnosis)
@@ -110,21 +105,18 @@ static int print_why(struct remote *remote, const json_t *diagnosis)
 
 static int run_why(struct command_line *line)
 {
-    return remote_run(line, (struct question_to_ask){ask_why, print_why});
+    return remote_run(line, ask_why, print_why);
 }
 
 /* stacks */
 
-static int ask_stacks(struct remote *remote, const struct asking_flags *flags, const char *given,
-                      json_t **reply)
+static int ask_stacks(struct remote *remote, json_t **reply)
 {
-    char name[TEXT_NAME_SIZE];
 
-    (void)flags;
     remote->doing = "Asking the hosts";
-    if (remote_choose_target(remote, given, name) < 0)
+    if (remote_choose_target(remote) < 0)
         return -1;
-    return remote_call(remote, NULL, reply, "/targets/%s/stacks", name);
+    return remote_call(remote, NULL, reply, "/targets/%s/stacks", remote->target);
 }
 
 void print_stacks(const json_t *stacks)
@@ -148,7 +140,7 @@ static int print_answer(struct remote *remote, const json_t *stacks)
 
 static int run_stacks(struct command_line *line)
 {
-    return remote_run(line, (struct question_to_ask){ask_stacks, print_answer});
+    return remote_run(line, ask_stacks, print_answer);
 }
 
 #define OF_A_TARGET                                                        \

@@ -16,10 +16,12 @@ static const struct field flag_table[] = {
     {0},
 };
 
-/* `what` is the route, and the command's name. */
-static int ask_for(const char *what, struct remote *remote, const struct asking_flags *flags, const char *id,
-                   json_t **reply)
+/* The command's name is also its route's. */
+static int ask(struct remote *remote, json_t **reply)
 {
+    const char *what = remote->command, *id = remote->operand;
+    const struct asking_flags *flags = &remote->flags;
+
     if (!id)
         return remote_call(remote, NULL, reply, "/%s?limit=%" PRId64 "%s%s", what, flags->limit,
                            flags->target ? "&target=" : "", flags->target ? flags->target : "");
@@ -58,11 +60,6 @@ static struct words describe(const json_t *item)
 }
 
 /* runs */
-
-static int ask_runs(struct remote *remote, const struct asking_flags *flags, const char *id, json_t **reply)
-{
-    return ask_for("runs", remote, flags, id, reply);
-}
 
 static void print_run_heading(const json_t *run)
 {
@@ -105,16 +102,10 @@ static int print_runs(struct remote *remote, const json_t *reply)
 
 static int run_runs(struct command_line *line)
 {
-    return remote_run(line, (struct question_to_ask){ask_runs, print_runs});
+    return remote_run(line, ask, print_runs);
 }
 
 /* incidents */
-
-static int ask_incidents(struct remote *remote, const struct asking_flags *flags, const char *id,
-                         json_t **reply)
-{
-    return ask_for("incidents", remote, flags, id, reply);
-}
 
 static void print_incident_heading(const json_t *incident)
 {
@@ -145,7 +136,7 @@ static int print_incidents(struct remote *remote, const json_t *reply)
 
 static int run_incidents(struct command_line *line)
 {
-    return remote_run(line, (struct question_to_ask){ask_incidents, print_incidents});
+    return remote_run(line, ask, print_incidents);
 }
 
 #define OF_THE_PAST \

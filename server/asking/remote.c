@@ -45,8 +45,10 @@ static int open_remote(struct remote *remote)
 {
     AUTO_FREE char *path = variable("PATHPROF_TOKEN_FILE");
 
-    *remote =
-        (struct remote){find_url(), variable("PATHPROF_TOKEN"), fetcher_new(), "Asking", clock_now_ms()};
+    remote->url = find_url();
+    remote->token = variable("PATHPROF_TOKEN");
+    remote->fetcher = fetcher_new();
+    remote->began_ms = clock_now_ms();
     if (strchr(remote->url, '@'))
         return FAIL_HINT(&remote->error, ERROR_INVALID_REQUEST, "Give a token by PATHPROF_TOKEN.",
                          "PATHPROF_URL must hold no name or password");
@@ -125,8 +127,9 @@ int remote_call(struct remote *remote, const json_t *body, json_t **reply, const
     return 0;
 }
 
-int remote_choose_target(struct remote *remote, const char *given, char name[TEXT_NAME_SIZE])
+int remote_choose_target(struct remote *remote)
 {
+    const char *given = remote->operand;
     json_auto_t *reply = NULL;
     AUTO_BUFFER struct buffer names = {0};
     const json_t *target, *chosen = NULL;
@@ -154,30 +157,29 @@ int remote_choose_target(struct remote *remote, const char *given, char name[TEX
     if (fitting != 1)
         return FAIL_HINT(&remote->error, ERROR_UNKNOWN_TARGET, names.data, "%s%.128s",
                          given ? "there is no target " : "there are several targets", given ? given : "");
-    text_print(name, TEXT_NAME_SIZE, "%s", json_get_text(chosen, "name"));
+    TEXT_PRINT(remote->target, "%s", json_get_text(chosen, "name"));
     return 0;
 }
 
-int remote_run(struct command_line *line, struct question_to_ask question)
+int remote_run(struct command_line *line, int (*ask)(struct remote *remote, json_t **reply),
+               int (*print)(struct remote *remote, const json_t *reply))
 {
-    const char *command = line->command->name;
-    AUTO(remote_clear) struct remote remote = {0};
-    struct asking_flags flags = {0};
+    AUTO(remote_clear) struct remote remote = {line->command->name, line->operands[0], .doing = "Asking"};
     json_auto_t *reply = NULL;
 
     terminal_always_wrap();
-    if (command_line_read(line, &flags, &remote.error) < 0)
-        return terminal_misuse(command, "%s", remote.error.message);
+    if (command_line_read(line, &remote.flags, &remote.error) < 0)
+        return terminal_misuse(remote.command, "%s", remote.error.message);
 
-    int result = open_remote(&remote) < 0 ? -1 : question.ask(&remote, &flags, line->operands[0], &reply);
-    AUTO_FREE char *json = reply && flags.json ? json_print(reply) : NULL;
+    int result = open_remote(&remote) < 0 ? -1 : ask(&remote, &reply);
 
     terminal_progress("");
-    if (json)
-        puts(json);
+    if (reply && remote.flags.json)
+        terminal_json(reply);
     else if (result == 0)
-        result = question.print(&remote, reply);
+        result = print(&remote, reply);
     if (result < 0 || output_flush(&remote.error) < 0)
-        return (flags.json && !json ? terminal_fail_in_json : terminal_fail)(command, &remote.error);
+        return (remote.flags.json && !reply ? terminal_fail_in_json : terminal_fail)(remote.command,
+                                                                                     &remote.error);
     return 0;
 }

@@ -21,17 +21,17 @@ static json_t *number_if_given(int64_t number)
     return number ? json_integer(number) : NULL;
 }
 
-static int ask(struct remote *remote, const struct asking_flags *flags, const char *given, json_t **trace)
+static int ask(struct remote *remote, json_t **trace)
 {
-    char name[TEXT_NAME_SIZE];
+    const struct asking_flags *flags = &remote->flags;
 
-    if (remote_choose_target(remote, given, name) < 0)
+    if (remote_choose_target(remote) < 0)
         return -1;
 
     json_auto_t *request =
-        json_pack("{ss so* so* so* ss*}", "target", name, "duration_ms", number_if_given(flags->duration_ms),
-                  "steps", number_if_given(flags->steps), "max_num_hosts",
-                  number_if_given(flags->max_num_hosts), "log_dir", flags->log_dir);
+        json_pack("{ss so* so* so* ss*}", "target", remote->target, "duration_ms",
+                  number_if_given(flags->duration_ms), "steps", number_if_given(flags->steps),
+                  "max_num_hosts", number_if_given(flags->max_num_hosts), "log_dir", flags->log_dir);
 
     if (remote_call(remote, request, trace, "/traces") < 0)
         return -1;
@@ -75,7 +75,7 @@ static int print(struct remote *remote, const json_t *trace)
 
 static int run(struct command_line *line)
 {
-    return remote_run(line, (struct question_to_ask){ask, print});
+    return remote_run(line, ask, print);
 }
 
 const struct command trace_command = {

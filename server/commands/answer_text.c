@@ -102,8 +102,7 @@ static void print_times(const json_t *rows, const char *heading, const char *key
     if (json_array_size(rows) > 0)
         printf("\n%12s %7s  %s\n", text_equal(key, "self_ms") ? "Self ms" : "ms", all_ms > 0 ? "Share" : "",
                heading);
-    FOREACH_SHOWN(row, rows)
-    {
+    FOREACH_SHOWN(row, rows) {
         const struct words share = all_ms > 0
                                        ? words_of("%.1f%%", percent_of(json_get_number(row, key), all_ms))
                                        : (struct words){""};
@@ -169,8 +168,8 @@ static void print_devices(const json_t *devices)
     if (json_array_size(devices) > 0)
         printf("\n%12s  %s\n", "Busy", "Device");
     FOREACH_SHOWN(device, idlest)
-    terminal_row(stdout, words_of("%11.1f%%  ", json_get_number(device, "busy_percent")).text,
-                 words_of("%s %s", json_get_text(device, "host"), json_get_text(device, "name")).text);
+        terminal_row(stdout, words_of("%11.1f%%  ", json_get_number(device, "busy_percent")).text,
+                     words_of("%s %s", json_get_text(device, "host"), json_get_text(device, "name")).text);
     print_rest(devices);
 }
 
@@ -180,8 +179,7 @@ static void print_hosts(const json_t *hosts)
     const json_t *host;
 
     printf("\n%12s  %s\n", "Step ms", "Host");
-    FOREACH_SHOWN(host, slowest)
-    {
+    FOREACH_SHOWN(host, slowest) {
         const json_t *median = json_object_get(host, "median_step_ms");
 
         print_row(
@@ -240,8 +238,7 @@ static void print_changes(const json_t *changes, const char *heading, const char
 
     if (json_array_size(changes) > 0)
         printf("\n%12s %10s %10s  %s, per %s\n", "Change ms", "Base ms", "New ms", heading, per);
-    FOREACH_SHOWN(change, changes)
-    {
+    FOREACH_SHOWN(change, changes) {
         AUTO_BUFFER struct buffer figures = {0};
 
         buffer_print(&figures, "%+12.3f", json_get_number(change, "change_ms"));

@@ -1,3 +1,4 @@
+#include "core/base/table.h"
 #include "health/recording/file.h"
 #include "health/runs/runs.h"
 #include "server/commands/commands.h"
@@ -42,12 +43,6 @@ static void runs_clear(struct runs *runs)
 {
     free((void *)runs->names);
     json_decref(runs->digests);
-}
-
-static void add_run(struct runs *runs, const char *name)
-{
-    runs->names = memory_resize((void *)runs->names, runs->count + 1, sizeof *runs->names);
-    runs->names[runs->count++] = name;
 }
 
 static size_t count_pipes(const struct runs *runs)
@@ -122,11 +117,8 @@ static int compare(struct runs *now, struct runs *base, const struct flags *flag
     if (now->count == 1 && base->count == 1 && count_recordings(now) > 0)
         run_add_changes(*out, json_object_get(json_array_get(now->digests, 0), "run"),
                         json_object_get(json_array_get(base->digests, 0), "run"));
-
-    AUTO_FREE char *json = flags->json ? json_print(*out) : NULL;
-
-    if (json)
-        puts(json);
+    if (flags->json)
+        terminal_json(*out);
     else
         print_comparison(*out);
     return output_flush(error);
@@ -150,6 +142,7 @@ static int judge(const json_t *comparison, const struct runs *now, const struct 
 static int run(struct command_line *line)
 {
     AUTO(runs_clear) struct runs now = {.digests = json_array()}, base = {.digests = json_array()};
+    const char *const *operand = line->operands;
     json_auto_t *comparison = NULL;
     struct error error = {0};
     struct flags flags;
@@ -159,9 +152,11 @@ static int run(struct command_line *line)
     if (!flags.bases && line->operand_count != 2)
         return terminal_misuse("compare", OPERANDS_WANTED);
     for (size_t i = 0; i < json_array_size(flags.bases); i++)
-        add_run(&base, json_string_value(json_array_get(flags.bases, i)));
-    for (size_t i = 0; i < line->operand_count; i++)
-        add_run(base.count == 0 ? &base : &now, line->operands[i]);
+        APPEND(base.names, base.count) = json_string_value(json_array_get(flags.bases, i));
+    if (base.count == 0)
+        APPEND(base.names, base.count) = *operand++;
+    while (*operand)
+        APPEND(now.names, now.count) = *operand++;
     if (count_pipes(&base) + count_pipes(&now) > 1)
         return terminal_misuse("compare", "only one of BASE and NEW can be standard input");
 

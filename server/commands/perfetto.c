@@ -16,32 +16,25 @@ static const struct field flag_table[] = {
     {0},
 };
 
-static int export(const struct command_line *line, const char *output, const struct gcs_access *gcs)
-{
-    AUTO_TRACE_PATHS struct trace_paths *paths = NULL;
-    struct error error = {0};
-
-    if (!output)
-        return terminal_misuse("perfetto", "say where to write, with -o OUT.json.gz");
-    if (text_ends(output, XPLANE_SUFFIX))
-        return terminal_misuse("perfetto", "-o %s would overwrite a trace; name the output OUT.json.gz",
-                               output);
-    if (text_equal(output, "-") && isatty(STDOUT_FILENO))
-        return terminal_misuse("perfetto", "the output is gzip: send it to a file or a pipe");
-    if (trace_paths_find(line->operand_count, line->operands, gcs, &paths, &error) < 0 ||
-        output_perfetto(paths, output, &error) < 0)
-        return terminal_fail("perfetto", &error);
-    return 0;
-}
-
 static int run(struct command_line *line)
 {
+    AUTO_TRACE_PATHS struct trace_paths *paths = NULL;
     struct error error = {0};
     struct flags flags;
 
     if (command_line_read(line, &flags, &error) < 0)
         return terminal_misuse("perfetto", "%s", error.message);
-    return export(line, flags.output, &flags.gcs);
+    if (!flags.output)
+        return terminal_misuse("perfetto", "say where to write, with -o OUT.json.gz");
+    if (text_ends(flags.output, XPLANE_SUFFIX))
+        return terminal_misuse("perfetto", "-o %s would overwrite a trace; name the output OUT.json.gz",
+                               flags.output);
+    if (text_equal(flags.output, "-") && isatty(STDOUT_FILENO))
+        return terminal_misuse("perfetto", "the output is gzip: send it to a file or a pipe");
+    if (trace_paths_find(line->operand_count, line->operands, &flags.gcs, &paths, &error) < 0 ||
+        output_perfetto(paths, flags.output, &error) < 0)
+        return terminal_fail("perfetto", &error);
+    return 0;
 }
 
 const struct command perfetto_command = {

@@ -103,8 +103,8 @@ static int start_service(struct launch *launch, struct error *error)
     settings->shutdown_grace_ms = WIND_DOWN_MS;
     settings->tokens[ACCESS_FULL] = launch->full_token;
     settings->tokens[ACCESS_AGENT] = launch->agent_token;
-    settings->record = logbook_add;
-    settings->recorder = &launch->logbook;
+    settings->engine.record = logbook_add;
+    settings->engine.recorder = &launch->logbook;
     return service_new(settings, launch->loop, &launch->service, error);
 }
 

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "capture/notify/notify.h"
+#include "capture/tracing.h"
 #include "core/base/log.h"
 #include "core/model/location.h"
 #include "server/http/http.h"
@@ -174,33 +175,16 @@ static char *find_own_url(const struct service *service)
 static int start_api(struct service *service, struct loop *loop, size_t most_clients, struct error *error)
 {
     const struct settings *settings = service->settings;
+    struct engine_config engine = settings->engine;
 
-    service->own_url = find_own_url(service);
+    engine.data_dir = service->data_dir;
+    engine.log_dir = service->log_dir;
+    engine.allow_list = service->allow_list;
+    engine.files = service->files;
+    engine.target_token = variable(settings, "PATHWAYS_PROFILING_AUTH_TOKEN");
+    engine.own_url = service->own_url = find_own_url(service);
+    engine.mirror = service->mirror;
 
-    const struct engine_config engine = {
-        .data_dir = service->data_dir,
-        .log_dir = service->log_dir,
-        .allow_list = service->allow_list,
-        .files = service->files,
-        .targets = settings->targets,
-        .target_token = variable(settings, "PATHWAYS_PROFILING_AUTH_TOKEN"),
-        .rules_file = settings->rules,
-        .allow_proxy_session = settings->allow_proxy_session,
-        .max_duration_ms = settings->max_duration_ms,
-        .max_queued = settings->max_queued,
-        .collect_timeout_ms = settings->collect_timeout_ms,
-        .read_timeout_ms = settings->read_timeout_ms,
-        .keep_days = settings->keep_days,
-        .keep_bytes = settings->keep_bytes,
-        .keep_traces = settings->keep_traces,
-        .max_auto_percent = settings->max_auto_percent,
-        .stall_after_ms = settings->stall_after_ms,
-        .webhooks = settings->webhooks,
-        .own_url = service->own_url,
-        .mirror = service->mirror,
-        .record = settings->record,
-        .recorder = settings->recorder,
-    };
     const struct api_config api = {
         .engine = &engine,
         .tokens = service->tokens,
@@ -261,7 +245,7 @@ const char *service_url(const struct service *service)
 /* Agents deliver over HTTP, so serving goes on until the engine is down. */
 void service_run(struct service *service, const int *stop)
 {
-    struct engine *engine = api_engine(service->api);
+    struct engine *engine = service_tracing(service)->engine;
 
     while (!*stop)
         http_turn(service->http, -1);

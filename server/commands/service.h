@@ -11,21 +11,17 @@
 
 /* Text that is left out is NULL, unless it has a default. */
 struct settings {
-    const char *listen, *data_dir, *log_dir, *token_files[TOKEN_COUNT], *xprof_url, *rules, *log_format;
+    const char *listen, *data_dir, *log_dir, *token_files[TOKEN_COUNT], *xprof_url, *log_format;
     const char *external_url, *mirror;
+    struct engine_config engine; /* the part of it that flags give as it is */
     struct gcs_access gcs;
-    json_t *targets, *allowed_log_dirs, *cors_origins, *allowed_hosts, *webhooks;
-    int64_t max_duration_ms, max_queued, collect_timeout_ms, read_timeout_ms, shutdown_grace_ms, keep_bytes,
-        keep_traces;
-    int64_t stall_after_ms, min_free_bytes, mirror_timeout_ms;
-    double keep_days, max_auto_percent;
-    bool allow_anonymous, allow_proxy_session, allow_network_data_dir, never_exit;
+    json_t *allowed_log_dirs, *cors_origins, *allowed_hosts;
+    int64_t shutdown_grace_ms, min_free_bytes, mirror_timeout_ms;
+    bool allow_anonymous, allow_network_data_dir, never_exit;
     char *default_data_dir;
     /* For a service inside another command. No flag sets these. */
     const char *tokens[TOKEN_COUNT];
     bool ignores_variables;
-    void (*record)(void *recorder, const char *lines); /* as in struct engine_config */
-    void *recorder;
 };
 
 #define AUTO_SETTINGS AUTO(settings_clear)

@@ -17,7 +17,7 @@ const struct field settings_flags[] = {
      .help = "HOST:PORT\twhere to serve (" DEFAULT_LISTEN "); beyond loopback it needs a token"},
     {FLAG("--data-dir", data_dir), TEXT,
      .help = "DIR\tholds pathprof.db and traces/ ($XDG_STATE_HOME/pathprof)"},
-    {TAGGED_FLAG("--target", targets, FLAG_URLS), LIST,
+    {TAGGED_FLAG("--target", engine.targets, FLAG_URLS), LIST,
      .help = "[NAME=]URL\ta job: grpc://HOST:PORT[,...], grpc+dns://, http:// or ifrt://"},
     {FLAG("--log-dir", log_dir), TEXT,
      .help = "LOCATION\twhere a trace goes unless it says: a folder or gs://... (traces/)"},
@@ -36,35 +36,38 @@ const struct field settings_flags[] = {
      .help = "NAME\ta Host to accept on loopback without a token"},
     {FLAG("--allow-anonymous", allow_anonymous), FIELD_BOOLEAN,
      .help = "\tlisten beyond loopback without a token"},
-    {FLAG("--allow-proxy-session", allow_proxy_session), FIELD_BOOLEAN,
+    {FLAG("--allow-proxy-session", engine.allow_proxy_session), FIELD_BOOLEAN,
      .help = "\tallow ifrt:// targets, whose sessions can restart Pathways workers"},
     {FLAG("--allow-network-data-dir", allow_network_data_dir), FIELD_BOOLEAN,
      .help = "\tallow the database on NFS, SMB or FUSE, where it is not safe"},
-    {FLAG("--max-duration-ms", max_duration_ms), FIELD_INTEGER, 1, INT32_MAX, DEFAULT_MAX_DURATION_MS,
+    {FLAG("--max-duration-ms", engine.max_duration_ms), FIELD_INTEGER, 1, INT32_MAX,
+     DEFAULT_MAX_DURATION_MS,
      .help = "N\tthe longest trace"},
-    {FLAG("--max-queued", max_queued), FIELD_INTEGER, 0, INT32_MAX, 1000,
+    {FLAG("--max-queued", engine.max_queued), FIELD_INTEGER, 0, INT32_MAX, 1000,
      .help = "N\tthe most traces that may wait"},
-    {FLAG("--collect-timeout-ms", collect_timeout_ms), FIELD_INTEGER, 1, INT32_MAX, DEFAULT_COLLECT_TIMEOUT_MS,
+    {FLAG("--collect-timeout-ms", engine.collect_timeout_ms), FIELD_INTEGER, 1, INT32_MAX,
+     DEFAULT_COLLECT_TIMEOUT_MS,
      .help = "N\tthe longest wait for a job to stop and write"},
     {FLAG("--shutdown-grace-ms", shutdown_grace_ms), FIELD_INTEGER, 0, INT32_MAX, 20000,
      .help = "N\tthe same after SIGTERM"},
-    {FLAG("--read-timeout-ms", read_timeout_ms), FIELD_INTEGER, 1, INT32_MAX, DEFAULT_READ_TIMEOUT_MS,
+    {FLAG("--read-timeout-ms", engine.read_timeout_ms), FIELD_INTEGER, 1, INT32_MAX,
+     DEFAULT_READ_TIMEOUT_MS,
      .help = "N\tthe longest wait for a trace's folder to be made, and for its files to be read"},
     {FLAG("--min-free-bytes", min_free_bytes), FIELD_INTEGER, 0, INT64_MAX, ROOM_USUAL_FLOOR,
      .help = "N\twrite no trace that leaves a disk less (a tenth of it, at most 5 GiB)"},
-    {FLAG("--keep-days", keep_days), FIELD_NUMBER, 0, 100000,
+    {FLAG("--keep-days", engine.keep_days), FIELD_NUMBER, 0, 100000,
      .help = "N\tprune local files that are older; the record stays"},
-    {FLAG("--keep-bytes", keep_bytes), FIELD_INTEGER, 0, INT64_MAX,
+    {FLAG("--keep-bytes", engine.keep_bytes), FIELD_INTEGER, 0, INT64_MAX,
      .help = "N\tprune the oldest local files beyond this size; the record stays"},
-    {FLAG("--keep-traces", keep_traces), FIELD_INTEGER, 0, INT64_MAX,
+    {FLAG("--keep-traces", engine.keep_traces), FIELD_INTEGER, 0, INT64_MAX,
      .help = "N\tprune the oldest ended traces beyond this many, with their records"},
-    {FLAG("--rules", rules), TEXT,
+    {FLAG("--rules", engine.rules_file), TEXT,
      .help = "FILE\trules to load, as JSON"},
-    {FLAG("--max-auto-percent", max_auto_percent), FIELD_NUMBER, 0, 100, 5,
+    {FLAG("--max-auto-percent", engine.max_auto_percent), FIELD_NUMBER, 0, 100, 5,
      .help = "N\tthe most of an hour that alerts and rules may trace a job"},
-    {FLAG("--stall-after-ms", stall_after_ms), FIELD_INTEGER, 0, INT32_MAX, 60000,
+    {FLAG("--stall-after-ms", engine.stall_after_ms), FIELD_INTEGER, 0, INT32_MAX, 60000,
      .help = "N\thow long a job may make no step before it has stalled; 0 for ever"},
-    {FLAG("--notify", webhooks), LIST,
+    {FLAG("--notify", engine.webhooks), LIST,
      .help = "URL\ta webhook to post incidents to; its variable keeps it out of ps"},
     {FLAG("--external-url", external_url), TEXT,
      .help = "URL\twhere people reach the status page, for the links in those posts"},
@@ -109,8 +112,8 @@ static bool is_web_url(const char *url)
 /* A webhook's URL is a secret, so no error repeats it. */
 static int check_webhooks(const struct settings *settings, struct error *error)
 {
-    for (size_t i = 0; i < json_array_size(settings->webhooks); i++)
-        if (!is_web_url(json_string_value(json_array_get(settings->webhooks, i))))
+    for (size_t i = 0; i < json_array_size(settings->engine.webhooks); i++)
+        if (!is_web_url(json_string_value(json_array_get(settings->engine.webhooks, i))))
             return FAIL(
                 error, ERROR_INVALID_REQUEST,
                 "--notify: URL number %zu must be http://HOST... or https://HOST..., with no space; in "
@@ -131,8 +134,7 @@ static int check(const struct settings *settings, struct error *error)
         return FAIL(error, ERROR_INVALID_REQUEST, "HOME is not set, so --data-dir is needed");
     if (!text_equal(settings->log_format, "text") && !text_equal(settings->log_format, "json"))
         return FAIL(error, ERROR_INVALID_REQUEST, "--log-format must be text or json");
-    if (settings->xprof_url && !text_starts(settings->xprof_url, "http://") &&
-        !text_starts(settings->xprof_url, "https://"))
+    if (settings->xprof_url && !starts_with_any(settings->xprof_url, WORDS("http://", "https://")))
         return FAIL(error, ERROR_INVALID_REQUEST, "--xprof-url must begin with http:// or https://");
     json_array_foreach(settings->cors_origins, index, item) {
         const char *origin = json_string_value(item), *host = strstr(origin, "://");

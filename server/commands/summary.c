@@ -37,11 +37,8 @@ static int summarize_run(const char *path, const struct flags *flags, struct err
 
     if (run_read(path, &run, error) < 0)
         return -1;
-
-    AUTO_FREE char *json = flags->json ? json_print(run) : NULL;
-
-    if (json)
-        puts(json);
+    if (flags->json)
+        terminal_json(run);
     else
         account_print(stdout, run);
     return output_flush(error);
@@ -60,10 +57,9 @@ static int summarize(const struct command_line *line, const struct flags *flags,
         return -1;
 
     json_auto_t *summary = with_warnings(digest_summary(digest), paths->warnings);
-    AUTO_FREE char *json = flags->json ? json_print(summary) : NULL;
 
-    if (json)
-        puts(json);
+    if (flags->json)
+        terminal_json(summary);
     else
         print_summary(summary);
     return output_flush(error);

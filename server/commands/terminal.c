@@ -88,6 +88,13 @@ void terminal_row(FILE *stream, const char *lead, const char *text)
         terminal_line(stream, "%s%s", lead, text);
 }
 
+void terminal_json(const json_t *json)
+{
+    AUTO_FREE char *text = json_print(json);
+
+    puts(text);
+}
+
 void terminal_always_wrap(void)
 {
     always_wraps = true;
@@ -119,9 +126,7 @@ void terminal_progress(const char *text)
     shown = length;
 }
 
-static void complain(const char *format, ...) PRINTF(1);
-
-static void complain(const char *format, ...)
+PRINTF(1) static void complain(const char *format, ...)
 {
     AUTO_BUFFER struct buffer line = {0};
     va_list arguments;
@@ -150,9 +155,8 @@ int terminal_fail(const char *command, const struct error *error)
 int terminal_fail_in_json(const char *command, const struct error *error)
 {
     json_auto_t *json = json_pack("{so}", "error", error_to_json(error));
-    AUTO_FREE char *text = json_print(json);
 
-    puts(text);
+    terminal_json(json);
     return terminal_fail(command, error);
 }
 

@@ -15,6 +15,9 @@ void terminal_wrap(FILE *stream, const char *lead, const char *text);
 /* The same on a terminal. In a file or a pipe it is one line, for head and grep. */
 void terminal_row(FILE *stream, const char *lead, const char *text);
 
+/* One line on standard output. */
+void terminal_json(const json_t *json);
+
 /* From now on, rows and errors are wrapped wherever they go. */
 void terminal_always_wrap(void);
 

@@ -20,9 +20,9 @@ TEST(flags_win_over_variables)
     setenv("PATHPROF_TARGET", "a=grpc://a:1,b:2,b=http://c:3 ifrt://d:4", 1);
     SCAN(serve_command, "--max-queued=2", "--cors-origin", "https://a/");
     assert_done(settings_read(&line, &settings, &error));
-    assert_int_equal(settings.max_queued, 2);
+    assert_int_equal(settings.engine.max_queued, 2);
     assert_string_equal(settings.data_dir, "/data");
-    assert_json(settings.targets, "['a=grpc://a:1,b:2', 'b=http://c:3', 'ifrt://d:4']");
+    assert_json(settings.engine.targets, "['a=grpc://a:1,b:2', 'b=http://c:3', 'ifrt://d:4']");
     assert_json(settings.cors_origins, "['https://a']");
 }
 
