@@ -21,9 +21,6 @@ int survey_read(const char *file_name, struct input *input, struct survey **out,
  * their number. */
 void survey_merge(struct survey *into, struct survey *other);
 
-/* Reads one file after another, and fails if any does. There must be at least one. */
-int survey_read_all(const struct xplane_files *files, struct survey **out, struct error *error);
-
 void survey_free(struct survey *survey);
 void survey_release(struct survey **variable);
 

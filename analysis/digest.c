@@ -1,82 +1,12 @@
 #include "analysis/digest.h"
 
-#include "analysis/survey.h"
+#include <sys/param.h>
+
+#include "analysis/analysis.h"
+#include "core/base/text.h"
+#include "core/base/words.h"
 
 #define OLD_TOP_OPS 20
-
-#define HINT_EMPTY                                                                                          \
-    "The job did nothing that the profiler records. If it should have been working, it may hang: an op or " \
-    "a wait shows only once it ends. Look at the job's stacks, or trace for longer."
-
-/* worker-2 comes before worker-10. Files of one name come in an order that does not depend on their arrival.
- */
-static int by_host(const void *a, const void *b)
-{
-    const struct rank *x = *(struct rank *const *)a, *y = *(struct rank *const *)b;
-    const int order = strverscmp(x->host->name, y->host->name);
-
-    if (x->host == y->host)
-        return ORDER(x->number, y->number);
-    if (order != 0 || x->host->bytes != y->host->bytes)
-        return order != 0 ? order : ORDER(x->host->bytes, y->host->bytes);
-    return ORDER((uintptr_t)x->host, (uintptr_t)y->host);
-}
-
-static int fail_empty(const struct survey *survey, struct error *error)
-{
-    const char *reason = "";
-
-    if (survey->hosts[0]->host_tracer_off)
-        return FAIL_HINT(error, ERROR_EMPTY_TRACE, ADVICE_HOST_TRACER_OFF,
-                         "the trace holds no events, since " CLAIM_HOST_TRACER_OFF);
-    for (size_t i = survey->rank_count; i-- > 0;)
-        reason = survey->ranks[i]->host->error ? survey->ranks[i]->host->error : reason;
-
-    const char *lead = *reason ? "; the profiler said: " : "";
-
-    if (survey->host_count == 1)
-        return FAIL_HINT(error, ERROR_EMPTY_TRACE, HINT_EMPTY,
-                         "%s" XPLANE_SUFFIX " holds no events, so the job was idle or in a hang%s%s",
-                         survey->hosts[0]->name, lead, reason);
-    return FAIL_HINT(error, ERROR_EMPTY_TRACE, HINT_EMPTY,
-                     "none of the %zu files holds an event, so the job was idle or in a hang%s%s",
-                     survey->host_count, lead, reason);
-}
-
-static void run_passes(const struct survey *survey, struct report *report)
-{
-    void **notes = memory_new(survey->rank_count, sizeof(void *));
-
-    for (size_t i = 0; i < pass_count; i++) {
-        for (size_t j = 0; j < survey->rank_count; j++)
-            notes[j] = survey->ranks[j]->notes[i];
-        passes[i]->report(report, passes[i]->merge ? &survey->merged[i] : notes);
-    }
-    findings_clear(&report->findings);
-    free((void *)notes);
-}
-
-int digest_make(struct survey *survey, bool expect_devices, json_t **out, struct error *error)
-{
-    struct report report = {survey->ranks, survey->rank_count, expect_devices};
-    uint64_t event_count = 0, sample_count = 0;
-
-    SORT(survey->ranks, survey->rank_count, by_host);
-    for (size_t i = 0; i < survey->host_count; i++) {
-        event_count += survey->hosts[i]->event_count;
-        sample_count += survey->hosts[i]->sample_count;
-    }
-    if (event_count == sample_count)
-        return fail_empty(survey, error);
-    for (size_t i = 0; i < survey->rank_count; i++)
-        report.platform = MAX(report.platform, survey->ranks[i]->platform);
-    report.summary = json_pack("{sn sI}", "verdict", "events", (json_int_t)event_count);
-    report.digest = json_pack("{si so sb}", "version", DIGEST_VERSION, "summary", report.summary, "on_cpu",
-                              report.platform == PLATFORM_CPU);
-    run_passes(survey, &report);
-    *out = report.digest;
-    return 0;
-}
 
 static void add_nulls(json_t *object, const char *const *keys)
 {
@@ -133,4 +63,51 @@ void digest_add_warnings(const json_t *digest, json_t *warnings)
         if (json_get_boolean(finding, "misleading"))
             warning_add(warnings, json_get_text(finding, "code"), "%s", json_get_text(finding, "message"));
     }
+}
+
+/* A run in the form of a digest, so that recordings are compared and gated as traces are. */
+
+static json_t *breakdown_of(const json_t *step)
+{
+    const double ms = json_get_number(step, "ms"), busy_ms = json_get_number(step, "busy_ms");
+
+    if (!json_is_number(json_object_get(step, "busy_ms")))
+        return json_null();
+    return json_pack("{ss so so sf sf so}", "per", "step", "total_ms", json_ms(ms), "compute_ms",
+                     json_ms(busy_ms), "collective_ms", 0.0, "copy_ms", 0.0, "idle_ms",
+                     json_ms(ms - busy_ms));
+}
+
+/* A run that broke off says nothing of the steps that it did not get to. */
+static json_t *findings_of(const json_t *run)
+{
+    const char *state = json_get_text(run, "state");
+    json_t *findings = json_array(), *finding;
+    size_t index;
+
+    json_array_foreach(json_object_get(run, "findings"), index, finding) {
+        if (!is_any(json_get_text(finding, "code"), WORDS("slow_startup", "slow_compile")))
+            json_array_append(findings, finding);
+    }
+    if (!is_any(state, WORDS("finished", "interrupted")) ||
+        json_find(json_object_get(run, "warnings"), "code", "partial"))
+        json_array_append_new(findings, json_pack("{ss ss sb}", "code", "run_unfinished", "message",
+                                                  json_get_text(run, "verdict"), "misleading", true));
+    return findings;
+}
+
+json_t *digest_of_run(const json_t *run)
+{
+    const json_t *step = json_object_get(run, "step"), *noise = json_object_get(step, "noise_ms");
+    json_t *steps = json_is_object(step) ? json_pack("{sO sO sO ss}", "count", json_object_get(step, "count"),
+                                                     "mean_ms", json_object_get(step, "ms"), "median_ms",
+                                                     json_object_get(step, "ms"), "source", "recording")
+                                         : json_null();
+    json_t *summary = json_pack("{so so so sO}", "steps", steps, "breakdown", breakdown_of(step), "findings",
+                                findings_of(run), "host_count", json_object_get(run, "host_count"));
+
+    return json_pack("{si so sb sb so* sO sO}", "version", DIGEST_VERSION, "summary", summary, "of_run", true,
+                     "on_cpu", text_equal(json_get_text(run, "platform"), "cpu"), "noise",
+                     json_is_number(noise) ? json_pack("{sO sf}", "margin_ms", noise, "phase_ms", 0.0) : NULL,
+                     "host_work", json_object_get(run, "host_work"), "run", run);
 }

@@ -1,8 +1,19 @@
-/* Reads a host's file, one process at a time, and keeps what each pass notes of it. */
-#include "analysis/survey.h"
+/* Reads a host's file, one process at a time, and keeps what each pass notes of it. Once all hosts are read,
+ * the passes report from those notes into the digest. */
+#include "analysis/analysis.h"
+#include "analysis/digest.h"
+#include "analysis/passes/pass.h"
 
 /* More processes in one file are checked and counted, but not studied. */
 #define MAX_RANKS_PER_HOST 256
+
+struct survey {
+    struct host_file **hosts;
+    size_t host_count;
+    struct rank **ranks; /* at least one for each host */
+    size_t rank_count;
+    void **merged; /* by pass: the one note of each that merges, and else NULL */
+};
 
 static void free_note(const struct pass *pass, void *note)
 {
@@ -96,27 +107,6 @@ void survey_merge(struct survey *into, struct survey *other)
     survey_free(other);
 }
 
-int survey_read_all(const struct xplane_files *files, struct survey **out, struct error *error)
-{
-    AUTO_SURVEY struct survey *all = NULL;
-
-    for (size_t i = 0; i < files->count; i++) {
-        AUTO_INPUT struct input *input = NULL;
-        struct survey *one;
-
-        if (files->open(files->context, i, &input, error) < 0)
-            return FAIL_IN(error, "%s", files->names[i]);
-        if (survey_read(files->names[i], input, &one, error) < 0)
-            return -1;
-        if (all)
-            survey_merge(all, one);
-        else
-            all = one;
-    }
-    *out = TAKE(all);
-    return 0;
-}
-
 static void free_notes(void **notes)
 {
     for (size_t i = 0; i < pass_count; i++)
@@ -148,4 +138,80 @@ void survey_free(struct survey *survey)
 void survey_release(struct survey **variable)
 {
     survey_free(*variable);
+}
+
+/* The digest */
+
+#define HINT_EMPTY                                                                                          \
+    "The job did nothing that the profiler records. If it should have been working, it may hang: an op or " \
+    "a wait shows only once it ends. Look at the job's stacks, or trace for longer."
+
+/* worker-2 comes before worker-10. Files of one name come in an order that does not depend on their arrival.
+ */
+static int by_host(const void *a, const void *b)
+{
+    const struct rank *x = *(struct rank *const *)a, *y = *(struct rank *const *)b;
+    const int order = strverscmp(x->host->name, y->host->name);
+
+    if (x->host == y->host)
+        return ORDER(x->number, y->number);
+    if (order != 0 || x->host->bytes != y->host->bytes)
+        return order != 0 ? order : ORDER(x->host->bytes, y->host->bytes);
+    return ORDER((uintptr_t)x->host, (uintptr_t)y->host);
+}
+
+static int fail_empty(const struct survey *survey, struct error *error)
+{
+    const char *reason = "";
+
+    if (survey->hosts[0]->host_tracer_off)
+        return FAIL_HINT(error, ERROR_EMPTY_TRACE, ADVICE_HOST_TRACER_OFF,
+                         "the trace holds no events, since " CLAIM_HOST_TRACER_OFF);
+    for (size_t i = survey->rank_count; i-- > 0;)
+        reason = survey->ranks[i]->host->error ? survey->ranks[i]->host->error : reason;
+
+    const char *lead = *reason ? "; the profiler said: " : "";
+
+    if (survey->host_count == 1)
+        return FAIL_HINT(error, ERROR_EMPTY_TRACE, HINT_EMPTY,
+                         "%s" XPLANE_SUFFIX " holds no events, so the job was idle or in a hang%s%s",
+                         survey->hosts[0]->name, lead, reason);
+    return FAIL_HINT(error, ERROR_EMPTY_TRACE, HINT_EMPTY,
+                     "none of the %zu files holds an event, so the job was idle or in a hang%s%s",
+                     survey->host_count, lead, reason);
+}
+
+static void run_passes(const struct survey *survey, struct report *report)
+{
+    void **notes = memory_new(survey->rank_count, sizeof(void *));
+
+    for (size_t i = 0; i < pass_count; i++) {
+        for (size_t j = 0; j < survey->rank_count; j++)
+            notes[j] = survey->ranks[j]->notes[i];
+        passes[i]->report(report, passes[i]->merge ? &survey->merged[i] : notes);
+    }
+    findings_clear(&report->findings);
+    free((void *)notes);
+}
+
+int digest_make(struct survey *survey, bool expect_devices, json_t **out, struct error *error)
+{
+    struct report report = {survey->ranks, survey->rank_count, expect_devices};
+    uint64_t event_count = 0, sample_count = 0;
+
+    SORT(survey->ranks, survey->rank_count, by_host);
+    for (size_t i = 0; i < survey->host_count; i++) {
+        event_count += survey->hosts[i]->event_count;
+        sample_count += survey->hosts[i]->sample_count;
+    }
+    if (event_count == sample_count)
+        return fail_empty(survey, error);
+    for (size_t i = 0; i < survey->rank_count; i++)
+        report.platform = MAX(report.platform, survey->ranks[i]->platform);
+    report.summary = json_pack("{sn sI}", "verdict", "events", (json_int_t)event_count);
+    report.digest = json_pack("{si so sb}", "version", DIGEST_VERSION, "summary", report.summary, "on_cpu",
+                              report.platform == PLATFORM_CPU);
+    run_passes(survey, &report);
+    *out = report.digest;
+    return 0;
 }

@@ -1,6 +1,7 @@
-#include "analysis/timeline/compiles.h"
-
-#include "analysis/timeline/tasks.h"
+/* A process's compilations. An event is recorded only if it begins and ends within the trace, so one that an
+ * end of the trace cuts has none. It leaves only signs: the compiler's inner events, and the recorder's
+ * samples. */
+#include "analysis/timeline/scan.h"
 
 #define MAX_COMPILES (1 << 14)
 

@@ -1,4 +1,5 @@
-#include "analysis/timeline/devices.h"
+/* Reads what devices ran: from a TPU's or a GPU's plane, or from a host's threads for its CPU devices. */
+#include "analysis/timeline/scan.h"
 
 /* A host's CPU devices are all read at once, so each takes its memory at the same time. */
 #define MAX_CPU_DEVICES 64

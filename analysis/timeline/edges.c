@@ -1,6 +1,6 @@
-#include "analysis/timeline/edges.h"
-
+/* The two ends of a trace: how far it reaches beyond the whole steps, and whether the job stopped. */
 #include "analysis/timeline/blame.h"
+#include "analysis/timeline/scan.h"
 
 /* A job has stopped after the longest of these, and of two of its longest steps. */
 #define LEAST_SILENCE_PS (500 * PS_PER_MS)

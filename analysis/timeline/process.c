@@ -1,13 +1,7 @@
 /* Walks a process's planes, and hands each line to the reader of its kind. */
 #include "analysis/timeline/process.h"
 
-#include "analysis/timeline/compiles.h"
-#include "analysis/timeline/devices.h"
-#include "analysis/timeline/edges.h"
-#include "analysis/timeline/samples.h"
-#include "analysis/timeline/steps.h"
-#include "analysis/timeline/tasks.h"
-#include "analysis/timeline/threads.h"
+#include "analysis/timeline/scan.h"
 
 #define MAX_DISTINCT_PLANES 1024
 #define MAX_LABELS 4096

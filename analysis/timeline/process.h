@@ -110,7 +110,7 @@ struct process {
 
     uint64_t compile_count;
     double compile_ps;           /* in the compiler */
-    struct spans compiler_signs; /* see compiles.h */
+    struct spans compiler_signs; /* see compiles.c */
     bool compiles_at_end;
 
     int64_t last_event; /* when the last one ended; the Python tracer's go on after the others have stopped */
@@ -118,7 +118,7 @@ struct process {
     int64_t last_call;  /* when the host last marked a step or dispatched */
     struct interval between_calls; /* from the return of start_trace() to the call of stop_trace(), if seen */
 
-    /* See edges.h. */
+    /* See edges.c. */
     struct interval recording;
     bool has_stopped;
     const struct op *looping;

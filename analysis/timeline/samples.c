@@ -1,6 +1,6 @@
-#include "analysis/timeline/samples.h"
-
-#include "analysis/timeline/tasks.h"
+/* The agent's recorder writes samples of the main thread's stack into the trace. They are coarser than
+ * events, but they name the user's function and line without the Python tracer. */
+#include "analysis/timeline/scan.h"
 
 static enum task_kind kind_named(const char *kind)
 {

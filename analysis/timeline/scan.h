@@ -1,4 +1,5 @@
-/* The walk over one process's lines and events, which puts them all on one clock. */
+/* The reading of a process: the walk over its lines and events, which puts them all on one clock, and the
+ * readers and stages that process.c calls. */
 #pragma once
 
 #include "analysis/timeline/process.h"
@@ -71,3 +72,90 @@ static inline int scan_skip_line(struct scan *scan)
         continue;
     return more;
 }
+
+/* devices.c */
+
+int devices_read_plane(struct scan *scan);
+
+/* The current event, on a host's thread, has the stat hlo_op. */
+void devices_add_cpu_op(struct scan *scan);
+
+/* A CPU hands a large copy to its thread pool. The op's event is then over long before the current one, which
+ * ends the copy, and may come earlier in the file. */
+void devices_end_cpu_copy(struct scan *scan);
+
+/* After the last plane. It puts first the devices that ran an op and are not SparseCores. */
+void devices_seal(struct process *process);
+
+/* Keeps the devices that ran an op. The others were needed only for the steps that they show. */
+void devices_drop_unused(struct process *process);
+void devices_clear(struct process *process);
+
+/* threads.c */
+
+int threads_read_plane(struct scan *scan);
+
+/* tasks.c */
+
+/* The end of a wait that outlasts the trace. */
+#define TASKS_ENDLESS (3 * XSPACE_MAX_PS)
+
+/* Of two events with the same times, the earlier kind holds the later. */
+enum event_kind {
+    EVENT_ANNOTATION,
+    EVENT_FRAME,
+    EVENT_DISPATCH,
+    EVENT_TRACE,
+    EVENT_COMPILE,
+    EVENT_WAIT,
+    EVENT_UPLOAD,
+};
+
+/* In events, a span's `what` is an index into the names, and its `number` is an enum event_kind. */
+void tasks_find(struct process *process, struct spans *events, const struct names *names);
+
+/* Gives a stretch to one task, whatever the thread seemed to do in it. */
+void tasks_cover(struct main_thread *main, struct interval time, enum task_kind kind, const char *name);
+
+/* After the last change to the doings: sets each task's callee. */
+void tasks_settle_callees(struct main_thread *main);
+void main_thread_clear(struct main_thread *main);
+
+/* Adds the task if it is new. Code without a name is no task, and nor is one of too many. */
+#define NO_TASK (-1)
+int task_number(struct main_thread *main, enum task_kind kind, const char *name, const char *source);
+
+/* NAME, from PjitFunction(NAME). */
+const char *dispatched_function(const struct name *name, char out[NAME_SIZE]);
+
+/* samples.c */
+
+/* The current event is a sample. */
+void samples_add(struct scan *scan);
+
+/* After the last plane: fills the gaps between the main thread's tasks, and gives those their lines. */
+void samples_apply(struct process *process);
+
+/* compiles.c */
+
+void compiles_add(struct process *process, struct interval time, uint32_t label);
+
+/* The current event shows that JAX was compiling. */
+void compiles_add_sign(struct scan *scan);
+
+/* After the last plane: adds the compilations that were cut, and names those whose call was. */
+void compiles_complete(struct process *process);
+
+/* steps.c */
+
+void steps_find(struct process *process);
+
+/* edges.c */
+
+/* Sets recording: the time in which the job's work would have left events. The profiler's own start and stop
+ * look like silence too, and take seconds on an accelerator. */
+void edges_find_recording(struct process *process);
+
+/* Once the steps are known. Sets has_stopped if the recording ends with a long time in which the job got
+ * nowhere. Sets looping to an op of the loop that a device has not left by then, if there is one. */
+void edges_study_end(struct process *process);

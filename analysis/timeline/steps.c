@@ -1,8 +1,12 @@
-#include "analysis/timeline/steps.h"
-
+/* Finds a process's steps: from one's start to the next one's, as the job's own log would time them.
+ *
+ * JAX dispatches asynchronously, so the host's markers may run far ahead of the work. They say how many runs
+ * of the main program make a step, and the device says when those ran. The markers' own times are used only
+ * where they keep the device's pace, or where no device shows any. */
 #include <math.h>
 
 #include "analysis/timeline/blame.h"
+#include "analysis/timeline/scan.h"
 #include "analysis/timeline/series.h"
 
 /* Two paces agree if they are this close. */

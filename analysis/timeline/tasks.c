@@ -1,6 +1,6 @@
-#include "analysis/timeline/tasks.h"
-
+/* Turns the main thread's nested events into one task at a time, in the user's terms. */
 #include "analysis/timeline/python.h"
+#include "analysis/timeline/scan.h"
 
 enum {
     MAX_TASKS = 1 << 14,

@@ -1,9 +1,6 @@
-#include "analysis/timeline/threads.h"
-
-#include "analysis/timeline/compiles.h"
-#include "analysis/timeline/devices.h"
-#include "analysis/timeline/samples.h"
-#include "analysis/timeline/tasks.h"
+/* Reads a host's plane: step markers, calls of jitted functions, compilations, allocations, the ops of CPU
+ * devices, and what the main thread did. */
+#include "analysis/timeline/scan.h"
 
 /* The line being read. */
 struct thread {

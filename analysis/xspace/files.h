@@ -11,3 +11,7 @@ struct xplane_files {
     int (*open)(void *context, size_t index, struct input **out, struct error *error);
     void *context;
 };
+
+/* When a file says that its trace began, in Unix milliseconds. 0 if it does not say or cannot be read.
+ * No event is read. */
+int64_t xplane_start_ms(struct input *input);

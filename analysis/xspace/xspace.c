@@ -198,6 +198,19 @@ int xspace_next_plane(struct xspace *space, struct error *error)
     return more;
 }
 
+int64_t xplane_start_ms(struct input *input)
+{
+    AUTO_XSPACE struct xspace *space = NULL;
+    struct error ignored;
+
+    if (xspace_new(input, &space, &ignored) < 0)
+        return 0;
+    while (xspace_next_plane(space, &ignored) > 0)
+        if (text_equal(space->plane.name, XSPACE_CLOCK_PLANE) && xspace_enter_plane(space, &ignored) == 0)
+            return space->plane.start_time_ns / 1000000;
+    return 0;
+}
+
 int xspace_check_end(const struct xspace *space, struct error *error)
 {
     if (space->unfamiliar && space->event_count == 0)

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "analysis/xspace/start.h"
+#include "analysis/xspace/files.h"
 #include "capture/results/xplanes.h"
 #include "core/model/location.h"
 #include "core/model/options.h"

@@ -11,11 +11,6 @@ struct file_input {
     int descriptor;
 };
 
-struct memory_input {
-    struct input input;
-    const char *data;
-};
-
 static int file_read(struct input *input, uint64_t offset, void *out, size_t size, struct error *error)
 {
     const struct file_input *file = (struct file_input *)input;
@@ -52,26 +47,6 @@ int input_from_descriptor(int descriptor, struct input **out, struct error *erro
     *file = (struct file_input){{(uint64_t)status.st_size, file_read, file_free}, descriptor};
     *out = &file->input;
     return 0;
-}
-
-static int memory_read(struct input *input, uint64_t offset, void *out, size_t size, struct error *error)
-{
-    (void)error;
-    memcpy(out, ((struct memory_input *)input)->data + offset, size);
-    return 0;
-}
-
-static void memory_free(struct input *input)
-{
-    free(input);
-}
-
-struct input *input_from_memory(const void *data, size_t size)
-{
-    struct memory_input *memory = NEW(struct memory_input);
-
-    *memory = (struct memory_input){{size, memory_read, memory_free}, data};
-    return &memory->input;
 }
 
 bool input_begins_with(struct input *input, const char *magic)

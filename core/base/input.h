@@ -1,5 +1,5 @@
-/* Bytes that can be read at any offset: a local file, an object in a bucket, or memory. One thread
- * uses an input at a time. */
+/* Bytes that can be read at any offset: a local file, or an object in a bucket. One thread uses an input at a
+ * time. */
 #pragma once
 
 #include <stdbool.h>
@@ -20,9 +20,6 @@ struct input {
 
 /* Takes the descriptor, also on failure. It must be a regular file's. */
 int input_from_descriptor(int descriptor, struct input **out, struct error *error);
-
-/* The bytes must outlive the input. */
-struct input *input_from_memory(const void *data, size_t size);
 
 /* For a short magic number. False also if the input cannot be read, which its next reader finds too. */
 bool input_begins_with(struct input *input, const char *magic);

@@ -5,7 +5,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "analysis/xspace/start.h"
 #include "capture/results/queue.h"
 #include "core/model/location.h"
 #include "server/commands/commands.h"

@@ -2,6 +2,7 @@
 #include "analysis/xspace/hlo.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/support/hlo_builder.h"
+#include "tests/support/xspace_builder.h"
 
 static void check_text(const char *text)
 {

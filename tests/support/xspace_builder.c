@@ -214,6 +214,31 @@ void build_bytes(struct builder *builder, const void *bytes, size_t size)
     buffer_add(current_host(builder), bytes, size);
 }
 
+struct memory_input {
+    struct input input;
+    const char *data;
+};
+
+static int memory_read(struct input *input, uint64_t offset, void *out, size_t size, struct error *error)
+{
+    (void)error;
+    memcpy(out, ((struct memory_input *)input)->data + offset, size);
+    return 0;
+}
+
+static void memory_free(struct input *input)
+{
+    free(input);
+}
+
+struct input *input_from_memory(const void *data, size_t size)
+{
+    struct memory_input *memory = NEW(struct memory_input);
+
+    *memory = (struct memory_input){{size, memory_read, memory_free}, data};
+    return &memory->input;
+}
+
 static int open_host(void *context, size_t index, struct input **out, struct error *error)
 {
     const struct builder *builder = context;
@@ -246,5 +271,18 @@ int digest_files(const struct xplane_files *files, bool expect_devices, json_t *
 {
     AUTO_SURVEY struct survey *survey = NULL;
 
-    return survey_read_all(files, &survey, error) < 0 ? -1 : digest_make(survey, expect_devices, out, error);
+    for (size_t i = 0; i < files->count; i++) {
+        AUTO_INPUT struct input *input = NULL;
+        struct survey *one;
+
+        if (files->open(files->context, i, &input, error) < 0)
+            return FAIL_IN(error, "%s", files->names[i]);
+        if (survey_read(files->names[i], input, &one, error) < 0)
+            return -1;
+        if (survey)
+            survey_merge(survey, one);
+        else
+            survey = one;
+    }
+    return digest_make(survey, expect_devices, out, error);
 }

@@ -59,3 +59,6 @@ int digest_files(const struct xplane_files *files, bool expect_devices, json_t *
 void put_varint(struct buffer *out, uint64_t value);
 void put_number_field(struct buffer *out, unsigned number, uint64_t value);
 void put_bytes_field(struct buffer *out, unsigned number, const void *bytes, size_t size);
+
+/* The bytes must outlive the input. */
+struct input *input_from_memory(const void *data, size_t size);
