@@ -10,8 +10,7 @@ static bool same_text(const char *a, const char *b)
 /* A job may run from another folder. */
 static bool same_source(const char *a, const char *b)
 {
-    return same_text(a && strrchr(a, '/') ? strrchr(a, '/') + 1 : a,
-                     b && strrchr(b, '/') ? strrchr(b, '/') + 1 : b);
+    return a && b ? text_equal(basename(a), basename(b)) : a == b;
 }
 
 bool same_name(const struct stored_op *a, const struct stored_op *b, bool loosely)
@@ -129,7 +128,7 @@ struct changes changes_find(const struct stored_ops *now, const struct stored_op
             APPEND(changes.all, changes.count) = (struct change){
                 &base->all[i], now->is_whole ? 0 : NAN, before, closest_ms(now, before, per_step) - before};
     }
-    free((void *)partners);
+    free(partners);
     SORT(changes.all, changes.count, largest_first);
     return changes;
 }

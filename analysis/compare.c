@@ -102,15 +102,13 @@ static void print_ops_to_blame(const struct comparison *comparison, double ops_m
         (!line || fabs(scope->change_ms) >= fabs(line->change_ms) / 2))
         buffer_print(out, " The largest change is in %s, whose ops take %s %s a step.",
                      PLACE(scope->op->scope, source_of_scope(comparison, scope)),
-                     DURATION_PS(fabs(scope->change_ms) * PS_PER_MS), direction);
+                     DURATION(fabs(scope->change_ms)), direction);
     else if (line && line->op->source && fabs(line->change_ms) >= least_ms)
         buffer_print(out, " The largest change is in %s, where ops take %s %s a step.",
-                     PLACE(line->op->name, line->op->source), DURATION_PS(fabs(line->change_ms) * PS_PER_MS),
-                     direction);
+                     PLACE(line->op->name, line->op->source), DURATION(fabs(line->change_ms)), direction);
     else if (op && fabs(op->change_ms) >= least_ms)
         buffer_print(out, " The largest change is in %s, which takes %s %s a step.",
-                     PLACE(op->op->name, op->op->source), DURATION_PS(fabs(op->change_ms) * PS_PER_MS),
-                     direction);
+                     PLACE(op->op->name, op->op->source), DURATION(fabs(op->change_ms)), direction);
     else
         buffer_print(
             out, " The change is spread over many ops, so compare the shapes, the sharding and the devices.");
@@ -148,14 +146,12 @@ static void print_cause(const struct comparison *comparison, struct buffer *out)
     if (is_hosts && !text_equal(json_get_text(finding, "code"), "slow_host"))
         buffer_print(out,
                      " The largest change is on the host, where %s keeps the devices waiting %s %s a step.",
-                     PLACE(task->op->name, task->op->source), DURATION_PS(fabs(task->change_ms) * PS_PER_MS),
-                     direction);
+                     PLACE(task->op->name, task->op->source), DURATION(fabs(task->change_ms)), direction);
     else if (finding && part != BREAKDOWN_COMPUTE)
         print_claim(finding, out);
     else if (part == BREAKDOWN_IDLE)
         buffer_print(out, " The devices idle %s %s a step, so the change is on the host.%s",
-                     DURATION_PS(fabs(ms) * PS_PER_MS), direction,
-                     is_of_runs(comparison) ? "" : " " ADVICE_SHOW_HOST);
+                     DURATION(fabs(ms)), direction, is_of_runs(comparison) ? "" : " " ADVICE_SHOW_HOST);
     else if (part != BREAKDOWN_PARTS && is_of_runs(comparison))
         buffer_print(out, " The devices work %s %s a step: compare a trace of each to see on what.",
                      DURATION(fabs(ms)), direction);
@@ -200,8 +196,7 @@ static void print_doubtful_change(const struct comparison *comparison, const cha
                      percent_of(comparison->step.ms, comparison->base.step_ms));
     else
         buffer_print(out, "No significant change");
-    buffer_print(out, ": a step %s, with noise of up to %s.", times,
-                 DURATION_PS(comparison->step.noise_ms * PS_PER_MS));
+    buffer_print(out, ": a step %s, with noise of up to %s.", times, DURATION(comparison->step.noise_ms));
     if (new_finding(comparison))
         print_claim(new_finding(comparison), out);
     else
@@ -211,9 +206,8 @@ static void print_doubtful_change(const struct comparison *comparison, const cha
 static json_t *verdict_to_json(const struct comparison *comparison)
 {
     const struct side *now = &comparison->now, *base = &comparison->base;
-    AUTO_FREE char *times =
-        text_format("takes %s on average, and took %s in the base", DURATION_PS(now->step_ms * PS_PER_MS),
-                    DURATION_PS(base->step_ms * PS_PER_MS));
+    AUTO_FREE char *times = text_format("takes %s on average, and took %s in the base",
+                                        DURATION(now->step_ms), DURATION(base->step_ms));
     AUTO_BUFFER struct buffer verdict = {0};
 
     if (is_of_runs(comparison) && (!now->has_steps || !base->has_steps)) {

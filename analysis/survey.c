@@ -41,6 +41,8 @@ static void add_rank(struct survey *survey, struct process *process)
         survey->hosts[0],         survey->rank_count,   process->platform,
         process->core_count,      process->lost_events, process->compiles_at_end,
         process->main.has_frames, process->steps.pace,  .notes = memory_new(pass_count, sizeof(void *))};
+    if (process->crowded_plane[0] && !survey->hosts[0]->crowded_plane)
+        survey->hosts[0]->crowded_plane = text_copy(process->crowded_plane);
     books_keep(&rank->books, process);
     APPEND(survey->ranks, survey->rank_count) = rank;
     for (size_t i = 0; i < pass_count; i++) {
@@ -111,7 +113,7 @@ static void free_notes(void **notes)
 {
     for (size_t i = 0; i < pass_count; i++)
         free_note(passes[i], notes[i]);
-    free((void *)notes);
+    free(notes);
 }
 
 void survey_free(struct survey *survey)
@@ -127,11 +129,12 @@ void survey_free(struct survey *survey)
         free(survey->hosts[i]->name);
         free(survey->hosts[i]->error);
         free(survey->hosts[i]->warning);
+        free(survey->hosts[i]->crowded_plane);
         free(survey->hosts[i]);
     }
     free_notes(survey->merged);
-    free((void *)survey->ranks);
-    free((void *)survey->hosts);
+    free(survey->ranks);
+    free(survey->hosts);
     free(survey);
 }
 
@@ -191,7 +194,7 @@ static void run_passes(const struct survey *survey, struct report *report)
         passes[i]->report(report, passes[i]->merge ? &survey->merged[i] : notes);
     }
     findings_clear(&report->findings);
-    free((void *)notes);
+    free(notes);
 }
 
 int digest_make(struct survey *survey, bool expect_devices, json_t **out, struct error *error)

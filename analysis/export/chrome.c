@@ -18,7 +18,7 @@ enum {
 
 static char *start_piece(struct chrome *chrome)
 {
-    struct chrome_text *text = &chrome->text;
+    struct buffer *text = &chrome->text;
 
     if (text->capacity - text->size < PIECE_SIZE) {
         text->capacity = 2 * (text->size + PIECE_SIZE);
@@ -289,9 +289,9 @@ void chrome_end(struct chrome *chrome)
     end_piece(chrome, PUT(start_piece(chrome), "\n]}\n"));
 }
 
-const struct chrome_text *chrome_take_text(struct chrome *chrome)
+const struct buffer *chrome_take_text(struct chrome *chrome)
 {
-    const struct chrome_text spare = {.data = chrome->taken.data, .capacity = chrome->taken.capacity};
+    const struct buffer spare = {.data = chrome->taken.data, .capacity = chrome->taken.capacity};
 
     chrome->taken = chrome->text;
     chrome->text = spare;

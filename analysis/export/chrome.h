@@ -17,10 +17,7 @@ struct lane {
 
 /* Starts as {0}. */
 struct chrome {
-    struct chrome_text {
-        char *data;
-        size_t size, capacity;
-    } text, taken;
+    struct buffer text, taken; /* with no NUL at the end */
 
     uint64_t last_id, pid; /* pid is 0 until the plane has an event */
     struct lane lanes[CHROME_MAX_LANES];
@@ -44,5 +41,5 @@ void chrome_end_plane(struct chrome *chrome, const char *host, const struct xpla
 void chrome_end(struct chrome *chrome);
 
 /* The text since the last call. It stays as it is until the next, while more is written. */
-const struct chrome_text *chrome_take_text(struct chrome *chrome);
+const struct buffer *chrome_take_text(struct chrome *chrome);
 void chrome_clear(struct chrome *chrome);

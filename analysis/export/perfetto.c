@@ -199,7 +199,7 @@ static void add_piece(struct perfetto *perfetto)
     if (perfetto->failure.code)
         return;
 
-    const struct chrome_text *text = chrome_take_text(&perfetto->chrome);
+    const struct buffer *text = chrome_take_text(&perfetto->chrome);
 
     gzip_add_piece(perfetto->gzip, text->data, text->size, perfetto->level == FINISHED);
 }

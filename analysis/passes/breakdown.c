@@ -201,7 +201,7 @@ static void report_breakdown(struct report *report, void *const *notes)
         SORT(rows, count, idlest_first);
     for (size_t i = 0; i < MIN(count, MAX_DEVICE_ROWS); i++)
         json_array_append_new(devices, device_to_json(rows[i]));
-    free((void *)rows);
+    free(rows);
     report_set(report, "breakdown", judge_time(report));
     report_set(report, "device_count", json_integer((json_int_t)count));
     report_set(report, "devices", devices);

@@ -212,11 +212,11 @@ static void point_out(struct report *report, const struct rank *rank, const stru
         finding.advice = "If the job was warming up, trace it later; if not, JAX_EXPLAIN_CACHE_MISSES=1 "
                          "tells what changed.";
     if (finding.percent > 0)
-        TEXT_PRINT(cost.text, "Tracing and compiling take %.0f%% of the time: ", finding.percent);
+        cost = words_of("Tracing and compiling take %.0f%% of the time: ", finding.percent);
     if (function || finding.source)
-        TEXT_PRINT(what.text, ", %sfor %s%s", function && function->count < note->count ? "longest " : "",
-                   PLACE(function ? function->name : "a function", finding.source),
-                   note->change ? note->change : "");
+        what = words_of(", %sfor %s%s", function && function->count < note->count ? "longest " : "",
+                        PLACE(function ? function->name : "a function", finding.source),
+                        note->change ? note->change : "");
     report_finding(report, finding, "%sJAX compiled %" PRIu64 " time%s during the trace%s%s.", cost.text,
                    note->count, PLURAL(note->count), what.text,
                    rank->compiles_at_end ? ", and was not done at its end"

@@ -56,10 +56,10 @@ static struct toll claim_toll(struct report *report, enum use use)
     if (toll.percent < LEAST_PERCENT)
         toll.rank = NULL;
     else if (report->slowest && rank_has_devices(report, report->slowest) && !report_judges_edges(report))
-        TEXT_PRINT(toll.phrase.text, "%s of each step (%.0f%%)",
-                   DURATION_PS(toll.percent / 100 * report->slowest->pace.mean_ps), toll.percent);
+        toll.phrase = words_of("%s of each step (%.0f%%)",
+                               DURATION_PS(toll.percent / 100 * report->slowest->pace.mean_ps), toll.percent);
     else
-        TEXT_PRINT(toll.phrase.text, "%.0f%% of the time", toll.percent);
+        toll.phrase = words_of("%.0f%% of the time", toll.percent);
     return toll;
 }
 

@@ -5,24 +5,14 @@
 #define NAMED_HOSTS 5
 #define LEAST_UNEXPLAINED_PS (100 * PS_PER_MS)
 
-struct note {
-    char *crowded_plane;
-};
-
-static void study(void *context, struct process *process)
-{
-    ((struct note *)context)->crowded_plane =
-        process->crowded_plane[0] ? text_copy(process->crowded_plane) : NULL;
-}
-
 /* Some hosts, of which a message names the first few. */
-struct hosts {
+struct named_hosts {
     size_t count;
     const char *first;
     struct buffer names;
 };
 
-static void add_host(struct hosts *hosts, const struct host_file *host)
+static void add_host(struct named_hosts *hosts, const struct host_file *host)
 {
     if (hosts->count == 0)
         hosts->first = host->name;
@@ -32,7 +22,7 @@ static void add_host(struct hosts *hosts, const struct host_file *host)
         buffer_print(&hosts->names, " and more");
 }
 
-static void hosts_clear(struct hosts *hosts)
+static void named_hosts_clear(struct named_hosts *hosts)
 {
     buffer_clear(&hosts->names);
 }
@@ -56,7 +46,7 @@ static bool should_have_data(const struct report *report, const struct host_file
 
 static void check_data(struct report *report)
 {
-    AUTO(hosts_clear) struct hosts without = {0};
+    AUTO(named_hosts_clear) struct named_hosts without = {0};
     bool has_devices = false, has_servers = false;
     size_t expected = 0;
 
@@ -94,7 +84,7 @@ static void check_data(struct report *report)
 /* A profiler always writes a host plane, and after the devices' planes. */
 static void check_ends(struct report *report)
 {
-    AUTO(hosts_clear) struct hosts cut = {0};
+    AUTO(named_hosts_clear) struct named_hosts cut = {0};
 
     for (size_t i = 0; i < report->rank_count; i++)
         if (report->ranks[i]->number == 0 && !report->ranks[i]->host->has_host_plane)
@@ -109,20 +99,17 @@ static void check_ends(struct report *report)
             cut.names.data);
 }
 
-static void check_losses(struct report *report, void *const *notes)
+static void check_losses(struct report *report)
 {
     const struct host_file *lost = NULL, *failed = NULL, *crowded = NULL, *largest = report->ranks[0]->host;
-    const char *plane = NULL;
 
     for (size_t i = report->rank_count; i-- > 0;) {
         const struct host_file *host = report->ranks[i]->host;
-        const struct note *note = notes[i];
 
         lost = report->ranks[i]->lost_events ? host : lost;
         failed = host->error ? host : failed;
         largest = host->bytes >= largest->bytes ? host : largest;
-        crowded = note->crowded_plane ? host : crowded;
-        plane = note->crowded_plane ? note->crowded_plane : plane;
+        crowded = host->crowded_plane ? host : crowded;
     }
     if (lost)
         report_finding(
@@ -144,7 +131,7 @@ static void check_losses(struct report *report, void *const *notes)
             (struct finding){"names_dropped", true, .host = crowded->name,
                              .advice = "The file is whole: open it in XProf, or trace less."},
             "%.128s on %.128s has too many different names to hold, so some events count as (unnamed).",
-            plane, crowded->name);
+            crowded->crowded_plane, crowded->name);
     if (largest->bytes >= NEAR_LIMIT_BYTES)
         report_finding(
             report,
@@ -186,15 +173,11 @@ static void check_coverage(struct report *report)
 
 static void report_integrity(struct report *report, void *const *notes)
 {
+    (void)notes;
     check_data(report);
     check_ends(report);
     check_coverage(report);
-    check_losses(report, notes);
+    check_losses(report);
 }
 
-static void clear(void *note)
-{
-    free(((struct note *)note)->crowded_plane);
-}
-
-const struct pass integrity_pass = {sizeof(struct note), study, .report = report_integrity, .clear = clear};
+const struct pass integrity_pass = {.report = report_integrity};

@@ -14,6 +14,7 @@ static struct op_total *add_row(struct op_totals *totals, const struct op_total 
                              op->category,
                              .argument = texts_keep(texts, op->argument)};
     TABLE_ADD(totals->by_key, row);
+    APPEND(totals->rows, totals->count) = row;
     return row;
 }
 
@@ -26,7 +27,7 @@ static struct op_total *row_for(struct op_totals *totals, const struct op_total 
     if (row)
         return row;
 
-    const char *name = HASH_COUNT(totals->by_key) < OPS_MAX ? texts_keep(&totals->texts, op->name) : NULL;
+    const char *name = totals->count < OPS_MAX ? texts_keep(&totals->texts, op->name) : NULL;
 
     if (name)
         return add_row(totals, op, name);
@@ -48,6 +49,7 @@ void op_totals_add(struct op_totals *totals, const struct op_total *op)
 void op_totals_clear(struct op_totals *totals)
 {
     TABLE_FREE(totals->by_key);
+    free(totals->rows);
     texts_clear(&totals->texts);
 }
 
@@ -60,25 +62,22 @@ static int largest_first(const void *a, const void *b)
     return x->name != y->name ? strcmp(x->name, y->name) : ORDER(x->key, y->key);
 }
 
-struct op_total **op_totals_rank(const struct op_totals *totals, size_t *count)
+void op_totals_rank(struct op_totals *totals)
 {
-    struct op_total **ranked = memory_new(HASH_COUNT(totals->by_key), sizeof(struct op_total *));
-
-    *count = 0;
-    MAP_FOREACH(row, totals->by_key)
-        ranked[(*count)++] = row;
-    SORT(ranked, *count, largest_first);
-    return ranked;
+    SORT(totals->rows, totals->count, largest_first);
 }
 
-void op_totals_group(struct op_totals *groups, struct op_total *const *ranked, size_t count,
-                     uint64_t (*key_of)(const struct op_total *))
+struct op_totals op_totals_group(const struct op_totals *ops, uint64_t (*key_of)(const struct op_total *))
 {
-    for (size_t i = 0; i < count; i++) {
-        struct op_total member = *ranked[i];
+    struct op_totals groups = {0};
+
+    for (size_t i = 0; i < ops->count; i++) {
+        struct op_total member = *ops->rows[i];
 
         member.key = key_of(&member);
         if (member.key != 0)
-            op_totals_add(groups, &member);
+            op_totals_add(&groups, &member);
     }
+    op_totals_rank(&groups);
+    return groups;
 }

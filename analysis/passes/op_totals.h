@@ -24,15 +24,15 @@ struct op_total {
 struct op_totals {
     struct op_total *by_key;
     struct texts texts;
+    struct op_total **rows; /* by self time, after op_totals_rank() */
+    size_t count;
 };
 
 /* Adds to the row with the same key, or copies this one. */
 void op_totals_add(struct op_totals *totals, const struct op_total *op);
+void op_totals_rank(struct op_totals *totals);
 void op_totals_clear(struct op_totals *totals);
 
-/* The rows, by self time, in an array to free(). */
-struct op_total **op_totals_rank(const struct op_totals *totals, size_t *count);
-
-/* Adds up ranked ops by a key, where 0 leaves an op out. A group has the strings of its largest op. */
-void op_totals_group(struct op_totals *groups, struct op_total *const *ranked, size_t count,
-                     uint64_t (*key_of)(const struct op_total *));
+/* Adds up ranked ops by a key, where 0 leaves an op out. The groups are ranked too, and each has the strings
+ * of its largest op. */
+struct op_totals op_totals_group(const struct op_totals *ops, uint64_t (*key_of)(const struct op_total *));

@@ -39,7 +39,7 @@ static uint64_t *program_keys(const struct process *process)
         place = i > 0 && used[i]->name == used[i - 1]->name ? place + 1 : 0;
         keys[used[i]->number] = hash_text(place, used[i]->name);
     }
-    free((void *)used);
+    free(used);
     return keys;
 }
 
@@ -104,27 +104,6 @@ static void merge(void *into, void *other)
 
 /* Groups */
 
-struct ranking {
-    struct op_totals totals;
-    struct op_total **rows;
-    size_t count;
-};
-
-static void ranking_clear(struct ranking *ranking)
-{
-    op_totals_clear(&ranking->totals);
-    free((void *)ranking->rows);
-}
-
-static struct ranking group(const struct ranking *ops, uint64_t (*key_of)(const struct op_total *))
-{
-    struct ranking groups = {0};
-
-    op_totals_group(&groups.totals, ops->rows, ops->count, key_of);
-    groups.rows = op_totals_rank(&groups.totals, &groups.count);
-    return groups;
-}
-
 static uint64_t by_category(const struct op_total *op)
 {
     return op->category + 1;
@@ -151,7 +130,7 @@ static uint64_t by_identity(const struct op_total *op)
 
 /* The report */
 
-static json_t *top_ops_to_json(const struct ranking *ops)
+static json_t *top_ops_to_json(const struct op_totals *ops)
 {
     json_t *rows = json_array();
 
@@ -167,7 +146,7 @@ static json_t *top_ops_to_json(const struct ranking *ops)
     return rows;
 }
 
-static json_t *categories_to_json(const struct ranking *categories)
+static json_t *categories_to_json(const struct op_totals *categories)
 {
     json_t *rows = json_array();
 
@@ -177,7 +156,7 @@ static json_t *categories_to_json(const struct ranking *categories)
     return rows;
 }
 
-static json_t *scopes_to_json(const struct ranking *scopes)
+static json_t *scopes_to_json(const struct op_totals *scopes)
 {
     json_t *rows = json_array();
 
@@ -189,23 +168,23 @@ static json_t *scopes_to_json(const struct ranking *scopes)
 }
 
 /* A scope's source is its costliest line. */
-static struct ranking rank_scopes(const struct ranking *lines)
+static struct op_totals rank_scopes(const struct op_totals *lines)
 {
-    struct ranking scopes = group(lines, by_scope);
+    struct op_totals scopes = op_totals_group(lines, by_scope);
 
     for (size_t i = 0; i < lines->count; i++) {
         const uint64_t key = by_scope(lines->rows[i]);
         struct op_total *scope;
 
-        TABLE_FIND(scopes.totals.by_key, &key, scope);
+        TABLE_FIND(scopes.by_key, &key, scope);
         if (scope && key != 0 && !scope->source)
-            scope->source = texts_keep(&scopes.totals.texts, lines->rows[i]->source);
+            scope->source = texts_keep(&scopes.texts, lines->rows[i]->source);
     }
     return scopes;
 }
 
 /* Leaves for later passes the largest op of each category, and what the verdict says of a healthy job. */
-static void point_out(struct report *report, const struct ranking *ops, const struct ranking *scopes)
+static void point_out(struct report *report, const struct op_totals *ops, const struct op_totals *scopes)
 {
     const struct op_total *scope = scopes->count > 0 ? scopes->rows[0] : NULL;
     const struct op_total *op = NULL, *unplaced = NULL;
@@ -240,27 +219,26 @@ static void point_out(struct report *report, const struct ranking *ops, const st
 
 static void report_ops(struct report *report, void *const *notes)
 {
-    const struct note *note = notes[0];
-    AUTO(ranking_clear) struct ranking ops = {0};
+    struct note *note = notes[0];
+    struct op_totals *ops = &note->totals;
 
-    ops.rows = op_totals_rank(&note->totals, &ops.count);
+    op_totals_rank(ops);
 
-    AUTO(ranking_clear)
-    struct ranking categories = group(&ops, by_category), lines = group(&ops, by_line),
-                   scopes = rank_scopes(&lines), identities = group(&ops, by_identity);
+    AUTO(op_totals_clear)
+    struct op_totals categories = op_totals_group(ops, by_category), lines = op_totals_group(ops, by_line),
+                     scopes = rank_scopes(&lines), identities = op_totals_group(ops, by_identity);
     const double per_step = report->slowest && note->stepping_cores > 0
                                 ? (double)report->slowest->pace.runs_per_step / (double)note->stepping_cores
                                 : 0;
 
     report_set(report, "categories", categories_to_json(&categories));
     report_set(report, "scopes", scopes_to_json(&scopes));
-    report_set(report, "top_ops", top_ops_to_json(&ops));
-    json_object_set_new(report->digest, "op_count", json_integer((json_int_t)ops.count));
-    json_object_set_new(report->digest, "work",
-                        stored_ops_to_json(identities.rows, identities.count, per_step));
-    json_object_set_new(report->digest, "lines", stored_ops_to_json(lines.rows, lines.count, per_step));
-    json_object_set_new(report->digest, "scopes", stored_ops_to_json(scopes.rows, scopes.count, per_step));
-    point_out(report, &ops, &scopes);
+    report_set(report, "top_ops", top_ops_to_json(ops));
+    json_object_set_new(report->digest, "op_count", json_integer((json_int_t)ops->count));
+    json_object_set_new(report->digest, "work", stored_ops_to_json(&identities, per_step));
+    json_object_set_new(report->digest, "lines", stored_ops_to_json(&lines, per_step));
+    json_object_set_new(report->digest, "scopes", stored_ops_to_json(&scopes, per_step));
+    point_out(report, ops, &scopes);
 }
 
 static void clear(void *note)

@@ -15,6 +15,7 @@ struct host_file {
     uint64_t bytes, event_count;
     uint64_t sample_count; /* the events that are the recorder's, which goes on in a hang */
     char *error, *warning; /* the first of each that the profiler wrote, or NULL */
+    char *crowded_plane;   /* the first that has more names than are held, or NULL */
     bool has_host_plane, host_tracer_off;
 };
 

@@ -82,10 +82,7 @@ const struct rank *report_worst(const struct report *report, enum use use)
 
 static struct words phrase_task(const struct cause *cause)
 {
-    struct words phrase;
-
-    TEXT_PRINT(phrase.text, "%s%s", cause->kind == TASK_CODE ? "in " : "", PLACE(cause->name, cause->source));
-    return phrase;
+    return words_of("%s%s", cause->kind == TASK_CODE ? "in " : "", PLACE(cause->name, cause->source));
 }
 
 struct blamed blame_causes(const struct causes *causes, double whole_ps, double percent)
@@ -100,11 +97,12 @@ struct blamed blame_causes(const struct causes *causes, double whole_ps, double 
     struct blamed blamed = {causes->all, causes->all->source};
 
     if (shares[1] * percent >= LEAST_PERCENT)
-        TEXT_PRINT(blamed.phrase.text, ": %.0f%% %s, and %.0f%% %s", shares[0] * percent,
-                   phrase_task(&causes->all[0]).text, shares[1] * percent, phrase_task(&causes->all[1]).text);
+        blamed.phrase =
+            words_of(": %.0f%% %s, and %.0f%% %s", shares[0] * percent, phrase_task(&causes->all[0]).text,
+                     shares[1] * percent, phrase_task(&causes->all[1]).text);
     else
-        TEXT_PRINT(blamed.phrase.text, ", %s of it %s", shares[0] > 0.5 ? "most" : "much",
-                   phrase_task(causes->all).text);
+        blamed.phrase =
+            words_of(", %s of it %s", shares[0] > 0.5 ? "most" : "much", phrase_task(causes->all).text);
     return blamed;
 }
 

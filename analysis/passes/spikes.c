@@ -29,18 +29,15 @@ static struct words phrase_steps(const struct rank *rank)
 {
     const struct books *books = &rank->books;
     const struct spikes *spikes = &books->spikes;
-    struct words phrase;
 
     if (spikes->count == 0)
-        TEXT_PRINT(phrase.text, "Before or after its whole steps the job pauses for %s",
-                   DURATION_PS(books->judged.ledger.uses[USE_PAUSE]));
-    else if (spikes->period > 1)
-        TEXT_PRINT(phrase.text, "One step in every %zu takes up to %s", spikes->period,
-                   DURATION_PS(spikes->longest_ps));
-    else
-        TEXT_PRINT(phrase.text, "%zu of %zu steps took%s %s", spikes->count, rank->pace.count,
-                   spikes->count > 1 ? " up to" : "", DURATION_PS(spikes->longest_ps));
-    return phrase;
+        return words_of("Before or after its whole steps the job pauses for %s",
+                        DURATION_PS(books->judged.ledger.uses[USE_PAUSE]));
+    if (spikes->period > 1)
+        return words_of("One step in every %zu takes up to %s", spikes->period,
+                        DURATION_PS(spikes->longest_ps));
+    return words_of("%zu of %zu steps took%s %s", spikes->count, rank->pace.count,
+                    spikes->count > 1 ? " up to" : "", DURATION_PS(spikes->longest_ps));
 }
 
 /* Fills in the advice and the source, and says why the steps are long. */
@@ -55,17 +52,17 @@ static struct words explain(const struct report *report, const struct rank *rank
     if (rank->core_count == 0)
         return why;
     if (starved_ps(books) >= all_ps / 2) {
-        TEXT_PRINT(why.text, " in a wait for %.128s%s",
-                   report_has_hosts(report) ? rank->host->name : "the host", blamed.phrase.text);
+        why = words_of(" in a wait for %.128s%s", report_has_hosts(report) ? rank->host->name : "the host",
+                       blamed.phrase.text);
         finding->source = blamed.source;
         if (blamed.cause)
             finding->advice = advice_for(blamed.cause, "Do that less often, or on another thread.");
     } else if (books->spikes.collective_ps >= all_ps / 2) {
-        TEXT_PRINT(why.text, " in collectives");
+        why = words_of(" in collectives");
         finding->advice =
             "Look for a host that pauses then, and trace all hosts if this trace has only some.";
     } else {
-        TEXT_PRINT(why.text, " in more work for the devices");
+        why = words_of(" in more work for the devices");
         finding->advice =
             "If that is an evaluation, run it less often; the timeline shows which programs ran.";
     }

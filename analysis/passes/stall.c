@@ -108,14 +108,14 @@ static struct words locate(const struct report *report, const struct suspect *su
     if (suspect->note->is_looping) {
         finding->source = suspect->note->loop;
         finding->advice = ADVICE_LOOP;
-        TEXT_PRINT(where.text, ": %s%.128s never leaves %s", names_host ? "the device of " : "a device",
-                   names_host ? host : "", PLACE("a loop", finding->source));
+        where = words_of(": %s%.128s never leaves %s", names_host ? "the device of " : "a device",
+                         names_host ? host : "", PLACE("a loop", finding->source));
     } else if (suspect->is_alone && cause) {
         finding->source = cause->source;
-        TEXT_PRINT(where.text, ": %.128s is %s%s", names_host ? host : "the host",
-                   cause->kind == TASK_CODE ? "in " : "", PLACE(cause->name, cause->source));
+        where = words_of(": %.128s is %s%s", names_host ? host : "the host",
+                         cause->kind == TASK_CODE ? "in " : "", PLACE(cause->name, cause->source));
     } else if (names_host) {
-        TEXT_PRINT(where.text, ": %.128s stopped first", host);
+        where = words_of(": %.128s stopped first", host);
     }
     return where;
 }

@@ -27,13 +27,13 @@ static json_t *place_of(json_t *texts, json_t *places, const char *text)
     return json_integer(json_get_integer(places, text));
 }
 
-json_t *stored_ops_to_json(struct op_total *const *groups, size_t count, double per_step)
+json_t *stored_ops_to_json(const struct op_totals *groups, double per_step)
 {
     json_t *texts = json_array(), *rows = json_array();
     json_auto_t *places = json_object();
 
-    for (size_t i = 0; i < MIN(count, KEPT_ROWS); i++) {
-        const struct op_total *op = groups[i];
+    for (size_t i = 0; i < MIN(groups->count, KEPT_ROWS); i++) {
+        const struct op_total *op = groups->rows[i];
         const char *const strings[] = {op->name, op->scope, op->source, op->program,
                                        category_name(op->category)};
         json_t *row = json_array();
@@ -45,7 +45,7 @@ json_t *stored_ops_to_json(struct op_total *const *groups, size_t count, double 
         json_array_append_new(row, json_ps_as_ms((double)op->self / (double)MAX(1, op->count)));
         json_array_append_new(rows, row);
     }
-    return json_pack("{so so sb}", "texts", texts, "rows", rows, "whole", count <= KEPT_ROWS);
+    return json_pack("{so so sb}", "texts", texts, "rows", rows, "whole", groups->count <= KEPT_ROWS);
 }
 
 static const char *text_at(const json_t *texts, const json_t *row, enum column column)

@@ -24,7 +24,7 @@ struct stored_ops {
 };
 
 /* The groups are ranked. The factor turns a group's time per run into its time per step. */
-json_t *stored_ops_to_json(struct op_total *const *groups, size_t count, double per_step);
+json_t *stored_ops_to_json(const struct op_totals *groups, double per_step);
 struct stored_ops stored_ops_from_json(const json_t *json);
 void stored_ops_clear(struct stored_ops *ops);
 

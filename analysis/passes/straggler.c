@@ -164,11 +164,11 @@ static struct finding finding_for(struct report *report, const struct contrast *
     report->unclaimed = report_average(report, rank);
     finding.percent = ledger_take(&report->unclaimed, percent * usual_share, USES(USE_SLACK, USE_COLLECTIVE));
     if (computing > starving && computing >= LEAST_PERCENT) {
-        TEXT_PRINT(why->text, ": its device computes for longer");
+        *why = words_of(": its device computes for longer");
         finding.advice =
             "Check whether it gets more work than the others, and whether its device is throttled or shared.";
     } else if (starving >= LEAST_PERCENT) {
-        TEXT_PRINT(why->text, ": its devices have no work meanwhile%s", blamed.phrase.text);
+        *why = words_of(": its devices have no work meanwhile%s", blamed.phrase.text);
         finding.source = blamed.source;
         if (blamed.cause)
             finding.advice = "Find out why that is slower there: check the host's data, its disk and what "

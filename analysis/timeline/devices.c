@@ -288,8 +288,7 @@ void devices_seal(struct process *process)
             continue;
         process->busy = process->core_count > 0 ? interval_hull(process->busy, device->activity.ops)
                                                 : device->activity.ops;
-        memmove((void *)&process->devices[process->core_count + 1],
-                (void *)&process->devices[process->core_count],
+        memmove(&process->devices[process->core_count + 1], &process->devices[process->core_count],
                 (i - process->core_count) * sizeof(struct device *));
         process->devices[process->core_count++] = device;
     }
@@ -312,7 +311,7 @@ void devices_clear(struct process *process)
 {
     for (size_t i = 0; i < process->device_count; i++)
         free_device(process->devices[i]);
-    free((void *)TAKE(process->devices));
+    free(TAKE(process->devices));
     process->device_count = 0;
     TABLE_FREE(process->open_copies);
 }

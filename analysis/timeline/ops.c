@@ -13,7 +13,7 @@ enum {
 /* The plain count of bytes includes those of the on-chip memories, whose bandwidth is far higher. */
 static double main_memory_bytes(struct xspace *space)
 {
-    struct wire accesses = xspace_bytes(space, ROLE_ACCESSES), access, unused;
+    struct wire accesses = xspace_bytes(space, ROLE_ACCESSES), access;
     struct wire_field field;
     double sum = 0;
 
@@ -22,9 +22,7 @@ static double main_memory_bytes(struct xspace *space)
     while (wire_next(&accesses, (struct wire_shape){.bytes = FIELD(BREAKDOWN_ACCESS)}, &field, &access)) {
         uint64_t values[ACCESS_BYTES + 1] = {0};
 
-        while (wire_next(&access, (struct wire_shape){0}, &field, &unused))
-            if (field.number < COUNT(values))
-                values[field.number] = field.value;
+        wire_numbers(access, (struct wire_shape){0}, values, COUNT(values));
         sum += values[ACCESS_SPACE] == SPACE_MAIN_MEMORY ? (double)values[ACCESS_BYTES] : 0;
     }
     return sum;
@@ -149,7 +147,7 @@ void ops_find_shares(struct ops *ops, struct interval steps, double usual_share)
 void ops_clear(struct ops *ops)
 {
     TABLE_FREE(ops->by_key);
-    free((void *)ops->all);
+    free(ops->all);
     texts_clear(&ops->names);
     spans_clear(&ops->runs);
     spans_clear(&ops->batch);

@@ -158,7 +158,7 @@ void process_release(struct process **variable)
     main_thread_clear(&process->sampled);
     spans_clear(&process->sampled_devices);
     texts_clear(&process->texts);
-    free((void *)process->labels);
+    free(process->labels);
     free(process->steps.bounds);
     free(process);
 }

@@ -223,6 +223,6 @@ void main_thread_clear(struct main_thread *main)
 {
     spans_clear(&main->doings);
     TABLE_FREE(main->by_key);
-    free((void *)main->tasks);
+    free(main->tasks);
     *main = (struct main_thread){0};
 }

@@ -127,7 +127,7 @@ enum category category_of_fusion(const char *name)
 
 enum category category_refined(enum category category, const char *path)
 {
-    const char *slash = strrchr(path, '/'), *primitive = slash ? slash + 1 : path;
+    const char *primitive = basename(path);
 
     /* A TPU multiplies matrices with its convolution instruction, and reaches the host with send and recv. */
     if (category == CATEGORY_CONVOLUTION && *primitive && !strstr(path, "conv_general"))

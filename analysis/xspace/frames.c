@@ -16,36 +16,27 @@ static const struct wire_shape index_shape = {
     .bytes = FIELD(INDEX_FILE) | FIELD(INDEX_FUNCTION) | FIELD(INDEX_PLACE) | FIELD(INDEX_FRAME),
 };
 
-/* Places and frames are messages of small numbers, in fields 1 to 3. */
-static void decode_row(struct wire in, uint32_t numbers[3])
-{
-    struct wire_field field;
-    struct wire content;
-
-    while (wire_next(&in, (struct wire_shape){.varints = FIELD(1) | FIELD(2) | FIELD(3)}, &field, &content))
-        if (field.number <= 3)
-            numbers[field.number - 1] = (uint32_t)field.value;
-}
+/* Of a place or a frame. */
+static const struct wire_shape row_shape = {.varints = FIELD(1) | FIELD(2) | FIELD(3)};
 
 static void add_row(struct frames *frames, uint64_t table, struct wire bytes, struct texts *texts)
 {
-    uint32_t numbers[3] = {0};
+    uint64_t fields[4] = {0};
     char text[NAME_SIZE];
 
     if (table == INDEX_FILE || table == INDEX_FUNCTION)
         name_copy(text, sizeof text, bytes);
     else
-        decode_row(bytes, numbers);
+        wire_numbers(bytes, row_shape, fields, COUNT(fields));
     if (table == INDEX_FILE && frames->file_count < MAX_ROWS)
         APPEND(frames->files, frames->file_count) =
             (struct frame_file){texts_keep(texts, text), file_is_users(text)};
     else if (table == INDEX_FUNCTION && frames->function_count < MAX_ROWS)
         APPEND(frames->functions, frames->function_count) = texts_keep(texts, text);
     else if (table == INDEX_PLACE && frames->place_count < MAX_ROWS)
-        APPEND(frames->places, frames->place_count) =
-            (struct frame_place){numbers[0], numbers[1], numbers[2]};
+        APPEND(frames->places, frames->place_count) = (struct frame_place){fields[1], fields[2], fields[3]};
     else if (table == INDEX_FRAME && frames->count < MAX_ROWS)
-        APPEND(frames->all, frames->count) = (struct frame){numbers[0], numbers[1]};
+        APPEND(frames->all, frames->count) = (struct frame){fields[1], fields[2]};
 }
 
 int frames_read(struct frames *frames, struct window *window, struct extent index, struct texts *texts,
@@ -67,7 +58,7 @@ int frames_read(struct frames *frames, struct window *window, struct extent inde
 void frames_clear(struct frames *frames)
 {
     free(frames->files);
-    free((void *)frames->functions);
+    free(frames->functions);
     free(frames->places);
     free(frames->all);
     *frames = (struct frames){0};

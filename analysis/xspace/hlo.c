@@ -544,7 +544,7 @@ static int by_name(const void *a, const void *b)
 
 static void note_user_file(struct hlo_store *store, const char *path)
 {
-    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
+    const char *name = basename(path);
 
     if (HASH_COUNT(store->user_files) < HLO_MAX_USER_FILES && !hlo_user_file(store, name)) {
         struct user_file *file = NEW(struct user_file);

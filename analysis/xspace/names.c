@@ -1,9 +1,9 @@
 #include "analysis/xspace/names.h"
 
-#include <stdlib.h>
 #include <sys/param.h>
 
 #include "analysis/xspace/texts.h"
+#include "core/base/table.h"
 
 enum {
     BLOCK_SIZE = 68 << 10,
@@ -80,10 +80,6 @@ void names_add(struct names *names, struct name name, const struct buffer *more)
         names->overflowed = true;
         return;
     }
-    if (names->count == names->capacity) {
-        names->capacity = MAX(64, names->capacity * 2);
-        names->all = memory_resize(names->all, names->capacity, sizeof *names->all);
-    }
 
     const bool is_plain = !text_has_control(text) && !strpbrk(text, "\"\\");
     char *room = take_room(names, length + 1 + more_size);
@@ -91,7 +87,7 @@ void names_add(struct names *names, struct name name, const struct buffer *more)
     memcpy(room, text, length + 1);
     if (more_size > 0)
         memcpy(room + length + 1, more->data, more_size);
-    names->all[names->count++] =
+    APPEND(names->all, names->count) =
         (struct name){name.id, name.hash, room, (uint16_t)length, (uint16_t)more_size, name.role, is_plain};
     names->spent += sizeof(struct name) + length + 1;
     names->spent_on_more += more_size;
@@ -99,17 +95,14 @@ void names_add(struct names *names, struct name name, const struct buffer *more)
 
 static int by_id(const void *a, const void *b)
 {
-    const struct name *x = a, *y = b;
-
-    return (x->id > y->id) - (x->id < y->id);
+    return ORDER(((const struct name *)a)->id, ((const struct name *)b)->id);
 }
 
 void names_seal(struct names *names)
 {
     static const char unnamed[] = "(unnamed)";
 
-    if (names->count > 0)
-        qsort(names->all, names->count, sizeof *names->all, by_id);
+    SORT(names->all, names->count, by_id);
     names->unknown = (struct name){.text = unnamed, .length = sizeof unnamed - 1};
 }
 

@@ -23,7 +23,7 @@ struct name {
 /* Starts as {0}: add every name, seal it, then find. Its memory is bounded. */
 struct names {
     struct name *all;
-    size_t count, capacity;
+    size_t count;
     struct name unknown;
     struct names_block *blocks;
     size_t spent, spent_on_more;

@@ -16,9 +16,8 @@ static bool is_jax_scope(const char *scope)
 static void add_scope(char out[NAME_SIZE], const char *scope)
 {
     const size_t length = strlen(out);
-    const char *slash = strrchr(out, '/');
 
-    if (*scope && !is_jax_scope(scope) && strcmp(slash ? slash + 1 : out, scope) != 0)
+    if (*scope && !is_jax_scope(scope) && strcmp(basename(out), scope) != 0)
         text_print(out + length, NAME_SIZE - length, "%s%s", length > 0 ? "/" : "", scope);
 }
 

@@ -106,7 +106,7 @@ void programs_clear(struct programs *programs)
     MAP_FOREACH(program, programs->by_id)
         hlo_clear(&program->hlo);
     TABLE_FREE(programs->by_id);
-    free((void *)programs->all);
+    free(programs->all);
     hlo_store_clear(&programs->store);
     window_clear(&programs->window);
     *programs = (struct programs){0};

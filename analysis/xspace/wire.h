@@ -148,3 +148,14 @@ WIRE_INLINE bool wire_next(struct wire *in, struct wire_shape shape, struct wire
     content->end = in->at;
     return true;
 }
+
+/* For a message of a few numbers: values[N] becomes that of field N, if it has one. */
+static inline void wire_numbers(struct wire in, struct wire_shape shape, uint64_t *values, size_t count)
+{
+    struct wire_field field;
+    struct wire unused;
+
+    while (wire_next(&in, shape, &field, &unused))
+        if (field.number < count)
+            values[field.number] = field.value;
+}

@@ -54,7 +54,7 @@ _Static_assert(ROLE_COUNT <= 64, "an event's roles are the bits of one word");
 
 void xplane_host_name(const char *file_name, char out[NAME_SIZE])
 {
-    const char *slash = strrchr(file_name, '/'), *name = slash ? slash + 1 : file_name;
+    const char *name = basename(file_name);
     const size_t length = strlen(name) - (text_ends(name, XPLANE_SUFFIX) ? strlen(XPLANE_SUFFIX) : 0);
 
     text_print(out, NAME_SIZE, "%.*s", (int)length, name);
@@ -295,12 +295,8 @@ static int read_name(struct xspace *space, struct extent pair, struct names *nam
 static bool turns_host_tracer_off(struct wire options)
 {
     uint64_t values[OPTIONS_VERSION + 1] = {0};
-    struct wire_field field;
-    struct wire unused;
 
-    while (wire_next(&options, (struct wire_shape){0}, &field, &unused))
-        if (field.number < COUNT(values))
-            values[field.number] = field.value;
+    wire_numbers(options, (struct wire_shape){0}, values, COUNT(values));
     return values[OPTIONS_VERSION] > 0 && values[OPTIONS_HOST_TRACER_LEVEL] == 0;
 }
 

@@ -72,9 +72,9 @@ struct words words_name(const char *name)
 
 struct words words_place(const char *name, const char *source)
 {
-    const char *slash = source ? strrchr(source, '/') : NULL, *file = slash ? slash + 1 : source;
+    const char *file = source ? basename(source) : "";
 
-    if (!file || !*file)
+    if (!*file)
         return words_name(*name ? name : "an unknown line");
     if (!*name || text_equal(name, "<module>"))
         return words_of("%.128s", file);
@@ -83,15 +83,11 @@ struct words words_place(const char *name, const char *source)
 
 struct words words_hosts(const char *const *names, size_t count)
 {
-    struct words words;
-
     if (count == 1)
-        TEXT_PRINT(words.text, "%s", names[0]);
-    else if (count == 2)
-        TEXT_PRINT(words.text, "%.128s and %.128s", names[0], names[1]);
-    else if (count == 3)
-        TEXT_PRINT(words.text, "%.128s, %.128s and %.128s", names[0], names[1], names[2]);
-    else
-        TEXT_PRINT(words.text, "%.128s, %.128s and %zu more", names[0], names[1], count - 2);
-    return words;
+        return words_of("%s", names[0]);
+    if (count == 2)
+        return words_of("%.128s and %.128s", names[0], names[1]);
+    if (count == 3)
+        return words_of("%.128s, %.128s and %.128s", names[0], names[1], names[2]);
+    return words_of("%.128s, %.128s and %zu more", names[0], names[1], count - 2);
 }

@@ -41,7 +41,7 @@ struct runs {
 
 static void runs_clear(struct runs *runs)
 {
-    free((void *)runs->names);
+    free(runs->names);
     json_decref(runs->digests);
 }
 

@@ -19,13 +19,6 @@ enum {
     MOST_OLDER_NAMED = 5,
 };
 
-static const char *last_part(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-
-    return slash ? slash + 1 : path;
-}
-
 static int64_t start_ms(const struct trace_paths *paths, const char *path)
 {
     AUTO_INPUT struct input *input = NULL;
@@ -47,10 +40,10 @@ static int add_path(struct trace_paths *paths, const char *path, const char *nam
                     struct error *error)
 {
     const size_t count = paths->files.count;
-    const bool repeated = file_list_find(&paths->hosts, last_part(path));
+    const bool repeated = file_list_find(&paths->hosts, basename(path));
 
     for (size_t i = 0; repeated && i < count; i++) {
-        if (!text_equal(last_part(paths->paths[i]), last_part(path)))
+        if (!text_equal(basename(paths->paths[i]), basename(path)))
             continue;
         if (is_same_file(paths->paths[i], path))
             return 0;
@@ -63,7 +56,7 @@ static int add_path(struct trace_paths *paths, const char *path, const char *nam
                              "name them apart.",
                              "%s and %s are separate runs of one host", paths->names[i], name);
     }
-    file_list_put(&paths->hosts, last_part(path), 0);
+    file_list_put(&paths->hosts, basename(path), 0);
     paths->paths = memory_resize(paths->paths, count + 1, sizeof *paths->paths);
     paths->names = memory_resize(paths->names, count + 1, sizeof *paths->names);
     paths->sizes = memory_resize(paths->sizes, count + 1, sizeof *paths->sizes);
@@ -174,7 +167,7 @@ static int add_stream(struct trace_paths *paths, int stream, const char *name, s
     if (scratch_folder(&folder, error) < 0)
         return -1;
 
-    AUTO_FREE char *path = text_format("%s/%s", folder, last_part(name));
+    AUTO_FREE char *path = text_format("%s/%s", folder, basename(name));
 
     if (copy_stream(stream, name, path, error) < 0 || run_open(&paths->search, path, &input, error) < 0)
         return -1;
