@@ -162,11 +162,10 @@ static void print_cause(const struct comparison *comparison, struct buffer *out)
 /* In percent of the ops' time. It is NAN for a scope that is too small to be in the summary. */
 static double share_of_scope(const struct side *side, const char *name)
 {
-    const json_t *scope = json_find(json_object_get(side->summary, "scopes"), "name", name), *category;
+    const json_t *scope = json_find(json_object_get(side->summary, "scopes"), "name", name);
     double all_ms = 0;
-    size_t index;
 
-    json_array_foreach(json_object_get(side->summary, "categories"), index, category)
+    FOREACH_ITEM(category, json_object_get(side->summary, "categories"))
         all_ms += json_get_number(category, "self_ms");
     return scope ? percent_of(json_get_number(scope, "self_ms"), all_ms) : NAN;
 }

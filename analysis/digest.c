@@ -16,10 +16,7 @@ static void add_nulls(json_t *object, const char *const *keys)
 
 static void add_nulls_to_rows(json_t *rows, const char *const *keys)
 {
-    json_t *row;
-    size_t index;
-
-    json_array_foreach(rows, index, row)
+    FOREACH_ITEM(row, rows)
         add_nulls(row, keys);
 }
 
@@ -56,10 +53,9 @@ json_t *digest_summary(const json_t *digest)
 
 void digest_add_warnings(const json_t *digest, json_t *warnings)
 {
-    const json_t *findings = json_object_get(json_object_get(digest, "summary"), "findings"), *finding;
-    size_t index;
+    const json_t *findings = json_object_get(json_object_get(digest, "summary"), "findings");
 
-    json_array_foreach(findings, index, finding) {
+    FOREACH_ITEM(finding, findings) {
         if (json_get_boolean(finding, "misleading"))
             warning_add(warnings, json_get_text(finding, "code"), "%s", json_get_text(finding, "message"));
     }
@@ -82,10 +78,9 @@ static json_t *breakdown_of(const json_t *step)
 static json_t *findings_of(const json_t *run)
 {
     const char *state = json_get_text(run, "state");
-    json_t *findings = json_array(), *finding;
-    size_t index;
+    json_t *findings = json_array();
 
-    json_array_foreach(json_object_get(run, "findings"), index, finding) {
+    FOREACH_ITEM(finding, json_object_get(run, "findings")) {
         if (!is_any(json_get_text(finding, "code"), WORDS("slow_startup", "slow_compile")))
             json_array_append(findings, finding);
     }

@@ -53,10 +53,7 @@ static enum access granted_by(const struct request_headers *headers, char *const
 
 static bool is_listed(const json_t *list, const char *text)
 {
-    size_t index;
-    json_t *item;
-
-    json_array_foreach(list, index, item) {
+    FOREACH_ITEM(item, list) {
         if (strcasecmp(json_string_value(item), text) == 0)
             return true;
     }

@@ -102,8 +102,6 @@ static int read_part(const struct field *table, const json_t *object, json_t *he
 static int read_facts(const json_t *body, json_t *held, struct agent_poll *poll, struct error *error)
 {
     const json_t *facts = json_object_get(body, "facts");
-    size_t index;
-    json_t *offer;
 
     poll->offers = 0;
     poll->facts = (struct facts){0};
@@ -112,7 +110,7 @@ static int read_facts(const json_t *body, json_t *held, struct agent_poll *poll,
     if (read_part(facts_fields, facts, held, &poll->facts, error) < 0)
         return FAIL_IN(error, "facts");
     poll->facts.text = json_get_text(facts, "text");
-    json_array_foreach(json_object_get(body, "can"), index, offer) {
+    FOREACH_ITEM(offer, json_object_get(body, "can")) {
         poll->offers |= OFFER(text_index(json_string_value(offer), question_names, QUESTION_KIND_COUNT));
     }
     return 0;

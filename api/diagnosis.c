@@ -44,14 +44,13 @@ static json_t *find_base(struct store *store, const struct diagnosis *diagnosis)
     const struct history_filter filter = {"succeeded", json_get_text(diagnosis->document, "target"),
                                           .limit = MOST_BASES};
     json_auto_t *traces = NULL;
-    json_t *trace, *digest;
+    json_t *digest;
     struct error ignored; /* the diagnosis does without */
     int64_t cursor;
-    size_t index;
 
     if (!diagnosis->has_account || store_history(store, &filter, &traces, &cursor, &ignored) < 0)
         return NULL;
-    json_array_foreach(traces, index, trace) {
+    FOREACH_ITEM(trace, traces) {
         if (json_equal(json_object_get(trace, "run"), json_object_get(diagnosis->document, "run")) &&
             !json_equal(json_object_get(trace, "id"), json_object_get(diagnosis->document, "trace")) &&
             (!diagnosis->open.slowed_since_ms ||

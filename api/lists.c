@@ -57,9 +57,8 @@ static char *words_of_search(const char *search)
 int api_trace_list(struct exchange *exchange)
 {
     struct query query;
-    json_t *documents, *document;
+    json_t *documents;
     int64_t next;
-    size_t index;
 
     fields_view(history_query, exchange->request.query, &query);
 
@@ -70,7 +69,7 @@ int api_trace_list(struct exchange *exchange)
     if (check(&query, &exchange->error) < 0 ||
         store_history(exchange->api->history, &filter, &documents, &next, &exchange->error) < 0)
         return -1;
-    json_array_foreach(documents, index, document) {
+    FOREACH_ITEM(document, documents) {
         document_present(exchange->api, document);
     }
     return reply_page(exchange, "traces", documents, next);

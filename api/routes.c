@@ -66,12 +66,11 @@ static const struct route preflight = {"OPTIONS", "*", api_preflight, ACCESS_PUB
 
 static bool matches(const char *pattern, struct request *request)
 {
-    size_t index, params = 0;
-    json_t *item;
+    size_t params = 0;
 
     request->params[0] = NULL;
     pattern++;
-    json_array_foreach(request->path, index, item) {
+    FOREACH_ITEM(item, request->path) {
         const char *segment = json_string_value(item);
         const size_t length = strcspn(pattern, "/");
 

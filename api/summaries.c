@@ -69,11 +69,9 @@ int api_trace_compare(struct exchange *exchange)
 static char *describe(const struct trace *trace)
 {
     struct buffer about = {0};
-    const char *key;
-    json_t *value;
 
     buffer_print(&about, "%s, %s, trace %s", trace->target, time_to_text(trace->created_ms).text, trace->id);
-    json_object_foreach(trace->labels, key, value) {
+    FOREACH_MEMBER(key, value, trace->labels) {
         buffer_print(&about, ", %s=%s", key, json_string_value(value));
     }
     return about.data;

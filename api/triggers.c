@@ -59,11 +59,10 @@ static const struct field own_fields[] = {
 static int read_query(struct exchange *exchange, struct webhook *webhook)
 {
     json_auto_t *ours = json_object(), *theirs = json_object(), *clean = NULL;
-    json_t *request, *value;
+    json_t *request;
     struct query query;
-    const char *name;
 
-    json_object_foreach(exchange->request.query, name, value) {
+    FOREACH_MEMBER(name, value, exchange->request.query) {
         json_object_set(text_distance(name, own_fields[0].name) <= 2 ? ours : theirs, name, value);
     }
     if (fields_read(own_fields, ours, REFUSE_UNKNOWN, &clean, &query, &exchange->error) < 0 ||
@@ -111,8 +110,7 @@ static int take_alerts(struct exchange *exchange)
 {
     json_auto_t *traces = json_array(), *skipped = json_array(), *served = json_object();
     struct webhook webhook = *(struct webhook *)exchange->state;
-    json_t *body, *item;
-    size_t index;
+    json_t *body;
 
     webhook.traces = traces;
     webhook.skipped = skipped;
@@ -124,11 +122,11 @@ static int take_alerts(struct exchange *exchange)
         return FAIL(
             &exchange->error, ERROR_INVALID_REQUEST,
             "the body has no \"alerts\" array; this route takes webhooks, and POST /traces takes requests");
-    json_array_foreach(json_object_get(body, "alerts"), index, item) {
+    FOREACH_ITEM(item, json_object_get(body, "alerts")) {
         if (handle_alert(exchange, &webhook, body, item) < 0)
             return -1;
     }
-    json_array_foreach(traces, index, item) {
+    FOREACH_ITEM(item, traces) {
         document_present(exchange->api, item);
     }
     json_decref(TAKE(exchange->held));

@@ -59,11 +59,10 @@ static const char *text_at(const json_t *texts, const json_t *row, enum column c
 
 struct stored_ops stored_ops_from_json(const json_t *json)
 {
-    const json_t *texts = json_object_get(json, "texts"), *row;
+    const json_t *texts = json_object_get(json, "texts");
     struct stored_ops ops = {.is_whole = json_get_boolean(json, "whole")};
-    size_t index;
 
-    json_array_foreach(json_object_get(json, "rows"), index, row)
+    FOREACH_ITEM(row, json_object_get(json, "rows"))
         APPEND(ops.all, ops.count) =
             (struct stored_op){text_at(texts, row, COLUMN_NAME),
                                text_at(texts, row, COLUMN_SCOPE),

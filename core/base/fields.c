@@ -107,14 +107,11 @@ static json_t *convert(const struct field *field, json_t *value, const char *tex
 static bool nests_deeper(json_t *json, int levels)
 {
     bool deeper = levels < 0;
-    const char *key;
-    size_t index;
-    json_t *item;
 
-    json_array_foreach(json, index, item) {
+    FOREACH_ITEM(item, json) {
         deeper = deeper || nests_deeper(item, levels - 1);
     }
-    json_object_foreach(json, key, item) {
+    FOREACH_MEMBER(key, item, json) {
         deeper = deeper || nests_deeper(item, levels - 1);
     }
     return deeper;
@@ -146,10 +143,8 @@ int fields_clean(const struct field *table, const json_t *object, enum strictnes
                  struct error *error)
 {
     json_auto_t *clean = json_object();
-    const char *name;
-    json_t *value;
 
-    json_object_foreach((json_t *)object, name, value) {
+    FOREACH_MEMBER(name, value, object) {
         const struct field *field = fields_find(table, name);
 
         if (!field && strictness == REFUSE_UNKNOWN)

@@ -46,10 +46,7 @@ json_t *json_get_ref(const json_t *object, const char *key)
 
 json_t *json_find(const json_t *array, const char *key, const char *text)
 {
-    size_t index;
-    json_t *item;
-
-    json_array_foreach(array, index, item) {
+    FOREACH_ITEM(item, array) {
         if (text_equal(json_get_text(item, key), text))
             return item;
     }
@@ -58,16 +55,13 @@ json_t *json_find(const json_t *array, const char *key, const char *text)
 
 static bool fits_15_digits(const json_t *json)
 {
-    const char *key;
-    size_t index;
-    json_t *item;
     char digits[32];
 
-    json_array_foreach(json, index, item) {
+    FOREACH_ITEM(item, json) {
         if (!fits_15_digits(item))
             return false;
     }
-    json_object_foreach((json_t *)json, key, item) {
+    FOREACH_MEMBER(key, item, json) {
         if (!fits_15_digits(item))
             return false;
     }

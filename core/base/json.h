@@ -7,6 +7,16 @@
 
 #include "core/base/error.h"
 
+/* As jansson's loops, but these declare their own variables. The loop must not remove what it is at. */
+#define FOREACH_ITEM(item, array)                                             \
+    for (size_t item##_at = 0, item##_once = 1; item##_once; item##_once = 0) \
+        for (json_t * (item); ((item) = json_array_get(array, item##_at)); item##_at++)
+#define FOREACH_MEMBER(key, value, object)                                                  \
+    for (json_t * (value), *value##_in = (json_t *)(object); value##_in; value##_in = NULL) \
+        for (const char *(key) = json_object_iter_key(json_object_iter(value##_in));        \
+             (key) && ((value) = json_object_iter_value(json_object_key_to_iter(key)));     \
+             (key) = json_object_iter_key(json_object_iter_next(value##_in, json_object_key_to_iter(key))))
+
 /* A string from any bytes: invalid UTF-8 is mended, where json_string() would fail. NULL gives null. */
 json_t *json_text(const char *text);
 

@@ -102,10 +102,7 @@ static void warn_of_key(const char *key, const json_t *value, json_t *warnings)
 
 void advanced_warn(const json_t *configuration, json_t *warnings)
 {
-    const char *key;
-    json_t *value;
-
-    json_object_foreach((json_t *)configuration, key, value) {
+    FOREACH_MEMBER(key, value, configuration) {
         warn_of_key(key, value, warnings);
     }
 }

@@ -82,10 +82,7 @@ json_t *file_list_to_json(const struct file_list *list)
 
 void file_list_put_json(struct file_list *list, const json_t *files)
 {
-    size_t index;
-    json_t *json;
-
-    json_array_foreach(files, index, json) {
+    FOREACH_ITEM(json, files) {
         struct file *file = file_list_put(list, json_get_text(json, "name"), json_get_integer(json, "bytes"));
 
         text_replace(&file->folder, json_string_value(json_object_get(json, "folder")));

@@ -61,13 +61,10 @@ struct options options_view(const json_t *clean)
 
 int labels_clean(json_t *labels, struct error *error)
 {
-    const char *key;
-    json_t *value;
-
     if (json_object_size(labels) > MOST_LABELS)
         return FAIL(error, ERROR_INVALID_REQUEST, "labels has %zu entries; the most is %d",
                     json_object_size(labels), MOST_LABELS);
-    json_object_foreach(labels, key, value) {
+    FOREACH_MEMBER(key, value, labels) {
         AUTO_FREE char *text = json_is_number(value) || json_is_boolean(value) ? json_print(value) : NULL;
 
         if (text)

@@ -14,12 +14,10 @@ static json_t *pathways_options(const struct options *options)
 {
     json_t *result = json_object();
     json_auto_t *advanced = json_object();
-    const char *key;
-    json_t *value;
 
     if (options->python_tracer_level)
         json_object_set_new(result, "enablePythonTracer", json_true());
-    json_object_foreach(options->advanced_configuration, key, value) {
+    FOREACH_MEMBER(key, value, options->advanced_configuration) {
         const char *type = json_is_boolean(value)   ? "boolValue"
                            : json_is_integer(value) ? "int64Value"
                                                     : "stringValue";
@@ -51,10 +49,7 @@ json_t *pathways_request(const struct options *options, int64_t max_duration_ms)
 /* Protobuf's JSON takes trace_location as well as traceLocation. */
 static json_t *member(const json_t *object, const char *name)
 {
-    const char *key;
-    json_t *value;
-
-    json_object_foreach((json_t *)object, key, value) {
+    FOREACH_MEMBER(key, value, object) {
         if (text_same_name(key, name))
             return value;
     }
@@ -94,15 +89,11 @@ static int check_text(const char *key, const char *text, struct location_check a
 static int check_value(const char *key, const json_t *value, struct location_check allowed,
                        struct error *error)
 {
-    const char *name;
-    size_t index;
-    json_t *item;
-
-    json_array_foreach(value, index, item) {
+    FOREACH_ITEM(item, value) {
         if (check_value(key, item, allowed, error) < 0)
             return -1;
     }
-    json_object_foreach((json_t *)value, name, item) {
+    FOREACH_MEMBER(name, item, value) {
         if (check_value(name, item, allowed, error) < 0)
             return -1;
     }

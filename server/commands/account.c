@@ -30,12 +30,9 @@ static void print_row(FILE *stream, double ms, double percent, const char *text)
 
 void account_print_findings(FILE *stream, const json_t *findings, const char *heading)
 {
-    const json_t *finding;
-    size_t index;
-
     if (json_array_size(findings) > 0)
         fprintf(stream, "\n%11s %5s  %s\n", "lost", "share", heading);
-    json_array_foreach(findings, index, finding) {
+    FOREACH_ITEM(finding, findings) {
         const char *message = json_get_text(finding, "message"), *what = strstr(message, LOSS_LEAD);
 
         print_row(stream, json_get_number(finding, "lost_ms"), json_get_number(finding, "percent"),
@@ -122,10 +119,7 @@ static void print_verdict(FILE *stream, const json_t *run)
 
 void account_print_notes(FILE *stream, const json_t *warnings)
 {
-    const json_t *warning;
-    size_t index;
-
-    json_array_foreach(warnings, index, warning) {
+    FOREACH_ITEM(warning, warnings) {
         if (!text_equal(json_get_text(warning, "code"), "partial"))
             terminal_wrap(stream, "Note: ", json_get_text(warning, "message"));
     }

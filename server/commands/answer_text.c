@@ -34,10 +34,7 @@ static void print_verdict(const json_t *answer)
 
 static void print_notes(const json_t *notes)
 {
-    const json_t *note;
-    size_t index;
-
-    json_array_foreach(notes, index, note) {
+    FOREACH_ITEM(note, notes) {
         const double percent = json_get_number(note, "percent");
 
         printf("\n%s", json_get_text(note, "code"));
@@ -146,10 +143,9 @@ static void print_overview(const json_t *summary)
 /* All the rows, in ascending order of sign * key. A row without that key counts as 0. */
 static json_t *sorted_by(const json_t *rows, const char *key, double sign)
 {
-    json_t *sorted = json_array(), *row;
-    size_t index;
+    json_t *sorted = json_array();
 
-    json_array_foreach(rows, index, row) {
+    FOREACH_ITEM(row, rows) {
         size_t at = json_array_size(sorted);
 
         while (at > 0 &&
@@ -191,13 +187,12 @@ static void print_hosts(const json_t *hosts)
 
 void print_summary(const json_t *summary)
 {
-    const json_t *hosts = json_object_get(summary, "hosts"), *category;
+    const json_t *hosts = json_object_get(summary, "hosts");
     const json_t *categories = json_object_get(summary, "categories");
     const bool several = json_array_size(hosts) > 1;
     double ops_ms = 0;
-    size_t index;
 
-    json_array_foreach(categories, index, category)
+    FOREACH_ITEM(category, categories)
         ops_ms += json_get_number(category, "self_ms");
     print_verdict(summary);
     print_breakdown(json_object_get(summary, "breakdown"));

@@ -97,16 +97,13 @@ static void show_progress(const struct trace *trace, enum trace_state before)
 
 static int follow(struct collection *collection)
 {
-    size_t index;
-    json_t *warning;
-
     for (enum trace_state state = TRACE_QUEUED; !trace_state_ended(state); state = collection->trace->state) {
         loop_turn(collection->loop, TICK_MS);
         if (on_engine(collection, look) < 0)
             return -1;
         show_progress(collection->trace, state);
     }
-    json_array_foreach(collection->trace->warnings, index, warning) {
+    FOREACH_ITEM(warning, collection->trace->warnings) {
         terminal_line(stderr, "warning: %s: %s", json_get_text(warning, "code"),
                       json_get_text(warning, "message"));
     }

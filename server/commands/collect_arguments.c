@@ -95,10 +95,7 @@ static json_t *list_hosts(const char *hosts, const char *ports)
 
 static int check_hosts(const json_t *hosts, struct error *error)
 {
-    size_t index;
-    json_t *item;
-
-    json_array_foreach(hosts, index, item) {
+    FOREACH_ITEM(item, hosts) {
         AUTO_FREE char *host = NULL;
         int port;
 
@@ -112,16 +109,13 @@ static int check_hosts(const json_t *hosts, struct error *error)
 int collect_arguments_read(struct command_line *line, struct collect_arguments *arguments,
                            struct error *error)
 {
-    const char *name;
-    json_t *value;
-
     if (command_line_read(line, arguments, error) < 0)
         return -1;
 
     json_auto_t *ports = json_text(line->operands[0]);
 
     arguments->request = json_pack("{s{}}", "advanced_configuration");
-    json_object_foreach(line->others, name, value) {
+    FOREACH_MEMBER(name, value, line->others) {
         add_option(arguments, name, json_string_value(value));
     }
     json_object_set_new(arguments->request, "duration_ms", json_text(line->operands[1]));

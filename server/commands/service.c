@@ -110,8 +110,6 @@ static int allow_locations(struct service *service, struct error *error)
 {
     const struct settings *settings = service->settings;
     AUTO_FREE char *traces = text_format("%s/" TRACES_FOLDER, service->data_dir);
-    size_t index;
-    json_t *prefix;
 
     if (allow_list_add(service->allow_list, traces, false, settings->log_dir ? NULL : &service->log_dir,
                        error) < 0 ||
@@ -119,7 +117,7 @@ static int allow_locations(struct service *service, struct error *error)
          allow_list_add(service->allow_list, settings->log_dir, false, &service->log_dir, error) < 0))
         return FAIL_IN(error, "--log-dir");
     allow_list_keep_to_bucket(service->allow_list, service->log_dir);
-    json_array_foreach(settings->allowed_log_dirs, index, prefix) {
+    FOREACH_ITEM(prefix, settings->allowed_log_dirs) {
         if (allow_list_add(service->allow_list, json_string_value(prefix), true, NULL, error) < 0)
             return FAIL_IN(error, "--allow-log-dir");
     }

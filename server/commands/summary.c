@@ -17,10 +17,9 @@ static const struct field flag_table[] = {
 /* A script that reads only the JSON must still learn that hosts were left out. */
 static json_t *with_warnings(json_t *summary, const json_t *warnings)
 {
-    json_t *findings = json_copy(json_object_get(summary, "findings")), *warning;
-    size_t index;
+    json_t *findings = json_copy(json_object_get(summary, "findings"));
 
-    json_array_foreach(warnings, index, warning) {
+    FOREACH_ITEM(warning, warnings) {
         json_t *finding = json_copy(warning);
 
         json_object_update_new(finding,

@@ -170,8 +170,6 @@ static struct MHD_Response *make_response(struct client *client, const struct re
 static enum MHD_Result send_reply(struct client *client)
 {
     const struct reply *reply = &client->exchange->reply;
-    const char *name;
-    json_t *value;
 
     exchange_seal(client->exchange);
     if (client->keeps_alive) /* or its closing would mean nothing */
@@ -185,7 +183,7 @@ static enum MHD_Result send_reply(struct client *client)
         MHD_add_response_header(response, "Content-Type", reply->content_type);
     MHD_add_response_header(response, "Cache-Control", "no-store");
     MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
-    json_object_foreach(reply->headers, name, value) {
+    FOREACH_MEMBER(name, value, reply->headers) {
         MHD_add_response_header(response, name, json_string_value(value));
     }
 
