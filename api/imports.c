@@ -13,21 +13,15 @@ enum {
     NAME_BYTES = 200,
 };
 
-struct fields {
-    const char *location;
-    json_t *labels;
-    double wait;
-};
-
 static const struct field body_fields[] = {
-    {FIELD(struct fields, location), FIELD_TEXT, .max = LOCATION_BYTES, .required = true},
-    {FIELD(struct fields, labels), FIELD_OBJECT},
+    {"location", .type = FIELD_TEXT, .max = LOCATION_BYTES, .required = true},
+    {"labels", .type = FIELD_OBJECT},
     {0},
 };
 
 const struct field import_query[] = {
-    {FIELD(struct fields, labels), FIELD_OBJECT},
-    {FIELD(struct fields, wait), FIELD_NUMBER, 0, WAIT_FOR_EVER_SECONDS},
+    {"labels", .type = FIELD_OBJECT},
+    {"wait", .type = FIELD_NUMBER, 0, WAIT_FOR_EVER_SECONDS},
     {0},
 };
 

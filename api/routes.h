@@ -45,12 +45,11 @@ extern const struct field import_query[];
 stage api_import_location, api_import_file;
 
 /* targets.c and diagnosis.c */
-extern const struct field stacks_query[], memory_query[];
+extern const struct field format_query[], memory_query[];
 stage api_target_list, api_target_get, api_target_delete, api_target_stacks, api_target_memory,
     api_target_diagnosis;
 
 /* runs.c */
-extern const struct field profile_query[];
 stage api_run_get, api_run_delete, api_run_recording, api_run_report, api_run_compare, api_run_profile,
     api_run_timeline;
 

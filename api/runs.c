@@ -10,15 +10,6 @@
 #include "health/runs/timeline.h"
 #include "storage/database/runs.h"
 
-struct query {
-    const char *format;
-};
-
-const struct field profile_query[] = {
-    {FIELD(struct query, format), FIELD_NAME},
-    {0},
-};
-
 static int read_run(struct exchange *exchange, const char *id, json_t **out)
 {
     chronicles_update(exchange->api->targets, id);

@@ -10,17 +10,13 @@ enum {
     MOST_REREADS = 4 /* each holds a worker while it waits for the reading queue */
 };
 
-struct query {
-    const char *base;
-};
-
 const struct field compare_query[] = {
-    {FIELD(struct query, base), FIELD_NAME, .required = true},
+    {"base", .type = FIELD_NAME, .required = true},
     {0},
 };
 
 const struct field report_query[] = {
-    {FIELD(struct query, base), FIELD_NAME},
+    {"base", .type = FIELD_NAME},
     {0},
 };
 

@@ -33,18 +33,14 @@ enum {
     MOST_QUESTIONS = 64
 };
 
-struct query {
-    const char *format, *host;
-};
-
-const struct field stacks_query[] = {
-    {FIELD(struct query, format), FIELD_NAME},
+const struct field format_query[] = {
+    {"format", .type = FIELD_NAME},
     {0},
 };
 
 const struct field memory_query[] = {
-    {FIELD(struct query, format), FIELD_NAME},
-    {FIELD(struct query, host), FIELD_TEXT, .max = 256},
+    {"format", .type = FIELD_NAME},
+    {"host", .type = FIELD_TEXT, .max = 256},
     {0},
 };
 

@@ -8,19 +8,14 @@
 #include "core/base/clock.h"
 #include "storage/files/local.h"
 
-struct query {
-    double wait;
-    bool dry_run;
-};
-
 const struct field create_query[] = {
-    {FIELD(struct query, dry_run), FIELD_BOOLEAN},
-    {FIELD(struct query, wait), FIELD_NUMBER, 0, WAIT_FOR_EVER_SECONDS},
+    {"dry_run", .type = FIELD_BOOLEAN},
+    {"wait", .type = FIELD_NUMBER, 0, WAIT_FOR_EVER_SECONDS},
     {0},
 };
 
 const struct field wait_query[] = {
-    {FIELD(struct query, wait), FIELD_NUMBER, 0, WAIT_FOR_EVER_SECONDS},
+    {"wait", .type = FIELD_NUMBER, 0, WAIT_FOR_EVER_SECONDS},
     {0},
 };
 

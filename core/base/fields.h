@@ -30,7 +30,7 @@ struct field {
     unsigned tags;    /* for the table's owner */
 };
 
-/* Begins a row for the member of that name. */
+/* Begins a row for the member of that name. A table that is only for fields_clean() needs no offsets. */
 #define FIELD(type, member) #member, offsetof(type, member)
 
 enum strictness {
