@@ -139,3 +139,8 @@ uint32_t frames_of_function(const struct frames *frames, const char *program)
     }
     return 0;
 }
+
+uint32_t frames_caller(const struct frames *frames, uint32_t id)
+{
+    return place_of(frames, id) ? frames->all[id - 1].parent : 0;
+}

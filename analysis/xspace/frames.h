@@ -27,6 +27,8 @@ void frames_clear(struct frames *frames);
 /* FILE:LINE of the innermost frame of the user's in the stack that ends at this frame, or NULL. */
 const char *frames_source(const struct frames *frames, uint32_t id, struct texts *texts);
 
-/* The first frame of the function that the program of this name was made from, or 0. Its parent is the call
- * that made JAX compile it. */
+/* The first frame of the function that the program of this name was made from, or 0. */
 uint32_t frames_of_function(const struct frames *frames, const char *program);
+
+/* The frame that called this one, or 0. */
+uint32_t frames_caller(const struct frames *frames, uint32_t id);

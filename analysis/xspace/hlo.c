@@ -574,7 +574,7 @@ static int resolve(struct reading *reading, const char *program)
     for (size_t i = 0; i < frames->file_count; i++)
         if (frames->files[i].path && frames->files[i].is_users)
             note_user_file(reading->store, frames->files[i].path);
-    hlo->call_site = function > 0 ? source_of(reading, frames->all[function - 1].parent, NULL) : NULL;
+    hlo->call_site = source_of(reading, frames_caller(frames, function), NULL);
     SORT(hlo->instructions, hlo->count, by_name);
     return 0;
 }

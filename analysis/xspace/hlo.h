@@ -20,7 +20,7 @@ struct hlo_store {
 struct hlo {
     struct hlo_instruction *instructions;
     size_t count;
-    const char *call_site;   /* FILE:LINE, or NULL */
+    const char *call_site;   /* FILE:LINE of the call that made JAX compile it, or NULL */
     struct extent signature; /* for hlo_read_arguments() */
 };
 

@@ -5,10 +5,11 @@
 
 #include "core/base/map.h"
 
-/* Makes room for one more item. An array has room for a power of two, so it needs no capacity. */
+/* Makes room for one more item. An array has room for a power of two, so it needs no capacity.
+ * Only an empty one is NULL, but the analyser must be shown that. */
 static inline void *array_grown(void *items, size_t count, size_t size)
 {
-    return count & (count - 1) ? items : memory_resize(items, count ? 2 * count : 1, size);
+    return items && count & (count - 1) ? items : memory_resize(items, count ? 2 * count : 1, size);
 }
 
 /* The new last item of an array, to assign to. */
