@@ -5,9 +5,10 @@
  *   summary         the public summary
  *   on_cpu          whether the devices are CPUs
  *   runs_per_step   of the main program; absent without steps
- *   noise           {margin_ms, phase_ms}, of passes/noise.h; absent for too few steps. Release 1.1 wrote
- * noise_ms step_breakdown  of the mean step, whatever the summary's is of; absent without steps, as is the
- * next host_work       [{name, source, ms}]: how long the devices wait for each of the host's tasks in a step
+ *   noise           {margin_ms, phase_ms}, of passes/noise.h; absent for too few steps
+ *   noise_ms        what release 1.1 wrote instead
+ *   step_breakdown  of the mean step, whatever the summary's is of; absent without steps, as is the next
+ *   host_work       [{name, source, ms}]: how long the devices wait for each of the host's tasks in a step
  *   beyond_steps    whether time is lost outside the whole steps, in a way that they do not show
  *   samples         {count, sampled_busy_percent, busy_percent}, of passes/samples.c; absent without any
  *   op_count        how many different ops ran

@@ -37,8 +37,7 @@ int remote_run(struct command_line *line, int (*ask)(struct remote *remote, json
 /* With a body, it is a POST. */
 int remote_call(struct remote *remote, const json_t *body, json_t **reply, const char *format, ...) PRINTF(4);
 
-/* Finds the target that is meant. Without an operand it is the only one, or the only one that is connected.
- */
+/* Finds the target: the operand, else the only one, or the only one that is connected. */
 int remote_choose_target(struct remote *remote);
 
 extern const struct command status_command, why_command, stacks_command; /* job.c */

@@ -1,8 +1,7 @@
-/* The commands that need no running service, and what they share. */
+/* This room's commands, and what commands share. */
 #pragma once
 
 #include "analysis/analysis.h"
-#include "core/base/error.h"
 #include "core/base/loop.h"
 #include "server/commands/command_line.h"
 #include "storage/files/runs.h"
@@ -39,7 +38,7 @@ void trace_paths_release(struct trace_paths **variable);
  * also goes to stderr. */
 int trace_paths_read(struct trace_paths *paths, json_t **digest, struct error *error);
 
-/* output.c: where a command writes: to a file, whole or not at all, or for "-" to standard output. */
+/* output.c: writing to a file, whole or not at all, or for "-" to standard output. */
 
 /* Fails if it is plain already that the output could not be written. It changes nothing. */
 int output_check(const char *output, struct error *error);

@@ -41,7 +41,7 @@ int terminal_misuse(const char *command, const char *format, ...) PRINTF(2);
 /* For --json: as terminal_fail(), and {"error": {code, message, hint}} goes to stdout. */
 int terminal_fail_in_json(const char *command, const struct error *error);
 
-/* account.c: a run's account, for commands, as text. */
+/* account.c: a run's account, as text. */
 
 void account_print(FILE *stream, const json_t *run);
 
