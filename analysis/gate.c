@@ -4,8 +4,8 @@
 
 #include "analysis/analysis.h"
 #include "analysis/digest.h"
-#include "analysis/passes/figures.h"
 #include "core/base/text.h"
+#include "core/base/words.h"
 
 #define UNDECIDED(why, hint, ...)                                                                 \
     ((void)FAIL_HINT(why, ERROR_INVALID_REQUEST, hint, "--fail-over cannot judge: " __VA_ARGS__), \

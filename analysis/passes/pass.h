@@ -4,7 +4,6 @@
  * A new question is a new file, and a row in passes.c. */
 #pragma once
 
-#include "analysis/passes/figures.h"
 #include "analysis/passes/ledger.h"
 #include "analysis/passes/op_totals.h"
 #include "core/model/finding.h"

@@ -1,6 +1,5 @@
 #include "analysis/passes/stored_ops.h"
 
-#include "analysis/passes/figures.h"
 #include "core/base/json.h"
 
 #define KEPT_ROWS 128

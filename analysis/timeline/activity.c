@@ -31,7 +31,7 @@ static int64_t instant_at(const struct activity *activity, int64_t time)
 }
 
 /* The first and the last word that a time touches. */
-static struct interval words_of(const struct activity *activity, struct interval time)
+static struct interval words_touched(const struct activity *activity, struct interval time)
 {
     return (struct interval){instant_at(activity, time.start) >> 6, instant_at(activity, time.end) >> 6};
 }
@@ -49,7 +49,7 @@ static uint64_t even_bits(uint64_t word)
 /* Forgets every second instant, so that the rings cover twice the time. */
 static void coarsen(struct activity *activity)
 {
-    const struct interval words = words_of(activity, activity->whole);
+    const struct interval words = words_touched(activity, activity->whole);
     const int64_t mask = ring_words(activity) - 1;
 
     for (enum layer layer = 0; layer < LAYER_COUNT; layer++) {
@@ -67,7 +67,7 @@ static void coarsen(struct activity *activity)
 
 static void make_rings_cover(struct activity *activity, struct interval time)
 {
-    while (interval_length(words_of(activity, time)) >= ring_words(activity))
+    while (interval_length(words_touched(activity, time)) >= ring_words(activity))
         coarsen(activity);
 }
 
@@ -134,7 +134,7 @@ static void add_milestone(struct activity *activity, struct milestone next, int6
 
 static void seal_sampled(struct activity *activity)
 {
-    const struct interval words = words_of(activity, activity->whole);
+    const struct interval words = words_touched(activity, activity->whole);
     const int64_t tick = (int64_t)1 << activity->shift, mask = ring_words(activity) - 1;
     struct milestone at = {words.start * 64 * tick};
 

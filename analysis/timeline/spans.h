@@ -6,7 +6,15 @@
 #include <stdint.h>
 #include <sys/param.h>
 
+#include "core/base/words.h"
+
 #define PS_PER_MS 1e9
+#define DURATION_PS(ps) DURATION((ps) / PS_PER_MS)
+
+static inline json_t *json_ps_as_ms(double ps)
+{
+    return json_ms(ps / PS_PER_MS);
+}
 
 struct interval {
     int64_t start, end;
