@@ -169,15 +169,26 @@ void side_clear(struct side *side)
 
 /* Noise */
 
-/* Of a normal variable, both ways. A change counts if the best of three tests shows it, and runs are added
- * until one does, so each test must be far surer than their result. */
-#define LIKELY 1.96 /* 95% */
-#define SURE 2.81   /* 99.5% */
+/* The odds that chance stays within a margin. A change counts if the best of three tests shows it, and runs
+ * are added until one does, so each test must be far surer than their result. */
+#define LIKELY 0.95
+#define SURE 0.995
 
-/* Student's t for the same odds, by Wallace's formula. */
-static double student(double normal, double freedom)
+/* Student's t, both ways. It is the root of the freedom times the tangent of an angle whose density is a
+ * power of its cosine. */
+static double student(double odds, double freedom)
 {
-    return sqrt(freedom * expm1(pow(normal * (8 * freedom + 3) / (8 * freedom + 1), 2) / freedom));
+    const double step = 1e-4;
+    double area = 0, angle = 0;
+
+    for (int i = 0; i < M_PI / 2 / step; i++)
+        area += pow(cos((i + 0.5) * step), freedom - 1);
+    area *= odds;
+    while (area > 0) {
+        area -= pow(cos(angle + step / 2), freedom - 1);
+        angle += step;
+    }
+    return sqrt(freedom) * tan(angle);
 }
 
 static double distance_of(const struct side *side, size_t index)

@@ -4,7 +4,6 @@
 #include <sys/param.h>
 
 #include "api/routes.h"
-#include "api/watch.h"
 #include "capture/targets/chronicle.h"
 #include "capture/triggers/probe.h"
 #include "core/base/clock.h"
@@ -39,15 +38,6 @@ static int answer(struct exchange *exchange)
                            json_incref(((struct asking *)exchange->state)->diagnosis.document));
 }
 
-/* When the devices slowed is known only to a second or so, and a trace's own steps settle a close call. */
-static bool is_from_before(const struct diagnosis *diagnosis, const json_t *trace, const json_t *comparison)
-{
-    return !diagnosis->open.slowed_since_ms ||
-           time_from_json(json_object_get(trace, "started_at")) < diagnosis->open.slowed_since_ms ||
-           (json_get_boolean(comparison, "significant") &&
-            json_get_number(json_object_get(comparison, "step"), "change_ms") > 0);
-}
-
 /* With the run's newest trace from before the devices slowed, or if they have not, from before this one. */
 static json_t *compare_with_earlier(struct store *store, const struct diagnosis *diagnosis,
                                     const json_t *digest)
@@ -55,14 +45,12 @@ static json_t *compare_with_earlier(struct store *store, const struct diagnosis 
     const struct history_filter filter = {"succeeded", json_get_text(diagnosis->document, "target"),
                                           .limit = MOST_BASES};
     json_auto_t *traces = NULL;
-    json_t *trace;
     struct error ignored; /* the diagnosis does without */
     int64_t cursor;
-    size_t index;
 
     if (!diagnosis->has_account || store_history(store, &filter, &traces, &cursor, &ignored) < 0)
         return NULL;
-    json_array_foreach(traces, index, trace) {
+    FOREACH_ITEM(trace, traces) {
         json_auto_t *base = NULL, *comparison = NULL;
 
         if (!json_equal(json_object_get(trace, "run"), json_object_get(diagnosis->document, "run")) ||
@@ -70,7 +58,7 @@ static json_t *compare_with_earlier(struct store *store, const struct diagnosis 
             store_digest_get(store, json_get_text(trace, "id"), &base, &ignored) <= 0)
             continue;
         comparison = digest_compare(digest, base);
-        if (is_from_before(diagnosis, trace, comparison)) {
+        if (diagnosis_is_base(diagnosis, time_from_json(json_object_get(trace, "started_at")), comparison)) {
             json_object_set(diagnosis->document, "base", json_object_get(trace, "id"));
             return json_incref(comparison);
         }
@@ -160,8 +148,7 @@ static int look(struct exchange *exchange)
     json_auto_t *run = NULL;
     struct error ignored; /* the last minute is told without it */
 
-    if (targets_get(&exchange->api->tracing->targets, exchange->request.params[0], &target,
-                    &exchange->error) < 0)
+    if (targets_get(exchange->api->targets, exchange->request.params[0], &target, &exchange->error) < 0)
         return -1;
     if (job_judgement(target->health)->open.is_early && asking->early_until_ms)
         return exchange_wait(exchange, "a job's next facts", clock_now_ms() + LOOK_MS, look_again);

@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "api/access.h"
 #include "api/assets.h"
 
 #define MIB(count) (UINT64_C(count) << 20)
@@ -25,11 +24,11 @@ const struct route routes[] = {
     {"GET",    "/traces/{id}/compare",       api_trace_compare,  ACCESS_TRIGGER, AT_HISTORY, compare_query},
     {"GET",    "/traces/{id}/perfetto",      api_trace_perfetto, ACCESS_TRIGGER},
     {"POST",   "/imports",                   api_import_location, ACCESS_FULL,   .query = wait_query},
-    {"PUT",    "/imports/{name}",            api_import_finish,  ACCESS_FULL,    .query = import_query, false, MIB(16384), api_import_piece},
+    {"PUT",    "/imports/{name}",            api_import_file,    ACCESS_FULL,    .query = import_query, .most_bytes = MIB(16384), .is_upload = true},
     {"GET",    "/targets",                   api_target_list,    ACCESS_TRIGGER, AT_ENGINE},
     {"GET",    "/targets/{name}",            api_target_get,     ACCESS_TRIGGER, AT_ENGINE},
     {"DELETE", "/targets/{name}",            api_target_delete,  ACCESS_FULL,    AT_ENGINE},
-    {"GET",    "/targets/{name}/stacks",     api_target_stacks,  ACCESS_TRIGGER, .query = stacks_query},
+    {"GET",    "/targets/{name}/stacks",     api_target_stacks,  ACCESS_TRIGGER, .query = format_query},
     {"GET",    "/targets/{name}/memory",     api_target_memory,  ACCESS_TRIGGER, .query = memory_query},
     {"POST",   "/targets/{name}/diagnosis",  api_target_diagnosis, ACCESS_TRIGGER, .query = wait_query},
     {"GET",    "/incidents",                 api_incident_list,  ACCESS_TRIGGER, AT_HISTORY, incidents_query},
@@ -40,7 +39,7 @@ const struct route routes[] = {
     {"GET",    "/runs/{id}/recording",       api_run_recording,  ACCESS_TRIGGER, AT_HISTORY},
     {"GET",    "/runs/{id}/report",          api_run_report,     ACCESS_TRIGGER, AT_ENGINE, report_query},
     {"GET",    "/runs/{id}/compare",         api_run_compare,    ACCESS_TRIGGER, AT_ENGINE, compare_query},
-    {"GET",    "/runs/{id}/profile",         api_run_profile,    ACCESS_TRIGGER, AT_HISTORY, profile_query},
+    {"GET",    "/runs/{id}/profile",         api_run_profile,    ACCESS_TRIGGER, AT_HISTORY, format_query},
     {"GET",    "/runs/{id}/timeline",        api_run_timeline,   ACCESS_TRIGGER, AT_ENGINE},
     {"POST",   "/profiling",                 api_profiling,      ACCESS_TRIGGER},
     {"POST",   "/hooks/alertmanager",        api_alertmanager,   ACCESS_TRIGGER, .any_query = true, MIB(2)},
@@ -52,7 +51,7 @@ const struct route routes[] = {
     {"POST",   "/agent/v1/start",            api_agent_start,    ACCESS_AGENT,   .most_bytes = MIB(1)},
     {"POST",   "/agent/v1/facts",            api_agent_facts,    ACCESS_AGENT,   .most_bytes = MIB(1)},
     {"POST",   "/agent/v1/answer",           api_agent_answer,   ACCESS_AGENT,   .most_bytes = MIB(6)},
-    {"PUT",    "/agent/v1/traces/{id}/file", api_upload_finish,  ACCESS_AGENT,   .any_query = true, MIB(4096), api_upload_piece},
+    {"PUT",    "/agent/v1/traces/{id}/file", api_agent_file,     ACCESS_AGENT,   .any_query = true, MIB(4096), .is_upload = true},
     {"GET",    "/metrics",                   api_metrics,        ACCESS_TRIGGER, AT_ENGINE},
     {"GET",    "/healthz",                   api_healthz,        ACCESS_PUBLIC,  .any_query = true},
     {"GET",    "/readyz",                    api_readyz,         ACCESS_PUBLIC,  .any_query = true},
@@ -67,12 +66,11 @@ static const struct route preflight = {"OPTIONS", "*", api_preflight, ACCESS_PUB
 
 static bool matches(const char *pattern, struct request *request)
 {
-    size_t index, params = 0;
-    json_t *item;
+    size_t params = 0;
 
     request->params[0] = NULL;
     pattern++;
-    json_array_foreach(request->path, index, item) {
+    FOREACH_ITEM(item, request->path) {
         const char *segment = json_string_value(item);
         const size_t length = strcspn(pattern, "/");
 

@@ -1,6 +1,5 @@
 #include "analysis/passes/stored_ops.h"
 
-#include "analysis/passes/figures.h"
 #include "core/base/json.h"
 
 #define KEPT_ROWS 128
@@ -27,13 +26,13 @@ static json_t *place_of(json_t *texts, json_t *places, const char *text)
     return json_integer(json_get_integer(places, text));
 }
 
-json_t *stored_ops_to_json(struct op_total *const *groups, size_t count, double per_step)
+json_t *stored_ops_to_json(const struct op_totals *groups, double per_step)
 {
     json_t *texts = json_array(), *rows = json_array();
     json_auto_t *places = json_object();
 
-    for (size_t i = 0; i < MIN(count, KEPT_ROWS); i++) {
-        const struct op_total *op = groups[i];
+    for (size_t i = 0; i < MIN(groups->count, KEPT_ROWS); i++) {
+        const struct op_total *op = groups->rows[i];
         const char *const strings[] = {op->name, op->scope, op->source, op->program,
                                        category_name(op->category)};
         json_t *row = json_array();
@@ -45,7 +44,7 @@ json_t *stored_ops_to_json(struct op_total *const *groups, size_t count, double 
         json_array_append_new(row, json_ps_as_ms((double)op->self / (double)MAX(1, op->count)));
         json_array_append_new(rows, row);
     }
-    return json_pack("{so so sb}", "texts", texts, "rows", rows, "whole", count <= KEPT_ROWS);
+    return json_pack("{so so sb}", "texts", texts, "rows", rows, "whole", groups->count <= KEPT_ROWS);
 }
 
 static const char *text_at(const json_t *texts, const json_t *row, enum column column)
@@ -59,11 +58,10 @@ static const char *text_at(const json_t *texts, const json_t *row, enum column c
 
 struct stored_ops stored_ops_from_json(const json_t *json)
 {
-    const json_t *texts = json_object_get(json, "texts"), *row;
+    const json_t *texts = json_object_get(json, "texts");
     struct stored_ops ops = {.is_whole = json_get_boolean(json, "whole")};
-    size_t index;
 
-    json_array_foreach(json_object_get(json, "rows"), index, row)
+    FOREACH_ITEM(row, json_object_get(json, "rows"))
         APPEND(ops.all, ops.count) =
             (struct stored_op){text_at(texts, row, COLUMN_NAME),
                                text_at(texts, row, COLUMN_SCOPE),

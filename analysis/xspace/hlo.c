@@ -544,7 +544,7 @@ static int by_name(const void *a, const void *b)
 
 static void note_user_file(struct hlo_store *store, const char *path)
 {
-    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
+    const char *name = basename(path);
 
     if (HASH_COUNT(store->user_files) < HLO_MAX_USER_FILES && !hlo_user_file(store, name)) {
         struct user_file *file = NEW(struct user_file);
@@ -574,7 +574,7 @@ static int resolve(struct reading *reading, const char *program)
     for (size_t i = 0; i < frames->file_count; i++)
         if (frames->files[i].path && frames->files[i].is_users)
             note_user_file(reading->store, frames->files[i].path);
-    hlo->call_site = function > 0 ? source_of(reading, frames->all[function - 1].parent, NULL) : NULL;
+    hlo->call_site = source_of(reading, frames_caller(frames, function), NULL);
     SORT(hlo->instructions, hlo->count, by_name);
     return 0;
 }

@@ -54,7 +54,7 @@ _Static_assert(ROLE_COUNT <= 64, "an event's roles are the bits of one word");
 
 void xplane_host_name(const char *file_name, char out[NAME_SIZE])
 {
-    const char *slash = strrchr(file_name, '/'), *name = slash ? slash + 1 : file_name;
+    const char *name = basename(file_name);
     const size_t length = strlen(name) - (text_ends(name, XPLANE_SUFFIX) ? strlen(XPLANE_SUFFIX) : 0);
 
     text_print(out, NAME_SIZE, "%.*s", (int)length, name);
@@ -198,6 +198,19 @@ int xspace_next_plane(struct xspace *space, struct error *error)
     return more;
 }
 
+int64_t xplane_start_ms(struct input *input)
+{
+    AUTO_XSPACE struct xspace *space = NULL;
+    struct error ignored;
+
+    if (xspace_new(input, &space, &ignored) < 0)
+        return 0;
+    while (xspace_next_plane(space, &ignored) > 0)
+        if (text_equal(space->plane.name, XSPACE_CLOCK_PLANE) && xspace_enter_plane(space, &ignored) == 0)
+            return space->plane.start_time_ns / 1000000;
+    return 0;
+}
+
 int xspace_check_end(const struct xspace *space, struct error *error)
 {
     if (space->unfamiliar && space->event_count == 0)
@@ -282,12 +295,8 @@ static int read_name(struct xspace *space, struct extent pair, struct names *nam
 static bool turns_host_tracer_off(struct wire options)
 {
     uint64_t values[OPTIONS_VERSION + 1] = {0};
-    struct wire_field field;
-    struct wire unused;
 
-    while (wire_next(&options, (struct wire_shape){0}, &field, &unused))
-        if (field.number < COUNT(values))
-            values[field.number] = field.value;
+    wire_numbers(options, (struct wire_shape){0}, values, COUNT(values));
     return values[OPTIONS_VERSION] > 0 && values[OPTIONS_HOST_TRACER_LEVEL] == 0;
 }
 

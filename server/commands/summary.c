@@ -1,7 +1,5 @@
-#include "server/commands/account.h"
-#include "server/commands/answer_text.h"
+#include "health/runs/runs.h"
 #include "server/commands/commands.h"
-#include "server/commands/output.h"
 #include "server/commands/terminal.h"
 
 struct flags {
@@ -19,10 +17,9 @@ static const struct field flag_table[] = {
 /* A script that reads only the JSON must still learn that hosts were left out. */
 static json_t *with_warnings(json_t *summary, const json_t *warnings)
 {
-    json_t *findings = json_copy(json_object_get(summary, "findings")), *warning;
-    size_t index;
+    json_t *findings = json_copy(json_object_get(summary, "findings"));
 
-    json_array_foreach(warnings, index, warning) {
+    FOREACH_ITEM(warning, warnings) {
         json_t *finding = json_copy(warning);
 
         json_object_update_new(finding,
@@ -39,11 +36,8 @@ static int summarize_run(const char *path, const struct flags *flags, struct err
 
     if (run_read(path, &run, error) < 0)
         return -1;
-
-    AUTO_FREE char *json = flags->json ? json_print(run) : NULL;
-
-    if (json)
-        puts(json);
+    if (flags->json)
+        terminal_json(run);
     else
         account_print(stdout, run);
     return output_flush(error);
@@ -62,10 +56,9 @@ static int summarize(const struct command_line *line, const struct flags *flags,
         return -1;
 
     json_auto_t *summary = with_warnings(digest_summary(digest), paths->warnings);
-    AUTO_FREE char *json = flags->json ? json_print(summary) : NULL;
 
-    if (json)
-        puts(json);
+    if (flags->json)
+        terminal_json(summary);
     else
         print_summary(summary);
     return output_flush(error);
