@@ -10,6 +10,7 @@ RACE_TESTS=(tests/e2e/api/test_{history,results}.py tests/e2e/storage/test_stora
     tests/e2e/capture/notify tests/e2e/storage/test_mirror.py tests/e2e/health/test_faults_kills.py)
 
 OLD_JAX_IN_CI=0.6.2
+EX_TEMPFAIL=75
 
 # The tests spend much of their time waiting for a job, so there is one worker more than there are cores.
 IN_PARALLEL=(--numprocesses=$(($(nproc) + 1)) --maxprocesses=6 --dist=worksteal)
@@ -26,9 +27,22 @@ check_c_format() {
     sources '*.[ch]' | xargs -0 clang-format --dry-run --Werror
 }
 
+# All but the sources that have passed clang-tidy since they were last compiled.
+untidied_sources() {
+    local source stamp object
+    while IFS= read -r -d '' source; do
+        stamp=build-test/tidy/$source
+        object=$(compgen -G "build-test/CMakeFiles/*.dir/$source.o" ||
+            compgen -G "build-test/tests/CMakeFiles/*.dir/${source#./tests/}.o") || true
+        [[ -e $object && $stamp -nt $object && $stamp -nt .clang-tidy ]] || printf '%s\0' "$source"
+    done < <(sources '*.c')
+}
+
 # One file at a time: in a batch, what is reported of a file depends on the others.
 check_c_code() {
-    sources '*.c' | xargs -0 -n 1 -P "$(nproc)" clang-tidy -p build-test --quiet 2>&1 |
+    # shellcheck disable=SC2016 # The inner shell expands it.
+    untidied_sources | xargs -0 -r -n 1 -P "$(nproc)" sh -c \
+        'clang-tidy -p build-test --quiet "$0" && install -D /dev/null "build-test/tidy/$0"' 2>&1 |
         sed '/warnings* generated/d'
 }
 
@@ -105,6 +119,14 @@ end_to_end() {
     PATHPROF_BINARY=$PWD/$1/pathprof "$PYTHON" -m pytest "${@:2}"
 }
 
+# retry_alone STATUS: a test of a real job's timing can fail from the load of the others. conftest.py says
+# when that may be so.
+retry_alone() {
+    (($1 == EX_TEMPFAIL)) || return "$1"
+    say "The tests above failed beside the others. Each must now pass alone"
+    end_to_end build-test --last-failed --last-failed-no-failures=none
+}
+
 run_test() {
     prepare_end_to_end
     if (($#)); then
@@ -116,7 +138,7 @@ run_test() {
     say "Unit tests"
     ctest --test-dir build-test --output-on-failure --no-tests=error --parallel "$(nproc)"
     run_fuzz 5
-    end_to_end build-test "${IN_PARALLEL[@]}"
+    end_to_end build-test "${IN_PARALLEL[@]}" || retry_alone $?
     if have micromamba; then
         on_old_jax "$OLD_JAX_IN_CI" build-test tests/e2e/python/test_agent_versions.py
     else

@@ -60,7 +60,7 @@ const struct command backup_command = {
     .name = "backup",
     .purpose = "copy the service's records to one file",
     .usage = "[--data-dir DIR] FILE",
-    .about = "Writes the traces' records and summaries, the rules and the incidents to a new file. The\n"
+    .about = "Writes the traces' records and summaries, the runs, rules and incidents to a new file. The\n"
              "service may be running. For the traces' own files, copy traces/ in the data folder.\n",
     .flags = flag_table,
     .least_operands = 1,

@@ -5,6 +5,8 @@ Every log is printed at the end, which pytest shows only when the test has faile
 
 import contextlib
 import itertools
+import os
+import re
 import socket
 
 import pytest
@@ -13,6 +15,10 @@ pytest.register_assert_rewrite("harness", "standins")
 
 import harness  # noqa: E402
 import standins  # noqa: E402
+
+MOST_RETRIED = 4
+_PACED = re.compile(r"tests/e2e/(analysis|deploy|health|python|web|server/test_(run|asking))")
+_CRASH = re.compile(r"\wSanitizer|runtime error: |the service ended with status")
 
 
 def pytest_addoption(parser):
@@ -24,6 +30,18 @@ def pytest_terminal_summary(terminalreporter):
         if figures := getattr(report, "user_properties", None):
             lines = [report.nodeid, *(f"    {name}: {value}" for name, value in figures)]
             terminalreporter.write_line("\n".join(lines))
+
+
+def pytest_sessionfinish(session):
+    """Tells `./run test` when the only failures may be due to the load of the other tests."""
+    if terminal := session.config.pluginmanager.get_plugin("terminalreporter"):
+        failures = terminal.getreports("failed") + terminal.getreports("error")
+        if 0 < len(failures) <= MOST_RETRIED and all(map(_depends_on_pace, failures)):
+            session.exitstatus = os.EX_TEMPFAIL
+
+
+def _depends_on_pace(report):
+    return _PACED.match(report.nodeid) and not _CRASH.search(report.longreprtext)
 
 
 @pytest.fixture(scope="session")

@@ -200,8 +200,12 @@ def own_clock(log, kills, restored):
 
 
 @needs_libraries
-def test_faults_three_hosts_killed_twice_are_one_run_of_three_attempts(serve, start, tmp_path):
+def test_faults_three_hosts_killed_twice_are_one_run_of_three_attempts(
+    serve, start, tmp_path, full
+):
     """The service is killed once too, and then loses its data folder and starts from its mirror."""
+    if not full:
+        pytest.skip("it takes two minutes of both cores, so only ./run prove runs it")
     service, kills = serve("--mirror", tmp_path / "mirror"), []
 
     def attempt(until_step):

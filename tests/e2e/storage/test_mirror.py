@@ -173,7 +173,7 @@ def test_a_database_of_an_earlier_release_joins_the_mirror(life):
     first = life()
     found = crash(first)
     first.stop()
-    second = life(start=False)
+    second = life("--shutdown-grace-ms=0", start=False)  # That database has a running trace.
     second.data_dir.mkdir(parents=True)
     old = query(
         shutil.copy(ROOT / "tests/fixtures/1.0.0.db", second.data_dir / "pathprof.db"),

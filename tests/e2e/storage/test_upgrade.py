@@ -98,7 +98,7 @@ def test_every_record_gets_the_form_of_this_release(service, written):
 
 def test_a_pathways_trace_of_release_1_0_keeps_its_heads_file(serve):
     old = {"backend": "pathways", "agents": {"worker-0": "a"}, "own_file": "head.xplane.pb"}
-    service = serve(start=False)
+    service = serve("--shutdown-grace-ms=0", start=False)
     service.data_dir.mkdir(parents=True)
     path = shutil.copyfile(FIXTURES / "1.0.0.db", service.data_dir / "pathprof.db")
     with contextlib.closing(sqlite3.connect(path, isolation_level=None)) as database:

@@ -57,7 +57,7 @@ def test_a_job_that_freezes_and_is_killed_in_a_trace_is_said_to_be_gone(browser,
 
 
 def test_the_form_stays_with_its_job_across_a_restart(browser, serve, keep):
-    service = serve()
+    service = serve("--shutdown-grace-ms=0")
     first = keep(ScriptedAgent(service.port, target="first"))
     service.wait_for_target("first")
     keep(ScriptedAgent(service.port, target="second", run="run-2"))

@@ -34,7 +34,7 @@ def test_a_thousand_hosts_are_all_kept_with_few_bytes_written_for_each(serve, ke
 
 
 def test_a_small_job_is_served_while_the_uploads_of_a_large_one_stand_still(serve, keep):
-    service = serve()
+    service = serve("--shutdown-grace-ms=0")
     fleet = keep(Fleet(service.port, 48, DATA, "large"))
     fleet.hung.update(range(48))
     service.wait_for_hosts(48, "large")
