@@ -169,10 +169,26 @@ void side_clear(struct side *side)
 
 /* Noise */
 
-/* Student's t for 95%, both ways, to within 2%. */
-static double student(double freedom)
+/* The odds that chance stays within a margin. A change counts if the best of three tests shows it, and runs
+ * are added until one does, so each test must be far surer than their result. */
+#define LIKELY 0.95
+#define SURE 0.995
+
+/* Student's t, both ways. It is the root of the freedom times the tangent of an angle whose density is a
+ * power of its cosine. */
+static double student(double odds, double freedom)
 {
-    return 1.96 + 2.4 / freedom + 3 / pow(freedom, 2) + 5.3 / pow(freedom, 4);
+    const double step = 1e-4;
+    double area = 0, angle = 0;
+
+    for (int i = 0; i < M_PI / 2 / step; i++)
+        area += pow(cos((i + 0.5) * step), freedom - 1);
+    area *= odds;
+    while (area > 0) {
+        area -= pow(cos(angle + step / 2), freedom - 1);
+        angle += step;
+    }
+    return sqrt(freedom) * tan(angle);
 }
 
 static double distance_of(const struct side *side, size_t index)
@@ -193,18 +209,18 @@ static double squares_of(const struct side *side)
 
 /* Runs that were taken in turns drift together, and then the differences of the pairs vary less than the runs
  * do. */
-static double noise_between(const struct side *now, const struct side *base)
+static double noise_between(const struct side *now, const struct side *base, double odds)
 {
     const double count = (double)now->count, freedom = count + (double)base->count - 2;
-    const double pooled = student(freedom) * sqrt((squares_of(now) + squares_of(base)) / freedom *
-                                                  (1 / count + 1 / (double)base->count));
+    const double pooled = student(odds, freedom) * sqrt((squares_of(now) + squares_of(base)) / freedom *
+                                                        (1 / count + 1 / (double)base->count));
     double squares = 0;
 
     if (now->count != base->count)
         return pooled;
     for (size_t i = 0; i < now->count; i++)
         squares += pow(distance_of(now, i) - distance_of(base, i), 2);
-    return fmin(pooled, student(count - 1) * sqrt(squares / (count - 1) / count));
+    return fmin(pooled, student(odds, count - 1) * sqrt(squares / (count - 1) / count));
 }
 
 static int lower_first(const void *a, const void *b)
@@ -244,7 +260,7 @@ static double noise_of_faster_halves(const struct side *now, const struct side *
 
     const struct faster_half new = faster_half_of(now), old = faster_half_of(base);
 
-    return student(new.count + old.count - 2) * sqrt(new.variance + old.variance) +
+    return student(SURE, new.count + old.count - 2) * sqrt(new.variance + old.variance) +
            fmax(copysign(1, ms) * (old.ms - new.ms), 0);
 }
 
@@ -253,15 +269,18 @@ struct difference sides_difference(const struct side *now, const struct side *ba
     const bool on_cpu = json_get_boolean(now->digest, "on_cpu") || json_get_boolean(base->digest, "on_cpu");
     const double least_ms = base->step_ms * (on_cpu ? LEAST_NOISE_PERCENT_ON_CPU : LEAST_NOISE_PERCENT) / 100;
     const double ms = now->step_ms - base->step_ms, phase_ms = now->phase_ms - base->phase_ms;
-    const double margin_ms = now->count + base->count > 2
-                                 ? noise_between(now, base)
+    const bool has_runs = now->count + base->count > 2;
+    const double margin_ms = has_runs
+                                 ? noise_between(now, base, LIKELY)
                                  : hypot(noise_within(now->digest).margin, noise_within(base->digest).margin);
 
     if (!now->has_steps || !base->has_steps || isnan(margin_ms))
         return (struct difference){ms, NAN, NAN};
 
     const double floor_ms = least_ms / sqrt((double)MIN(now->count, base->count));
-    const double noise_ms = fmax(fmin(margin_ms, noise_of_faster_halves(now, base, ms)), floor_ms);
+    const double noise_ms = fmax(
+        has_runs ? fmin(noise_between(now, base, SURE), noise_of_faster_halves(now, base, ms)) : margin_ms,
+        floor_ms);
 
     /* No traces are free of the least noise, so that is not held against them. */
     return (struct difference){ms, noise_ms + (phase_ms * ms > 0 ? fabs(phase_ms) : 0),

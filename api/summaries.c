@@ -1,7 +1,6 @@
 /* What a trace's files say: its summary, a comparison, and the report of both. */
 #include <string.h>
 
-#include "api/documents.h"
 #include "api/report.h"
 #include "api/routes.h"
 #include "capture/engine/control.h"
@@ -11,17 +10,13 @@ enum {
     MOST_REREADS = 4 /* each holds a worker while it waits for the reading queue */
 };
 
-struct query {
-    const char *base;
-};
-
 const struct field compare_query[] = {
-    {FIELD(struct query, base), FIELD_NAME, .required = true},
+    {"base", .type = FIELD_NAME, .required = true},
     {0},
 };
 
 const struct field report_query[] = {
-    {FIELD(struct query, base), FIELD_NAME},
+    {"base", .type = FIELD_NAME},
     {0},
 };
 
@@ -70,11 +65,9 @@ int api_trace_compare(struct exchange *exchange)
 static char *describe(const struct trace *trace)
 {
     struct buffer about = {0};
-    const char *key;
-    json_t *value;
 
     buffer_print(&about, "%s, %s, trace %s", trace->target, time_to_text(trace->created_ms).text, trace->id);
-    json_object_foreach(trace->labels, key, value) {
+    FOREACH_MEMBER(key, value, trace->labels) {
         buffer_print(&about, ", %s=%s", key, json_string_value(value));
     }
     return about.data;

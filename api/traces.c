@@ -3,26 +3,19 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "api/access.h"
 #include "api/routes.h"
-#include "api/watch.h"
 #include "capture/engine/control.h"
 #include "core/base/clock.h"
 #include "storage/files/local.h"
 
-struct query {
-    double wait;
-    bool dry_run;
-};
-
 const struct field create_query[] = {
-    {FIELD(struct query, dry_run), FIELD_BOOLEAN},
-    {FIELD(struct query, wait), FIELD_NUMBER, 0, WAIT_FOR_EVER_SECONDS},
+    {"dry_run", .type = FIELD_BOOLEAN},
+    {"wait", .type = FIELD_NUMBER, 0, WAIT_FOR_EVER_SECONDS},
     {0},
 };
 
 const struct field wait_query[] = {
-    {FIELD(struct query, wait), FIELD_NUMBER, 0, WAIT_FOR_EVER_SECONDS},
+    {"wait", .type = FIELD_NUMBER, 0, WAIT_FOR_EVER_SECONDS},
     {0},
 };
 
@@ -67,7 +60,7 @@ static int choose_target(struct exchange *exchange, const struct options *option
     const bool can_wait =
         options->queue || options->delay_ms || options->start_timestamp_ms || options->start_timestamp_ns;
 
-    return targets_choose(&exchange->api->tracing->targets, options->target, can_wait, out, &exchange->error);
+    return targets_choose(exchange->api->targets, options->target, can_wait, out, &exchange->error);
 }
 
 /* A dry run can be tried before there is a target. */
@@ -77,7 +70,7 @@ static int preview(struct exchange *exchange, const struct submission *submissio
     AUTO_TRACE struct trace *trace = NULL;
     struct target *target = NULL;
 
-    if (((options.target || exchange->api->tracing->targets.first) &&
+    if (((options.target || exchange->api->targets->first) &&
          choose_target(exchange, &options, &target) < 0) ||
         submit_preview(exchange->api->engine, target ? target->schedule : NULL, submission, &trace,
                        &exchange->error) < 0)

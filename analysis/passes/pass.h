@@ -4,7 +4,6 @@
  * A new question is a new file, and a row in passes.c. */
 #pragma once
 
-#include "analysis/passes/figures.h"
 #include "analysis/passes/ledger.h"
 #include "analysis/passes/op_totals.h"
 #include "core/model/finding.h"
@@ -15,6 +14,7 @@ struct host_file {
     uint64_t bytes, event_count;
     uint64_t sample_count; /* the events that are the recorder's, which goes on in a hang */
     char *error, *warning; /* the first of each that the profiler wrote, or NULL */
+    char *crowded_plane;   /* the first that has more names than are held, or NULL */
     bool has_host_plane, host_tracer_off;
 };
 

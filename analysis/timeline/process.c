@@ -1,13 +1,7 @@
 /* Walks a process's planes, and hands each line to the reader of its kind. */
 #include "analysis/timeline/process.h"
 
-#include "analysis/timeline/compiles.h"
-#include "analysis/timeline/devices.h"
-#include "analysis/timeline/edges.h"
-#include "analysis/timeline/samples.h"
-#include "analysis/timeline/steps.h"
-#include "analysis/timeline/tasks.h"
-#include "analysis/timeline/threads.h"
+#include "analysis/timeline/scan.h"
 
 #define MAX_DISTINCT_PLANES 1024
 #define MAX_LABELS 4096
@@ -164,7 +158,7 @@ void process_release(struct process **variable)
     main_thread_clear(&process->sampled);
     spans_clear(&process->sampled_devices);
     texts_clear(&process->texts);
-    free((void *)process->labels);
+    free(process->labels);
     free(process->steps.bounds);
     free(process);
 }

@@ -1,6 +1,6 @@
-#include "analysis/timeline/tasks.h"
-
+/* Turns the main thread's nested events into one task at a time, in the user's terms. */
 #include "analysis/timeline/python.h"
+#include "analysis/timeline/scan.h"
 
 enum {
     MAX_TASKS = 1 << 14,
@@ -223,6 +223,6 @@ void main_thread_clear(struct main_thread *main)
 {
     spans_clear(&main->doings);
     TABLE_FREE(main->by_key);
-    free((void *)main->tasks);
+    free(main->tasks);
     *main = (struct main_thread){0};
 }

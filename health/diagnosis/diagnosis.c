@@ -85,6 +85,7 @@ struct diagnosis diagnosis_of(const json_t *target, const struct judgement *judg
         .open = judgement->open,
         .busy_percent = json_get_number(target, "devices_busy_percent"),
         .period_ms = judgement->period_ms,
+        .usual_ms = judgement->usual_ms,
         .programs = json_deep_copy(json_object_get(target, "programs")),
     };
 
@@ -114,6 +115,17 @@ void diagnosis_lack_trace(struct diagnosis *diagnosis, const char *why)
 }
 
 /* With a trace */
+
+/* Traced steps do not count towards the pace, so a slowdown just after a trace seems to begin before it. The
+ * trace's own steps settle that. */
+bool diagnosis_is_base(const struct diagnosis *diagnosis, int64_t started_ms, const json_t *comparison)
+{
+    const json_t *step = json_object_get(comparison, "step");
+    const double base_ms = json_get_number(step, "base_ms");
+
+    return !diagnosis->open.slowed_since_ms || started_ms < diagnosis->open.slowed_since_ms ||
+           (base_ms > 0 && base_ms < (diagnosis->usual_ms + json_get_number(step, "ms")) / 2);
+}
 
 struct merger {
     const struct diagnosis *diagnosis;

@@ -11,7 +11,7 @@ struct diagnosis {
     struct open_question open;
     struct findings findings;
     json_t *programs;
-    double busy_percent, period_ms;
+    double busy_percent, period_ms, usual_ms;
 };
 
 /* The target is its public document, and the run, which may be NULL, too. It keeps nothing of these. */
@@ -20,6 +20,9 @@ void diagnosis_clear(struct diagnosis *diagnosis);
 
 /* The account's answer stands. */
 void diagnosis_lack_trace(struct diagnosis *diagnosis, const char *why);
+
+/* Whether an earlier trace is from before the devices slowed, if they have. */
+bool diagnosis_is_base(const struct diagnosis *diagnosis, int64_t started_ms, const json_t *comparison);
 
 struct evidence {
     const json_t *digest;

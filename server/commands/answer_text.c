@@ -1,12 +1,10 @@
-#include "server/commands/answer_text.h"
-
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
 #include <sys/param.h>
 
-#include "analysis/passes/figures.h"
 #include "core/base/text.h"
+#include "core/base/words.h"
 #include "server/commands/terminal.h"
 
 enum {
@@ -36,10 +34,7 @@ static void print_verdict(const json_t *answer)
 
 static void print_notes(const json_t *notes)
 {
-    const json_t *note;
-    size_t index;
-
-    json_array_foreach(notes, index, note) {
+    FOREACH_ITEM(note, notes) {
         const double percent = json_get_number(note, "percent");
 
         printf("\n%s", json_get_text(note, "code"));
@@ -104,8 +99,7 @@ static void print_times(const json_t *rows, const char *heading, const char *key
     if (json_array_size(rows) > 0)
         printf("\n%12s %7s  %s\n", text_equal(key, "self_ms") ? "Self ms" : "ms", all_ms > 0 ? "Share" : "",
                heading);
-    FOREACH_SHOWN(row, rows)
-    {
+    FOREACH_SHOWN(row, rows) {
         const struct words share = all_ms > 0
                                        ? words_of("%.1f%%", percent_of(json_get_number(row, key), all_ms))
                                        : (struct words){""};
@@ -149,10 +143,9 @@ static void print_overview(const json_t *summary)
 /* All the rows, in ascending order of sign * key. A row without that key counts as 0. */
 static json_t *sorted_by(const json_t *rows, const char *key, double sign)
 {
-    json_t *sorted = json_array(), *row;
-    size_t index;
+    json_t *sorted = json_array();
 
-    json_array_foreach(rows, index, row) {
+    FOREACH_ITEM(row, rows) {
         size_t at = json_array_size(sorted);
 
         while (at > 0 &&
@@ -171,8 +164,8 @@ static void print_devices(const json_t *devices)
     if (json_array_size(devices) > 0)
         printf("\n%12s  %s\n", "Busy", "Device");
     FOREACH_SHOWN(device, idlest)
-    terminal_row(stdout, words_of("%11.1f%%  ", json_get_number(device, "busy_percent")).text,
-                 words_of("%s %s", json_get_text(device, "host"), json_get_text(device, "name")).text);
+        terminal_row(stdout, words_of("%11.1f%%  ", json_get_number(device, "busy_percent")).text,
+                     words_of("%s %s", json_get_text(device, "host"), json_get_text(device, "name")).text);
     print_rest(devices);
 }
 
@@ -182,8 +175,7 @@ static void print_hosts(const json_t *hosts)
     const json_t *host;
 
     printf("\n%12s  %s\n", "Step ms", "Host");
-    FOREACH_SHOWN(host, slowest)
-    {
+    FOREACH_SHOWN(host, slowest) {
         const json_t *median = json_object_get(host, "median_step_ms");
 
         print_row(
@@ -195,13 +187,12 @@ static void print_hosts(const json_t *hosts)
 
 void print_summary(const json_t *summary)
 {
-    const json_t *hosts = json_object_get(summary, "hosts"), *category;
+    const json_t *hosts = json_object_get(summary, "hosts");
     const json_t *categories = json_object_get(summary, "categories");
     const bool several = json_array_size(hosts) > 1;
     double ops_ms = 0;
-    size_t index;
 
-    json_array_foreach(categories, index, category)
+    FOREACH_ITEM(category, categories)
         ops_ms += json_get_number(category, "self_ms");
     print_verdict(summary);
     print_breakdown(json_object_get(summary, "breakdown"));
@@ -242,8 +233,7 @@ static void print_changes(const json_t *changes, const char *heading, const char
 
     if (json_array_size(changes) > 0)
         printf("\n%12s %10s %10s  %s, per %s\n", "Change ms", "Base ms", "New ms", heading, per);
-    FOREACH_SHOWN(change, changes)
-    {
+    FOREACH_SHOWN(change, changes) {
         AUTO_BUFFER struct buffer figures = {0};
 
         buffer_print(&figures, "%+12.3f", json_get_number(change, "change_ms"));

@@ -1,4 +1,4 @@
-/* What agents tell the service, and what they are told; docs/agent-protocol.md has the wire. Every message
+/* What agents tell the service, and what they are told; docs/recording.md has the wire. Every message
  * can be repeated safely. messages.c takes each to the file that it concerns, and roster.h lists those. */
 #pragma once
 

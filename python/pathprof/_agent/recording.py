@@ -32,6 +32,7 @@ class Recording:
         self._link, self._arguments = Link(settings), attachment.arguments
         self._work: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._asked: str | None = None
+        self._has_told_all = False  # A poll's late answer can make the facts forget that.
         self._marked_until = time.monotonic()
         if not self._recorder:
             facts.set("recorder", TURNED_OFF, "off")
@@ -78,7 +79,7 @@ class Recording:
         self._work.put(lambda: self._send_the_rest(is_sudden))
         self._work.put(sent.set)
         sent.wait(EXIT_SECONDS)
-        if self._recorder and not self._facts.is_all_told():
+        if self._recorder and not (self._has_told_all or self._facts.is_all_told()):
             last_facts.leave(self._facts, self._arguments)
 
     def _note_marks(self) -> None:
@@ -94,9 +95,10 @@ class Recording:
     def _send_the_rest(self, is_leaving: bool) -> None:
         """A service that has restarted may lack more than it seemed to."""
         answer: Json = {"facts": None}
-        while "facts" in answer and not self._facts.is_all_told():
+        while not (is_all_told := self._facts.is_all_told()) and "facts" in answer:
             answer = self._send("facts", {"facts": self._facts.message(is_heard=True)})
             self._facts.on_answer(answer)
+        self._has_told_all = is_all_told
         if is_leaving:
             self._send("facts", {"facts": self._facts.message(is_heard=False), "leaving": True})
 
