@@ -81,7 +81,7 @@ int api_readyz(struct exchange *exchange)
         return FAIL_HINT(&exchange->error, ERROR_STORAGE, "The log says which.",
                          "the database cannot be written or is corrupt, or pathprof is shutting down");
 
-    const struct notifier *notifier = engine_notifier(api->engine);
+    const struct notifier *notifier = api->targets->notifier;
     const struct mirror *mirror = engine_config(api->engine)->mirror;
     const char *posting = notifier_failing(notifier) ? "failing" : "ok";
 

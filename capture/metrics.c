@@ -123,7 +123,7 @@ char *metrics_render(const struct tracing *tracing)
     render_health(&out, &tracing->targets);
     render_runs(&out, &tracing->targets);
     render_one(&out, "webhooks_failing", "gauge", "Those of --notify whose last post failed.",
-               notifier_failing(engine_notifier(tracing->engine)));
+               notifier_failing(tracing->targets.notifier));
     render_one(&out, "mirror_failing", "gauge",
                "1 while --mirror cannot be written, or could not all be read.",
                mirror_state(engine_config(tracing->engine)->mirror) != MIRROR_OK);

@@ -7,7 +7,7 @@
 /* Recovery comes last, since it is the first to change a trace. */
 static int set_up(struct tracing *tracing, struct error *error)
 {
-    notifier_start(tracing->engine);
+    tracing->targets.notifier = notifier_new(tracing->engine);
     if (targets_configure(&tracing->targets, tracing->engine, error) < 0)
         return -1;
     budget_start(&tracing->budget, &tracing->targets);
@@ -45,7 +45,7 @@ bool tracing_free(struct tracing *tracing)
         return false;
     rules_free(tracing->rules);
     targets_clear(&tracing->targets);
-    notifier_free(engine_notifier(tracing->engine));
+    notifier_free(tracing->targets.notifier);
     engine_free(tracing->engine);
     free(tracing);
     return true;

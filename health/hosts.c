@@ -76,12 +76,9 @@ static bool begins_attempt(const struct job_health *job, int64_t began_ms)
 
 void job_resume(struct job_health *job, struct recording *recording, const json_t *incidents, int64_t now_ms)
 {
-    const json_t *stored;
-    size_t index;
-
     job_replace_recording(job, recording, now_ms);
     job->incidents.attempt = recording->id;
-    json_array_foreach(incidents, index, stored) {
+    FOREACH_ITEM(stored, incidents) {
         incidents_take_up(&job->incidents, json_string_value(json_array_get(stored, 0)),
                           json_array_get(stored, 1));
     }

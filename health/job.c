@@ -44,15 +44,13 @@ static void record_hotspot(const json_t *summary, struct buffer *line)
 {
     const json_t *scope = json_array_get(json_object_get(summary, "scopes"), 0),
                  *op = json_array_get(json_object_get(summary, "top_ops"), 0);
-    const json_t *hotspot = *json_get_text(scope, "name") &&
-                                    json_get_number(scope, "self_ms") >= json_get_number(op, "self_ms")
-                                ? scope
-                                : op,
-                 *category;
+    const json_t *hotspot =
+        *json_get_text(scope, "name") && json_get_number(scope, "self_ms") >= json_get_number(op, "self_ms")
+            ? scope
+            : op;
     double all_ms = 0;
-    size_t index;
 
-    json_array_foreach(json_object_get(summary, "categories"), index, category)
+    FOREACH_ITEM(category, json_object_get(summary, "categories"))
         all_ms += json_get_number(category, "self_ms");
     buffer_print(line, "%s\t%s\t%.0f", job_field(json_get_text(hotspot, "name")).text,
                  job_field(json_get_text(hotspot, "source")).text,
@@ -63,11 +61,9 @@ static void record_hotspot(const json_t *summary, struct buffer *line)
  * see. */
 void job_on_trace(struct job_health *job, const json_t *digest, int64_t now_ms)
 {
-    const json_t *summary = json_object_get(digest, "summary"), *samples = json_object_get(digest, "samples"),
-                 *finding;
+    const json_t *summary = json_object_get(digest, "summary"), *samples = json_object_get(digest, "samples");
     const json_t *breakdown = json_object_get(summary, "breakdown");
     AUTO_BUFFER struct buffer hotspot = {0};
-    size_t index;
 
     record_hotspot(summary, &hotspot);
     job_record(job, NULL, "trace\t%" PRId64 "\t%.0f\t%.0f\t%.0f\t%.0f\t%s", now_ms,
@@ -76,7 +72,7 @@ void job_on_trace(struct job_health *job, const json_t *digest, int64_t now_ms)
                100 -
                    percent_of(json_get_number(breakdown, "idle_ms"), json_get_number(breakdown, "total_ms")),
                hotspot.data);
-    json_array_foreach(json_object_get(summary, "findings"), index, finding) {
+    FOREACH_ITEM(finding, json_object_get(summary, "findings")) {
         if (is_any(json_get_text(finding, "code"), WORDS("copy_bound", "collective_bound")))
             job_record(job, NULL, "found\t%s\t%.0f\t%s\t%s", json_get_text(finding, "code"),
                        json_get_number(finding, "percent"), job_field(json_get_text(finding, "source")).text,
@@ -115,15 +111,12 @@ void job_unsave(struct job_health *job, int64_t since_ms)
 
 void job_set_run(struct job_health *job, const char *run, const json_t *pace)
 {
-    const json_t *work;
-    size_t index;
-
     TEXT_PRINT(job->incidents.run, "%s", run);
     if (!pace)
         return;
     job_unsave(job, INT64_MAX);
     job_record(job, NULL, "earlier\t%.0f", 1000 * json_get_number(pace, "ms"));
-    json_array_foreach(json_object_get(pace, "work"), index, work) {
+    FOREACH_ITEM(work, json_object_get(pace, "work")) {
         job_record(job, NULL, "work\t%.0f\t%s\t%s", 1000 * json_get_number(work, "ms"),
                    job_field(json_get_text(work, "name")).text,
                    job_field(json_get_text(work, "source")).text);

@@ -13,7 +13,6 @@
 #include "storage/database/store.h"
 
 struct engine;
-struct notifier;
 
 enum {
     HISTOGRAM_BOUNDS = 11
@@ -82,10 +81,6 @@ struct store *engine_store(const struct engine *engine);
 
 /* Has the next commit reach the mirror, if there is one, at once and not with its next round. */
 void engine_mirror_soon(struct engine *engine);
-
-/* For capture/notify/notify.h. It is NULL without --notify. */
-struct notifier *engine_notifier(const struct engine *engine);
-void engine_set_notifier(struct engine *engine, struct notifier *notifier);
 
 /* The loop is for a timer that is due at a given time. */
 void engine_set_timer(const struct engine *engine, struct timer *timer, int64_t in_ms, callback *fire,

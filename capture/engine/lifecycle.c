@@ -255,9 +255,7 @@ static void after_prepare(void *context)
     live->task = NULL;
     live->earlier = result->earlier;
     result->earlier = (struct earlier_folders){0};
-    for (size_t i = 0; i < json_array_size(result->trace->warnings); i++) {
-        const json_t *warning = json_array_get(result->trace->warnings, i);
-
+    FOREACH_ITEM(warning, result->trace->warnings) {
         live_on_warning(live, json_get_text(warning, "code"), json_get_text(warning, "message"));
     }
     if (result->error.code)

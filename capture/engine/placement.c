@@ -39,10 +39,7 @@ static int check_advanced_raw(const struct engine_config *config, const json_t *
 /* JAX gains keys with each release, so any that names a bucket is taken for a place to write to. */
 static int check_advanced(const struct engine_config *config, json_t *advanced, struct error *error)
 {
-    const char *key;
-    json_t *value;
-
-    json_object_foreach(advanced, key, value) {
+    FOREACH_MEMBER(key, value, advanced) {
         const char *text = json_string_value(value);
 
         if (text && strcasestr(text, BUCKET_SCHEME) && !text_equal(key, ADVANCED_RAW_REQUEST) &&

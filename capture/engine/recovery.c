@@ -86,12 +86,10 @@ static void recover(struct engine *engine, struct schedule *schedule, struct tra
 int recover_traces(struct engine *engine, schedule_finder *find, void *context, struct error *error)
 {
     json_auto_t *ids = NULL;
-    size_t index;
-    json_t *id;
 
     if (store_live_ids(engine->store, &ids, error) < 0)
         return -1;
-    json_array_foreach(ids, index, id) {
+    FOREACH_ITEM(id, ids) {
         struct trace *trace;
 
         if (store_trace_get(engine->store, json_string_value(id), &trace, error) < 0)

@@ -104,16 +104,6 @@ void engine_mirror_soon(struct engine *engine)
     engine->mirror_soon = true;
 }
 
-struct notifier *engine_notifier(const struct engine *engine)
-{
-    return engine->notifier;
-}
-
-void engine_set_notifier(struct engine *engine, struct notifier *notifier)
-{
-    engine->notifier = notifier;
-}
-
 struct loop *engine_loop(const struct engine *engine)
 {
     return engine->loop;

@@ -106,7 +106,6 @@ struct engine {
     void (*on_digest)(void *context, const struct trace *trace, const json_t *digest);
     void *on_digest_context;
 
-    struct notifier *notifier;
     bool mirror_soon;
 
     struct calls after_commit;

@@ -13,10 +13,9 @@ enum {
 
 json_t *message_new(const char *event, const json_t *incident)
 {
-    json_t *copy = json_deep_copy(incident), *value;
-    const char *key;
+    json_t *copy = json_deep_copy(incident);
 
-    json_object_foreach(copy, key, value) {
+    FOREACH_MEMBER(key, value, copy) {
         if (json_is_string(value) && json_string_length(value) > MOST_MEMBER_BYTES) {
             AUTO_FREE char *cut = text_copy_n(json_string_value(value), MOST_MEMBER_BYTES);
 

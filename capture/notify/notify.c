@@ -181,8 +181,9 @@ static void write_again(void *context)
 {
     struct notifier *notifier = context;
 
-    for (size_t i = 0; i < json_array_size(notifier->uncommitted); i++)
-        write_message(notifier, json_array_get(notifier->uncommitted, i));
+    FOREACH_ITEM(message, notifier->uncommitted) {
+        write_message(notifier, message);
+    }
     notifier->is_waiting = false;
     await_commit(notifier);
 }
@@ -236,12 +237,12 @@ static void add_webhook(struct notifier *notifier, const char *url, size_t numbe
     notifier->webhooks[notifier->count++] = webhook;
 }
 
-void notifier_start(struct engine *engine)
+struct notifier *notifier_new(struct engine *engine)
 {
     const json_t *urls = engine_config(engine)->webhooks;
 
     if (json_array_size(urls) == 0)
-        return;
+        return NULL;
 
     struct notifier *notifier = NEW(struct notifier);
 
@@ -251,8 +252,8 @@ void notifier_start(struct engine *engine)
     notifier->webhooks = memory_new(json_array_size(urls), sizeof *notifier->webhooks);
     for (size_t i = 0; i < json_array_size(urls); i++)
         add_webhook(notifier, json_string_value(json_array_get(urls, i)), i + 1);
-    engine_set_notifier(engine, notifier);
     engine_post(engine, await_commit, notifier);
+    return notifier;
 }
 
 void notifier_free(struct notifier *notifier)

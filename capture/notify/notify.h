@@ -4,8 +4,8 @@
 
 #include "capture/engine/engine.h"
 
-/* Gives the engine its notifier, if it has webhooks, and takes up what the last process left. */
-void notifier_start(struct engine *engine);
+/* NULL if the service has no webhook. It takes up what the last process left. */
+struct notifier *notifier_new(struct engine *engine);
 
 /* Once the engine has halted. */
 void notifier_free(struct notifier *notifier);

@@ -32,13 +32,12 @@ static void add_host(struct trace *trace, const struct file *file)
 static struct trace *record_run(const struct run *run, json_t *request)
 {
     struct trace *trace = trace_new(SOURCE_IMPORT, IMPORT_TARGET);
-    json_t *labels = json_get_ref(request, "labels"), *unused;
-    const char *name;
+    json_t *labels = json_get_ref(request, "labels");
 
     trace->request = json_incref(request);
     trace->labels = labels ? labels : json_object();
     trace->options = options_effective(NULL);
-    json_object_foreach(trace->options, name, unused) {
+    FOREACH_MEMBER(name, unused, trace->options) {
         json_object_set_new(trace->options, name, json_null());
     }
     trace->location = text_copy(run->location);

@@ -21,16 +21,14 @@ char *detect_target(const json_t *hosts)
     AUTO_FREE char *name = NULL;
     struct buffer url = {0};
     struct error ignored;
-    size_t index;
-    json_t *host;
     int port;
 
     /* gRPC is tried first, since a gRPC server logs an error for a request in HTTP/1. */
     if (json_array_size(hosts) == 1 && address_split(first, &name, &port, &ignored) == 0 &&
         !profiler_is_at(first) && speaks_http(first))
         return text_format("http://%s", first);
-    json_array_foreach(hosts, index, host) {
-        buffer_print(&url, "%s%s", index ? "," : "grpc://", json_string_value(host));
+    FOREACH_ITEM(host, hosts) {
+        buffer_print(&url, "%s%s", url.size ? "," : "grpc://", json_string_value(host));
     }
     return url.data;
 }

@@ -31,7 +31,7 @@ static void save(void *context, const char *cause, json_t *document, const char 
         engine_after_commit(targets->engine, check_commit, targets);
     targets->incidents_uncommitted = true;
     if (event) {
-        notify_incident(engine_notifier(targets->engine), event, document);
+        notify_incident(targets->notifier, event, document);
         engine_mirror_soon(targets->engine);
     }
     if (!is_new)

@@ -43,13 +43,10 @@ static void check_samples(void *context, const struct trace *trace, const json_t
 
 int targets_configure(struct targets *targets, struct engine *engine, struct error *error)
 {
-    size_t index;
-    json_t *text;
-
     targets->engine = engine;
     targets->wall_offset_ms = clock_wall_ms() - clock_now_ms();
     engine_on_digest(engine, check_samples, targets);
-    json_array_foreach(engine_config(engine)->targets, index, text) {
+    FOREACH_ITEM(text, engine_config(engine)->targets) {
         if (configure(targets, json_string_value(text), error) < 0)
             return FAIL_IN(error, "--target %s", json_string_value(text));
     }
@@ -70,12 +67,10 @@ static struct schedule *find_schedule(void *context, const struct trace *trace)
 static int resume_attempts(struct targets *targets, struct error *error)
 {
     json_auto_t *attempts = NULL;
-    json_t *row;
-    size_t index;
 
     if (store_live_attempts(engine_store(targets->engine), &attempts, error) < 0)
         return -1;
-    json_array_foreach(attempts, index, row) {
+    FOREACH_ITEM(row, attempts) {
         const char *attempt = "", *run = "", *name = "";
 
         json_unpack(row, "[sss]", &attempt, &run, &name);

@@ -37,6 +37,7 @@ struct step_watcher {
 
 struct targets {
     struct engine *engine;
+    struct notifier *notifier; /* or NULL; any thread may read this one */
     struct target *first;
     struct step_watcher watcher;
     struct own_host *own_hosts; /* of the jobs' own traces, by alias */

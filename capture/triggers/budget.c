@@ -36,12 +36,10 @@ static int add_up_charges(const struct target *target, int64_t *total_ms, struct
 {
     AUTO_FREE char *group = text_format("spent/%s", target->name);
     json_auto_t *charges = NULL;
-    const char *id;
-    json_t *cost_ms;
 
     if (store_marks(engine_store(target->targets->engine), group, &charges, error) < 0)
         return -1;
-    json_object_foreach(charges, id, cost_ms) {
+    FOREACH_MEMBER(id, cost_ms, charges) {
         *total_ms += json_integer_value(cost_ms);
     }
     return 0;

@@ -305,13 +305,11 @@ int rules_remove(struct rules *rules, const char *name, struct error *error)
 static int read_stored(struct rules *rules, struct error *error)
 {
     json_auto_t *records = NULL;
-    size_t index;
-    json_t *record;
 
     if (store_rules(engine_store(rules->engine), &records, error) < 0)
         return -1;
     forget_all(rules);
-    json_array_foreach(records, index, record) {
+    FOREACH_ITEM(record, records) {
         rule_new(rules, json_incref(record));
     }
     return 0;
@@ -320,14 +318,11 @@ static int read_stored(struct rules *rules, struct error *error)
 /* A rule that stays in the file keeps its history, and so its cooldown. */
 static int store_file_rules(struct rules *rules, json_t *definitions, struct error *error)
 {
-    const char *name;
-    json_t *definition;
-
     MAP_FOREACH(rule, rules->first) {
         if (is_from_file(rule) && store_rule_delete(engine_store(rules->engine), rule->is.name, error) < 0)
             return -1;
     }
-    json_object_foreach(definitions, name, definition) {
+    FOREACH_MEMBER(name, definition, definitions) {
         const struct rule *rule = find(rules, name);
         json_auto_t *record = rule ? json_copy(rule->record) : new_record(definition, "");
 

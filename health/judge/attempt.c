@@ -25,10 +25,9 @@ static json_t *losses_to_json(const struct findings *findings)
 static json_t *remains_to_json(const struct findings *findings, const json_t *losses)
 {
     AUTO_FREE bool *is_taken = memory_new(findings->count + 1, sizeof *is_taken);
-    json_t *list = json_array(), *loss;
-    size_t index;
+    json_t *list = json_array();
 
-    json_array_foreach(losses, index, loss) {
+    FOREACH_ITEM(loss, losses) {
         size_t i = 0;
 
         while (i < findings->count &&

@@ -87,13 +87,11 @@ static json_t *compare_findings(const json_t *run, const json_t *base)
 {
     const struct changes changes = changes_new(run, base);
     json_auto_t *bases = json_deep_copy(json_object_get(base, "findings"));
-    const json_t *finding;
-    size_t index;
 
-    json_array_foreach(json_object_get(run, "findings"), index, finding) {
+    FOREACH_ITEM(finding, json_object_get(run, "findings")) {
         add(&changes, row_of(finding), take_same(bases, finding), json_get_number(finding, "lost_ms"));
     }
-    json_array_foreach(bases, index, finding) {
+    FOREACH_ITEM(finding, bases) {
         add(&changes, row_of(finding), json_get_number(finding, "lost_ms"), 0);
     }
     return changes.rows;

@@ -41,14 +41,13 @@ bool run_is_continued(const json_t *last, const json_t *attempt)
 /* The latest cut that keeps no more than that step, else the one that keeps least; NULL if none is known. */
 static const json_t *find_cut(const json_t *attempts, size_t at)
 {
-    const json_t *cuts = inside(json_array_get(attempts, at), "cuts"), *found = NULL, *cut;
+    const json_t *cuts = inside(json_array_get(attempts, at), "cuts"), *found = NULL;
     int64_t step = INT64_MAX;
-    size_t index;
 
     for (size_t i = at + 1; i < json_array_size(attempts); i++)
         if (json_is_integer(inside(json_array_get(attempts, i), "first_step")))
             step = MIN(step, json_integer_value(inside(json_array_get(attempts, i), "first_step")));
-    json_array_foreach(cuts, index, cut) {
+    FOREACH_ITEM(cut, cuts) {
         found = json_get_integer(cut, "step") >= step ? cut : found;
     }
     return found;
@@ -164,11 +163,9 @@ static void add_attempt(struct joint *joint, const json_t *attempt, const json_t
 
 static int64_t count_redone_steps(const struct joint *joint, int64_t save_every)
 {
-    const json_t *life;
     int64_t steps = 0;
-    size_t index;
 
-    json_array_foreach(joint->lives, index, life) {
+    FOREACH_ITEM(life, joint->lives) {
         steps += json_get_integer(life, "redone_steps") % save_every;
     }
     return steps;
@@ -216,10 +213,8 @@ static struct findings find_losses(const struct joint *joint)
     const int64_t restarts = (int64_t)json_array_size(joint->lives) - 1;
     const struct words advice = advise_on_saving(joint);
     struct findings findings = {0};
-    const json_t *loss;
-    size_t index;
 
-    json_array_foreach(joint->losses, index, loss) {
+    FOREACH_ITEM(loss, joint->losses) {
         add_loss(joint, &findings,
                  (struct finding){json_get_text(loss, "code"), .host = json_get_text(loss, "host"),
                                   .source = json_string_value(json_object_get(loss, "source")),
@@ -275,10 +270,9 @@ static char *make_verdict(const struct joint *joint, const struct findings *find
 
 static json_t *programs_to_json(const struct joint *joint)
 {
-    json_t *list = json_array(), *row;
-    size_t index;
+    json_t *list = json_array();
 
-    json_array_foreach(joint->programs, index, row) {
+    FOREACH_ITEM(row, joint->programs) {
         const double ms = json_get_number(row, "busy_ms");
 
         json_object_update_new(row, json_pack("{sI so}", "busy_ms", (json_int_t)llround(ms), "percent",
@@ -292,10 +286,8 @@ static void set_steps(const struct joint *joint)
 {
     const double steps = (double)MAX(joint->steps, 1), ms = joint->step_ms / steps;
     const bool is_seen = !joint->why_blind && joint->loop_ms > 0;
-    json_t *row;
-    size_t index;
 
-    json_array_foreach(joint->work, index, row) {
+    FOREACH_ITEM(row, joint->work) {
         json_object_set_new(row, "ms", json_ms(json_get_number(row, "ms") / steps));
     }
     if (joint->steps)

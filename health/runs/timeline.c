@@ -125,14 +125,12 @@ void timeline_add(struct timeline *timeline, const struct recording *attempt)
     AUTO(course_clear)
     struct course course =
         judge_course(attempt, json_object_get(timeline->run, "attempts"), timeline->ended_ms);
-    json_t *incident;
-    size_t index;
 
     add_passages(timeline, &course, &attempt->paths);
     add_steps(timeline, &course);
     for (size_t i = 0; i < attempt->host_count; i++)
         add_checkpoints(timeline, attempt->hosts[i]);
-    json_array_foreach(course.incidents, index, incident) {
+    FOREACH_ITEM(incident, course.incidents) {
         json_array_insert(timeline->incidents, 0, incident);
         json_array_remove(timeline->incidents, MOST_INCIDENTS);
     }
@@ -142,12 +140,10 @@ void timeline_add(struct timeline *timeline, const struct recording *attempt)
 
 static void find_restarts(const struct timeline *timeline, int64_t ms[MOST_SLICES])
 {
-    const json_t *attempt;
     int64_t ended_ms = INT64_MAX;
     struct part part;
-    size_t index;
 
-    json_array_foreach(json_object_get(timeline->run, "attempts"), index, attempt) {
+    FOREACH_ITEM(attempt, json_object_get(timeline->run, "attempts")) {
         const int64_t began_ms = time_from_json(json_object_get(attempt, "began_at"));
 
         FOREACH_PART(part, timeline, MIN(ended_ms, began_ms), began_ms) {

@@ -24,14 +24,12 @@ static void print_hosts(struct buffer *out, const json_t *hosts)
 static void print_group(struct buffer *out, const json_t *group)
 {
     const json_t *hosts = json_object_get(group, "hosts");
-    size_t index;
-    json_t *frame;
 
     buffer_print(out, "\n%s%s on %zu host%s: ", json_get_text(group, "thread"),
                  json_get_boolean(group, "loop") ? " (the loop)" : "", json_array_size(hosts),
                  PLURAL(json_array_size(hosts)));
     print_hosts(out, hosts);
-    json_array_foreach(json_object_get(group, "frames"), index, frame) {
+    FOREACH_ITEM(frame, json_object_get(group, "frames")) {
         buffer_print(out, "  %c %s  %s\n", json_get_boolean(frame, "user") ? '>' : ' ',
                      json_get_text(frame, "function"), json_get_text(frame, "source"));
     }
@@ -41,15 +39,13 @@ char *stacks_to_text(const json_t *document)
 {
     const json_t *silent = json_object_get(document, "silent_hosts");
     struct buffer out = {0};
-    size_t index;
-    json_t *group;
 
     buffer_print(&out, "%s\n", json_get_text(document, "verdict"));
     if (json_array_size(silent) > 0) {
         buffer_print(&out, "\nSilent: ");
         print_hosts(&out, silent);
     }
-    json_array_foreach(json_object_get(document, "groups"), index, group) {
+    FOREACH_ITEM(group, json_object_get(document, "groups")) {
         print_group(&out, group);
     }
     if (json_get_integer(document, "threads_left_out") > 0)

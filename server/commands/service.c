@@ -248,7 +248,7 @@ void service_run(struct service *service, const int *stop)
     while (!*stop)
         http_turn(service->http, -1);
     log_info("shutting down");
-    notifier_wind_down(engine_notifier(engine));
+    notifier_wind_down(service_tracing(service)->targets.notifier);
     engine_wind_down(engine, service->settings->shutdown_grace_ms);
     while (!engine_is_down(engine))
         http_turn(service->http, WIND_DOWN_TICK_MS);

@@ -75,8 +75,8 @@ int store_follow_data_dir(struct store *store, const char *data_dir, struct erro
                           " FROM (SELECT path FROM data_dir WHERE path != ? ORDER BY rowid)",
                           VALUES(TEXT(data_dir)), &folders, error) < 0)
         return -1;
-    for (size_t i = 0; i < json_array_size(folders); i++) {
-        const char *former = json_string_value(json_array_get(folders, i));
+    FOREACH_ITEM(folder, folders) {
+        const char *former = json_string_value(folder);
         struct move move = {former, data_dir, data_dir_is_another(former, data_dir)};
 
         is_copy |= move.is_copy;

@@ -42,16 +42,13 @@ static int write_trace(struct store *store, const char *sql, const struct trace 
 
 int store_trace_insert(struct store *store, const struct trace *trace, const char *key, struct error *error)
 {
-    const char *name;
-    json_t *value;
-
     if (write_trace(store,
                     "INSERT OR FAIL INTO traces (id, state, location, owns_files, stored_bytes, notes,"
                     " document, target, source, created_ms, idempotency_key) VALUES (?, ?, ?, ?, ?, ?, ?, ?, "
                     "?, ?, ?)",
                     trace, key, error) < 0)
         return -1;
-    json_object_foreach(trace->labels, name, value) {
+    FOREACH_MEMBER(name, value, trace->labels) {
         if (database_write(store,
                            "INSERT OR IGNORE INTO labels "
                            "SELECT seq, ? || ':' || ?, state, target, source FROM traces WHERE id = ?",
@@ -109,12 +106,10 @@ static int apply_progress(struct store *store, int64_t seq, struct trace *trace,
 
     for (; found > 0; found = database_next(store, row, error)) {
         json_auto_t *progress = NULL;
-        size_t index;
-        json_t *host;
 
         if (database_json(row, 0, &progress, error) < 0)
             return -1;
-        json_array_foreach(json_object_get(progress, "hosts"), index, host) {
+        FOREACH_ITEM(host, json_object_get(progress, "hosts")) {
             host_notes_from_json(hosts_put_json(&trace->hosts, host), host);
         }
         file_list_put_json(&trace->files, json_object_get(progress, "files"));

@@ -84,10 +84,7 @@ void allow_list_keep_to_bucket(struct allow_list *list, const char *location)
 
 const char *allow_list_prefix_of(const struct allow_list *list, const char *location)
 {
-    size_t index;
-    json_t *prefix;
-
-    json_array_foreach(list->prefixes, index, prefix) {
+    FOREACH_ITEM(prefix, list->prefixes) {
         if (location_within(location, json_string_value(prefix)))
             return json_string_value(prefix);
     }

@@ -182,17 +182,15 @@ static int64_t object_size(const json_t *object)
 static void add_page(const json_t *page, const char *prefix, struct listing *listing)
 {
     const size_t skip = strlen(prefix);
-    size_t index;
-    json_t *item;
 
-    json_array_foreach(json_object_get(page, "items"), index, item) {
+    FOREACH_ITEM(item, json_object_get(page, "items")) {
         const char *name = json_get_text(item, "name");
 
         /* An object named like the folder only stands for it. */
         if (text_starts(name, prefix) && name[skip] && !strchr(name + skip, '/'))
             file_list_put(&listing->files, name + skip, object_size(item));
     }
-    json_array_foreach(json_object_get(page, "prefixes"), index, item) {
+    FOREACH_ITEM(item, json_object_get(page, "prefixes")) {
         const char *name = json_string_value(item);
 
         if (!text_starts(name, prefix) || strlen(name) <= skip + 1)

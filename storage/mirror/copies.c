@@ -131,15 +131,13 @@ static int take_source(struct round *round, const char *name, struct error *erro
     json_auto_t *holdings = NULL;
     char own_life[TRACE_ID_SIZE];
     const int64_t own_number = parse_name(name, own_life);
-    const char *life;
-    json_t *number;
 
     if (download(round->copies, name, error) < 0 || store_open_copy(path, &store, error) < 0 ||
         holdings_read(store, &holdings, error) < 0)
         return -1;
     /* The life that wrote it may have gone on. */
     json_object_set_new(holdings, own_life, json_integer(own_number));
-    json_object_foreach(holdings, life, number) {
+    FOREACH_MEMBER(life, number, holdings) {
         if (json_integer_value(number) > json_get_integer(round->holdings, life))
             json_object_set(round->holdings, life, number);
     }
@@ -188,11 +186,10 @@ static int choose_sources(struct round *round, struct error *error)
 static int add_own_database(struct round *round, struct error *error)
 {
     AUTO_FREE char *path = in_scratch(round->copies, OWN_COPY);
-    const char *life, *latest = NULL;
-    json_t *number;
+    const char *latest = NULL;
     size_t place = json_array_size(round->sources);
 
-    json_object_foreach(round->gathering->own, life, number) {
+    FOREACH_MEMBER(life, number, round->gathering->own) {
         latest = !latest || strcmp(life, latest) > 0 ? life : latest;
     }
     while (latest && place > 0 &&
@@ -206,14 +203,12 @@ static int merge_sources(struct round *round, struct error *error)
 {
     AUTO_FREE char *gathered = in_scratch(round->copies, GATHERED_FILE);
     AUTO_STORE struct store *store = NULL;
-    const char *life;
-    json_t *number;
 
     if ((round->gathering->own && add_own_database(round, error) < 0) ||
         store_open(gathered, STORE_WRITER, &store, error) < 0)
         return -1;
-    for (size_t i = 0; i < json_array_size(round->sources); i++) {
-        const char *name = json_string_value(json_array_get(round->sources, i));
+    FOREACH_ITEM(source, round->sources) {
+        const char *name = json_string_value(source);
         AUTO_FREE char *path = in_scratch(round->copies, name);
 
         if (store_merge(store, path, error) == 0)
@@ -223,7 +218,7 @@ static int merge_sources(struct round *round, struct error *error)
         pass_over(round->gathering, name, error);
         return AGAIN;
     }
-    json_object_foreach(round->holdings, life, number) {
+    FOREACH_MEMBER(life, number, round->holdings) {
         holdings_put(store, life, json_integer_value(number), error);
     }
     return store_commit(store, error);

@@ -212,8 +212,6 @@ static int adopt_gathered(struct mirror *mirror, struct error *error)
     const struct gathering *gathering = &mirror->gathering;
     AUTO_FREE char *path = text_format("%s/" GATHERED_FILE, mirror->copies.scratch);
     AUTO_FREE char *replaced = NULL;
-    const char *name;
-    json_t *why;
 
     *error = mirror->gathering_failure;
     if (error->code ||
@@ -223,7 +221,7 @@ static int adopt_gathered(struct mirror *mirror, struct error *error)
         log_info("took the records from the mirror %s%s%s", mirror->copies.location,
                  replaced ? ", and added those of the database that is now in " : "",
                  replaced ? replaced : "");
-    json_object_foreach(gathering->unread, name, why) {
+    FOREACH_MEMBER(name, why, gathering->unread) {
         log_warning("the mirror's copy %s/%s cannot be read, and is left as it is: %s",
                     mirror->copies.location, name, json_string_value(why));
         mirror->is_incomplete = true;

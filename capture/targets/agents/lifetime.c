@@ -153,12 +153,10 @@ void roster_remember(struct roster *roster)
 int agents_expect_remembered(struct targets *targets, struct error *error)
 {
     json_auto_t *marks = NULL;
-    const char *name;
-    json_t *pathways;
 
     if (store_marks(engine_store(targets->engine), MARK_GROUP, &marks, error) < 0)
         return -1;
-    json_object_foreach(marks, name, pathways) {
+    FOREACH_MEMBER(name, pathways, marks) {
         if (!targets_find(targets, name) && text_is_name(name))
             agents_expect(targets, name, json_integer_value(pathways));
     }

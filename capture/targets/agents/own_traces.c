@@ -1,9 +1,12 @@
 /* Traces that the job takes by itself. Each of its hosts makes up an id and reports alone, so those of one
  * run that trace the same moment into one log_dir are gathered here into one trace. */
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 
 #include "capture/targets/agents/roster.h"
+#include "core/model/location.h"
+#include "storage/database/data_dir.h"
 
 enum {
     GATHERING_MS = 5000,  /* from a trace's first report, for those of the job's other hosts to arrive */
@@ -26,6 +29,148 @@ struct own_trace {
     struct timer gathering;
     TAILQ_ENTRY(own_trace) link;
 };
+
+/* The record. The job has used its location and options already, so ones that we would refuse are kept. */
+
+#define MOST_BYTES (INT64_C(1) << 48) /* so that no sum of sizes can overflow */
+
+/* The report's log_dir in clean form, to free(). */
+static char *clean_log_dir(const struct job_trace *job)
+{
+    struct error ignored;
+    char *log_dir;
+
+    return location_clean(job->log_dir, &log_dir, &ignored) < 0 ? text_copy(job->log_dir) : log_dir;
+}
+
+static json_t *known_options(const json_t *options)
+{
+    json_auto_t *known = json_pack("{si}", "duration_ms", 0);
+    struct error ignored;
+
+    FOREACH_MEMBER(name, value, options) {
+        json_auto_t *one = json_pack("{sO}", name, value), *clean = NULL;
+
+        if (options_clean(one, &clean, &ignored) == 0)
+            json_object_update(known, clean);
+    }
+    return options_effective(known);
+}
+
+/* A running trace without hosts, under the id that the agent made up. */
+static struct trace *record_new(const struct agent_report *report)
+{
+    const struct job_trace *job = report->job;
+    struct trace *trace = trace_new(SOURCE_JOB, report->from.target);
+    AUTO_FREE char *log_dir = clean_log_dir(job);
+    struct error problem;
+
+    TEXT_PRINT(trace->id, "%s", report->trace);
+    trace->request = json_object();
+    trace->options = known_options(job->options);
+    json_object_update_new(trace->options, json_pack("{so sn}", "log_dir", json_text(log_dir), "session_id"));
+    trace->profile_request = json_deep_copy(job->profile_request);
+    if (labels_clean(job->labels, &problem) < 0)
+        warning_add(trace->warnings, "option_ignored", "%s", problem.message);
+    else
+        trace->labels = json_deep_copy(job->labels);
+    if (!trace->labels)
+        trace->labels = json_object();
+    if (job->started_ms && job->started_ms < trace->created_ms)
+        trace->created_ms = job->started_ms;
+    trace_move(trace, ON_START);
+    trace->started_ms = trace->created_ms;
+    trace->location = location_of_session(log_dir, NULL);
+    trace->folder_unknown = trace->by_agents = true;
+    trace->pathways = identity_is_on_pathways(&report->from);
+    trace->run = text_copy(report->from.run);
+    return trace;
+}
+
+/* Notes which folder the host chose. The first to be known becomes the trace's.
+ * Only a name that cannot lead elsewhere becomes part of a location. */
+static void note_folder(struct live_trace *live, struct host *host, const struct job_trace *job)
+{
+    struct trace *trace = live_record(live);
+
+    if (!job->session_id || !text_is_name(job->session_id))
+        return;
+    text_replace(&host->folder, job->session_id);
+    if (*json_get_text(trace->options, "session_id"))
+        return;
+    json_object_set_new(trace->options, "session_id", json_string(job->session_id));
+    free(trace->location);
+    trace->location = location_of_session(json_get_text(trace->options, "log_dir"), job->session_id);
+    trace->folder_unknown = false;
+    live_touch(live);
+}
+
+static const struct file *copy_of(const struct trace *trace, const struct host *host)
+{
+    AUTO_FREE char *name = host_file_name(host->name);
+    const struct file *file = file_list_find(&trace->files, name);
+
+    return file && file->copied ? file : NULL;
+}
+
+/* JAX names a file after the machine, unless it is told otherwise. */
+static char *expected_file(const struct trace *trace, const struct host *host, const char *own_file)
+{
+    const char *given =
+        json_get_text(json_object_get(trace->options, "advanced_configuration"), "override_hostname");
+
+    if (*given && hosts_count(&trace->hosts) == 1)
+        return text_format("%s" XPLANE_SUFFIX, given);
+    return own_file ? text_copy(own_file) : host_file_name(host->name);
+}
+
+/* Notes the files that the host says it wrote, or the copy that it has delivered in place of its trace. */
+static void note_files(struct live_trace *live, struct host *host, const struct agent_report *report)
+{
+    struct trace *trace = live_record(live);
+    const struct file *copy = copy_of(trace, host);
+    const bool elsewhere =
+        host->folder && !text_equal(host->folder, json_get_text(trace->options, "session_id"));
+
+    free(host->file);
+    host->file = copy ? text_copy(copy->name) : expected_file(trace, host, report->own_file);
+    FOREACH_ITEM(listed, report->job->files) {
+        const char *name = json_get_text(listed, "name");
+        const int64_t bytes = json_get_integer(listed, "bytes");
+        const bool is_trace = text_ends(name, XPLANE_SUFFIX);
+
+        if (!*name || strchr(name, '/') || bytes < 0 || bytes >= MOST_BYTES || (is_trace && copy))
+            continue;
+        if (is_trace && !report->own_file)
+            text_replace(&host->file, name);
+        if (file_list_find(&trace->files, name))
+            continue;
+
+        struct file *file = file_list_put(&trace->files, name, bytes);
+
+        file->folder = elsewhere ? text_copy(host->folder) : NULL;
+        live_touch_file(live, file);
+    }
+}
+
+/* Whether the host's file is out of our reach and has not been delivered. It then has a place made for it. */
+static bool wants_copy(struct live_trace *live, const struct host *host, const struct engine_config *config)
+{
+    struct trace *trace = live_record(live);
+
+    if (!config->data_dir || location_in_bucket(trace->location) ||
+        allow_list_prefix_of(config->allow_list, trace->location) || copy_of(trace, host))
+        return false;
+    if (!trace->copy_folder) {
+        AUTO_FREE char *traces = text_format("%s/" TRACES_FOLDER, config->data_dir);
+
+        trace->copy_folder = location_of_session(traces, trace->id);
+        live_touch(live);
+    }
+    return true;
+}
+
+/* Gathering the hosts. */
 
 static void own_host_free(struct own_host *member)
 {
@@ -120,7 +265,7 @@ static bool could_join(const struct own_trace *own, const struct agent_report *r
 {
     const struct trace *trace = live_record(own->live);
     const struct job_trace *job = report->job;
-    AUTO_FREE char *log_dir = job_record_log_dir(job);
+    AUTO_FREE char *log_dir = clean_log_dir(job);
     const bool still_tracing = trace->hosts.in_state[TRACE_RUNNING] > 0;
     struct own_host *member;
 
@@ -157,8 +302,7 @@ static struct own_host *join(struct agent *agent, const struct agent_report *rep
     struct own_trace *own = find_same_moment(roster, report, started_ms);
 
     if (!own)
-        own =
-            own_trace_new(roster, live_follow(roster->target->schedule, job_record_new(report)), started_ms);
+        own = own_trace_new(roster, live_follow(roster->target->schedule, record_new(report)), started_ms);
     own->started_ms = MIN(own->started_ms, started_ms);
 
     struct host *host = hosts_add_unique(&live_record(own->live)->hosts, agent->host);
@@ -183,15 +327,15 @@ static bool update_host(struct own_host *member, const struct agent_report *repo
     struct own_trace *own = member->trace;
     const struct job_trace *job = report->job;
 
-    job_record_note_folder(own->live, member->host, job);
+    note_folder(own->live, member->host, job);
 
     const bool deliver = report->state == TRACE_SUCCEEDED && job->can_deliver &&
-                         job_record_wants_copy(own->live, member->host, engine_config(own->roster->engine));
+                         wants_copy(own->live, member->host, engine_config(own->roster->engine));
 
     if (report->state != TRACE_RUNNING)
         own->stopped_ms = MAX(own->stopped_ms, job->stopped_ms ? job->stopped_ms : clock_wall_ms());
     if (report->state == TRACE_SUCCEEDED && !deliver)
-        job_record_note_files(own->live, member->host, report);
+        note_files(own->live, member->host, report);
     part_apply_report(own->live, member->host, report, deliver ? TRACE_COLLECTING : report->state);
     if (trace_state_ended(member->host->state))
         end_host(member);

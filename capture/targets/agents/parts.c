@@ -99,10 +99,7 @@ json_t *part_next_order(const struct agent *agent, const struct agent_poll *poll
 void part_apply_report(struct live_trace *live, struct host *host, const struct agent_report *report,
                        enum trace_state state)
 {
-    size_t index;
-    json_t *warning;
-
-    json_array_foreach(report->warnings, index, warning) {
+    FOREACH_ITEM(warning, report->warnings) {
         if (text_is_name(json_get_text(warning, "code")) &&
             json_array_size(live_record(live)->warnings) < MOST_WARNINGS)
             live_on_warning(live, json_get_text(warning, "code"), json_get_text(warning, "message"));

@@ -107,11 +107,9 @@ void profiler_capture(const struct profiler *profiler, struct rpc *rpc, const st
     AUTO_FREE char *root = location_of_session(plan->options.log_dir, NULL);
     Profiler__ProfileOptions options = make_options(plan, start_ns);
     Profiler__ProfileRequest request = PROFILER__PROFILE_REQUEST__INIT;
-    const char *key;
-    json_t *value;
 
     options.advanced_configuration = pointers;
-    json_object_foreach(plan->options.advanced_configuration, key, value) {
+    FOREACH_MEMBER(key, value, plan->options.advanced_configuration) {
         const size_t i = options.n_advanced_configuration++;
 
         fill_entry(&entries[i], key, value);
