@@ -28,9 +28,9 @@ static void add_passages(struct course *course, const struct hearing *hearing)
             (struct passage){sample->end_ms - sample->ms, sample->end_ms, hearing->moments[at].heading,
                              !hearing->moments[at].is_busy, sample->leaf ? sample->leaf->key.parent : NULL};
     }
-    if (host->exit.at_ms)
+    if (heading_after_samples(hearing) != HEADING_UNKNOWN)
         course->passages[course->passage_count++] =
-            (struct passage){host->until_ms, hearing->period.to_ms, HEADING_HOST};
+            (struct passage){host->until_ms, hearing->period.to_ms, heading_after_samples(hearing)};
 }
 
 static json_t *trouble_to_json(const struct trouble *trouble)

@@ -269,6 +269,8 @@ void moments_find(struct hearing *hearing);
 /* Adds up the headings of a period, and returns the ms in which the devices were busy. */
 double moments_add_up(const struct hearing *hearing, struct period period, double ms[HEADING_COUNT]);
 
+enum heading heading_after_samples(const struct hearing *hearing);
+
 /* All of the hearing's period, also where there is no sample. */
 void headings_add_up(const struct hearing *hearing, double ms[HEADING_COUNT]);
 json_t *headings_to_json(const struct hearing *hearing, double ms[HEADING_COUNT]);

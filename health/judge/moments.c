@@ -346,21 +346,26 @@ bool moment_is_of_pace(const struct hearing *hearing, size_t at)
     return !moment->is_pause && (moment->heading <= HEADING_HOST || moment->heading == HEADING_UNKNOWN);
 }
 
-/* Python's own start comes before the recorder's, and its shutdown after the recorder's end. A killed
- * job has not told of its last moments, but they are in vain if the steps before them are. */
+/* Python's shutdown comes after the recorder's end. A killed job has not told of its last moments, but they
+ * are in vain if the steps before them are. */
+enum heading heading_after_samples(const struct hearing *hearing)
+{
+    if (hearing->life_count && hearing->lives[hearing->life_count - 1].redone_steps > 0)
+        return HEADING_REDONE;
+    return hearing->host->exit.at_ms ? HEADING_HOST : HEADING_UNKNOWN;
+}
+
+/* Python's own start comes before the recorder's. */
 void headings_add_up(const struct hearing *hearing, double ms[HEADING_COUNT])
 {
     const struct recorded_host *host = hearing->host;
-    const bool is_in_vain = hearing->life_count && hearing->lives[hearing->life_count - 1].redone_steps > 0;
     double rest_ms = period_ms(hearing->period);
 
     moments_add_up(hearing, hearing->period, ms);
     if (host->sample_count > 0 && host->has_start)
         ms[HEADING_STARTUP] += period_ms(
             (struct period){hearing->period.from_ms, host->samples[0].end_ms - host->samples[0].ms});
-    if (is_in_vain || host->exit.at_ms)
-        ms[is_in_vain ? HEADING_REDONE : HEADING_HOST] +=
-            period_ms((struct period){host->until_ms, hearing->period.to_ms});
+    ms[heading_after_samples(hearing)] += period_ms((struct period){host->until_ms, hearing->period.to_ms});
     for (size_t i = 0; i < HEADING_COUNT; i++) {
         ms[i] = i == HEADING_UNKNOWN ? rest_ms : fmin(ms[i], rest_ms);
         rest_ms -= ms[i];

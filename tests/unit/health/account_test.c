@@ -1,5 +1,6 @@
 /* The account of made-up runs, whose truth is known. */
 #include "health/recording/file.h"
+#include "health/runs/timeline.h"
 #include "tests/unit/health/health_checks.h"
 
 static double share_of(const json_t *run, const char *heading)
@@ -273,6 +274,37 @@ TEST(attempts_are_joined_by_the_step_that_each_goes_back_to)
     assert_mentions(json_get_text(run, "verdict"), "in 4 attempts");
 }
 
+TEST(the_timeline_too_has_a_killed_jobs_untold_moments_as_redone)
+{
+    WARD(ward, 1, 100);
+    AUTO_RECORDING struct recording *killed = recording_new();
+    double redone_ms = 0;
+
+    make_steps(&ward, 0, 1100);
+    ward.now_ms += 2 * SECOND_MS;
+    ward_lose(&ward, 0, SEEN_HUNG_UP);
+
+    AUTO_FREE char *lines = text_copy(ward.recording.data);
+
+    recording_add(killed, lines);
+    ward.now_ms += 30 * SECOND_MS;
+    ward_restart(&ward);
+    make_steps(&ward, 1000, 1100);
+
+    json_auto_t *run = ward_account(&ward);
+    AUTO_TIMELINE struct timeline *timeline = timeline_new(run);
+
+    timeline_add(timeline, killed);
+
+    json_auto_t *document = timeline_to_json(timeline);
+
+    FOREACH_ITEM(slice, json_object_get(document, "slices")) {
+        redone_ms += json_get_number(json_object_get(slice, "time"), "redone_ms");
+    }
+    assert_near(json_get_number(json_object_get(run, "time"), "redone_ms"), 12000, 300);
+    assert_near(redone_ms, 12000, 300);
+}
+
 TEST(a_long_run_keeps_its_shares_in_bounded_memory)
 {
     WARD(ward, 1, 70);
@@ -309,6 +341,7 @@ int main(void)
         cmocka_unit_test(the_headings_add_up_and_no_second_is_in_two_findings),
         cmocka_unit_test(a_recording_that_is_printed_and_then_goes_on_gives_the_same_account),
         cmocka_unit_test(attempts_are_joined_by_the_step_that_each_goes_back_to),
+        cmocka_unit_test(the_timeline_too_has_a_killed_jobs_untold_moments_as_redone),
         cmocka_unit_test(a_long_run_keeps_its_shares_in_bounded_memory),
     };
 
