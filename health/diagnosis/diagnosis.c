@@ -175,7 +175,9 @@ static void keep_account(struct merger *merger)
     const struct findings *own = &merger->diagnosis->findings;
     double in_steps = 0, steady = 100;
 
-    for (const struct finding *it = own->all; it && it < own->all + own->count; it++) {
+    for (size_t i = 0; i < own->count; i++) {
+        const struct finding *it = &own->all[i];
+
         in_steps += !gives_way(it) && is_any(it->code, OF_EVERY_STEP) ? it->percent : 0;
         steady -= gives_way(it) || is_in_devices(it) || is_any(it->code, OF_EVERY_STEP) ? 0 : it->percent;
     }
