@@ -1,3 +1,5 @@
+/* Ops match by scope, line, category and shape, since the compiler's numbers change with any edit. One with
+ * no scope or line goes by its program and name. */
 #include "analysis/changes.h"
 
 #include <math.h>

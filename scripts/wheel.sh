@@ -1,5 +1,7 @@
 # shellcheck shell=bash
 # The wheel that holds the program, its libraries and the package: building it, and checking it.
+# `auditwheel show` names a later glibc, because it reads the system's libraries. To take the newest versions
+# of ours, remove $CACHE/wheel-libraries.
 
 WHEEL_GLIBC=2.28
 WHEEL_TOOLS=(cmake ninja patchelf pip python=3.12 scikit-build-core wheel)

@@ -1,4 +1,5 @@
-/* What a device was doing at each moment, from intervals that overlap and come in any order.
+/* What a device was doing at each moment, from intervals that overlap and come in any order. A moment
+ * with several ops counts as compute, else as a collective, else as a copy.
  *
  * It is exact for up to 65,536 separate intervals. Beyond that, so that memory stays fixed, it tests at
  * least 4 million evenly spaced instants, which is right to about 0.05 of a percentage point. */

@@ -1,6 +1,7 @@
 #include "analysis/timeline/python.h"
 
-/* A library's inner files need no listing, as only its outer ones call them. */
+/* The Python tracer gives only a file's base name, so a library that is not listed can pass for the user's
+ * code. Its inner files need no listing, as only its outer ones call them. */
 static const char *const *const library_files = WORDS(
     /* JAX, Flax and Optax */
     "api.py", "api_util.py", "array.py", "array_methods.py", "array_constructors.py", "array_creation.py",

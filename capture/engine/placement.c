@@ -1,4 +1,5 @@
-/* Where a trace goes: checking what its request asks for, naming its folder, and readying that. */
+/* Where a trace goes: checking what its request asks for, naming its folder, and readying that. The
+ * folder is reserved from the trace's acceptance until its record is deleted. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>

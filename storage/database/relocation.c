@@ -1,4 +1,5 @@
-/* Records hold absolute locations, so they have to follow a data folder that was moved or copied. */
+/* Records hold absolute locations, so they have to follow a data folder that was moved or copied. A copy
+ * cannot know of an original on another machine. */
 #include <string.h>
 
 #include "core/base/log.h"

@@ -2,7 +2,7 @@
  * been read under a name is all that there will be under it.
  *
  * A database knows which copies it holds the records of. Its *holdings* are {LIFE: the latest number}, kept
- * as marks. These functions block. */
+ * as marks. A copy is our own gzipped backup, so a sidecar needs no other program. These functions block. */
 #pragma once
 
 #include <stdatomic.h>
