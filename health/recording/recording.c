@@ -15,7 +15,7 @@ enum {
     MOST_DISAGREEMENT_PERCENT = 25,
     WAIT_MS = 10000,
     WAIT_FACTOR = 5,
-    WINDOW_MS = 70000,
+    WINDOW_MS = 40000, /* with its slack, the samples just fit in an array of 512 */
     OLD_SAMPLES = 6000,
     COARSE_SAMPLES = 2000,
 };

@@ -147,7 +147,7 @@ struct recorded_host {
     const char *agent, *name;
     int64_t number, index;        /* the index is -1 for a process that does not step together with others */
     int64_t began_ms, until_ms;   /* the latter is the end of its last sample */
-    bool is_whole;                /* in a large job, most hosts keep only their last minute or so */
+    bool is_whole;                /* in a large job, most hosts keep only their last 40 s or so */
     bool has_enrolled, has_start; /* the latter, if its samples begin when the recorder did */
     enum presence_seen presence;
     int64_t presence_ms, vanished_ms, returned_ms; /* the last two, of a host that was lost and came back */

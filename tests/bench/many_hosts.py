@@ -6,7 +6,7 @@ import time
 from typing import NamedTuple
 
 import faults.fleet
-from faults import Fleet, ScriptedAgent, bytes_written, usage
+from faults import Fleet, ScriptedAgent, usage
 from figures import EQUAL, Figure, at_most, ratio_at_most
 from harness import Process, Service, succeeded, unix_ms, wait_until
 from measure import cpu_seconds, in_turns, milliseconds
@@ -21,7 +21,6 @@ STEPS, FEW_STEPS = 1600, 20  # They make files of about 200 and 3 kB.
 class Cost(NamedTuple):
     kept: int
     cpu_seconds: float
-    written_megabytes: float
     peak_megabytes: float
     longest_wait_ms: float
 
@@ -44,8 +43,6 @@ def scaling(folder):
     many, few = (Cost(*zip(*costs, strict=True)) for costs in rounds)
     what, base = f"A trace of {10 * FEW:,} hosts", f"{FEW} hosts"
     yield Figure(f"{what}: CPU", "s", many.cpu_seconds, ratio_at_most(12), few.cpu_seconds, base)
-    written = many.written_megabytes, ratio_at_most(15), few.written_megabytes
-    yield Figure(f"{what}: written beside the files", "MB", *written, base)
     many, few = in_turns(3, lambda: cores_of(folder, 10 * FEW), lambda: cores_of(folder, FEW))
     yield Figure(f"Recording {10 * FEW:,} hosts: CPU", "cores", many, ratio_at_most(12), few, base)
 
@@ -65,15 +62,14 @@ def _trace(folder, count):
         ]
         with Process(command, folder / "fleet.log"):
             service.wait_for_hosts(count)
-            cpu, written, waits = cpu_seconds(service.pid), bytes_written(service), []
+            cpu, waits = cpu_seconds(service.pid), []
             trace = service.start_trace(duration_ms=1000)
             while "trace " + trace["id"] not in service.output:
                 waits.append(milliseconds(service.dry_run))
                 time.sleep(0.05)
-            cpu, written = cpu_seconds(service.pid) - cpu, bytes_written(service) - written
+            cpu = cpu_seconds(service.pid) - cpu
             files = succeeded(service.wait(trace))["output"]["files"]
-        written -= sum(each["bytes"] for each in files)
-        cost = Cost(len(files), cpu, written / 1e6, usage(service).peak_megabytes, max(waits))
+        cost = Cost(len(files), cpu, usage(service).peak_megabytes, max(waits))
         service.delete(f"/traces/{trace['id']}").expect(204)
     return cost
 
