@@ -9,7 +9,7 @@ from figures import NONE, Figure, ratio_at_most
 from harness import BINARY, run
 from measure import in_turns, milliseconds
 
-ROUNDS, STEPS = 9, 1500
+ROUNDS, STEPS = 7, 2500
 JOB = Path(__file__).with_name("jobs") / "nnx_trainer.py", STEPS
 
 
@@ -34,7 +34,7 @@ def peers(folder):
     alone, *others = in_turns(ROUNDS, *(lambda c=c: seconds(c) for c in commands.values()))
     ours, py_spy, cprofile, traced = ([s - median(alone) for s in each] for each in others)
     yield Figure("An NNX trainer under `pathprof run`", "s", others[0], NONE, alone, "alone")
-    what = "The time that this adds"
+    what = "The time that `pathprof run` adds"
     yield Figure(what, "s", ours, ratio_at_most(1), py_spy, "`py-spy record`")
     yield Figure(what, "s", ours, ratio_at_most(0.1), cprofile, "cProfile")
     yield Figure(what, "s", ours, ratio_at_most(0.1), traced, "`jax.profiler.trace`")

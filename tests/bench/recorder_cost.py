@@ -49,7 +49,7 @@ def recorder(folder):
             yield Figure(what, "%", ours, at_most(0.5), base, OFF)
 
         ours, base = ([megabytes(job.pid) - mb] for job, mb in zip(jobs, before, strict=True))
-        yield Figure("Memory added to the job by then", "MB", ours, at_most_more(3), base, OFF)
+        yield Figure("Growth of the job's memory by then", "MB", ours, at_most_more(3), base, OFF)
 
         ours = [jobs[0].ask(f"gil_microseconds {WINDOW_SECONDS}") for _ in range(3)]
         yield Figure("A turn with the GIL, 99th percentile", "µs", ours, at_most(150))

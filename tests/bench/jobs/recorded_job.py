@@ -46,7 +46,7 @@ def agent_percent_with_loader(seconds):
         batches.put(None)
 
     threading.Thread(target=load).start()
-    for batch in iter(batches.get, None):
+    while (batch := batches.get()) is not None:
         train(batch)
     return (agent_seconds() - before) / (time.perf_counter() - began) * 100
 
