@@ -755,7 +755,7 @@ void recording_add(struct recording *recording, char *text)
             continue;
         take_field(&line);
         recording->fact_count++;
-        if (reader->kind == LINE_NAME)
+        if (line.host && reader->kind == LINE_NAME)
             line.host->names_taken++;
         reader->read(&line);
     }
