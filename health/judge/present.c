@@ -153,11 +153,15 @@ struct visits {
 };
 
 /* A cost is gone once it has stayed away for far longer than it ever did. One long pause may be the first of
- * many, so it stays for its minute. */
+ * many, so it stays for its minute. A pace is gone once the job has left it, with the shares that went with
+ * it. */
 static int64_t end_of_what_is_gone(const struct hearing *hearing, struct period period)
 {
     AUTO_FREE struct visits *calls = memory_new(hearing->call_count + 1, sizeof *calls);
-    int64_t end_ms = hearing->slowdown.lasts ? 0 : hearing->slowdown.period.to_ms;
+    const struct slowdown *slowdown = &hearing->slowdown;
+    int64_t end_ms = !slowdown->lasts   ? slowdown->period.to_ms
+                     : slowdown->creeps ? 0
+                                        : slowdown->period.from_ms;
 
     FOREACH_SAMPLE(at, hearing, period) {
         const struct moment *moment = &hearing->moments[at];

@@ -63,7 +63,8 @@ def test_devices_that_have_slowed_are_compared_with_the_runs_earlier_trace(serve
     with ThreadPoolExecutor() as pool:
         found, shared = pool.map(lambda _: diagnose(service), range(2))
     assert found["base"] == earlier["id"] and found["trace"] == shared["trace"]
-    (slowing,) = (finding for finding in found["findings"] if finding["code"] == "slowing")
+    slowing = found["findings"][0]  # The loader had most of the time before, and has little now.
+    assert slowing["code"] == "slowing" and slowing["percent"] > 60, found
     assert slowing["source"].endswith(demo_line("jnp.argsort(")), found
     assert "choose_batch" in found["verdict"] and "Steps slowed from" in found["verdict"]
 
