@@ -2,7 +2,7 @@
 # The demo: the account of a real JAX job. Then the service, that job under the agent, and one trace.
 
 DEMO_PORT=8642
-DEMO_REQUEST='{"steps": 20}'
+DEMO_REQUEST='{"steps": 40}'
 DEMO_FAULTS='callback|sort|input|recompile|pause'
 
 run_demo() {
