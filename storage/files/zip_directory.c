@@ -94,7 +94,7 @@ int zip_directory_check(struct input *input, struct error *error)
 {
     AUTO_BUFFER struct buffer list = {0};
     AUTO_BUFFER struct buffer header = {0};
-    struct directory directory;
+    struct directory directory = {0};
     uint64_t count = 0;
 
     if (find_directory(input, &directory, error) < 0 ||
