@@ -159,6 +159,8 @@ void commit_changes(struct engine *engine)
         save(live);
     }
     if (has_changes(engine)) {
+        mirror_sign(engine->config.mirror, engine->store);
+
         const bool committed = store_commit(engine->store, &failure) == 0;
 
         note_commit(engine, &failure);

@@ -135,7 +135,6 @@ static int take_source(struct round *round, const char *name, struct error *erro
     if (download(round->copies, name, error) < 0 || store_open_copy(path, &store, error) < 0 ||
         holdings_read(store, &holdings, error) < 0)
         return -1;
-    /* The life that wrote it may have gone on. */
     json_object_set_new(holdings, own_life, json_integer(own_number));
     FOREACH_MEMBER(life, number, holdings) {
         if (json_integer_value(number) > json_get_integer(round->holdings, life))

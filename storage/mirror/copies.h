@@ -1,5 +1,5 @@
-/* The copies in a mirror. Each life of the service numbers its own, and none is ever rewritten, so what has
- * been read under a name is all that there will be under it.
+/* The copies in a mirror. Each life of the service numbers its commits, and a copy has the number of its
+ * last. None is ever rewritten, so what has been read under a name is all that there will be under it.
  *
  * A database knows which copies it holds the records of. Its *holdings* are {LIFE: the latest number}, kept
  * as marks. A copy is our own gzipped backup, so a sidecar needs no other program. These functions block. */

@@ -34,7 +34,8 @@ struct mirror {
     char life[TRACE_ID_SIZE];
     pthread_t thread;
     bool has_thread;
-    int64_t rows_written; /* the writer's */
+    int64_t rows_written, signed_number; /* the writer's */
+    _Atomic int64_t committed_number;
 
     /* The thread's, but mirror_restore()'s between is_gathered and is_started. */
     struct gathering gathering;
@@ -99,7 +100,11 @@ static int remove_superseded(struct mirror *mirror, struct error *error)
  * nothing be removed gets only the urgent ones, lest it fill up. */
 static int write_copy(struct mirror *mirror, bool is_urgent, int64_t *bytes, struct error *error)
 {
-    AUTO_FREE char *name = copy_name(mirror->life, ++mirror->number);
+    const int64_t committed = mirror->committed_number;
+
+    mirror->number = MAX(committed, mirror->number + 1);
+
+    AUTO_FREE char *name = copy_name(mirror->life, mirror->number);
 
     if (!is_urgent && mirror->latest && json_array_size(mirror->superseded) >= MOST_LEFT_OVER &&
         remove_superseded(mirror, error) < 0)
@@ -260,11 +265,11 @@ int mirror_restore(struct mirror *mirror, int64_t timeout_ms, bool (*is_called_o
     return 0;
 }
 
-/* The database holds all that this life will ever copy. */
-void mirror_sign(const struct mirror *mirror, struct store *store)
+/* A backup so says which copies are older than it, and a service that starts from it takes the others. */
+void mirror_sign(struct mirror *mirror, struct store *store)
 {
-    if (mirror)
-        holdings_put(store, mirror->life, INT64_MAX, NULL);
+    if (mirror && (!mirror->committed_number || mirror->rows_written != store_rows_written(store)))
+        holdings_put(store, mirror->life, ++mirror->signed_number, NULL);
 }
 
 static void raise_flag(struct mirror *mirror, bool *flag)
@@ -281,6 +286,7 @@ void mirror_note_commit(struct mirror *mirror, const struct store *store, bool i
     if (!mirror || mirror->rows_written == store_rows_written(store))
         return;
     mirror->rows_written = store_rows_written(store);
+    mirror->committed_number = mirror->signed_number;
     if (is_urgent)
         raise_flag(mirror, &mirror->is_urgent);
     raise_flag(mirror, &mirror->has_changes);

@@ -24,9 +24,8 @@ int mirror_new(const char *location, struct files *files, const char *data_dir, 
 int mirror_restore(struct mirror *mirror, int64_t timeout_ms, bool (*is_called_off)(void),
                    struct error *error);
 
-/* For the database's writer: a write that must be committed before mirror_start(), and word of each commit.
- */
-void mirror_sign(const struct mirror *mirror, struct store *store);
+/* For the database's writer, before and after each commit. One must come before mirror_start(). */
+void mirror_sign(struct mirror *mirror, struct store *store);
 void mirror_note_commit(struct mirror *mirror, const struct store *store, bool is_urgent);
 
 void mirror_start(struct mirror *mirror);

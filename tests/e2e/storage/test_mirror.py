@@ -104,6 +104,18 @@ def test_a_restart_with_its_database_downloads_nothing(life, storage, objects):
     assert not [request for request in storage.requests if request.query.get("alt") == "media"]
 
 
+def test_a_restored_backup_gets_what_was_mirrored_after_it(life, tmp_path):
+    service = life()
+    found, backup = [crash(service, "a")], tmp_path / "history.db"
+    assert run_pathprof("backup", "--data-dir", service.data_dir, backup).returncode == 0
+    found.insert(0, crash(service, "b"))
+    service.stop()
+    shutil.rmtree(service.data_dir)
+    assert run_pathprof("restore", "--data-dir", service.data_dir, backup).returncode == 0
+    service.start()
+    assert crashes(service) == found
+
+
 @pytest.mark.parametrize("keeps_its_folder", [False, True])
 def test_an_empty_service_leaves_an_unread_mirror_for_the_next(
     life, storage, objects, keeps_its_folder
