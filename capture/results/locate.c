@@ -127,6 +127,22 @@ static void see_whole_folder(struct verification *verification)
     }
 }
 
+/* JAX names a folder after the second of the stop, and writes over what is there. */
+static bool has_changed(struct trace *trace, struct host *host, const struct file_list *files)
+{
+    const struct file *told = file_list_find(&trace->files, host->file),
+                      *found = file_list_find(files, host->file);
+    struct error error;
+
+    if (trace->source != SOURCE_JOB || !told || !found || told->bytes == found->bytes)
+        return false;
+    error_set(&error, ERROR_NO_FILES, "%s is no longer the file that the job wrote for this trace",
+              host->file);
+    error_hint(&error, "Give traces that end in one second a session_id each.");
+    hosts_set_state(&trace->hosts, host, TRACE_FAILED, &error);
+    return true;
+}
+
 /* A host writes its trace as STEM.xplane.pb, with some other forms of it beside that. */
 static void see_files_of_host(struct verification *verification, const struct host *host,
                               const struct file_list *files, const char *folder)
@@ -147,7 +163,7 @@ static void see_files_of_host(struct verification *verification, const struct ho
 /* folder is NULL for the trace's own. */
 static void see_hosts_in(struct verification *verification, const char *folder)
 {
-    const struct trace *trace = verification->trace;
+    struct trace *trace = verification->trace;
     const char *own_name = strrchr(trace->location, '/') + 1;
     AUTO_FREE char *path = location_beside(trace->location, folder ? folder : own_name);
     AUTO_LISTING struct listing listing = {0};
@@ -157,7 +173,8 @@ static void see_hosts_in(struct verification *verification, const char *folder)
     FOREACH_HOST(host, &trace->hosts) {
         if (host->state == TRACE_SUCCEEDED && host->file &&
             !file_list_find(&verification->seen, host->file) &&
-            text_equal(host->folder ? host->folder : own_name, folder ? folder : own_name))
+            text_equal(host->folder ? host->folder : own_name, folder ? folder : own_name) &&
+            !has_changed(trace, host, &listing.files))
             see_files_of_host(verification, host, &listing.files, folder);
     }
 }

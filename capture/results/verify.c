@@ -1,5 +1,6 @@
 /* Reads the files that were found, and judges each host by its own. A bad file fails only its host, and
  * the trace fails when no good one is left. */
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "capture/results/verification.h"
@@ -202,6 +203,19 @@ static int check_files_left(const struct inspection *inspection, struct error *e
     return 0;
 }
 
+/* The agent counts the steps as they are launched, and a loop can run further ahead than it allows for. The
+ * summary may leave one out at the trace's edge. */
+static void check_steps(struct trace *trace, const json_t *digest)
+{
+    const int64_t asked = json_get_integer(trace->options, "steps"),
+                  whole =
+                      json_get_integer(json_object_get(json_object_get(digest, "summary"), "steps"), "count");
+
+    if (whole > 0 && whole + 1 < asked && !json_find(trace->warnings, "code", "fewer_steps"))
+        warning_add(trace->warnings, "fewer_steps", "the trace shows %" PRId64 " whole steps of %" PRId64,
+                    whole, asked);
+}
+
 static int judge_files(struct verification *verification, struct error *error)
 {
     struct trace *trace = verification->trace;
@@ -227,6 +241,7 @@ static int judge_files(struct verification *verification, struct error *error)
         (survey && digest_make(survey, trace->pathways, &verification->digest, error) < 0 && !unseen))
         return -1;
     digest_add_warnings(verification->digest, trace->warnings);
+    check_steps(trace, verification->digest);
     trace->verified = !unseen;
     if (unseen)
         verification_warn_unseen(trace, verification->unseen_because[0] ? verification->unseen_because

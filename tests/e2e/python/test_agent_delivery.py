@@ -39,6 +39,22 @@ def test_one_that_is_not_sent_is_still_recorded(service, puppet, why):
     service.good_trace()
 
 
+def test_a_trace_that_the_next_has_overwritten_does_not_get_its_summary(serve, puppet, tmp_path):
+    service = serve("--allow-log-dir", tmp_path)
+    job = puppet(service, "import jax, pathlib")
+    service.kill()
+    job.do("""
+        for folder, steps in ("first", 3), ("next", 9):
+            with jax.profiler.trace(folder): train(steps)
+        first, later = (next(pathlib.Path(f).rglob("*.xplane.pb")) for f in ("first", "next"))
+        first.write_bytes(later.read_bytes())
+    """)
+    service.start()
+    wait_until(lambda: len(service.traces("source=job")) == 2)
+    later, first = map(service.wait, service.traces("source=job"))
+    assert "session_id" in first["error"]["hint"] and succeeded(later)
+
+
 def test_a_file_that_is_written_again_is_never_sent_whole(tmp_path):
     path = tmp_path / "host.xplane.pb"
     path.write_bytes(bytes(trace_files.CHUNK_BYTES + 1))
