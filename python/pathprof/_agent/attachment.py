@@ -56,6 +56,8 @@ class Attachment:
             },
             may_wait,
         )
+        if self._process:
+            self._process.hook_imported_names()
 
     def start_recorder(self, with_herald: bool) -> None:
         if os.environ.get("PATHPROF_RECORDER", "").strip().lower() == "off":

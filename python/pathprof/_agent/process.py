@@ -32,7 +32,7 @@ class Process:
     def __init__(self, attachment: Attachment):
         self._attachment = attachment
         self._steps, self._default_device = StepLog(), DefaultDevice()
-        self._wrap = functools.cache(functools.partial(job_traces.wrap, current=self._job_traces))
+        self._hooks: dict[int, Any] = {}  # By the id of the function, which the hook keeps alive.
         self._annotation: Any = None
         self._step_span: Any = None
         self._forks: list[None] = []  # Since the last hook ran.
@@ -74,7 +74,17 @@ class Process:
     def hook_profiling(self, module: ModuleType | None) -> None:
         for name in job_traces.WRAPPED:
             if function := getattr(module, name, None):
-                setattr(module, name, self._wrap(function, name))
+                if id(function) not in self._hooks:
+                    self._hooks[id(function)] = job_traces.wrap(function, name, self._job_traces)
+                setattr(module, name, self._hooks[id(function)])
+
+    def hook_imported_names(self) -> None:
+        """For a job that attaches after `from jax.profiler import start_trace`."""
+        for module in list(sys.modules.values()):
+            if type(module) is ModuleType:  # A look into a lazy one would load it.
+                for name, value in vars(module).copy().items():
+                    if hook := self._hooks.get(id(value)):
+                        setattr(module, name, hook)
 
     def insist(self) -> None:
         self._follow_forks()

@@ -5,7 +5,7 @@ import sys
 
 from agent_jobs import marked_steps, need_jax, open_trace
 from agent_jobs.fixtures import *  # noqa: F403
-from harness import run, succeeded, wait_until
+from harness import run, succeeded, wait_until, warning_codes
 
 
 def job_traces(service, count):
@@ -118,10 +118,19 @@ def test_threads_that_take_turns_each_get_a_good_record(service, puppet):
         succeeded(trace)
 
 
+def test_names_that_were_imported_before_attaching_get_the_profiler_too(service, puppet):
+    setup = "import pathprof; from jax.profiler import start_trace as go, stop_trace"
+    job = puppet(service, f"{setup}; pathprof.attach()", launcher=False)
+    ours = open_trace(service, job)
+    job.do("go('out'); step(); stop_trace()")
+    assert "preempted" in warning_codes(succeeded(service.wait(ours)))
+    assert marked_steps(succeeded(job_traces(service, 1)[0]))
+
+
 def test_a_stop_that_escaped_the_patch_does_not_leave_the_target_busy(service, puppet):
-    setup = "import jax, pathprof; from jax.profiler import stop_trace; pathprof.attach()"
+    setup = "import jax, pathprof; kept = [jax.profiler.stop_trace]; pathprof.attach()"
     job = puppet(service, setup, launcher=False)
-    job.do("jax.profiler.start_trace('out'); step(); stop_trace()")
+    job.do("jax.profiler.start_trace('out'); step(); kept[0]()")
     succeeded(job_traces(service, 1)[0])
     service.wait_for_target()
     succeeded(service.stop_trace(open_trace(service, job)))
@@ -134,9 +143,9 @@ def test_signatures_are_kept():
             names = "start_trace", "stop_trace", "trace", "StepTraceAnnotation"
             found = [getattr(m, n) for m in (jax.profiler, jax._src.profiler) for n in names]
             return [(f.__name__, f.__doc__, str(inspect.signature(f))) for f in found]
-        before, plain = signatures(), jax.profiler.start_trace
+        before, plain = signatures(), id(jax.profiler.start_trace)
         pathprof.attach()
-        print(json.dumps([before, signatures(), jax.profiler.start_trace is not plain]))
+        print(json.dumps([before, signatures(), id(jax.profiler.start_trace) != plain]))
     """
     before, after, patched = json.loads(run(sys.executable, "-c", source).stdout)
     assert patched and before == after
