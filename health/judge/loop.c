@@ -206,6 +206,15 @@ static int64_t end_of(const struct recorded_host *host, const struct loop_found 
     return end_ms;
 }
 
+/* For a loop with too few marks to leave any out. Its last step may only just have begun. */
+static double mean_of_all(const struct loop_found *loop, int64_t drained_ms)
+{
+    const int64_t begun_ms = program_last(loop->steps).at_ms - loop->period.from_ms;
+
+    return fmax((double)(drained_ms - loop->period.from_ms) / (double)MAX(loop->count, 1),
+                (double)begun_ms / (double)MAX(loop->count - 1, 1));
+}
+
 /* The first steps compile, so they are not timed. A loop that runs ahead is about as far ahead at both ends,
  * unless it is so short that it was all launched at once. */
 static double mean_of(const struct loop_found *loop, int64_t drained_ms)
@@ -218,7 +227,7 @@ static double mean_of(const struct loop_found *loop, int64_t drained_ms)
     if (2 * (last.count - first->count) < loop->count - 2 || first->count == last.count ||
         (loop->count <= 2 * RUN_AHEAD_STEPS &&
          drained_ms - last.at_ms > 4 * (last.at_ms - first->at_ms) / (last.count - first->count)))
-        return (double)(drained_ms - loop->period.from_ms) / (double)MAX(loop->count, 1);
+        return mean_of_all(loop, drained_ms);
     return (double)(last.at_ms - first->at_ms) / (double)(last.count - first->count);
 }
 

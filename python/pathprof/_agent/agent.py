@@ -139,7 +139,7 @@ class Agent:
         self._connected = True
         answer = self._polls.call("POST", "/agent/v1/poll", body)
         self._connected = True  # A leave that was sent meanwhile may have overtaken the poll.
-        self._recording.on_answer(answer)
+        self._recording.on_answer(body, answer)
         order = answer["order"]
         taken = order and {"trace": order["trace"], "action": order["action"]}
         if taken and taken != self._last_order:

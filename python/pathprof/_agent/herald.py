@@ -107,7 +107,7 @@ class Herald:
             return False
         if status != 200:
             raise ValueError(status)
-        self._recorder.facts.on_answer(_scan(answer.decode(), 0)[0])
+        self._recorder.facts.on_answer(facts, _scan(answer.decode(), 0)[0])
         return True
 
     def _post(self, connection: _socket.socket, body: bytes) -> tuple[int, bytes]:

@@ -10,7 +10,7 @@ from .._errors import Error, Json
 from .._guest import credentials
 from .._guest.faults import contained, describe
 from .._job.facts import Facts, line
-from .._job.step_log import StepLog
+from .._job.step_log import Mark, StepLog
 from . import last_facts
 from .attachment import Attachment
 from .link import Link
@@ -32,7 +32,7 @@ class Recording:
         self._link, self._arguments = Link(settings), attachment.arguments
         self._work: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._asked: str | None = None
-        self._has_told_all = False  # A poll's late answer can make the facts forget that.
+        self._marked: Mark | None = None
         self._marked_until = time.monotonic()
         if not self._recorder:
             facts.set("recorder", TURNED_OFF, "off")
@@ -49,8 +49,8 @@ class Recording:
         can = self._recorder.offers() if self._recorder else []
         return {"can": can, "asked": self._asked, "facts": self._facts.message(is_connected)}
 
-    def on_answer(self, answer: Json) -> None:
-        self._facts.on_answer(answer)
+    def on_answer(self, poll: Json, answer: Json) -> None:
+        self._facts.on_answer(poll["facts"], answer)
         self._facts.is_enrolled = True
         if self._herald:
             self._herald.retire()
@@ -79,7 +79,7 @@ class Recording:
         self._work.put(lambda: self._send_the_rest(is_sudden))
         self._work.put(sent.set)
         sent.wait(EXIT_SECONDS)
-        if self._recorder and not (self._has_told_all or self._facts.is_all_told()):
+        if self._recorder and not self._facts.is_all_told():
             last_facts.leave(self._facts, self._arguments)
 
     def _note_marks(self) -> None:
@@ -88,17 +88,18 @@ class Recording:
         self._marked_until, ms = now, self._facts.ms
         is_traced = self._steps.is_disturbed(since, now)
         lines = [line("s", ms(now) - ms(since), 0, 0, 0, 0, 0, int(is_traced))]
-        if marks := self._steps.own_marks():
-            lines.append(line("l", marks[0], marks[1], ms(now) - ms(marks[2])))
+        for mark in self._steps.own_marks(self._marked):
+            program, count, last = self._marked = mark
+            lines.append(line("l", program, count, ms(now) - ms(last)))
         self._facts.add_chunk(ms(since), lines)
 
     def _send_the_rest(self, is_leaving: bool) -> None:
         """A service that has restarted may lack more than it seemed to."""
         answer: Json = {"facts": None}
-        while not (is_all_told := self._facts.is_all_told()) and "facts" in answer:
-            answer = self._send("facts", {"facts": self._facts.message(is_heard=True)})
-            self._facts.on_answer(answer)
-        self._has_told_all = is_all_told
+        while not self._facts.is_all_told() and "facts" in answer:
+            message = self._facts.message(is_heard=True)
+            answer = self._send("facts", {"facts": message})
+            self._facts.on_answer(message, answer)
         if is_leaving:
             self._send("facts", {"facts": self._facts.message(is_heard=False), "leaving": True})
 

@@ -37,7 +37,7 @@ class Facts:
         self._settings: dict[tuple[str, str], object] = {}
         self._chunks: collections.deque[tuple[int, int, str]] = collections.deque()
         self._serial = self._characters = 0
-        self._names_had = self._chunks_had = 0
+        self._names_had = self._chunks_had = self._answered_ms = 0
 
     def ms(self, moment: float) -> int:
         """A moment of the monotonic clock, as facts have it."""
@@ -89,12 +89,13 @@ class Facts:
         with self._lock:
             return self._names + [text for _, _, text in self._chunks]
 
-    def on_answer(self, answer: Json) -> None:
+    def on_answer(self, message: Json, answer: Json) -> None:
+        """A poll is held open, so its answer can come after that to a later message."""
         had = answer.get("facts")
-        if isinstance(had, dict):
-            with self._lock:
+        with self._lock:
+            if isinstance(had, dict) and message["age_ms"] >= self._answered_ms:
                 self._names_had, self._chunks_had = int(had["names"]), int(had["chunks"])
-            self.told_step = had.get("step")
+                self._answered_ms, self.told_step = message["age_ms"], had.get("step")
 
     def _is_oldest_spare(self, now_ms: int) -> bool:
         serial, from_ms, _ = self._chunks[0]

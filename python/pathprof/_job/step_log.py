@@ -30,6 +30,8 @@ LONGEST_BURST = 128  # Waits that are rarer than one in this many steps are paus
 WARM_UP_STEPS = 2  # The ones that may compile.
 DISPATCH_DEPTH = 40  # JAX runs up to 32 computations ahead of its devices.
 
+Mark = tuple[int, int, float]  # What is counted, as `facts` numbers that, how often, and when last.
+
 
 class Burst(NamedTuple):
     start: float
@@ -115,7 +117,7 @@ class StepLog:
     def forget(self) -> None:
         """For a forked child, whose steps are not its parent's."""
         self.source: str | None = None
-        self.count = 0
+        self.count, self._first_at = 0, 0.0
         self.live_marks: collections.deque[float] = collections.deque(maxlen=HISTORY)
         self.is_awaited = False  # Whether a trace is counting on the steps.
         self.on_disturbance: Callable[[], None] = lambda: None
@@ -149,7 +151,7 @@ class StepLog:
         """Counts anew, unless the steps have a better source."""
         if _RANKS[source] < _RANKS[self.source]:
             return False
-        self.source, self.count = source, 0
+        self.source, self.count, self._first_at = source, 0, time.monotonic()
         self.live_marks = collections.deque(maxlen=HISTORY)
         self._last_thread, self._main_step = thread or self._main, -math.inf
         return True
@@ -176,12 +178,19 @@ class StepLog:
         is_open = self.source is not MARKER or self._early_marker() is not None
         return count == 0 or (count <= steps and is_open)
 
-    def own_marks(self) -> tuple[int, int, float] | None:
-        """If the job marks its steps: how, as `facts` numbers that, how many, and when the last."""
+    def is_marked_by_job(self) -> bool:
+        return self.source in (MARKER, CALL)
+
+    def own_marks(self, told: Mark | None) -> list[Mark]:
+        """The job's newest mark, unless that is `told`, and before it its first, which times it."""
         source, marks, count = self.source, self.live_marks, self.count
-        if source in (None, FOUND) or not marks:
-            return None
-        return facts.MARKER if source is MARKER else facts.CALL, count, marks[-1]
+        if source not in (MARKER, CALL) or not marks:
+            return []
+        number = facts.MARKER if source is MARKER else facts.CALL
+        if told and told[0] == number:
+            return [(number, count, marks[-1])] if count != told[1] else []
+        first = [(number, 1, self._first_at)] if count > 1 else []
+        return [*first, (number, count, marks[-1])]
 
     def marks(self, after: float = -math.inf) -> list[float]:
         marks = list(self.live_marks)

@@ -11,7 +11,7 @@ from .._guest import hooks
 from .._guest.faults import ignoring
 from .._job import jax_api, room
 from .._job.facts import Facts
-from .._job.step_log import StepLog
+from .._job.step_log import Mark, StepLog
 from . import arrays, devices
 from .checkpoints import Checkpoints
 from .compiles import Compiles
@@ -34,7 +34,7 @@ class JaxSide:
         self._facts = facts
         self._programs, self._compiles = Programs(facts, paths, steps), Compiles(facts, paths)
         self._checkpoints = Checkpoints(facts)
-        self._marked: tuple[int, int, float] | None = None
+        self._marked: Mark | None = None
         self._device_kilobytes = 0
         self._is_installed = True
         self._replaced: list[tuple[dict[str, Any], str, Any, Any]] = []
@@ -73,9 +73,9 @@ class JaxSide:
     def complete(self, glance: Glance, since: float) -> None:
         """Adds what has happened since the last glance that was kept."""
         glance.marks = self._programs.take_marks()
-        if (marked := self.steps.own_marks()) and marked != self._marked:
-            self._marked = marked
-            glance.marks.append(marked)
+        if marks := self.steps.own_marks(self._marked):
+            self._marked = marks[-1]
+            glance.marks += marks
         glance.is_traced = self.steps.is_disturbed(since, glance.until)
 
     def stepped_at(self) -> float:

@@ -16,7 +16,7 @@ from typing import Any
 from .._job import facts as numbers
 from .._job import jax_api
 from .._job.facts import Facts, line
-from .._job.step_log import DISPATCH_DEPTH, FOUND, StepLog
+from .._job.step_log import DISPATCH_DEPTH, FOUND, Mark, StepLog
 from . import bytecode, devices, frames, launches, text
 from .frames import Stack
 from .owners import JAX, USER, owner_of
@@ -87,7 +87,7 @@ class Programs:
         return self._launches.obstacle()
 
     def excuse(self) -> str:
-        return TOO_MANY if self._rests_until and not self._steps.own_marks() else ""
+        return TOO_MANY if self._rests_until and not self._steps.is_marked_by_job() else ""
 
     def ask_devices(self) -> tuple[int, int]:
         """Their state, and the program that they are running, or 0."""
@@ -105,7 +105,7 @@ class Programs:
         is_last = self._eager.last > self.launched_at and eager == IDLE
         return (IDLE if is_last or not self._newest else state), 0
 
-    def take_marks(self) -> list[tuple[int, int, float]]:
+    def take_marks(self) -> list[Mark]:
         fresh = [self._fresh.popitem()[1] for _ in range(len(self._fresh))]
         return [(program.number, program.count, program.last) for program in fresh]
 

@@ -105,6 +105,14 @@ def clocked(monkeypatch):
     return Clocked(monkeypatch)
 
 
+def test_the_first_step_is_told_though_others_came_before_the_first_sample(clocked):
+    for number in range(5):
+        clocked.now += 10
+        clocked.marker("train", step_num=number)
+    first, last = clocked.log.own_marks(None)
+    assert (first[1:], last[1:]) == ((1, 10), (5, 50)) and not clocked.log.own_marks(last)
+
+
 NUMBERS = {
     "large": lambda n: int(str(1000 + n)),  # Equal, but not the same object.
     "numpy": numpy.int64,
@@ -229,6 +237,15 @@ def test_steps_cut_short_are_kept_with_a_warning(serve, puppet):
     trace = succeeded(service.trace(steps=10_000))
     assert "fewer_steps" in warning_codes(trace)
     assert marked_steps(trace)
+
+
+def test_steps_that_were_counted_but_are_not_in_the_trace_get_the_warning(service, puppet):
+    job = puppet(service, "import pathprof")
+    job.do("""
+        steps = pathprof._agent.ways_in._attached["attachment"].recorder.jax.steps
+        plain, step = step, lambda: (plain(), [steps.mark("marker") for _ in range(9)])
+    """)
+    assert "fewer_steps" in warning_codes(succeeded(service.trace(steps=100)))
 
 
 def test_the_service_learns_the_step_time(service, puppet):

@@ -36,16 +36,26 @@ def test_any_text_fits_its_limit_and_is_printable():
 
 def deliver(kept, names, chunks):
     """Plays a service that has had so many of each. Returns the names, and the chunks' serials."""
-    had, message = [], {"more": True}
+    had, message = [], kept.message(is_heard=False) | {"more": True}
     while message["more"]:
-        kept.on_answer({"facts": {"names": names, "chunks": chunks}})
+        kept.on_answer(message, {"facts": {"names": names, "chunks": chunks}})
         message = kept.message(is_heard=True)
         assert len(message["text"]) < 1.1 * facts.MESSAGE_CHARACTERS
         for kind, number, *_ in map(str.split, message["text"].splitlines()):
             names, chunks = names + (kind == "do"), int(number) + 1 if kind == "t" else chunks
             had += [int(number)] if kind == "t" else [number] if kind == "do" else []
-    kept.on_answer({"facts": {"names": names, "chunks": chunks}})
+    kept.on_answer(message, {"facts": {"names": names, "chunks": chunks}})
     return had
+
+
+def test_a_polls_late_answer_does_not_take_back_what_the_service_has_had():
+    kept = facts.Facts()
+    poll = kept.message(is_heard=True)
+    kept.add_chunk(0, [facts.line("exit", 0)])
+    kept.began -= 1
+    deliver(kept, 0, 0)
+    kept.on_answer(poll, {"facts": {"names": 0, "chunks": 0}})
+    assert kept.is_all_told()
 
 
 def test_facts_are_bounded_and_kept_until_delivered_and_the_last_for_a_restart():

@@ -11,6 +11,19 @@ TEST(a_job_is_unknown_until_it_steps_and_then_told_that_it_is_healthy)
     assert_incidents(&ward, 0);
 }
 
+TEST(a_loop_that_has_just_begun_has_its_true_step)
+{
+    for (int steps = 2; steps < 12; steps++) {
+        WARD(ward, 1, 10);
+        ward_tell(&ward, 0, "s 100 0 0 0 0 0 0");
+        ward_tell(&ward, 0, "l %d 1 %d", PROGRAM_CALL, 8 * (steps - 1));
+        ward_tell(&ward, 0, "l %d %d 0", PROGRAM_CALL, steps);
+        ward.now_ms += 100;
+        ward_poll(&ward);
+        assert_near(job_judgement(ward.job)->step_ms, 8, 0.001);
+    }
+}
+
 TEST(what_a_usual_step_does_is_not_blamed_for_a_slowdown)
 {
     WARD(ward, 1, 10);
@@ -320,6 +333,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_job_is_unknown_until_it_steps_and_then_told_that_it_is_healthy),
+        cmocka_unit_test(a_loop_that_has_just_begun_has_its_true_step),
         cmocka_unit_test(what_a_usual_step_does_is_not_blamed_for_a_slowdown),
         cmocka_unit_test(a_host_that_turns_slow_is_blamed_and_those_that_wait_are_not),
         cmocka_unit_test(a_fifth_slower_is_slow_and_never_becomes_healthy_by_lasting),
