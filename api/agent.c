@@ -23,6 +23,11 @@ struct reporting {
     struct job_trace job;
 };
 
+struct answering {
+    struct agent_answer answer;
+    json_t *body;
+};
+
 /* A job that is killed between two polls hangs up on neither, but its connection closes. */
 struct poll_connection {
     struct close_hook close_hook;
@@ -89,11 +94,16 @@ static struct targets *targets_for(const struct exchange *exchange, struct agent
     return exchange->api->targets;
 }
 
-static struct targets *targets_for_poll(const struct exchange *exchange)
+static int hand_over(struct exchange *exchange, int (*take)(struct targets *, const struct agent_poll *,
+                                                            struct poll_ticket *, struct error *))
 {
     struct polling *polling = exchange->state;
+    struct targets *targets = targets_for(exchange, &polling->poll.from, polling->poll.facts.age_ms);
+    const int result = take(targets, &polling->poll, &polling->ticket, &exchange->error);
 
-    return targets_for(exchange, &polling->poll.from, polling->poll.facts.age_ms);
+    if (polling->ticket.facts)
+        exchange_hold(exchange, polling->ticket.facts);
+    return result;
 }
 
 static int send_from_http(struct exchange *exchange)
@@ -137,7 +147,7 @@ static int take_poll(struct exchange *exchange)
 {
     struct polling *polling = exchange->state;
 
-    if (agents_on_poll(targets_for_poll(exchange), &polling->poll, &polling->ticket, &exchange->error) < 0)
+    if (hand_over(exchange, agents_on_poll) < 0)
         return -1;
 
     const int result = fetch_order(exchange);
@@ -148,14 +158,9 @@ static int take_poll(struct exchange *exchange)
     return exchange_wait(exchange, polling->poll.from.target, end_of_hold(exchange), after_hold);
 }
 
-static void clear_polling(void *state)
-{
-    json_decref(((struct polling *)state)->ticket.facts);
-}
-
 int api_agent_poll(struct exchange *exchange)
 {
-    struct polling *polling = exchange_state_new(exchange, sizeof *polling, clear_polling);
+    struct polling *polling = exchange_state_new(exchange, sizeof *polling, NULL);
 
     if (exchange_read_body(exchange, &polling->body) < 0 ||
         agent_read_poll(polling->body, exchange->held, &polling->poll, &exchange->error) < 0)
@@ -197,7 +202,7 @@ static int send_receipt(struct exchange *exchange)
 
     if (polling->ticket.serial && !polling->poll.leaving)
         exchange->reply.close_hook = close_hook_new(exchange);
-    return reply_take_json(exchange, 200, json_pack("{so*}", "facts", TAKE(polling->ticket.facts)));
+    return reply_take_json(exchange, 200, json_pack("{sO*}", "facts", polling->ticket.facts));
 }
 
 static int after_start_hold(struct exchange *exchange)
@@ -209,7 +214,7 @@ static int take_start(struct exchange *exchange)
 {
     struct polling *polling = exchange->state;
 
-    if (agents_on_start(targets_for_poll(exchange), &polling->poll, &polling->ticket, &exchange->error) < 0)
+    if (hand_over(exchange, agents_on_start) < 0)
         return -1;
     forget_facts(polling);
     if (polling->poll.leaving || polling->ticket.hold_ms == 0)
@@ -219,7 +224,7 @@ static int take_start(struct exchange *exchange)
 
 int api_agent_start(struct exchange *exchange)
 {
-    struct polling *polling = exchange_state_new(exchange, sizeof *polling, clear_polling);
+    struct polling *polling = exchange_state_new(exchange, sizeof *polling, NULL);
 
     if (exchange_read_body(exchange, &polling->body) < 0 ||
         agent_read_start(polling->body, exchange->held, &polling->poll, &exchange->error) < 0)
@@ -229,16 +234,14 @@ int api_agent_start(struct exchange *exchange)
 
 static int take_facts(struct exchange *exchange)
 {
-    struct polling *polling = exchange->state;
-
-    if (agents_on_facts(targets_for_poll(exchange), &polling->poll, &polling->ticket, &exchange->error) < 0)
+    if (hand_over(exchange, agents_on_facts) < 0)
         return -1;
     return exchange_then(exchange, AFTER_COMMIT, send_receipt);
 }
 
 int api_agent_facts(struct exchange *exchange)
 {
-    struct polling *polling = exchange_state_new(exchange, sizeof *polling, clear_polling);
+    struct polling *polling = exchange_state_new(exchange, sizeof *polling, NULL);
 
     if (exchange_read_body(exchange, &polling->body) < 0 ||
         agent_read_poll(polling->body, exchange->held, &polling->poll, &exchange->error) < 0)
@@ -248,26 +251,23 @@ int api_agent_facts(struct exchange *exchange)
     return exchange_then(exchange, AT_ENGINE, take_facts);
 }
 
+/* Thousands come at once, and each reply waits until all have been read. */
 static int take_answer(struct exchange *exchange)
 {
-    struct agent_answer *answer = exchange->state;
+    struct answering *answering = exchange->state;
 
-    agents_on_answer(targets_for(exchange, &answer->from, 0), answer);
+    agents_on_answer(targets_for(exchange, &answering->answer.from, 0), &answering->answer);
+    free(answering->answer.threads.all);
+    json_object_clear(answering->body);
     return reply_no_content(exchange);
-}
-
-static void clear_answer(void *state)
-{
-    free(((struct agent_answer *)state)->threads.all);
 }
 
 int api_agent_answer(struct exchange *exchange)
 {
-    struct agent_answer *answer = exchange_state_new(exchange, sizeof *answer, clear_answer);
-    json_t *body;
+    struct answering *answering = exchange_state_new(exchange, sizeof *answering, NULL);
 
-    if (exchange_read_body(exchange, &body) < 0 ||
-        agent_read_answer(body, exchange->held, answer, &exchange->error) < 0)
+    if (exchange_read_body(exchange, &answering->body) < 0 ||
+        agent_read_answer(answering->body, exchange->held, &answering->answer, &exchange->error) < 0)
         return -1;
     return exchange_then(exchange, AT_ENGINE, take_answer);
 }

@@ -119,7 +119,12 @@ class _Host:
 
     def _answer(self, ask):
         answer = ask | self.recorder.answer(ask["what"])
-        self._answering = asyncio.create_task(self._post(self._reports, "answer", answer))
+        self._answering = asyncio.create_task(self._post_once("answer", answer))
+
+    async def _post_once(self, path, fields):
+        """On a connection of its own, as the agent sends an answer."""
+        with contextlib.closing(_Connection(self._fleet.port)) as connection:
+            await self._post(connection, path, fields)
 
     def _obey(self, order):
         if order["action"] == "start":
