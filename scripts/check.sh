@@ -12,8 +12,8 @@ RACE_TESTS=(tests/e2e/api/test_{history,results}.py tests/e2e/storage/test_stora
 OLD_JAX_IN_CI=0.6.2
 EX_TEMPFAIL=75
 
-# The tests spend much of their time waiting for a job, so there is one worker more than there are cores.
-IN_PARALLEL=(--numprocesses=$(($(nproc) + 1)) --maxprocesses=6 --dist=worksteal)
+# The tests spend much of their time waiting for a job, so there are two workers for each core.
+IN_PARALLEL=(--numprocesses=$((2 * $(nproc))) --maxprocesses=6 --dist=worksteal)
 
 # The folders of C code, each of which may include only those after it.
 LAYERS=(server api capture storage analysis health core)
@@ -89,19 +89,30 @@ run_lint() {
     step "clang-tidy" check_c_code
 }
 
+# fuzz SECONDS SOURCE: prints nothing unless it finds a fault.
+fuzz() {
+    local name inputs
+    name=$(basename "$2" _fuzz.c)
+    inputs=("build-fuzz/corpus/$name") # The first folder is the one that grows.
+    mkdir -p "${inputs[0]}"
+    [[ ! -d tests/fuzz/seeds/$name ]] || inputs+=("tests/fuzz/seeds/$name")
+    [[ ! -e tests/fuzz/$name.dict ]] || inputs+=("-dict=tests/fuzz/$name.dict")
+    "build-fuzz/tests/${name}_fuzz" "${inputs[@]}" -max_total_time="$1" -timeout=25 \
+        -artifact_prefix="build-fuzz/$name-" >"build-fuzz/$name.log" 2>&1 && return
+    tail -n 100 "build-fuzz/$name.log"
+    return 1
+}
+
+fuzz_all() {
+    export -f fuzz
+    printf '%s\0' tests/fuzz/*_fuzz.c | xargs -0 -n 1 -P "$(nproc)" bash -c 'fuzz "$@"' fuzz "$1"
+}
+
 run_fuzz() {
-    local seconds=${1-60} source name inputs
+    local seconds=${1-60}
     [[ $seconds =~ ^[1-9][0-9]*$ ]] || die "usage: ./run fuzz [SECONDS]"
     build_fuzzers
-    for source in tests/fuzz/*_fuzz.c; do
-        name=$(basename "$source" _fuzz.c)
-        inputs=("build-fuzz/corpus/$name") # The first folder is the one that grows.
-        mkdir -p "${inputs[0]}"
-        [[ ! -d tests/fuzz/seeds/$name ]] || inputs+=("tests/fuzz/seeds/$name")
-        [[ ! -e tests/fuzz/$name.dict ]] || inputs+=("-dict=tests/fuzz/$name.dict")
-        step "Fuzzing $name for $seconds s" "build-fuzz/tests/${name}_fuzz" "${inputs[@]}" \
-            -max_total_time="$seconds" -timeout=25 -artifact_prefix="build-fuzz/$name-"
-    done
+    step "Fuzzing each parser for $seconds s" fuzz_all "$seconds"
 }
 
 prepare_end_to_end() {

@@ -89,6 +89,7 @@ def test_the_straggler_of_three_processes_is_the_one_that_is_named(tmp_path):
 
 
 def test_the_gate_passes_an_unchanged_job_and_stops_a_regression(tmp_path):
+    """A clock paces it, since the other tests' load would. The last test here has no such help."""
     traces = run_loops(tmp_path, ["paced:main", "paced:unchanged", "paced_slower:slower"])
 
     def gate(name, percent):

@@ -28,7 +28,8 @@ def run_build_stage(source):
         tool(name)
     env = {"CMAKE_BUILD_PARALLEL_LEVEL": os.cpu_count()}
     if shutil.which("ccache"):
-        env |= {"CMAKE_C_COMPILER_LAUNCHER": "ccache", "CCACHE_BASEDIR": source}
+        env["CMAKE_C_COMPILER_LAUNCHER"] = "ccache"
+        env |= {"CCACHE_BASEDIR": source, "CCACHE_NOHASHDIR": 1}  # The folder is new each time.
     build, installed, _ = dockerfile.stages()
     for instruction, text in build:
         if instruction == "COPY":
