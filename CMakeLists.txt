@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.16)
-project(pathprof VERSION 1.1.0 LANGUAGES C
+project(pathprof VERSION 1.2.0 LANGUAGES C
         DESCRIPTION "Profile a running JAX or Pathways job with one HTTP request")
 
 option(PATHPROF_TESTS "Build the unit tests and the test tools" OFF)

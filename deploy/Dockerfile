@@ -1,5 +1,5 @@
 # `./run image` builds and checks this. By hand, from the top of the checkout:
-# docker build -f deploy/Dockerfile -t pathprof:1.1.0 .
+# docker build -f deploy/Dockerfile -t pathprof:1.2.0 .
 ARG BASE=debian:12-slim
 
 FROM ${BASE} AS build

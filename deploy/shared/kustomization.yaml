@@ -21,4 +21,4 @@ configMapGenerator:
       - PATHPROF_LOG_FORMAT=json
 
 images:
-  - {name: pathprof, newName: YOUR_REGISTRY/pathprof, newTag: 1.1.0}
+  - {name: pathprof, newName: YOUR_REGISTRY/pathprof, newTag: 1.2.0}

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from ._notebook.magic import load_ipython_extension
     from ._notebook.record import record
 
-__version__ = "1.1.0"
+__version__ = "1.2.0"
 __all__ = [
     "Client",
     "Comparison",

@@ -11,4 +11,4 @@ components:
   - ../../components/shared-client
 
 images:
-  - {name: pathprof, newName: YOUR_REGISTRY/pathprof, newTag: 1.1.0}
+  - {name: pathprof, newName: YOUR_REGISTRY/pathprof, newTag: 1.2.0}

@@ -12,4 +12,4 @@ components:
   - ../../components/pathways-job/close
 
 images:
-  - {name: pathprof, newName: YOUR_REGISTRY/pathprof, newTag: 1.1.0}
+  - {name: pathprof, newName: YOUR_REGISTRY/pathprof, newTag: 1.2.0}

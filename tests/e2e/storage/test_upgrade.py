@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 import pytest
 from faults import Fleet, Saboteur, check_database
-from harness import ROOT, failed, run_pathprof, succeeded
+from harness import ROOT, ask_pathprof, failed, run_pathprof, succeeded
 from standins import ScriptedRecorder
 from watching import incidents, wait_for_incident
 
@@ -59,7 +59,7 @@ def test_this_release_has_a_fixture():
     assert list(FIXTURES.glob(f"{major}.{minor}.*.db")), "run tests/fixtures/make_database.py"
 
 
-def test_every_document_is_as_it_was(service, written):
+def test_every_document_is_as_it_was(service, written, tmp_path):
     """But for the place of files inside the data folder, which has moved."""
     traces = json.loads(json.dumps(written["traces"]).replace("/srv/data", str(service.data_dir)))
     assert len({trace["state"] for trace in traces}) == 6
@@ -79,6 +79,10 @@ def test_every_document_is_as_it_was(service, written):
     for rule in written["rules"]["rules"]:
         rule.pop("last_skip", None)  # It describes the moment, and is not stored.
     assert cut_to(written["rules"], service.get("/rules").json) == written["rules"]
+    for run in written.get("runs", []):
+        assert cut_to(run, service.get(f"/runs/{run['id']}").json) == run
+        (tmp_path / "run.pathprof").write_bytes(service.get(f"/runs/{run['id']}/recording").body)
+        assert ask_pathprof("summary", tmp_path / "run.pathprof")["wall_ms"] == run["wall_ms"]
 
 
 def test_every_record_gets_the_form_of_this_release(service, written):
