@@ -180,7 +180,7 @@ run_jax_versions() {
     ((${#failures[@]} == 0)) || die "the agent's tests failed on JAX ${failures[*]}"
 }
 
-# It takes an hour, so a part that fails does not keep the others from running.
+# It takes two hours, so a part that fails does not keep the others from running.
 run_prove() {
     local failures=()
     prepare_end_to_end
@@ -192,7 +192,7 @@ run_prove() {
     build_for_races
     TSAN_OPTIONS="suppressions='$PWD/tests/tsan.supp'" end_to_end build-tsan "${RACE_TESTS[@]}" "${IN_PARALLEL[@]}" ||
         failures+=(races)
-    end_to_end build -m quiet --full --numprocesses=2 -rA || failures+=(comparisons)
+    end_to_end build -m quiet --full -rA || failures+=(comparisons)
     end_to_end build -k test_faults -m 'not (quiet or half_hour)' --full --verbose --numprocesses=2 --dist=worksteal ||
         failures+=(faults)
     end_to_end build -m half_hour --full --numprocesses=2 -rA || failures+=(recorder)
