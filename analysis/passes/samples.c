@@ -1,6 +1,5 @@
 /* Whether the recorder's samples tell the truth about the devices. Each is set against what the devices did
- * at the moment that it was taken. Samples inside a launch are left out, since a CPU runs small programs
- * there. */
+ * at the moment that it was due. */
 #include "analysis/passes/pass.h"
 
 #define MOMENT_PS INT64_C(100000000) /* 0.1 ms */

@@ -3,7 +3,7 @@
 
 /* A host's CPU devices are all read at once, so each takes its memory at the same time. */
 #define MAX_CPU_DEVICES 64
-#define MAX_OPEN_COPIES 16384
+#define MAX_OPEN_OPS 16384
 
 static struct device *add_device(struct process *process, const char *name)
 {
@@ -127,57 +127,64 @@ static struct device *cpu_device(struct process *process, uint64_t ordinal)
     return device;
 }
 
-/* A copy on a CPU, of which one of the two events has been read. */
-struct open_copy {
-    uint64_t key;
-    int64_t time; /* at which that event ended */
-    struct device *device;
-    struct op *op; /* NULL until its own event is read */
-    UT_hash_handle hh;
-};
-
-static void meet_copy(struct process *process, const struct xstat *id, struct open_copy event)
+/* A loop's time is that of its body. */
+static void join_ends(struct process *process, const struct open_op *start, int64_t done)
 {
-    struct open_copy *other = NULL;
+    const struct interval rest = {start->time, done};
 
-    if (id)
-        TABLE_FIND(process->open_copies, &id->bits, other);
-    if (!other && id && HASH_COUNT(process->open_copies) < MAX_OPEN_COPIES) {
-        other = NEW(struct open_copy);
-        *other = event;
-        other->key = id->bits;
-        TABLE_ADD(process->open_copies, other);
-    } else if (other) {
-        const struct open_copy *start = event.op ? &event : other, *end = event.op ? other : &event;
-        const struct interval rest = {start->time, end->time};
-
-        if (start->op && rest.end > rest.start) {
-            ops_prolong(&process->ops, start->op, rest);
-            activity_add(&start->device->activity, rest, LAYER_COPY);
-        }
-        HASH_DEL(process->open_copies, other);
-        free(other);
+    if (start->op && rest.end > rest.start && start->op->layer != LAYER_CONTROL) {
+        ops_prolong(&process->ops, start->op, rest);
+        activity_add(&start->device->activity, rest, start->op->layer);
     }
 }
 
-void devices_end_cpu_copy(struct scan *scan)
+static void meet_op(struct process *process, struct open_op event)
 {
-    meet_copy(scan->process, xevent_stat(&scan->space->event, ROLE_CONSUMER),
-              (struct open_copy){.time = scan->time.start});
+    struct open_op *other;
+
+    TABLE_FIND(process->open_ops, &event.key, other);
+    if (other) {
+        join_ends(process, event.op ? &event : other, event.op ? other->time : event.time);
+        HASH_DEL(process->open_ops, other);
+        free(other);
+    } else if (HASH_COUNT(process->open_ops) < MAX_OPEN_OPS) {
+        other = NEW(struct open_op);
+        *other = event;
+        TABLE_ADD(process->open_ops, other);
+    }
+}
+
+void devices_end_cpu_op(struct scan *scan, int64_t time)
+{
+    const struct xstat *id = xevent_stat(&scan->space->event, ROLE_CONSUMER);
+
+    if (id && scan->latest_op.op && scan->latest_op.key == id->bits) {
+        join_ends(scan->process, &scan->latest_op, time);
+        scan->latest_op.op = NULL;
+    } else if (id) {
+        meet_op(scan->process, (struct open_op){id->bits, time});
+    }
+}
+
+void devices_shelve_cpu_op(struct scan *scan)
+{
+    if (scan->latest_op.op)
+        meet_op(scan->process, scan->latest_op);
+    scan->latest_op.op = NULL;
 }
 
 void devices_add_cpu_op(struct scan *scan)
 {
     const struct xevent *event = &scan->space->event;
     const struct xstat *ordinal = xevent_stat(event, ROLE_DEVICE_ORDINAL),
-                       *run = xevent_stat(event, ROLE_RUN_ID);
+                       *run = xevent_stat(event, ROLE_RUN_ID), *id = xevent_stat(event, ROLE_PRODUCER);
     struct device *device = cpu_device(scan->process, ordinal ? ordinal->bits : 0);
     struct op *op = op_of_event(scan);
 
     add_run(scan, device, op, op->layer);
-    if (op->origin.category == CATEGORY_COPY)
-        meet_copy(scan->process, xevent_stat(event, ROLE_PRODUCER),
-                  (struct open_copy){.time = scan->time.end, device, op});
+    devices_shelve_cpu_op(scan);
+    if (id)
+        scan->latest_op = (struct open_op){id->bits, scan->time.end, device, op};
     if (op->key.program && run)
         runs_add_part(&device->runs, op->key.program, run->bits, scan->time);
     else if (op->key.program)
@@ -313,5 +320,5 @@ void devices_clear(struct process *process)
         free_device(process->devices[i]);
     free(TAKE(process->devices));
     process->device_count = 0;
-    TABLE_FREE(process->open_copies);
+    TABLE_FREE(process->open_ops);
 }

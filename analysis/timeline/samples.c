@@ -35,11 +35,25 @@ static void note_profilers_calls(struct scan *scan, const char *inside)
         scan->stopping_since = is_stopping ? scan->time.start : 0;
 }
 
+/* A sample that waited for the GIL stands for the moment at which it was due. One that was due inside a
+ * launch tells nothing, since a CPU runs small programs there. */
+static void note_devices(struct scan *scan, enum task_kind kind)
+{
+    const double waited_ps = xevent_number(&scan->space->event, ROLE_GIL_WAIT) * 1e6;
+    const int64_t due =
+        scan->time.end - (int64_t)fmin(fmax(waited_ps, 0), (double)interval_length(scan->time));
+    char devices[NAME_SIZE];
+
+    if (*xspace_text(scan->space, ROLE_SAMPLED_DEVICES, devices) && (kind != TASK_DISPATCH || waited_ps > 0))
+        spans_add(&scan->process->sampled_devices,
+                  (struct span){{scan->time.start, due}, text_equal(devices, "busy")}, SPANS_MAX);
+}
+
 /* A sample names the caller of a jitted function, and not that function. */
 void samples_add(struct scan *scan)
 {
     struct process *process = scan->process;
-    char kind_name[NAME_SIZE], devices[NAME_SIZE], text[NAME_SIZE];
+    char kind_name[NAME_SIZE], text[NAME_SIZE];
     const enum task_kind kind = kind_named(xspace_text(scan->space, ROLE_SAMPLE_KIND, kind_name));
     const char *source = texts_keep(&process->texts, xspace_text(scan->space, ROLE_SOURCE, text));
     const char *name =
@@ -50,9 +64,7 @@ void samples_add(struct scan *scan)
 
     note_profilers_calls(scan, xspace_text(scan->space, ROLE_CALLEE, text));
     process->sample_count += kind != TASK_TRACE;
-    if (*xspace_text(scan->space, ROLE_SAMPLED_DEVICES, devices) && kind != TASK_DISPATCH)
-        spans_add(&process->sampled_devices, (struct span){scan->time, text_equal(devices, "busy")},
-                  SPANS_MAX);
+    note_devices(scan, kind);
     if (task != NO_TASK)
         spans_add(
             &process->sampled.doings,

@@ -2,6 +2,9 @@
  * devices, and what the main thread did. */
 #include "analysis/timeline/scan.h"
 
+/* The most that lies between an op's end being noted and the event before it. */
+#define NOTING_PS (PS_PER_MS / 20)
+
 /* The line being read. */
 struct thread {
     struct scan *scan;
@@ -15,7 +18,8 @@ struct thread {
     bool has_call;
     int64_t call_traced_until; /* INT64_MIN unless it traced or compiled */
 
-    struct span marker; /* the latest */
+    struct span marker;       /* the latest */
+    struct interval run_part; /* the latest that is not within another */
 
     /* A wait is two instants, at its start and at its end. Either may lie outside the trace. */
     bool is_waiting;
@@ -191,6 +195,14 @@ static void add_own_event(struct thread *thread)
     thread->last_seen = thread->scan->time.start;
 }
 
+/* The thread that finishes an op first runs those that waited for it, and only then notes its end. */
+static void end_op(const struct thread *thread)
+{
+    const int64_t noted = thread->scan->time.start, since = noted - thread->run_part.end;
+
+    devices_end_cpu_op(thread->scan, since >= 0 && since < NOTING_PS ? thread->run_part.start : noted);
+}
+
 static void add_event(struct thread *thread)
 {
     struct scan *scan = thread->scan;
@@ -202,8 +214,10 @@ static void add_event(struct thread *thread)
             devices_add_cpu_op(scan);
     } else if (xevent_stat(event, ROLE_PEAK_BYTES)) {
         add_allocation(scan);
-    } else if (role == ROLE_COPY_END) {
-        devices_end_cpu_copy(scan);
+    } else if (role == ROLE_OP_END) {
+        end_op(thread);
+    } else if (role == ROLE_RUN_PART) {
+        thread->run_part = scan->time.end > thread->run_part.end ? scan->time : thread->run_part;
     } else if (role == ROLE_SAMPLE) {
         samples_add(scan);
     } else if (role == ROLE_TRACE || role == ROLE_LOWER || role == ROLE_COMPILE) {
@@ -213,7 +227,7 @@ static void add_event(struct thread *thread)
             thread->call_traced_until = scan->time.start;
     } else if (role == ROLE_COMPILER || thread->is_compilers) {
         compiles_add_sign(scan);
-    } else if (role != ROLE_LAUNCH && !is_within_call(thread)) {
+    } else if (role != ROLE_LAUNCH && role != ROLE_POOL && !is_within_call(thread)) {
         add_own_event(thread);
     }
 }
@@ -237,6 +251,7 @@ static int read_thread(struct scan *scan, struct spans *main_events)
 
     while ((more = scan_next_event(scan)) > 0)
         add_event(&thread);
+    devices_shelve_cpu_op(scan);
     ops_end_line(&scan->process->ops);
     end_call(&thread);
     if (thread.is_waiting) {

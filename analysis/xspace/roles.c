@@ -10,14 +10,23 @@ struct known_name {
 };
 
 static const struct known_name known_events[] = {
-    {"backend_compile", ROLE_COMPILE},         {"backend_compile_and_load", ROLE_COMPILE},
-    {"trace_to_jaxpr_dynamic", ROLE_TRACE},    {"lower_sharding_computation", ROLE_LOWER},
-    {"lower_parallel_callable", ROLE_LOWER},   {"ExecuteReplicated.__call__", ROLE_FIRST_RUN},
-    {"np.asarray(jax.Array)", ROLE_WAIT},      {"ArrayImpl.copy_to_host_async", ROLE_WAIT},
-    {"pathprof.sample", ROLE_SAMPLE},          {"shard_args", ROLE_UPLOAD},
-    {"tpu::System::Execute", ROLE_LAUNCH},     {"cuLaunchKernel", ROLE_LAUNCH},
-    {"hipExtModuleLaunchKernel", ROLE_LAUNCH}, {"barrier-cores", ROLE_BARRIER},
-    {"Trace Buffers Dropped", ROLE_DROPPED},   {NULL, ROLE_NONE},
+    {"backend_compile", ROLE_COMPILE},
+    {"backend_compile_and_load", ROLE_COMPILE},
+    {"trace_to_jaxpr_dynamic", ROLE_TRACE},
+    {"lower_sharding_computation", ROLE_LOWER},
+    {"lower_parallel_callable", ROLE_LOWER},
+    {"ExecuteReplicated.__call__", ROLE_FIRST_RUN},
+    {"np.asarray(jax.Array)", ROLE_WAIT},
+    {"ArrayImpl.copy_to_host_async", ROLE_WAIT},
+    {"pathprof.sample", ROLE_SAMPLE},
+    {"shard_args", ROLE_UPLOAD},
+    {"tpu::System::Execute", ROLE_LAUNCH},
+    {"cuLaunchKernel", ROLE_LAUNCH},
+    {"hipExtModuleLaunchKernel", ROLE_LAUNCH},
+    {"barrier-cores", ROLE_BARRIER},
+    {"Trace Buffers Dropped", ROLE_DROPPED},
+    {"ThunkExecutor::Execute", ROLE_RUN_PART},
+    {NULL, ROLE_NONE},
 };
 
 static const struct known_name known_stats[] = {
@@ -32,6 +41,7 @@ static const struct known_name known_stats[] = {
     {"kind", ROLE_SAMPLE_KIND},
     {"inside", ROLE_CALLEE},
     {"devices", ROLE_SAMPLED_DEVICES},
+    {"gil_us", ROLE_GIL_WAIT},
     {"allocator_name", ROLE_ALLOCATOR},
     {"peak_bytes_in_use", ROLE_PEAK_BYTES},
     {"bytes_reserved", ROLE_RESERVED_BYTES},
@@ -74,6 +84,8 @@ static enum role role_of_method(const char *name)
     if (mentions_any(name, WORDS("Buffer::Await", "Future::Await", "::ToLiteral", "::BlockHostUntil",
                                  "::BlockUntilReady")))
         return ROLE_WAIT;
+    if (text_starts(name, "ThreadpoolListener::"))
+        return ROLE_POOL;
     return strstr(name, "::BufferFromHost") ? ROLE_UPLOAD : ROLE_RUNTIME;
 }
 
@@ -101,11 +113,11 @@ enum role role_of_event(const char *name)
         return ROLE_COMPILER;
     if (strstr(name, "::"))
         return role_of_method(name);
-    if (text_starts(name, "end: copy"))
-        return ROLE_COPY_END;
-    if (starts_with_any(name, WORDS("end: ", "Wait for donation", "Wait for usage", "MemoryAllocation",
-                                    "MemoryDeallocation", "PJRT_", "ParseArguments", "ExecuteReplicated.",
-                                    "trace_to_jaxpr")))
+    if (text_starts(name, "end: "))
+        return ROLE_OP_END;
+    if (starts_with_any(name,
+                        WORDS("Wait for donation", "Wait for usage", "MemoryAllocation", "MemoryDeallocation",
+                              "PJRT_", "ParseArguments", "ExecuteReplicated.", "trace_to_jaxpr")))
         return ROLE_RUNTIME;
     return ROLE_NONE;
 }

@@ -9,9 +9,10 @@
 enum role {
     ROLE_NONE,
 
-    /* Events. A file can have any number of names of the first three kinds. */
+    /* Events. A file can have any number of names of the first four kinds. */
     ROLE_FRAME,    /* a call that the Python tracer saw */
     ROLE_COMPILER, /* a part of the compiler's work */
+    ROLE_OP_END,   /* an op on a CPU is done */
     ROLE_RUNTIME,  /* some other work of JAX or XLA */
     ROLE_DISPATCH, /* a call of a jitted function */
     ROLE_TRACE,    /* JAX traces a function */
@@ -22,7 +23,8 @@ enum role {
     ROLE_UPLOAD,    /* the host puts an array on a device */
     ROLE_LAUNCH,    /* the host starts work on an accelerator */
     ROLE_SAMPLE,    /* of the main thread's stack, by the agent's recorder */
-    ROLE_COPY_END,  /* of a copy on a CPU */
+    ROLE_RUN_PART,  /* a CPU's thread runs ops, until one of them has to be waited for */
+    ROLE_POOL,      /* a thread pool's note, which is recorded even after the trace has stopped */
     ROLE_COPY_KERNEL,
     ROLE_COLLECTIVE_KERNEL,
     ROLE_BARRIER, /* a TPU waits for the other chips to start a program */
@@ -40,6 +42,7 @@ enum role {
     ROLE_SAMPLE_KIND,
     ROLE_CALLEE,
     ROLE_SAMPLED_DEVICES,
+    ROLE_GIL_WAIT,
     ROLE_ALLOCATOR,
     ROLE_PEAK_BYTES,
     ROLE_RESERVED_BYTES,

@@ -31,7 +31,8 @@ class TraceSamples:
             if glance.stack:
                 place = glance.read(self._paths).place()
                 stats = {name: value.translate(_RESERVED) for name, value in place.items()}
-                event.set_metadata(**stats, **_DEVICES.get(glance.devices, {}))
+                waited = {"gil_us": round(glance.late * 1e6)} if glance.late else {}
+                event.set_metadata(**stats, **_DEVICES.get(glance.devices, {}), **waited)
             event.__exit__(None, None, None)
         if self._annotation.is_enabled():
             self._open = self._annotation(EVENT)

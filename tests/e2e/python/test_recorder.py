@@ -252,6 +252,7 @@ def test_a_sample_ends_at_the_moment_that_it_shows(recorded):
     ends = [each.end_ns for each in samples if ("source", line_of(job, "busy")) in each.stats]
     inside = [end for end in ends if any(start <= end <= stop for start, stop in spans)]
     assert len(inside) >= 0.9 * len(ends) > 0
+    assert any(dict(each.stats).get("gil_us", 0) >= 4000 for each in samples)
 
 
 def test_a_pause_of_the_collector_is_a_sample_of_a_trace(recorded):

@@ -218,6 +218,50 @@ TEST(the_workers_of_pathways_wait_for_a_client_that_compiles)
     assert_null(finding_of(summary, "stalled"));
 }
 
+TEST(a_thread_pool_that_is_heard_while_the_profiler_stops_shows_no_stall)
+{
+    for (int is_pool = 0; is_pool < 2; is_pool++) {
+        AUTO_BUILDER struct builder builder = {0};
+
+        build_tpu_job(&builder, "worker", 20, (struct tpu_step){50}, NULL);
+        build_line(&builder, "recorder", 0);
+        for (int i = 0; i < 10; i++)
+            build_sample(&builder, 100 * i, 100, "main", "/job/train.py:12", "device");
+        build_event(&builder, is_pool ? "ThreadpoolListener::Record" : "MemoryAllocation", MS(5000), 0);
+        build_clock(&builder, 6000);
+
+        json_auto_t *summary = summary_of(&builder);
+
+        assert_int_equal(finding_of(summary, "stalled") == NULL, is_pool);
+    }
+}
+
+/* A program of 4 ms begins each step of 10. Python holds the GIL from before its end to the next launch. */
+TEST(a_sample_is_checked_at_the_moment_that_it_was_due)
+{
+    AUTO_BUILDER struct builder builder = {0};
+
+    build_host(&builder, "worker");
+    build_plane(&builder, "/device:TPU:0");
+    build_line(&builder, "XLA Ops", 0);
+    for (int i = 0; i <= 100; i++)
+        build_event(&builder, "fusion.1", MS(10 * i), MS(4));
+    build_plane(&builder, "/host:CPU");
+    build_line(&builder, "recorder", 0);
+    for (int i = 0; i < 100; i++) {
+        build_sample(&builder, 10 * i, 9.9, "main", "/job/train.py:12", "dispatch");
+        build_text(&builder, "devices", "idle");
+        build_integer(&builder, "gil_us", 400 + 1000 * (i % 10));
+    }
+
+    json_auto_t *digest = digest_of(builder_files(&builder), false);
+    const json_t *samples = json_object_get(digest, "samples");
+
+    assert_figure(samples, "count", 100);
+    assert_figure(samples, "sampled_busy_percent", 0);
+    assert_figure(samples, "busy_percent", 40);
+}
+
 /* Steps of 400 ms in all begin after 2 s, in which the main thread has this event. */
 static json_t *summary_after(const char *event)
 {
@@ -317,6 +361,8 @@ int main(void)
         cmocka_unit_test(a_compilation_counts_though_an_end_of_the_trace_cuts_it),
         cmocka_unit_test(a_trace_that_lies_within_a_compilation_says_so),
         cmocka_unit_test(the_workers_of_pathways_wait_for_a_client_that_compiles),
+        cmocka_unit_test(a_thread_pool_that_is_heard_while_the_profiler_stops_shows_no_stall),
+        cmocka_unit_test(a_sample_is_checked_at_the_moment_that_it_was_due),
         cmocka_unit_test(a_trace_that_is_mostly_unexplained_is_never_healthy),
         cmocka_unit_test(compiling_has_one_time),
         cmocka_unit_test(a_device_that_never_leaves_a_loop_is_the_one_that_hangs),

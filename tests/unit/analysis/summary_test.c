@@ -236,6 +236,30 @@ TEST(a_cpus_copy_lasts_until_its_thread_pool_is_done)
     }
 }
 
+TEST(a_cpus_product_lasts_until_the_ops_that_wait_for_it_begin)
+{
+    AUTO_BUILDER struct builder builder = {0};
+
+    build_host(&builder, "worker");
+    build_plane(&builder, "/host:CPU");
+    build_line(&builder, "thread", 0);
+    build_op(&builder, "dot.1", 1, 0, 1);
+    build_integer(&builder, "_p", 7);
+    build_event(&builder, "ThunkExecutor::Execute", MS(60), MS(40));
+    build_op(&builder, "add.1", 1, 60, 40);
+    build_integer(&builder, "_p", 8);
+    build_event(&builder, "end: add.1", MS(100) - US(2), US(1));
+    build_integer(&builder, "_c", 8);
+    build_event(&builder, "end: dot.1", MS(100) + US(2), US(1));
+    build_integer(&builder, "_c", 7);
+
+    json_auto_t *summary = summary_of(&builder);
+
+    assert_op(summary, 0, "dot.1", 60, 60, 1);
+    assert_op(summary, 1, "add.1", 40, 40, 1);
+    assert_figure(row(summary, "devices", 0), "busy_percent", 100);
+}
+
 TEST(cpu_devices_are_told_apart)
 {
     AUTO_BUILDER struct builder builder = {0};
@@ -362,6 +386,7 @@ int main(void)
         cmocka_unit_test(ops_of_two_programs_are_two_rows_and_a_command_buffer_goes_by_its_kernels),
         cmocka_unit_test(compute_hides_collectives_which_hide_copies_and_a_loop_hides_nothing),
         cmocka_unit_test(a_cpus_copy_lasts_until_its_thread_pool_is_done),
+        cmocka_unit_test(a_cpus_product_lasts_until_the_ops_that_wait_for_it_begin),
         cmocka_unit_test(cpu_devices_are_told_apart),
         cmocka_unit_test(utilization_and_memory_come_from_the_files_own_figures),
         cmocka_unit_test(hosts_give_one_digest_in_any_order),
