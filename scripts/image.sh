@@ -28,7 +28,7 @@ run_image() {
         shift 2
     done
     if [[ ! $engine ]] && ! engine=$(find_engine); then
-        need_packages buildah
+        need_packages buildah crun
         engine=buildah
     fi
     step "Building $tag with $engine" "$engine" build --file deploy/Dockerfile --tag "$tag" "${base[@]}" .
