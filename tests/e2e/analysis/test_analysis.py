@@ -33,6 +33,18 @@ LOOPING_JOB = """
                 step(x).block_until_ready()
 """
 
+PRODUCT_JOB = """
+    import sys, time, jax, jax.numpy as jnp
+
+    step, x = jax.jit(lambda x: (x.T @ x).sum(axis=0)), jnp.ones((2048, 768))
+    step(x).block_until_ready()
+    with jax.profiler.trace(sys.argv[1]):
+        began = time.monotonic()
+        for _ in range(10):
+            step(x).block_until_ready()
+        print("took", 1000 * (time.monotonic() - began))
+"""
+
 Event = collections.namedtuple("Event", "plane line name start_ns duration_ns stats")
 
 
@@ -53,6 +65,15 @@ def busy_percent(events):
         covered += max(0, end - max(event.start_ns, reached))
         reached = max(reached, end)
     return 100 * covered / (reached - events[0].start_ns)
+
+
+def until_their_ends(ops, events):
+    """An op may go on in the thread pool after its event, and is done before its end is noted."""
+    ends = {event.stats.get("_c"): event.start_ns for event in events if event.name[:5] == "end: "}
+    return [
+        op._replace(duration_ns=max(op.duration_ns, ends.get(op.stats.get("_p"), 0) - op.start_ns))
+        for op in ops
+    ]
 
 
 def export(output, *paths):
@@ -82,12 +103,17 @@ def assert_matches_jax(summary, path):
     starts = [event.start_ns / 1e6 for event in events if "step_num" in event.stats]
     assert summary["events"] == len(events)
     assert len(summary["top_ops"]) == min(20, len({op.stats["hlo_op"] for op in ops})) > 0
+    longest = until_their_ends(ops, events)
     for op in summary["top_ops"]:
-        runs = [run.duration_ns / 1e6 for run in ops if run.stats["hlo_op"] == op["name"]]
-        assert op["count"] == len(runs)
-        assert op["total_ms"] == pytest.approx(sum(runs), abs=len(runs) * NS_IN_MS)
+        least, most = (
+            [run.duration_ns / 1e6 for run in runs if run.stats["hlo_op"] == op["name"]]
+            for runs in (ops, longest)
+        )
+        assert op["count"] == len(least)
+        slack = 2 * len(least) * NS_IN_MS
+        assert sum(least) - slack <= op["total_ms"] <= sum(most) + slack
     [device] = summary["devices"]
-    assert device["busy_percent"] == pytest.approx(busy_percent(ops), abs=0.01)
+    assert busy_percent(ops) - 0.01 <= device["busy_percent"] <= busy_percent(longest) + 0.01
     steps = summary["steps"]
     assert abs(steps["count"] - len(starts)) <= 2
     if steps["source"] == "host_annotation":
@@ -140,6 +166,15 @@ def test_a_trace_that_jax_wrote_reads_as_jax_reads_it(script_job, tmp_path):
     assert "compiled_in_window" in findings(summary)
     assert "no_device_data" not in findings(summary)
     assert len(export(tmp_path / "out.json.gz", path)) == summary["events"]
+
+
+def test_a_product_in_the_thread_pool_has_the_time_that_the_job_waited(script_job, tmp_path):
+    job = script_job(PRODUCT_JOB, tmp_path / "logs")
+    waited_ms = float(job.wait_for_output(r"took (\S+)\n")[1])
+    assert job.wait() == 0
+    op = ask_pathprof("summary", tmp_path / "logs")["top_ops"][0]
+
+    assert op["category"] == "matmul" and waited_ms / 2 < op["total_ms"] < waited_ms
 
 
 def test_a_log_folder_stands_for_its_newest_session(tmp_path):
