@@ -177,7 +177,7 @@ def test_no_hook_swallows_what_a_signals_handler_raises(tmp_path, keep):
     assert outcome.status == 0, outcome.stderr
     counts = json.loads(outcome.stdout)
     assert counts.pop("collection") == [0, 0]  # Python would drop them, so none may land there.
-    assert all(raised == arrived > 0 for raised, arrived in counts.values()), counts
+    assert all(raised == arrived > 0 for raised, arrived in counts.values()), outcome.stdout
 
 
 def test_a_fork_runs_none_of_our_code_for_python_would_drop_its_exceptions(tmp_path, keep):

@@ -5,10 +5,12 @@ For each thing that it does, it prints how many exceptions were raised and how m
 
 import functools
 import gc
+import importlib.util
 import itertools
 import json
 import os
 import signal
+import sys
 import tempfile
 
 import jax
@@ -125,6 +127,8 @@ def trace():
                 jax.profiler.stop_trace()
 
 
+# An old jaxlib imports this for each trace, and drops whatever that import raises.
+sys.modules["tensorflow.python.profiler.trace"] = None
 launch = warm_up()
 launch_from_python = jax.jit(lambda: 1).lower().compile()._executable.unsafe_call
 signal.signal(signal.SIGALRM, idle)
@@ -136,6 +140,7 @@ counts = {
     "step": count(pathprof.step, 1_000_000),
     "marker": count(mark, 1_000_000),
     "trace": count(trace, 10),
+    "import": count(lambda: importlib.util.find_spec("absent"), 100_000),
     "collection": count(lambda: gc.collect(0), 50_000),
 }
 signal.setitimer(signal.ITIMER_REAL, 0)
