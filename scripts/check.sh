@@ -180,7 +180,7 @@ run_jax_versions() {
     ((${#failures[@]} == 0)) || die "the agent's tests failed on JAX ${failures[*]}"
 }
 
-# It takes two hours, so a part that fails does not keep the others from running.
+# It takes hours, so a part that fails does not keep the others from running.
 run_prove() {
     local failures=()
     prepare_end_to_end

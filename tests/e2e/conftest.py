@@ -4,6 +4,7 @@ Every log is printed at the end, which pytest shows only when the test has faile
 """
 
 import contextlib
+import faulthandler
 import itertools
 import os
 import re
@@ -23,6 +24,11 @@ _CRASH = re.compile(r"\wSanitizer|runtime error: |the service ended with status"
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="run the fault tests at full size")
+
+
+def pytest_runtest_call(item):
+    if item.config.getoption("--full"):  # Taking long is then no hang.
+        faulthandler.cancel_dump_traceback_later()
 
 
 def pytest_terminal_summary(terminalreporter):

@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import faulthandler
 import json
 import tempfile
 from pathlib import Path
@@ -122,7 +121,6 @@ def test_faults_the_gate_tells_a_slower_commit_from_drift(tmp_path, full, spawn)
     """The manual's recipe, on a job that computes. The slower commit has 12 layers for 10."""
     if not full:
         pytest.skip("it takes a thousand runs, so only ./run prove runs it")
-    faulthandler.cancel_dump_traceback_later()  # Taking long is no hang.
     statuses = {"same": collections.Counter(), "slower": collections.Counter()}
 
     for _ in range(20):

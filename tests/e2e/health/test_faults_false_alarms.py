@@ -1,7 +1,6 @@
 """Healthy jobs, side by side, raise no alarm: for 15 seconds, or with --full for 30 minutes."""
 
 import collections
-import faulthandler
 import os
 import sys
 import time
@@ -21,7 +20,6 @@ while True:
 
 @pytest.mark.half_hour
 def test_healthy_jobs_have_no_incident(serve, launch, spawn, full):
-    faulthandler.cancel_dump_traceback_later()  # At full size, taking long is no hang.
     stall_after, compiling, seconds, between_traces = (60, 90, 1800, 60) if full else (5, 7, 15, 5)
     service, start = serve(f"--stall-after-ms={stall_after}000"), launch("job", Job)
     jobs = {

@@ -3,7 +3,6 @@
 With --full it lasts 30 minutes, and the Pythons in PATHPROF_OTHER_PYTHONS run side by side.
 """
 
-import faulthandler
 import itertools
 import os
 import signal
@@ -44,7 +43,6 @@ def pythons(full):
 
 @pytest.mark.half_hour
 def test_the_recorder_neither_crashes_nor_hangs_a_job(spawn, keep, full):
-    faulthandler.cancel_dump_traceback_later()  # pytest's, which takes 10 minutes for a hang.
     runs = []
     for python in pythons(full):
         listener = keep(Listener())

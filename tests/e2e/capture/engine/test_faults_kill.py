@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import faulthandler
 import http.client
 import itertools
 import random
@@ -82,7 +81,6 @@ def crash_repeatedly(service, kills):
 
 def test_no_trace_is_lost_repeated_or_left_unfinished(serve, keep, full, request):
     kills = 1000 if full else 8
-    faulthandler.cancel_dump_traceback_later()  # At full size, taking long is no hang.
     jobs = {"one": [keep(JaxHost(DATA))], "two": [keep(JaxHost(DATA)), keep(JaxHost(DATA))]}
     service = serve(*(f"--target={name}={grpc_target(hosts)}" for name, hosts in jobs.items()))
     agents = [keep(ScriptedAgent(service.port, "solo", DATA))]

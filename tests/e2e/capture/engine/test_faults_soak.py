@@ -1,7 +1,6 @@
 """A long life on all four routes uses no more memory, threads or descriptors than a short one."""
 
 import collections
-import faulthandler
 import itertools
 import statistics
 import time
@@ -31,7 +30,6 @@ def take_traces(service, target, numbers, last, **fields):
 
 def test_resources_stay_flat(serve, keep, storage, proxy, profiling_server, full, request):
     total = 100_000 if full else 100
-    faulthandler.cancel_dump_traceback_later()  # At full size, taking long is no hang.
     targets = {f"grpc-{number}": keep(JaxHost()).url for number in range(2)}
     in_bucket = {"ifrt": proxy.url, "http": profiling_server.url}
     flags = [f"--target={name}={url}" for name, url in (targets | in_bucket).items()]
