@@ -18,7 +18,9 @@ import harness  # noqa: E402
 import standins  # noqa: E402
 
 MOST_RETRIED = 4
-_PACED = re.compile(r"tests/e2e/(analysis|deploy|health|python|web|server/test_(run|asking))")
+_PACED = re.compile(
+    r"tests/e2e/(analysis|deploy|health|python|web|server/test_(run|asking)|.*real_jax)"
+)
 _CRASH = re.compile(r"\wSanitizer|runtime error: |the service ended with status")
 
 
