@@ -278,6 +278,14 @@ struct incident *incidents_take(struct incidents *incidents, const struct troubl
     return incident;
 }
 
+/* A stall can fall back under its limit, as the hosts' facts come in at different times. Only progress ends
+ * it. */
+static bool still_stands(const struct incident *incident, const struct judgement *judgement)
+{
+    return incident->kind == INCIDENT_STALL && judgement->progressed_ms &&
+           judgement->progressed_ms < incident->last_ms;
+}
+
 void incidents_follow(struct incidents *incidents, const struct judgement *judgement, int64_t now_ms)
 {
     const size_t count = MIN(judgement->trouble_count, MOST_INCIDENTS / 2);
@@ -288,7 +296,7 @@ void incidents_follow(struct incidents *incidents, const struct judgement *judge
     for (size_t i = judgement->trouble_count - count; i < judgement->trouble_count; i++)
         incidents_take(incidents, &judgement->troubles[i]);
     MAP_FOREACH(incident, incidents->first) {
-        if (!incident->is_found)
+        if (!incident->is_found && !still_stands(incident, judgement))
             move(incident, INCIDENT_OVER);
         if (now_ms >= incident->saved_ms + SAVE_MS)
             save(incidents, incident, now_ms);

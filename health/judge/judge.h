@@ -116,6 +116,7 @@ struct judgement {
     double step_ms, usual_ms;
     double slowed_ms; /* the pace of a slowdown that lasts */
     int64_t steps, stepped_ms, heard_ms;
+    int64_t progressed_ms; /* the last sign of progress of a job that is still there */
     bool is_on_cpu;
     bool has_failed;
     bool is_running;  /* some host is still there */

@@ -222,6 +222,7 @@ struct judgement judge_health(const struct recording *recording, int64_t now_ms)
     judgement->heard_ms = host_is_there(hearing.host) && hearing.host->until_ms < now_ms - SILENCE_MS
                               ? now_ms
                               : hearing.host->until_ms;
+    judgement->progressed_ms = host_is_there(hearing.host) ? hearing.quiet.since_ms : 0;
     if (hearing.loop.steps && hearing.loop.is_counted) {
         const int64_t from_ms =
             MAX(hearing.period.from_ms, hearing.slowdown.lasts ? hearing.slowdown.period.from_ms : 0);

@@ -30,6 +30,22 @@ TEST(a_stall_names_the_host_that_does_not_wait_and_ends_with_the_next_step)
     }
 }
 
+TEST(a_stall_goes_on_though_late_facts_make_it_shorter_than_the_limit)
+{
+    WARD(ward, 3, 100);
+    ward_pass(&ward, 30);
+    ward_hold(&ward, WAITING, 10);
+    ward.hosts[1].is_silent = true;
+    ward_tell(&ward, 1, "s 0 %d %d 0 0 0 0", COMPILING, DEVICES_IDLE);
+    ward_hold(&ward, WAITING, 53);
+    assert_string_equal(ward.events.data, "opened ");
+    ward.hosts[1].is_silent = false;
+    ward_hold(&ward, WAITING, 30);
+    assert_string_equal(ward.events.data, "opened ");
+    ward_pass(&ward, 5);
+    assert_true(text_starts(ward.events.data, "opened ended "));
+}
+
 TEST(no_host_differs_is_a_verdict)
 {
     WARD(ward, 3, 100);
@@ -315,6 +331,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_stall_names_the_host_that_does_not_wait_and_ends_with_the_next_step),
+        cmocka_unit_test(a_stall_goes_on_though_late_facts_make_it_shorter_than_the_limit),
         cmocka_unit_test(no_host_differs_is_a_verdict),
         cmocka_unit_test(a_silent_host_is_the_suspect),
         cmocka_unit_test(so_is_a_job_that_falls_silent_altogether),
