@@ -64,7 +64,7 @@ class JaxSide:
     def glance(self, glance: Glance, loop: int) -> None:
         if self.began_at == math.inf and jax_api.backends_ready():
             self.note_backends()
-        glance.devices, glance.running = self._programs.ask_devices()
+        glance.devices, glance.running = self._programs.ask_devices(glance.late)
         glance.compiling = self._compiles.under_way.get(loop, "")
         if glance.late and not glance.compiling:
             glance.was_compiling = self._compiles.ran_at(loop, time.monotonic() - glance.late)

@@ -19,6 +19,7 @@ from .._job.facts import Facts, line
 from .._job.step_log import DISPATCH_DEPTH, FOUND, Mark, StepLog
 from . import bytecode, devices, frames, launches, text
 from .frames import Stack
+from .lengths import Length
 from .owners import JAX, USER, owner_of
 from .paths import DISPATCH, OP, Paths
 from .samples import BUSY, IDLE, UNKNOWN
@@ -45,6 +46,7 @@ class Program:
         self.carries = False  # Whether it is given its own earlier results, as a training step is.
         self.part: int | None = None  # Of its results, the one to look into.
         self.largest: weakref.ref[Any] | None = None
+        self.length = Length()
         self.stack: Stack = []
         self.function: CodeType | None = None
         self.defined: tuple[object, ...] = ()
@@ -89,13 +91,17 @@ class Programs:
     def excuse(self) -> str:
         return TOO_MANY if self._rests_until and not self._steps.is_marked_by_job() else ""
 
-    def ask_devices(self) -> tuple[int, int]:
-        """Their state, and the program that they are running, or 0."""
+    def ask_devices(self, late: float) -> tuple[int, int]:
+        """Their state `late` seconds ago, and the program that they were running, or 0."""
         if not self.asks_devices or not self._launches.is_listening:
             return (IDLE if not self.launched_at and not self._eager.count else UNKNOWN), 0
         newest = list(self._newest)[::-1]
         state, running = devices.ask(newest[:1] if self._in_a_row > DISPATCH_DEPTH else newest)
         self._is_unsure = len(newest) > 1 and not running
+        if late and newest:
+            program = self._all[newest[0][0]]
+            if program.length.ended_meanwhile(state, time.monotonic() - program.last, late):
+                return BUSY, program.number
         if state == BUSY or not self._eager.count:
             return state, running
         eager = devices.state_of(self._newest_eager)
@@ -179,6 +185,8 @@ class Programs:
         else:
             newest.append(launch)
             self._in_a_row = 1
+        if program.length.wants_timing and self.asks_devices:
+            program.length.time(program.count, program.last, ends)
 
     def _forget_finished(self) -> None:
         """The results of earlier programs are often dropped before a sample can ask about them."""

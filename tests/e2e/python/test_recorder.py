@@ -3,14 +3,16 @@
 import base64
 import gzip
 import itertools
+import os
 import re
+import sys
 from pathlib import Path
 
 import pytest
 from agent_jobs import WITH_DOUBLE, read_events
 from agent_jobs.recorded import *  # noqa: F403
 from agent_jobs.recorded import TRAINER, line_of
-from harness import wait_until
+from harness import Process, wait_until
 from jax.profiler import ProfileData
 from pathprof._recorder.samples import BUSY, HOLDS_GIL, IDLE, SHARES_A_NAME, UNKNOWN
 
@@ -77,6 +79,15 @@ def test_a_sample_says_what_the_loop_does_and_who_holds_it_up(listener, recorded
     assert "pathprof:" not in job.output
 
 
+def test_the_gils_holder_is_named_though_it_shares_its_core(listener, recorded, keep, tmp_path):
+    job, core = recorded(FAULTS), min(os.sched_getaffinity(0))
+    for _ in range(3):
+        rival = keep(Process([sys.executable, "-Sc", "while True: pass"], tmp_path / "rival.log"))
+        os.sched_setaffinity(rival.pid, {core})
+    job.do(f"import os; os.sched_setaffinity(0, {{{core}}}); hog(); train(50)")
+    assert listener.wait_for("o", thread="parser", function="parse", role=HOLDS_GIL)
+
+
 HEAVY = """
 heavy = jax.jit(lambda x: jax.lax.fori_loop(0, 40, lambda _, x: jax.numpy.tanh(x @ x), x))
 large, asked = heavy(np.ones((384, 384), "float32")), []
@@ -99,6 +110,26 @@ def test_a_sample_says_whether_the_devices_have_work_and_of_which_program(listen
     listener.wait_for("s", devices=IDLE, source=line_of(job, "rest"))
     assert not listener.find("s", devices=BUSY, source=line_of(job, "rest"))
     assert job.ask("len(asked)") and not listener.find("off")
+
+
+BEHIND_PYTHON = """
+brief = jax.jit(lambda x: jax.lax.fori_loop(0, 150, lambda _, x: jax.numpy.tanh(x @ x), x))
+small = brief(np.ones((48, 48), "float32"))
+
+def step():
+    global small
+    small = brief(small)
+    until = time.thread_time() + 0.012
+    while time.thread_time() < until: pass  # python
+    small.block_until_ready()
+"""
+
+
+def test_a_program_that_ends_before_python_gives_up_the_gil_is_seen(listener, recorded):
+    job = recorded(BEHIND_PYTHON)
+    python = {"source": line_of(job, "python")}
+    wait_until(lambda: len(listener.find("s", devices=BUSY, **python)) >= 3)
+    assert listener.wait_for("s", devices=IDLE, **python)
 
 
 def test_on_pathways_the_devices_are_never_asked_nor_their_memory_in_a_hang(listener, recorded):

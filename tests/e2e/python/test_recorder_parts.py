@@ -11,7 +11,8 @@ from types import SimpleNamespace
 import pytest
 from harness import JOB_PYTHON, run
 from pathprof._job import facts
-from pathprof._recorder import collector, owners, paths, stacks, text
+from pathprof._recorder import collector, lengths, owners, paths, stacks, text
+from pathprof._recorder.samples import BUSY, IDLE
 
 
 def test_the_collector_ran_from_its_start_to_its_end_or_until_now(monkeypatch):
@@ -23,6 +24,31 @@ def test_the_collector_ran_from_its_start_to_its_end_or_until_now(monkeypatch):
     for phase, ran in ("start", [False, True, True]), ("stop", [False, True, False]):
         gc.callbacks[0](phase, {})
         assert [timer.ran_at(moment) for moment in (9.9, 10.5, 11.1)] == ran
+
+
+@pytest.mark.parametrize("waits", [False, True])
+@pytest.mark.parametrize(("program", "python"), [(0, 8), (1, 8), (4, 12), (7, 15), (20, 30)])
+def test_late_samples_give_the_busy_share_of_their_due_moments(monkeypatch, program, python, waits):
+    """In ms. A step launches, may wait, and runs Python, which keeps the GIL for up to 5."""
+    chance, length, busy, now = random.Random(1), lengths.Length(), 0, 0
+    step = python + program * waits
+
+    def ask(_):
+        nonlocal now
+        now += 0.01
+        return BUSY if now < ends else IDLE
+
+    monkeypatch.setattr(lengths, "state_of", ask)
+    monkeypatch.setattr(lengths, "time", SimpleNamespace(monotonic=lambda: now / 1000))
+    for count in range(1, 8001):
+        now, ends, due = 0, program * chance.uniform(0.9, 1.1), chance.uniform(0, step)
+        if length.wants_timing:
+            length.time(count, 0, ())
+        assert now < 5
+        age = due if waits and due < ends else min(due + 5, step)
+        state = BUSY if age < ends else IDLE
+        busy += length.ended_meanwhile(state, age / 1000, (age - due) / 1000) or state == BUSY
+    assert busy / count == pytest.approx(program / step, abs=0.03)
 
 
 def test_any_text_fits_its_limit_and_is_printable():

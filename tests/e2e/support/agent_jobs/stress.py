@@ -125,7 +125,7 @@ def delete_and_donate(until):
 def keep_asking_the_devices(until):
     launched = ways_in._attached["attachment"].recorder.jax._programs
     while time.monotonic() < until:
-        launched.ask_devices()
+        launched.ask_devices(late=0.005)
 
 
 def squander(seconds):

@@ -66,12 +66,15 @@ class Clock:
         cpu, self.cpu = time.thread_time() - self.cpu, time.thread_time()
         # What the thread itself does around a launch is not the devices' work.
         python = min(cpu, moment - self.since) if self.heading == "compute" and not compiling else 0
-        self.time["host"] += python
-        self.time["compute"] -= python
+        self.move(python, "compute", "host")
         self.time["compile"] += compiling
         self.time[self.heading] += moment - self.since - compiling
         self.costs[self.cost] += moment - self.since
         self.heading, self.cost, self.since, self.compiles = heading, cost, moment, []
+
+    def move(self, seconds, old, new):
+        self.time[old] -= seconds
+        self.time[new] += seconds
 
     @contextlib.contextmanager
     def timing(self, heading, cost=None):
