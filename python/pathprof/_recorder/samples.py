@@ -37,6 +37,15 @@ class Glance:
     compiling = ""
     marks: list[tuple[int, int, float]] | None = None  # A program, its launches, and the last.
     others: list[threads.Sighting] | None = None
+    busiest: threads.Sighting | None = None
+    core = 1.0  # The share of one that a thread at work gets.
+
+    def rivalry(self) -> float:
+        """The share of a core that the busiest other thread has used."""
+        if not self.busiest:
+            return 0
+        seconds = self.late if self.late >= BLIND_SECONDS else self.busiest.seconds
+        return self.busiest.cpu / max(seconds, 1e-3)
 
     def read(self, paths: Paths) -> Doing:
         may_fetch = not self.late and self.devices != IDLE
@@ -68,6 +77,9 @@ class Samples:
         glance.cpu = max(self._cpu - before, 0)
         if self._wants_others(glance):
             self._looked_at, glance.others = glance.until, self._others.look(loop, glance.until)
+            glance.busiest = max(glance.others, key=lambda other: other.cpu, default=None)
+            if glance.busiest and glance.late >= SWITCH_SECONDS and 0.05 < glance.rivalry() < 0.5:
+                glance.core = self._others.share_of_core(glance.busiest)
         self._glances.append(glance)
 
     def add_last(self, glance: Glance) -> None:
@@ -110,11 +122,10 @@ class Samples:
         """If the glance was kept waiting and the loop did not run either, another had the GIL."""
         is_blind = glance.late >= BLIND_SECONDS
         is_wanting = doing.activity in (HOST, OP, DISPATCH, DEVICE) and doing.callee != "sleep"
-        if glance.late < SWITCH_SECONDS or glance.cpu > seconds / 2 or glance.in_collection:
+        half = glance.core / 2
+        if glance.late < SWITCH_SECONDS or glance.cpu > half * seconds or glance.in_collection:
             return None
-        busiest = max(glance.others or [], key=lambda other: other.cpu, default=None)
-        least = busiest and (glance.late / 2 if is_blind else busiest.seconds / 2)
-        holder = busiest if busiest and least and busiest.cpu >= least else None
+        holder = glance.busiest if glance.rivalry() >= half else None
         if glance.others is not None:
             self._held_until = glance.until + 2 * OTHERS_SECONDS if holder else 0
         if glance.until <= self._held_until and (is_wanting or (is_blind and holder)):

@@ -6,6 +6,7 @@ import os
 import sys
 import time
 
+from .._job import proc
 from . import bytecode, frames
 from .owners import USER, owner_of
 
@@ -42,10 +43,11 @@ def cpu_seconds(clock: int) -> float:
 class Sighting:
     """`cpu` is what the thread has used in the `seconds` since it was last seen."""
 
-    __slots__ = ("cpu", "name", "seconds", "stack")
+    __slots__ = ("cpu", "name", "seconds", "stack", "task")
 
-    def __init__(self, name: str, stack: Stack, seconds: float, cpu: float):
-        self.name, self.stack, self.seconds, self.cpu = name, stack, seconds, cpu
+    def __init__(self, thread: Thread, stack: Stack, seconds: float, cpu: float):
+        self.name, self.task = thread.name, thread.native_id
+        self.stack, self.seconds, self.cpu = stack, seconds, cpu
 
     def shares_a_name_with(self, call: Call) -> bool:
         """Whether its code uses what that line waits for, such as a queue, going by the name.
@@ -63,17 +65,27 @@ class Sighting:
 class OtherThreads:
     def __init__(self) -> None:
         self._seen: dict[int, tuple[float, float]] = {}  # When, and its CPU time, by clock.
+        self._last: tuple[int | None, int, int] = (None, 0, 0)  # A task, ns run, ns queued.
 
     def look(self, loop: int, now: float) -> list[Sighting]:
         """In one turn, so as to see a thread that has just let go of the GIL before it moves on."""
-        others = {cpu_clock(t): (ident, t.name) for ident, t in known().items() if ident != loop}
+        others = {cpu_clock(t): (ident, t) for ident, t in known().items() if ident != loop}
         self._seen = {clock: self._seen.get(clock, (0, 0)) for clock in others}
         sightings = []
         for clock in sorted(others, key=self._seen.__getitem__)[:MOST_THREADS]:
-            ident, name = others[clock]
+            ident, thread = others[clock]
             (then, before), cpu = self._seen[clock], cpu_seconds(clock)
             self._seen[clock] = now, cpu
             if stack := frames.of_thread(ident):
                 seconds = now - then if then else max(cpu, 1)
-                sightings.append(Sighting(name, stack, seconds, max(cpu - before, 0)))
+                sightings.append(Sighting(thread, stack, seconds, max(cpu - before, 0)))
         return sightings
+
+    def share_of_core(self, sighting: Sighting) -> float:
+        """How much of the time that it wanted a core it has lately had one."""
+        figures = proc.read(f"/proc/self/task/{sighting.task}/schedstat") or "0 0"
+        ran, queued = map(int, figures.split()[:2])
+        (task, ran_before, queued_before), self._last = self._last, (sighting.task, ran, queued)
+        if task == sighting.task:
+            ran, queued = ran - ran_before, queued - queued_before
+        return ran / (ran + queued) if ran > 0 and queued > 0 else 1
