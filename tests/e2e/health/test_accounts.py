@@ -5,6 +5,7 @@ The runs are stored recordings, so the machine's load plays no part. With --full
 
 import functools
 import json
+from collections import Counter
 
 import pytest
 from accounts import FIXES, JOBS, LIBRARY_PYTHON, RECORDINGS, RUNS, record
@@ -118,6 +119,16 @@ def test_the_steps_of_a_live_job_are_counted_exactly(name, tmp_path):
     assert ask_pathprof("summary", tmp_path / "run.pathprof")["step"]["count"] == clock["steps"]
 
 
+def loop_so_far(service):
+    """From the run's first step to its latest."""
+    runs = service.get("/runs").expect(200)["runs"]
+    run = service.get(f"/runs/{runs[0]['id']}").expect(200) if runs else {}
+    if not (step := run.get("step")) or not step["ms"]:
+        return {"ms": 0}
+    ms = step["count"] * step["ms"]
+    return {"ms": ms, "busy_ms": ms * run["devices_busy_percent"] / 100}
+
+
 @needs_libraries
 @pytest.mark.parametrize("script", ["flax_linen", "flax_nnx", "keras_fit", "equinox_train"])
 def test_the_devices_busy_share_is_within_5_points_of_a_traces(serve, launch, script, full):
@@ -125,10 +136,17 @@ def test_the_devices_busy_share_is_within_5_points_of_a_traces(serve, launch, sc
         pytest.skip("it takes a minute of an idle machine, so only ./run prove runs it")
     service, start = serve(), launch("job", Job)
     start(JOBS / f"{script}.py", ".", "--seconds=600", service=service, python=LIBRARY_PYTHON)
-    wait_until(lambda: (service.get("/targets/default").json.get("step") or {}).get("usual_ms"))
-    trace = service.start_trace(duration_ms=50_000)
-    service.wait_for_state(trace, "collecting")
-    sampled = service.get("/targets/default").expect(200)["devices_busy_percent"]
-    traced = service.summary(succeeded(service.wait(trace)))["devices"][0]["busy_percent"]
-    print(script, sampled, traced)
-    assert sampled == pytest.approx(traced, abs=5)
+    wait_until(lambda: loop_so_far(service)["ms"] > 5000)
+    sampled, traced = Counter(), Counter()
+    while traced["ms"] < 50_000:  # The memory guard ends Keras's traces after a few seconds.
+        trace = service.start_trace(duration_ms=round(55_000 - traced["ms"]))
+        service.wait_for_state(trace, "running")
+        sampled.subtract(loop_so_far(service))
+        service.wait_for_state(trace, "collecting")
+        sampled.update(loop_so_far(service))
+        (device,) = service.summary(succeeded(service.wait(trace)))["devices"]
+        busy_ms = device["compute_ms"] + device["copy_ms"]
+        traced.update(ms=100 * busy_ms / device["busy_percent"], busy_ms=busy_ms)
+    shares = [100 * it["busy_ms"] / it["ms"] for it in (sampled, traced)]
+    print(script, *shares, sampled, traced)
+    assert shares[0] == pytest.approx(shares[1], abs=5)
