@@ -3,7 +3,6 @@
 
 /* A host's CPU devices are all read at once, so each takes its memory at the same time. */
 #define MAX_CPU_DEVICES 64
-#define MAX_OPEN_OPS 16384
 
 static struct device *add_device(struct process *process, const char *name)
 {
@@ -127,52 +126,6 @@ static struct device *cpu_device(struct process *process, uint64_t ordinal)
     return device;
 }
 
-/* A loop's time is that of its body. */
-static void join_ends(struct process *process, const struct open_op *start, int64_t done)
-{
-    const struct interval rest = {start->time, done};
-
-    if (start->op && rest.end > rest.start && start->op->layer != LAYER_CONTROL) {
-        ops_prolong(&process->ops, start->op, rest);
-        activity_add(&start->device->activity, rest, start->op->layer);
-    }
-}
-
-static void meet_op(struct process *process, struct open_op event)
-{
-    struct open_op *other;
-
-    TABLE_FIND(process->open_ops, &event.key, other);
-    if (other) {
-        join_ends(process, event.op ? &event : other, event.op ? other->time : event.time);
-        HASH_DEL(process->open_ops, other);
-        free(other);
-    } else if (HASH_COUNT(process->open_ops) < MAX_OPEN_OPS) {
-        other = NEW(struct open_op);
-        *other = event;
-        TABLE_ADD(process->open_ops, other);
-    }
-}
-
-void devices_end_cpu_op(struct scan *scan, int64_t time)
-{
-    const struct xstat *id = xevent_stat(&scan->space->event, ROLE_CONSUMER);
-
-    if (id && scan->latest_op.op && scan->latest_op.key == id->bits) {
-        join_ends(scan->process, &scan->latest_op, time);
-        scan->latest_op.op = NULL;
-    } else if (id) {
-        meet_op(scan->process, (struct open_op){id->bits, time});
-    }
-}
-
-void devices_shelve_cpu_op(struct scan *scan)
-{
-    if (scan->latest_op.op)
-        meet_op(scan->process, scan->latest_op);
-    scan->latest_op.op = NULL;
-}
-
 void devices_add_cpu_op(struct scan *scan)
 {
     const struct xevent *event = &scan->space->event;
@@ -182,9 +135,8 @@ void devices_add_cpu_op(struct scan *scan)
     struct op *op = op_of_event(scan);
 
     add_run(scan, device, op, op->layer);
-    devices_shelve_cpu_op(scan);
     if (id)
-        scan->latest_op = (struct open_op){id->bits, scan->time.end, device, op};
+        open_ops_begin(&scan->open_ops, (struct open_op){id->bits, scan->time.end, device, op});
     if (op->key.program && run)
         runs_add_part(&device->runs, op->key.program, run->bits, scan->time);
     else if (op->key.program)
@@ -320,5 +272,4 @@ void devices_clear(struct process *process)
         free_device(process->devices[i]);
     free(TAKE(process->devices));
     process->device_count = 0;
-    TABLE_FREE(process->open_ops);
 }

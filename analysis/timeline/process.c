@@ -126,13 +126,13 @@ int process_read(struct xspace *space, struct process **out, struct error *error
     if (read_outline(process, space, &outline, error) < 0)
         return -1;
 
-    struct scan scan = {process, space, error, .origin_ns = outline.start_ns};
+    struct scan scan = {process, space, error, .origin_ns = outline.start_ns, .open_ops.ops = &process->ops};
     int more = 1;
 
     xspace_seek(space, start);
-    while (xspace_position(space) < outline.end && (more = xspace_next_plane(space, error)) > 0)
-        if (read_plane(&scan) < 0)
-            return -1;
+    while (more > 0 && xspace_position(space) < outline.end && (more = xspace_next_plane(space, error)) > 0)
+        more = read_plane(&scan) < 0 ? -1 : more;
+    open_ops_finish(&scan.open_ops);
     if (more < 0)
         return -1;
     process->event_count = space->event_count - events_before;

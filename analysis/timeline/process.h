@@ -96,9 +96,8 @@ struct process {
     struct ops ops;
     struct device **devices; /* those that ran an op, unless the process is still being read */
     size_t device_count;
-    size_t core_count;        /* the devices that are not SparseCores, which come first */
-    struct open_op *open_ops; /* while the process is being read */
-    struct interval busy;     /* from their first op to their last */
+    size_t core_count;    /* the devices that are not SparseCores, which come first */
+    struct interval busy; /* from their first op to their last */
 
     /* In these three lists, a span's `what` is an index into labels. */
     struct spans markers;    /* StepTraceAnnotations; number is the step_num */

@@ -2,16 +2,7 @@
  * readers and stages that process.c calls. */
 #pragma once
 
-#include "analysis/timeline/process.h"
-
-/* A run of an op on a CPU, of whose two events one has been read. */
-struct open_op {
-    uint64_t key;
-    int64_t time; /* at which that event ended */
-    struct device *device;
-    struct op *op; /* NULL unless it was the op's own event */
-    UT_hash_handle hh;
-};
+#include "analysis/timeline/open_ops.h"
 
 struct scan {
     struct process *process;
@@ -23,8 +14,8 @@ struct scan {
     struct interval time; /* of the current event */
 
     bool has_events;
-    struct interval events;   /* from the first event's start to the last one's end */
-    struct open_op latest_op; /* kept out of the process's table, since most ops end at once */
+    struct interval events; /* from the first event's start to the last one's end */
+    struct open_ops open_ops;
     uint64_t main_thread_score;
     bool has_jobs_sample;   /* one that is not of the profiler's own start */
     int64_t stopping_since; /* the start of the latest samples, if they are of its stop; else 0 */
@@ -89,13 +80,6 @@ int devices_read_plane(struct scan *scan);
 
 /* The current event, on a host's thread, has the stat hlo_op. */
 void devices_add_cpu_op(struct scan *scan);
-
-/* A CPU hands a large copy or product to its thread pool. The op's event is then over long before the op is.
- * The current event, which may come earlier in the file, says that the op was done at this time. */
-void devices_end_cpu_op(struct scan *scan, int64_t time);
-
-/* At the end of a line. */
-void devices_shelve_cpu_op(struct scan *scan);
 
 /* After the last plane. It puts first the devices that ran an op and are not SparseCores. */
 void devices_seal(struct process *process);

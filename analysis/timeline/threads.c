@@ -199,8 +199,11 @@ static void add_own_event(struct thread *thread)
 static void end_op(const struct thread *thread)
 {
     const int64_t noted = thread->scan->time.start, since = noted - thread->run_part.end;
+    const struct xstat *id = xevent_stat(&thread->scan->space->event, ROLE_CONSUMER);
 
-    devices_end_cpu_op(thread->scan, since >= 0 && since < NOTING_PS ? thread->run_part.start : noted);
+    if (id)
+        open_ops_end(&thread->scan->open_ops, id->bits,
+                     since >= 0 && since < NOTING_PS ? thread->run_part.start : noted);
 }
 
 static void add_event(struct thread *thread)
@@ -251,7 +254,6 @@ static int read_thread(struct scan *scan, struct spans *main_events)
 
     while ((more = scan_next_event(scan)) > 0)
         add_event(&thread);
-    devices_shelve_cpu_op(scan);
     ops_end_line(&scan->process->ops);
     end_call(&thread);
     if (thread.is_waiting) {
