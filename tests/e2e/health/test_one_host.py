@@ -47,10 +47,9 @@ def patient(service, tmp_path_factory):
         yield patient
 
 
-@pytest.fixture(scope="module", autouse=True)
-def leaking(service, tmp_path_factory):
-    """A leak takes 20 s to show, so its job runs beside the other tests."""
-    patient = Patient(service, tmp_path_factory.mktemp("leak"), "leaking", "leak")
+@pytest.fixture
+def leaking(service, tmp_path):
+    patient = Patient(service, tmp_path, "leaking", "leak")
     with patient.job:
         yield patient
 
