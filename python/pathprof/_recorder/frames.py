@@ -18,9 +18,9 @@ from .._guest.threads import current_frames
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
+    from collections.abc import Callable, Iterable, Iterator
     from types import CodeType, FrameType
-    from typing import TypeVar
+    from typing import Any, TypeVar
 
     Result = TypeVar("Result")
 
@@ -42,11 +42,8 @@ def hazard() -> str | None:
 
 
 def of_thread(ident: int) -> Stack | None:
-    """None if it has ended."""
-    # The other threads' frames go at once. One of them is this very frame, which would else
-    # be part of a cycle, and keep them all until the next collection.
-    frame = _guarded(current_frames).get(ident)
-    return stack_of(frame) if frame else None
+    """None if it has ended. It is one call into C: a generator that has yielded has no caller."""
+    return _guarded(list, map(_call_of, _outwards(_innermost(ident)))) or None
 
 
 def of_all_threads() -> dict[int, Stack]:
@@ -57,17 +54,21 @@ def of_all_threads() -> dict[int, Stack]:
 
 def stack_of(frame: FrameType) -> Stack:
     """The walk runs no bytecode, so the frame's thread stands still meanwhile."""
-    return _guarded(list, map(_call_of, _outwards(frame)))
+    return _guarded(list, map(_call_of, _outwards([frame])))
 
 
 def outermost(ident: int) -> FrameType | None:
-    frame = _guarded(current_frames).get(ident)
-    return _guarded(list, _outwards(frame))[-1] if frame else None
+    found: list[FrameType] = _guarded(list, _outwards(_innermost(ident)))
+    return found[-1] if found else None
 
 
-def _outwards(frame: FrameType) -> Iterator[FrameType]:
-    callers = itertools.accumulate(repeat("f_back", MAX_DEPTH - 1), getattr, initial=frame)
-    return itertools.takewhile(bool, callers)
+def _innermost(ident: int) -> Iterator[FrameType | None]:
+    return map(operator.methodcaller("get", ident), itertools.starmap(current_frames, [()]))
+
+
+def _outwards(innermost: Iterable[FrameType | None]) -> Iterator[FrameType]:
+    steps: Iterator[Any] = itertools.chain(innermost, repeat("f_back", MAX_DEPTH - 1))
+    return itertools.takewhile(bool, itertools.accumulate(steps, getattr))
 
 
 def _without_collector(read: Callable[..., Result], *arguments: object) -> Result:

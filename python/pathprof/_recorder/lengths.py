@@ -1,12 +1,13 @@
 """How long a program runs, which tells a late sample what the devices did when it was due.
 
-Python code keeps a sample waiting for up to 5 ms. If a program ends meanwhile, the sample finds the
-devices idle, and a job whose programs end behind Python code would lose 5 ms of each.
+In a trace or beside other busy threads, Python code keeps a sample waiting for up to 5 ms. If a
+program ends meanwhile, the sample finds the devices idle, and would miss 5 ms of each such program.
 """
 
 import time
 
 from .devices import Results, state_of
+from .rhythm import LATE_SECONDS
 from .samples import BLIND_SECONDS, BUSY, IDLE, SWITCH_SECONDS
 
 TIMED_EVERY = 251  # Launches. A prime does not fall in with what the job does every so many steps.
@@ -48,7 +49,7 @@ class Length:
             del self._ages[:-MOST_AGES]
         if state != IDLE:
             return False
-        self.wants_timing |= age - late < SWITCH_SECONDS
+        self.wants_timing |= late > LATE_SECONDS and age - late < SWITCH_SECONDS
         return age - late < self._seconds() <= age
 
     def _seconds(self) -> float:

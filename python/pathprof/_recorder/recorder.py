@@ -13,7 +13,7 @@ from .._errors import Error, Json
 from .._guest import log, threads
 from .._guest.faults import describe
 from .._job.facts import Facts, line
-from . import frames, stacks, system_exit, text
+from . import frames, stacks, switch, system_exit, text
 from .collector import Collector
 from .endings import Endings
 from .gauges import Gauges
@@ -119,8 +119,10 @@ class Recorder:
 
     def _run(self) -> None:
         failures = 0
+        switch.wake_on_time()
         while not self._is_stopped:
-            due = self.rhythm.sleep(bool(self.jax and self.jax.trace_samples.is_tracing))
+            is_tracing = bool(self.jax and self.jax.trace_samples.is_tracing)
+            due = self.rhythm.sleep(is_tracing, self._samples.wants_prompt and not is_tracing)
             try:
                 with self._lock:
                     if not self._is_stopped:
@@ -133,6 +135,7 @@ class Recorder:
         """The stack and the devices are read in one turn with the GIL, so at one moment."""
         glance, jax, loop = Glance(), self.jax, self._loop()
         glance.until, glance.late = self.rhythm.due, self.rhythm.gil_seconds
+        glance.held = self.rhythm.held_seconds
         glance.in_collection = self._collector.ran_at((due + glance.until) / 2)
         glance.stack = None if self._hazard else frames.of_thread(loop)
         if jax:

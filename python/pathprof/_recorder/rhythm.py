@@ -5,14 +5,18 @@ its share. They are spaced unevenly, since a fixed interval could fall in with t
 """
 
 import _thread
+import functools
 import os
 import resource
 import time
+
+from . import switch
 
 INTERVAL_SECONDS, TRACING_INTERVAL_SECONDS = 0.1, 0.01  # On average.
 DENSE_SECONDS = 30  # After so long in a trace, samples come at the usual rate again.
 EAGER_INTERVAL_SECONDS, EAGER_SECONDS = 0.02, 120  # For a job that may be over in a moment.
 LATE_SECONDS = 0.0005  # For a sandbox that does not count sleeps.
+LEAD_SECONDS = 0.0055  # Enough to get the GIL from Python code in the usual way.
 GOLDEN_RATIO = 0.618033988749895
 TURN_SECONDS = 50e-6  # With the GIL. The job stands still for so long.
 PAUSE_SECONDS = 100e-6  # Long enough for a thread that waits for the GIL to wake and take it.
@@ -24,6 +28,7 @@ class Rhythm:
     def __init__(self, is_eager: bool):
         self.due = time.monotonic()  # The latest moment that has come.
         self.gil_seconds = 0.0  # For how long it was then kept waiting, if that was by the GIL.
+        self.held_seconds = 0.0  # Its wait for the GIL in the usual way, then or just before.
         self._eager_until = self.due + EAGER_SECONDS * is_eager
         self._tracing_since = self._woken_at = 0.0
         self._phase = os.urandom(1)[0] / 256
@@ -38,19 +43,30 @@ class Rhythm:
         except RuntimeError:
             return
 
-    def sleep(self, is_tracing: bool) -> float:
-        """Returns when it should have woken."""
+    def sleep(self, is_tracing: bool, is_prompt: bool) -> float:
+        """Returns when it should have woken. To be prompt it must have the GIL once beforehand."""
         interval = self._interval(is_tracing or self.due < self._woken_at + 0.5)
         self._phase = (self._phase + GOLDEN_RATIO) % 1
         due = self.due + interval * (0.5 + self._phase)
-        sleeps, seconds = _count_sleeps(), max(due - time.monotonic(), 0)
-        if self._alarm.acquire(True, seconds):
-            due = min(due, time.monotonic())
-        late, sleeps = max(time.monotonic() - due, 0), _count_sleeps() - sleeps
-        # A wait for the GIL is one more sleep, and a wait for a core is none.
-        self.gil_seconds = late if sleeps > 1 or (sleeps == 0 and late > LATE_SECONDS) else 0
+        is_woken = self._sleep_until(due - LEAD_SECONDS * is_prompt)
+        self.held_seconds = self.gil_seconds
+        if is_prompt and not is_woken and time.monotonic() < due:
+            self._sleep_until(due, promptly=True)
+        due = min(due, time.monotonic())
+        late = time.monotonic() - due
+        self.gil_seconds = min(self.gil_seconds, late)
         self.due = due + late // interval * interval
         return due
+
+    def _sleep_until(self, moment: float, promptly: bool = False) -> bool:
+        """Returns whether it was woken."""
+        sleeps, seconds = _count_sleeps(), max(moment - time.monotonic(), 0)
+        sleep = functools.partial(self._alarm.acquire, True, seconds)
+        is_woken = switch.promptly_after(sleep) if promptly else sleep()
+        late, sleeps = max(time.monotonic() - moment, 0), _count_sleeps() - sleeps
+        # A wait for the GIL is one more sleep, and a wait for a core is none.
+        self.gil_seconds = late if sleeps > 1 or (sleeps == 0 and late > LATE_SECONDS) else 0
+        return is_woken
 
     def _interval(self, is_tracing: bool) -> float:
         self._tracing_since = (self._tracing_since or self.due) if is_tracing else 0

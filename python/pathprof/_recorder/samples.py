@@ -7,6 +7,7 @@ would be in a loop. So a *glance* only copies what it sees, and glances become f
 from __future__ import annotations
 
 import math
+import time
 
 from .._job.facts import Facts, line
 from . import owners, text, threads
@@ -24,13 +25,14 @@ SHARES_A_NAME, HOLDS_GIL = 1, 2  # Another thread.
 
 SWITCH_SECONDS = 0.0045  # Python makes a thread give up the GIL after 5 ms.
 BLIND_SECONDS = 0.05  # Any later, and some thread has held on to it in C.
+PROMPT_SECONDS = 1
 OTHERS_SECONDS, RESTING_OTHERS_SECONDS = 0.3, 5  # Between two looks at the other threads.
 
 
 class Glance:
     """It stands for the time from the one before to `until`, and waited `late` for the GIL."""
 
-    until = late = cpu = 0.0
+    until = late = held = cpu = 0.0
     stack: Stack | None = None
     devices, running = UNKNOWN, 0
     in_collection = was_compiling = is_traced = False
@@ -67,6 +69,14 @@ class Samples:
         self._loop = self._clock = 0
         self._cpu = self._looked_at = self._held_until = 0.0
         self._glances: list[Glance] = []
+        self._is_alone, self._prompt_until = True, 0.0
+
+    @property
+    def wants_prompt(self) -> bool:
+        """Python code of the loop's has lately cost the devices time, and no other thread would be
+        hurried along with it.
+        """
+        return self._is_alone and time.monotonic() < self._prompt_until
 
     def add(self, glance: Glance, loop: int) -> None:
         """Completes it with what has to be seen at once."""
@@ -80,6 +90,9 @@ class Samples:
             glance.busiest = max(glance.others, key=lambda other: other.cpu, default=None)
             if glance.busiest and glance.late >= SWITCH_SECONDS and 0.05 < glance.rivalry() < 0.5:
                 glance.core = self._others.share_of_core(glance.busiest)
+            self._is_alone = glance.rivalry() < 0.1
+        if glance.held and glance.stack and glance.devices != BUSY:
+            self._prompt_until = glance.until + PROMPT_SECONDS
         self._glances.append(glance)
 
     def add_last(self, glance: Glance) -> None:
@@ -113,7 +126,7 @@ class Samples:
             return False
         if glance.late >= BLIND_SECONDS:
             return True
-        is_held_up = glance.late >= SWITCH_SECONDS or self._paths.is_waiting(glance.stack[0])
+        is_held_up = glance.held >= SWITCH_SECONDS or self._paths.is_waiting(glance.stack[0])
         return glance.until - self._looked_at >= (
             OTHERS_SECONDS if is_held_up else RESTING_OTHERS_SECONDS
         )

@@ -132,6 +132,35 @@ def test_a_program_that_ends_before_python_gives_up_the_gil_is_seen(listener, re
     assert listener.wait_for("s", devices=IDLE, **python)
 
 
+SHORT_PYTHON = """
+import os, sys
+
+def simulate():
+    until = time.perf_counter() + 0.002
+    while time.perf_counter() < until: seen.add(sys.getswitchinterval())  # python
+
+def step():
+    simulate()
+    time.sleep(0.001)
+
+def in_a_child():
+    return os.waitpid(os.fork() or os._exit(real_interval() != 0.005), 0)[1]
+
+seen = set()
+real_interval = sys.modules["pathprof._recorder.switch"]._get
+"""
+
+
+def test_short_python_code_is_seen_and_the_jobs_switch_interval_stays_its_own(listener, recorded):
+    job = recorded(SHORT_PYTHON)
+    wait_until(lambda: len(listener.find("s", source=line_of(job, "python"))) >= 10)
+    assert job.ask("list(seen)") == [0.005]
+    job.do("while real_interval() == 0.005: step()\nstatus = in_a_child()")
+    assert job.ask("status") == 0
+    job.do("sys.setswitchinterval(0.02); seen.clear(); train(200)")
+    assert job.ask("[*seen, real_interval()]") == [0.02, 0.02]
+
+
 def test_on_pathways_the_devices_are_never_asked_nor_their_memory_in_a_hang(listener, recorded):
     pathways = "import pathwaysutils; pathwaysutils.initialize()"
     job = recorded(HEAVY, before=pathways, env={"PYTHONPATH": WITH_DOUBLE})
