@@ -130,6 +130,7 @@ class Recorder:
             except Exception as error:
                 if (failures := failures + 1) == MAX_FAILURES:
                     self._give_up(error)
+            switch.restore()
 
     def _tick(self, due: float) -> None:
         """The stack and the devices are read in one turn with the GIL, so at one moment."""

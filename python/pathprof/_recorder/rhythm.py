@@ -5,7 +5,6 @@ its share. They are spaced unevenly, since a fixed interval could fall in with t
 """
 
 import _thread
-import functools
 import os
 import resource
 import time
@@ -44,25 +43,25 @@ class Rhythm:
             return
 
     def sleep(self, is_tracing: bool, is_prompt: bool) -> float:
-        """Returns when it should have woken. To be prompt it must have the GIL once beforehand."""
+        """Returns when it should have woken. If prompt, it leaves `switch.restore` to be called."""
         interval = self._interval(is_tracing or self.due < self._woken_at + 0.5)
         self._phase = (self._phase + GOLDEN_RATIO) % 1
         due = self.due + interval * (0.5 + self._phase)
         is_woken = self._sleep_until(due - LEAD_SECONDS * is_prompt)
         self.held_seconds = self.gil_seconds
         if is_prompt and not is_woken and time.monotonic() < due:
-            self._sleep_until(due, promptly=True)
+            switch.shorten()
+            self._sleep_until(due)
         due = min(due, time.monotonic())
         late = time.monotonic() - due
         self.gil_seconds = min(self.gil_seconds, late)
         self.due = due + late // interval * interval
         return due
 
-    def _sleep_until(self, moment: float, promptly: bool = False) -> bool:
+    def _sleep_until(self, moment: float) -> bool:
         """Returns whether it was woken."""
         sleeps, seconds = _count_sleeps(), max(moment - time.monotonic(), 0)
-        sleep = functools.partial(self._alarm.acquire, True, seconds)
-        is_woken = switch.promptly_after(sleep) if promptly else sleep()
+        is_woken = self._alarm.acquire(True, seconds)
         late, sleeps = max(time.monotonic() - moment, 0), _count_sleeps() - sleeps
         # A wait for the GIL is one more sleep, and a wait for a core is none.
         self.gil_seconds = late if sleeps > 1 or (sleeps == 0 and late > LATE_SECONDS) else 0

@@ -2,7 +2,7 @@
 
 A thread waits for Python's switch interval, 5 ms, before it asks for the GIL. Python code that is
 over sooner would never be seen, and its time would go to the next launch or NumPy call. So the
-interval is short for the one sleep that ends at a sample, unless the job has set its own.
+interval is short from just before a sample until it is taken, unless the job has set its own.
 
 Each change is one call into C, in which no other thread runs.
 """
@@ -11,11 +11,10 @@ import ctypes
 import functools
 import os
 import sys
-from collections.abc import Callable
 from itertools import repeat
 
 from .._guest import tracers
-from .._guest.in_c import calling, either, together
+from .._guest.in_c import calling, either
 
 USUAL_SECONDS, SHORT_SECONDS = 0.005, 1e-6 * 16  # The second as Python gives it back.
 PR_SET_TIMERSLACK = 29  # In ns. Linux else adds 50 µs to each wait.
@@ -27,10 +26,13 @@ _shorten = either(_is_usual, calling(_set, SHORT_SECONDS), repeat(None))
 _restore = either(_is_short, calling(_set, USUAL_SECONDS), repeat(None))
 
 
-def promptly_after(sleep: Callable[[], bool]) -> bool:
-    """`sleep` must be C's own, so that the interval is back as soon as the GIL is ours."""
+def shorten() -> None:
     _prepare()
-    return bool(next(together(_shorten, calling(sleep), _restore))[1])
+    next(_shorten)
+
+
+def restore() -> None:
+    next(_restore)
 
 
 def wake_on_time() -> None:
