@@ -62,9 +62,12 @@ static struct words describe_part(const struct call *call)
 
 static int evidence_of(const struct sighting *sighting)
 {
+    const bool waits = sighting->leaf->key.activity == ACTIVITY_WAIT;
+
+    /* A holder is seen only once it has let go, which is often because its work is done. */
     if (sighting->role == SIGHTING_HOLDS_GIL)
-        return 4;
-    if (sighting->leaf->key.activity == ACTIVITY_WAIT)
+        return waits ? 4 : 5;
+    if (waits)
         return 0;
     return sighting->role == SIGHTING_RELATED      ? 3
            : sighting->cpu_percent >= BUSY_PERCENT ? 2

@@ -211,6 +211,7 @@ TEST(each_cause_of_a_pause_is_told_apart)
         {LOADING, "34 90 0 busy", "went to load_batch (train.py:42)"},
         {COLLECTING, NULL, "garbage collector, mostly in load_batch"},
         {WITHOUT_GIL, "34 90 2 hog", "the GIL, which thread hog held in read (train.py:18)"},
+        {WITHOUT_GIL, "29 90 2 hog\no 29 90 2 hog\no 34 90 2 hog", "hog held in read (train.py:18)"},
         {LOCKED, "34 0 1 reader",
          "waiting in train (train.py:70), while thread reader was in read (train.py:18)"},
         {WAITING, NULL, "went to waiting for the devices in train (train.py:90)"},
