@@ -82,9 +82,12 @@ struct call {
     /* Of the whole loop. */
     double ms, op_ms, device_ms, saving_ms;
     double eager_ms;                     /* in which the devices run operations outside jit */
-    double age_ms;                       /* how old the step was, summed by time */
     int64_t samples, visits, last_visit; /* visits are the steps in which it was seen */
-    bool has_program;                    /* that most steps do not launch */
+    struct sighted {
+        double ms, age_ms; /* how old the step was, summed by time */
+        int64_t samples, visits;
+    } first_step, later;
+    bool has_program; /* that most steps do not launch */
     bool is_occasional, is_evaluation, is_saving;
 };
 

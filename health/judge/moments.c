@@ -162,6 +162,7 @@ static void tally_calls(struct hearing *hearing)
             continue;
 
         const struct mark *step = &steps->marks[next ? next - 1 : 0];
+        struct sighted *sighted = step->count > 1 ? &call->later : &call->first_step;
         /* A sample that was taken late tells of steps that began after its time. */
         const bool may_be_new = sample->is_late && next < steps->mark_count &&
                                 steps->marks[next].at_ms < sample->end_ms + LATE_MS;
@@ -171,8 +172,11 @@ static void tally_calls(struct hearing *hearing)
         call->device_ms += !moment->is_op && moment->waits ? sample->ms : 0;
         call->eager_ms += moment->is_busy && sample->running == PROGRAM_EAGER ? sample->ms : 0;
         call->saving_ms += callee_saves(meaning_of(hearing, sample->leaf)->callee) ? sample->ms : 0;
-        call->age_ms +=
+        sighted->ms += sample->ms;
+        sighted->age_ms +=
             may_be_new ? 0 : (double)sample->ms * (double)MAX(sample->end_ms - step->at_ms - 1, 0);
+        sighted->samples++;
+        sighted->visits += call->last_visit != step->count;
         call->samples++;
         call->visits += call->last_visit != step->count;
         call->last_visit = step->count;
@@ -215,14 +219,15 @@ static void place_programs(struct hearing *hearing)
 }
 
 /* A call that every step makes cannot be older than a step, and is seen in most steps if it is seen for long.
- */
+ * In the first step any call can be long, as it compiles its operations. */
 static void judge_call(const struct loop_found *loop, struct call *call)
 {
-    const bool is_long = call->samples >= 2 * call->visits;
+    const struct sighted *seen = call->later.samples ? &call->later : &call->first_step;
+    const bool is_long = seen->samples >= 2 * seen->visits;
 
     call->is_occasional =
         call->kind == CALL_LINE && call->samples > 0 &&
-        (is_long ? 2 * call->visits < loop->count : call->age_ms > 1.5 * loop->mean_ms * call->ms);
+        (is_long ? 2 * seen->visits < loop->count : seen->age_ms > 1.5 * loop->mean_ms * seen->ms);
     call->is_saving = call->saving_ms > call->ms / 2;
     call->is_evaluation =
         call->kind == CALL_LINE && !call->is_saving &&

@@ -48,6 +48,19 @@ TEST(each_cost_is_one_finding_and_the_costliest_comes_first)
     }
 }
 
+TEST(a_call_of_every_step_is_not_occasional_for_a_long_first_time)
+{
+    WARD(ward, 1, 2);
+    ward.own_ms = 6;
+    ward_pass(&ward, 0.008);
+    ward_hold(&ward, LOADING, 2);
+    ward_pass(&ward, 30);
+
+    json_auto_t *run = ward_account(&ward);
+
+    assert_finding(run, 0, "{'code': 'host_bound', 'source': '/app/train.py:42'}", 74);
+}
+
 TEST(work_that_the_devices_hide_costs_nothing_and_only_what_is_seen_is_healthy)
 {
     for (int is_blind = 0; is_blind <= 1; is_blind++) {
@@ -333,6 +346,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_cost_is_one_finding_and_the_costliest_comes_first),
+        cmocka_unit_test(a_call_of_every_step_is_not_occasional_for_a_long_first_time),
         cmocka_unit_test(work_that_the_devices_hide_costs_nothing_and_only_what_is_seen_is_healthy),
         cmocka_unit_test(a_trace_costs_what_it_adds_to_the_steps),
         cmocka_unit_test(a_stall_outlasts_thinning_and_none_comes_of_it),
