@@ -322,6 +322,16 @@ static double compiling_ms(const struct cost *cost)
     return ms;
 }
 
+#define ADVICE_JIT_OUTERMOST \
+    "JAX transforms it anew in Python at each call: put jax.jit outermost, as in jax.jit(jax.grad(f))."
+
+static bool is_transformation(const struct node *frame)
+{
+    return frame && frame->owner == OWNER_JAX &&
+           is_any(node_function(frame),
+                  WORDS("grad_f", "grad_f_aux", "value_and_grad_f", "vmap_f", "jacfun"));
+}
+
 static void add_launching(struct cost *cost)
 {
     const struct hearing *hearing = cost->hearing;
@@ -331,10 +341,12 @@ static void add_launching(struct cost *cost)
     const double step_ms = cost->ms / (double)MAX(loop_steps_in(&hearing->loop, hearing->period), 1);
     const bool is_too_long = child && node_is_leaf(child) && step_ms > 2 * dispatch_allowance_ms(main);
 
-    if (cost->subject.line != own_line && child && child->owner == OWNER_JAX) {
+    if (is_transformation(child))
+        cost->finding.advice = ADVICE_JIT_OUTERMOST;
+    if (cost->subject.line != own_line && child && child->owner == OWNER_JAX && !is_transformation(child)) {
         add(cost, "host_bound", ADVICE_CALLBACKS,
             words_of("%s, a callback from inside %s", AT(cost->subject.line), main->name));
-    } else if (cost->subject.callee || is_too_long || !add_sync(cost)) {
+    } else if (cost->finding.advice || is_too_long || !add_sync(cost)) {
         cost->finding.source = node_source(own_line);
         add(cost, "dispatch_bound",
             compiling_ms(cost) > cost->ms

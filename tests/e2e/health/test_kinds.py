@@ -21,6 +21,7 @@ def line_of(kind):
     ("kind", "code", "words"),
     [
         ("op_by_op", "not_jitted", "Jit relax"),
+        ("grad_of_jit", "dispatch_bound", "put jax.jit outermost"),
         ("new_shapes", "recompile", "because of a change in state: float32["),
         ("new_functions", "recompile", "a new function each time"),
         ("listeners_cleared", "recompile", "compiling update"),

@@ -49,6 +49,13 @@ def op_by_op():
         heat = relax(heat)  # Fault: op_by_op.
 
 
+def grad_of_jit():
+    loss = jax.jit(lambda weights: jnp.tanh(weights @ weights).sum())
+    jax.grad(loss)(SMALL)
+    for _ in steps():
+        jax.grad(loss)(SMALL)  # Fault: grad_of_jit.
+
+
 def new_shapes():
     for step in steps():
         update(np.ones((step + 1, 8), "float32"))  # Fault: new_shapes.
