@@ -163,9 +163,9 @@ static void tally_calls(struct hearing *hearing)
 
         const struct mark *step = &steps->marks[next ? next - 1 : 0];
         struct sighted *sighted = step->count > 1 ? &call->later : &call->first_step;
-        /* A sample that was taken late tells of steps that began after its time. */
-        const bool may_be_new = sample->is_late && next < steps->mark_count &&
-                                steps->marks[next].at_ms < sample->end_ms + LATE_MS;
+        /* A sample may be finished late, and then tells of steps that began after its time. */
+        const bool may_be_new =
+            next < steps->mark_count && steps->marks[next].at_ms < sample->end_ms + LATE_MS;
 
         call->ms += sample->ms;
         call->op_ms += moment->is_op ? sample->ms : 0;
