@@ -24,8 +24,9 @@ UNKNOWN, IDLE, BUSY = range(3)  # The devices.
 SHARES_A_NAME, HOLDS_GIL = 1, 2  # Another thread.
 
 SWITCH_SECONDS = 0.0045  # Python makes a thread give up the GIL after 5 ms.
-BLIND_SECONDS = 0.05  # Any later, and some thread has held on to it in C.
-PROMPT_SECONDS = 1
+IN_C_SECONDS = 0.01  # Any later, and some thread has held on to it in C.
+BLIND_SECONDS = 0.05  # Long enough to tell which, by the threads' processor time.
+RECENT_SECONDS, MOST_TRACED_BACK = 1, 3
 OTHERS_SECONDS, RESTING_OTHERS_SECONDS = 0.3, 5  # Between two looks at the other threads.
 
 
@@ -69,6 +70,7 @@ class Samples:
         self._loop = self._clock = 0
         self._cpu = self._looked_at = self._held_until = 0.0
         self._glances: list[Glance] = []
+        self._in_c: list[tuple[float, Doing]] = []
         self._is_alone, self._prompt_until = True, 0.0
 
     @property
@@ -92,7 +94,7 @@ class Samples:
                 glance.core = self._others.share_of_core(glance.busiest)
             self._is_alone = glance.rivalry() < 0.1
         if glance.held and glance.stack and glance.devices != BUSY:
-            self._prompt_until = glance.until + PROMPT_SECONDS
+            self._prompt_until = glance.until + RECENT_SECONDS
         self._glances.append(glance)
 
     def add_last(self, glance: Glance) -> None:
@@ -111,6 +113,7 @@ class Samples:
             self.until_ms += ms
             doing = glance.read(self._paths)
             holder = self._find_holder(glance, doing, ms / 1000)
+            doing = self._trace_back(glance, doing)
             self.activity = doing.activity
             measures = min(text.ms(glance.cpu), ms), math.ceil(1000 * glance.late)
             path = self._paths.number(doing) if glance.stack else 0
@@ -144,6 +147,19 @@ class Samples:
         if glance.until <= self._held_until and (is_wanting or (is_blind and holder)):
             doing.activity, doing.callee = GIL, ""
         return holder
+
+    def _trace_back(self, glance: Glance, doing: Doing) -> Doing:
+        """When C code gives the GIL back, another of our threads may get it. The glance then comes
+        at the next launch, and is taken to have waited for the same code as a recent one.
+        """
+        if glance.late < IN_C_SECONDS:
+            return doing
+        if doing.activity == HOST:
+            self._in_c = [(glance.until, doing)] * MOST_TRACED_BACK
+        elif doing.activity in (DISPATCH, OP) and self._in_c:
+            seen_at, earlier = self._in_c.pop()
+            return earlier if glance.until < seen_at + RECENT_SECONDS else doing
+        return doing
 
     def _describe_others(
         self, glance: Glance, doing: Doing, holder: threads.Sighting | None
