@@ -215,8 +215,8 @@ static double mean_of_all(const struct loop_found *loop, int64_t drained_ms)
                 (double)begun_ms / (double)MAX(loop->count - 1, 1));
 }
 
-/* The first steps compile, so they are not timed. A loop that runs ahead is about as far ahead at both ends,
- * unless it is so short that it was all launched at once. */
+/* The first steps compile, so they are not timed. A loop that runs ahead may be further ahead at its end,
+ * or so short that it was all launched at once: it then counts until the devices have done. */
 static double mean_of(const struct loop_found *loop, int64_t drained_ms)
 {
     const struct mark last = program_last(loop->steps);
@@ -228,7 +228,8 @@ static double mean_of(const struct loop_found *loop, int64_t drained_ms)
         (loop->count <= 2 * RUN_AHEAD_STEPS &&
          drained_ms - last.at_ms > 4 * (last.at_ms - first->at_ms) / (last.count - first->count)))
         return mean_of_all(loop, drained_ms);
-    return (double)(last.at_ms - first->at_ms) / (double)(last.count - first->count);
+    return fmax((double)(last.at_ms - first->at_ms) / (double)(last.count - first->count),
+                (double)(drained_ms - first->at_ms) / (double)loop->count);
 }
 
 /* Where the loop is a library's, the user has no line that tells its parts apart. */

@@ -36,7 +36,8 @@ int64_t trace_length_ms(const struct hearing *hearing)
                                                   : SHORTEST_MS));
 }
 
-/* Steps are counted by the sample, so one that a trace cuts goes to both sides alike. */
+/* Steps are counted by the sample, so one that a trace cuts goes to both sides alike. A loop that has run
+ * ahead may launch none in a trace, which then has no known cost. */
 json_t *tracing_to_json(const struct hearing *hearing)
 {
     double ms[2] = {0}, steps[2] = {0}, all_ms = 0;
@@ -55,7 +56,7 @@ json_t *tracing_to_json(const struct hearing *hearing)
     if (all_ms == 0)
         return json_null();
     return json_pack("{sI so?}", "ms", (json_int_t)all_ms, "lost_ms",
-                     steps[false] > 0
+                     steps[false] > 0 && steps[true] > 1
                          ? json_integer(llround(fmax(ms[true] - steps[true] * ms[false] / steps[false], 0)))
                          : NULL);
 }

@@ -26,6 +26,7 @@ from .samples import BUSY, IDLE, UNKNOWN
 
 MOST_PROGRAMS, MOST_KEYS, MOST_DEFINITIONS = 1024, 8192, 8
 FEW_LEAVES = 128  # Of more results, only the smallest part is looked into at each launch.
+FEW_STEPS = 4
 MAX_RATE = 15_000  # Launches a second. Hearing so many takes about 3% of the loop's time.
 BUSY_SECONDS, REST_SECONDS = 2, 20  # After BUSY_SECONDS over that rate, listening stops for a rest.
 RETELL_SECONDS = 60  # A service that has restarted learns the counts even if nothing is launched.
@@ -96,7 +97,7 @@ class Programs:
         if not self.asks_devices or not self._launches.is_listening:
             return (IDLE if not self.launched_at and not self._eager.count else UNKNOWN), 0
         newest = list(self._newest)[::-1]
-        state, running = devices.ask(newest[:1] if self._in_a_row > DISPATCH_DEPTH else newest)
+        state, running = devices.ask(newest)
         self._is_unsure = len(newest) > 1 and not running
         if late and newest:
             program = self._all[newest[0][0]]
@@ -182,6 +183,8 @@ class Programs:
             self._forget_finished()
         if newest and newest[-1][0] == program.number:
             newest[-1], self._in_a_row = launch, self._in_a_row + 1
+            if self._in_a_row == (FEW_STEPS if self._step in (program, None) else DISPATCH_DEPTH):
+                self._forget_earlier()
         else:
             newest.append(launch)
             self._in_a_row = 1
@@ -193,6 +196,15 @@ class Programs:
         self._is_unsure = False
         if self._newest and devices.state_of(self._newest[-1][1]) == IDLE:
             self._newest.clear()
+
+    def _forget_earlier(self) -> None:
+        """What came before a full queue has run, and so has what was dropped before some steps."""
+        while (
+            self.asks_devices
+            and len(self._newest) > 1
+            and devices.state_of(self._newest[0][1]) != BUSY
+        ):
+            self._newest.popleft()
 
     def _count(self, program: Program) -> bool:
         """Returns whether it is time to look at the program again."""

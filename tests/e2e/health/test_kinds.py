@@ -36,6 +36,19 @@ def test_a_loss_is_named_with_its_line(kind, code, words, tmp_path):
     assert short(line_of(kind)) in result.stderr and "healthy" not in result.stderr
 
 
+def test_steps_that_are_still_queued_when_an_evaluation_begins_are_no_part_of_it(tmp_path):
+    run, _ = account_of("evaluates_behind_a_queue", tmp_path)
+    assert run["time"]["evaluation_ms"] < run["time"]["compute_ms"] / 5
+    assert run["step"]["count"] * run["step"]["ms"] > 0.95 * run["programs"][0]["busy_ms"]
+
+
+def test_c_code_that_holds_the_gil_has_its_time_and_not_the_launch_after_it(tmp_path):
+    run, _ = account_of("converts_lists", tmp_path)
+    lost = {found["code"]: found["lost_ms"] for found in reversed(run["findings"])}
+    assert run["findings"][0]["source"] == line_of("converts_lists")
+    assert lost.get("dispatch_bound", 0) < lost["host_bound"] / 3
+
+
 def test_the_devices_time_goes_to_the_program_and_not_to_the_line_that_waits(tmp_path):
     run, _ = account_of("timed_wrongly", tmp_path)
     assert run["programs"][0]["source"] == line_of("timed_wrongly")

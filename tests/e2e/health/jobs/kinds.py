@@ -56,6 +56,21 @@ def grad_of_jit():
         jax.grad(loss)(SMALL)  # Fault: grad_of_jit.
 
 
+def evaluates_behind_a_queue():
+    state, score = jnp.eye(256), jax.jit(lambda state: state.sum())
+    for _ in range(8):
+        for _ in range(24):
+            state = update(state)
+        float(score(state))
+
+
+def converts_lists():
+    rows, total = [[1.0] * 1000] * 1500, jax.jit(lambda batch: batch.sum())
+    for _ in range(60):
+        batch = np.asarray(rows, "float32")  # Fault: converts_lists.
+        total(batch)
+
+
 def new_shapes():
     for step in steps():
         update(np.ones((step + 1, 8), "float32"))  # Fault: new_shapes.
