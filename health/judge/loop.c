@@ -195,8 +195,9 @@ static int64_t end_of(const struct recorded_host *host, const struct loop_found 
     for (size_t i = host_sample_after(host, end_ms); i < host->sample_count; i++) {
         const struct sample *sample = &host->samples[i];
         const bool drains = *drained_ms == end_ms && sample_seems_busy(sample) &&
-                            (sample->running ? sample->running == main
-                                             : !sample->saw_program || end_ms >= sample->end_ms - sample->ms);
+                            (sample->running && !sample->is_mixed
+                                 ? sample->running == main
+                                 : !sample->saw_program || end_ms >= sample->end_ms - sample->ms);
 
         if (!drains && !is_in_loop(loop->frame, sample->leaf))
             break;
@@ -302,15 +303,17 @@ double loop_mean_ms(const struct loop_found *loop, struct period period)
     return (double)(last->at_ms - first->at_ms) / (double)(last->count - first->count);
 }
 
-/* Counts the steps in which it may have been launched, which a mark tells only to within its sample. */
+/* Counts the steps in which it may have been launched, which a mark tells only to within its sample.
+ * One that trains may be rarer, as the generator of a GAN is. */
 bool loop_launches_often(const struct loop_found *loop, const struct program *program)
 {
     const struct mark last = program_last(program);
     const bool is_apart = program->first_ms > loop->period.to_ms || last.at_ms < loop->period.from_ms;
+    const bool trains = program->carries && last.count >= WARM_UP_STEPS &&
+                        !mentions_any(program->name, WORDS("test", "eval", "valid", "predict"));
     int64_t covered = 0, seen = 0;
 
-    if (program == loop->main || (is_apart && program->carries && last.count >= WARM_UP_STEPS &&
-                                  !mentions_any(program->name, WORDS("test", "eval", "valid", "predict"))))
+    if (program == loop->main || (is_apart && trains))
         return true;
     for (size_t i = 0; i < program->mark_count && !is_apart; i++) {
         const struct mark *mark = &program->marks[i];
@@ -320,6 +323,6 @@ bool loop_launches_often(const struct loop_found *loop, const struct program *pr
         covered += MIN(mark->count - (i ? mark[-1].count : 0), step - MAX(seen, i ? earlier - 1 : 0));
         seen = step;
     }
-    return 2 * covered >= loop->count ||
+    return (trains ? 8 : 2) * covered >= loop->count ||
            (!is_apart && 10 * last.count >= 9 * loop->count && last.count <= loop->count + 1);
 }

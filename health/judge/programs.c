@@ -37,7 +37,7 @@ static size_t running_in(const struct hearing *hearing, const struct sample *sam
     const struct recorded_host *host = hearing->host;
 
     if (sample->devices == DEVICES_BUSY)
-        return sample->running < host->program_count ? sample->running : 0;
+        return sample->running < host->program_count && !sample->is_mixed ? sample->running : 0;
     if (activity_of(sample) == ACTIVITY_OP)
         return PROGRAM_EAGER;
     for (size_t i = PROGRAM_EAGER + 1; i < host->program_count && activity_of(sample) == ACTIVITY_DISPATCH;

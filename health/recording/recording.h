@@ -10,6 +10,7 @@ enum devices {
     DEVICES_UNKNOWN,
     DEVICES_IDLE,
     DEVICES_BUSY,
+    DEVICES_MIXED, /* only in a file: a sample is then busy and is_mixed */
 };
 
 /* It stands for the ms before its end. */
@@ -20,6 +21,7 @@ struct sample {
     uint16_t running;        /* the number of the program that the devices run, or 0 */
     uint8_t devices;
     bool is_traced : 1, is_late : 1;  /* late: it had to wait for the GIL */
+    bool is_mixed : 1;                /* they may be running another program, which is queued with that one */
     bool saw_program : 1, saw_op : 1; /* launched in its time */
 };
 

@@ -11,8 +11,6 @@ from typing import Any
 from .._job import jax_api
 from .samples import BUSY, IDLE, UNKNOWN
 
-MOST_ASKED = 6
-
 Results = Sequence[weakref.ref[Any]]  # One or two of a launch's, which the job may have dropped.
 
 ARRAY = jax_api.find("jax._src.array", "ArrayImpl")
@@ -40,16 +38,3 @@ def state_of(results: Results) -> int:
     except RuntimeError:  # It has been donated, or its program has failed.
         return UNKNOWN
     return UNKNOWN if ready is None else IDLE if ready else BUSY
-
-
-def ask(launches: Sequence[tuple[int, Results]]) -> tuple[int, int]:
-    """Takes the last of each run of one program's launches, the newest first.
-
-    Returns the state, and the program that is running, or 0 if that may be an earlier one.
-    """
-    states = [state_of(results) for _, results in launches]
-    if BUSY not in states:
-        return states[0] if states else IDLE, 0
-    oldest = len(states) - 1 - states[::-1].index(BUSY)
-    is_first = oldest + 1 == len(states) < MOST_ASKED
-    return BUSY, launches[oldest][0] if is_first or states[oldest + 1 : oldest + 2] == [IDLE] else 0

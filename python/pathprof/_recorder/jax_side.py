@@ -59,12 +59,12 @@ class JaxSide:
 
     def note_backends(self) -> None:
         self.began_at = min(self.began_at, time.monotonic())
-        self._programs.asks_devices = devices.obstacle() is None
+        self._programs.backlog.may_ask = devices.obstacle() is None
 
     def glance(self, glance: Glance, loop: int) -> None:
         if self.began_at == math.inf and jax_api.backends_ready():
             self.note_backends()
-        glance.devices, glance.running = self._programs.ask_devices(glance.late)
+        glance.devices, glance.running, glance.is_mixed = self._programs.ask_devices(glance.late)
         glance.compiling = self._compiles.under_way.get(loop, "")
         if glance.late and not glance.compiling:
             glance.was_compiling = self._compiles.ran_at(loop, time.monotonic() - glance.late)
@@ -122,7 +122,7 @@ class JaxSide:
         facts.set("device_memory", ON_PATHWAYS if on_pathways else "", "off")
         facts.set("devices", devices.obstacle() or self._programs.obstacle() or "", "off")
         facts.set("steps", self._programs.obstacle() or self._programs.excuse(), "off")
-        self._programs.asks_devices = devices.obstacle() is None
+        self._programs.backlog.may_ask = devices.obstacle() is None
 
     def _on_event(self, _: None, args: tuple[Any, ...], details: dict[str, Any]) -> None:
         if self._is_installed and args:

@@ -4,7 +4,6 @@ A *program* here is a compiled function as it is called from one place. JAX's ow
 outside `jit`, are counted together.
 """
 
-import collections
 import sys
 import threading
 import time
@@ -16,8 +15,9 @@ from typing import Any
 from .._job import facts as numbers
 from .._job import jax_api
 from .._job.facts import Facts, line
-from .._job.step_log import DISPATCH_DEPTH, FOUND, Mark, StepLog
+from .._job.step_log import FOUND, Mark, StepLog
 from . import bytecode, devices, frames, launches, text
+from .backlog import Backlog
 from .frames import Stack
 from .lengths import Length
 from .owners import JAX, USER, owner_of
@@ -26,7 +26,6 @@ from .samples import BUSY, IDLE, UNKNOWN
 
 MOST_PROGRAMS, MOST_KEYS, MOST_DEFINITIONS = 1024, 8192, 8
 FEW_LEAVES = 128  # Of more results, only the smallest part is looked into at each launch.
-FEW_STEPS = 4
 MAX_RATE = 15_000  # Launches a second. Hearing so many takes about 3% of the loop's time.
 BUSY_SECONDS, REST_SECONDS = 2, 20  # After BUSY_SECONDS over that rate, listening stops for a rest.
 RETELL_SECONDS = 60  # A service that has restarted learns the counts even if nothing is launched.
@@ -58,7 +57,7 @@ class Programs:
     """`_on_launch` and what it calls run on the job's threads, and the rest on the agent's."""
 
     def __init__(self, facts: Facts, paths: Paths, steps: StepLog):
-        self.asks_devices = False
+        self.backlog = Backlog[Program]()
         self.launched_at = 0.0
         self._facts, self._paths, self._steps = facts, paths, steps
         self._launches = launches.Launches(self._on_launch)
@@ -70,13 +69,11 @@ class Programs:
         self._known: dict[tuple[str, int, int], Program] = {}  # By name and site of launch.
         self._fresh: dict[int, Program] = {}  # Launched since the last glance.
         self._changed: dict[int, Program] = {}
-        self._newest: collections.deque[tuple[int, devices.Results]] = collections.deque(
-            maxlen=devices.MOST_ASKED
-        )
         self._newest_eager: devices.Results = ()
         self._step: Program | None = None
-        self._counts_loops, self._is_unsure = True, False
-        self._heard = self._in_a_row = 0
+        self._newest: Program | None = None
+        self._counts_loops = True
+        self._heard = 0
         self._reviewed_at = self._calm_at = self._retold_at = time.monotonic()
         self._rests_until = 0.0
 
@@ -92,25 +89,26 @@ class Programs:
     def excuse(self) -> str:
         return TOO_MANY if self._rests_until and not self._steps.is_marked_by_job() else ""
 
-    def ask_devices(self, late: float) -> tuple[int, int]:
-        """Their state `late` seconds ago, and the program that they were running, or 0."""
-        if not self.asks_devices or not self._launches.is_listening:
-            return (IDLE if not self.launched_at and not self._eager.count else UNKNOWN), 0
-        newest = list(self._newest)[::-1]
-        state, running = devices.ask(newest)
-        self._is_unsure = len(newest) > 1 and not running
-        if late and newest:
-            program = self._all[newest[0][0]]
-            if program.length.ended_meanwhile(state, time.monotonic() - program.last, late):
-                return BUSY, program.number
-        if state == BUSY or not self._eager.count:
-            return state, running
+    def ask_devices(self, late: float) -> tuple[int, int, bool]:
+        """Their state `late` seconds ago, the program that they were running or 0, and whether it
+        may be another that is queued with that one.
+        """
+        if not self.backlog.may_ask or not self._launches.is_listening:
+            return (IDLE if not self.launched_at and not self._eager.count else UNKNOWN), 0, False
+        state, candidates = self.backlog.ask()
+        newest = self._newest
+        age = time.monotonic() - self.launched_at
+        if late and newest and newest.length.ended_meanwhile(state, age, late):
+            return BUSY, newest.number, False
+        if state == BUSY:
+            likeliest = max(candidates, key=lambda it: (it is self._step, it.carries, it.count))
+            return BUSY, likeliest.number, len(candidates) > 1
         eager = devices.state_of(self._newest_eager)
         if eager == BUSY:
-            return BUSY, numbers.EAGER if state == IDLE or not self._newest else 0
+            return BUSY, numbers.EAGER if state == IDLE else 0, False
         # An operation whose result was dropped has been read, or is too small to matter.
         is_last = self._eager.last > self.launched_at and eager == IDLE
-        return (IDLE if is_last or not self._newest else state), 0
+        return (IDLE if is_last else state), 0, False
 
     def take_marks(self) -> list[Mark]:
         fresh = [self._fresh.popitem()[1] for _ in range(len(self._fresh))]
@@ -178,33 +176,10 @@ class Programs:
             ends = weakref.ref(leaves[-1]), weakref.ref(leaves[0])
         else:
             ends = [weakref.ref(it) for it in leaves[-1:] + leaves[:1] if type(it) is self._array]
-        newest, launch = self._newest, (program.number, ends)
-        if self._is_unsure:
-            self._forget_finished()
-        if newest and newest[-1][0] == program.number:
-            newest[-1], self._in_a_row = launch, self._in_a_row + 1
-            if self._in_a_row == (FEW_STEPS if self._step in (program, None) else DISPATCH_DEPTH):
-                self._forget_earlier()
-        else:
-            newest.append(launch)
-            self._in_a_row = 1
-        if program.length.wants_timing and self.asks_devices:
+        self._newest = program
+        self.backlog.add(program, ends, self._step is program or not self._step)
+        if program.length.wants_timing and self.backlog.may_ask:
             program.length.time(program.count, program.last, ends)
-
-    def _forget_finished(self) -> None:
-        """The results of earlier programs are often dropped before a sample can ask about them."""
-        self._is_unsure = False
-        if self._newest and devices.state_of(self._newest[-1][1]) == IDLE:
-            self._newest.clear()
-
-    def _forget_earlier(self) -> None:
-        """What came before a full queue has run, and so has what was dropped before some steps."""
-        while (
-            self.asks_devices
-            and len(self._newest) > 1
-            and devices.state_of(self._newest[0][1]) != BUSY
-        ):
-            self._newest.popleft()
 
     def _count(self, program: Program) -> bool:
         """Returns whether it is time to look at the program again."""

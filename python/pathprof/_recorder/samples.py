@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
     from .frames import Stack
 
-UNKNOWN, IDLE, BUSY = range(3)  # The devices.
+UNKNOWN, IDLE, BUSY, MIXED = range(4)  # The devices. A sample has the last for `is_mixed`.
 SHARES_A_NAME, HOLDS_GIL = 1, 2  # Another thread.
 
 SWITCH_SECONDS = 0.0045  # Python makes a thread give up the GIL after 5 ms.
@@ -36,7 +36,7 @@ class Glance:
     until = late = held = cpu = 0.0
     stack: Stack | None = None
     devices, running = UNKNOWN, 0
-    in_collection = was_compiling = is_traced = False
+    is_mixed = in_collection = was_compiling = is_traced = False
     compiling = ""
     marks: list[tuple[int, int, float]] | None = None  # A program, its launches, and the last.
     others: list[threads.Sighting] | None = None
@@ -100,8 +100,9 @@ class Samples:
     def add_last(self, glance: Glance) -> None:
         """The job's code is over, so the time since the last glance goes with that one."""
         if self._glances:
-            glance.stack = self._glances[-1].stack
-            glance.devices, glance.running = self._glances[-1].devices, self._glances[-1].running
+            before = self._glances[-1]
+            glance.stack, glance.devices = before.stack, before.devices
+            glance.running, glance.is_mixed = before.running, before.is_mixed
         self._glances.append(glance)
 
     def take_lines(self) -> Iterator[str]:
@@ -117,9 +118,8 @@ class Samples:
             self.activity = doing.activity
             measures = min(text.ms(glance.cpu), ms), math.ceil(1000 * glance.late)
             path = self._paths.number(doing) if glance.stack else 0
-            yield line(
-                "s", ms, path, glance.devices, glance.running, *measures, int(glance.is_traced)
-            )
+            devices = MIXED if glance.is_mixed else glance.devices
+            yield line("s", ms, path, devices, glance.running, *measures, int(glance.is_traced))
             for program, count, last in glance.marks or ():
                 yield line("l", program, count, self.until_ms - self._facts.ms(last))
             yield from self._describe_others(glance, doing, holder)

@@ -36,8 +36,11 @@ def test_a_loss_is_named_with_its_line(kind, code, words, tmp_path):
     assert short(line_of(kind)) in result.stderr and "healthy" not in result.stderr
 
 
-def test_steps_that_are_still_queued_when_an_evaluation_begins_are_no_part_of_it(tmp_path):
-    run, _ = account_of("evaluates_behind_a_queue", tmp_path)
+@pytest.mark.parametrize(
+    "kind", ["evaluates_behind_a_queue", "alternates_behind_a_queue", "trains_two_models"]
+)
+def test_training_is_not_taken_for_an_evaluation(kind, tmp_path):
+    run, _ = account_of(kind, tmp_path)
     assert run["time"]["evaluation_ms"] < run["time"]["compute_ms"] / 5
     assert run["step"]["count"] * run["step"]["ms"] > 0.95 * run["programs"][0]["busy_ms"]
 

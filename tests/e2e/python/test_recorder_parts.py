@@ -11,8 +11,8 @@ from types import SimpleNamespace
 import pytest
 from harness import JOB_PYTHON, run
 from pathprof._job import facts
-from pathprof._recorder import collector, lengths, owners, paths, stacks, text
-from pathprof._recorder.samples import BUSY, IDLE
+from pathprof._recorder import backlog, collector, lengths, owners, paths, stacks, text
+from pathprof._recorder.samples import BUSY, IDLE, UNKNOWN
 
 
 def test_the_collector_ran_from_its_start_to_its_end_or_until_now(monkeypatch):
@@ -49,6 +49,28 @@ def test_late_samples_give_the_busy_share_of_their_due_moments(monkeypatch, prog
         state = BUSY if age < ends else IDLE
         busy += length.ended_meanwhile(state, age / 1000, (age - due) / 1000) or state == BUSY
     assert busy / count == pytest.approx(program / step, abs=0.03)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_running_program_is_a_candidate_whatever_is_donated(monkeypatch, seed):
+    """The devices run launch number `done`. A result is here its launch's number."""
+    chance, queue, programs, donated, done = random.Random(seed), backlog.Backlog(), [], set(), 0
+
+    def state_of(results):
+        number = results[0]()
+        return UNKNOWN if number in donated else IDLE if number < done else BUSY
+
+    monkeypatch.setattr(backlog, "state_of", state_of)
+    queue.may_ask = True
+    for number in range(500):
+        programs.append(chance.choice("aaab" if seed % 2 else "abc"))
+        donated |= {number - 1} if chance.random() < 0.7 else set()
+        done = max(done, number - 31)
+        queue.add(programs[-1], [lambda number=number: number], is_step=False)
+        done = min(done + chance.choice([0, 0, 0, 1, 1, 8]), number + 1)
+        state, candidates = queue.ask()
+        assert state == (BUSY if done <= number else IDLE)
+        assert programs[done] in candidates if state == BUSY else not candidates
 
 
 def test_any_text_fits_its_limit_and_is_printable():

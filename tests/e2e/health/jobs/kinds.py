@@ -64,6 +64,23 @@ def evaluates_behind_a_queue():
         float(score(state))
 
 
+def alternates_behind_a_queue():
+    state, score = jnp.eye(256), jax.jit(lambda state: state.sum())
+    apply = jax.jit(lambda state, change: (state + change) / 2)
+    for _ in range(8):
+        for _ in range(14):
+            state = apply(state, update(state))
+        float(score(state))
+
+
+def trains_two_models():
+    critic, actor, act = jnp.eye(256), jnp.eye(256), jax.jit(lambda state: update(state) / 2)
+    for _ in steps():
+        for _ in range(3):
+            critic = update(critic).block_until_ready()
+        actor = act(actor).block_until_ready()
+
+
 def converts_lists():
     rows, total = [[1.0] * 1000] * 1500, jax.jit(lambda batch: batch.sum())
     for _ in range(60):
