@@ -394,6 +394,20 @@ static void add_host_work(struct cost *cost)
         add(cost, "host_bound", "Make that faster, or do it ahead of time on another thread.", what);
 }
 
+static void add_evaluation(struct cost *cost)
+{
+    const struct hearing *hearing = cost->hearing;
+    const bool may_be_steps = hearing->is_blind && !hearing->queue_fills && !find_sync(hearing) &&
+                              profile_share_of(&cost->profile, ACTIVITY_DEVICE) > 0.5;
+
+    add(cost, "evaluation",
+        may_be_steps                      ? "A trace can tell."
+        : cost->call->phase == PHASE_LOOP ? "If that is too much, run it less often or on less data."
+                                          : NULL,
+        words_of("other programs than the step, in %s%s%s", cost->subject.words.text, how_often(cost).text,
+                 may_be_steps ? ", or else to steps that were still queued" : ""));
+}
+
 static void add_cost(struct cost *cost, const struct call *slowing)
 {
     const struct call *call = cost->call;
@@ -422,10 +436,7 @@ static void add_cost(struct cost *cost, const struct call *slowing)
     else if (cost->by_heading[HEADING_COMPILE] > cost->ms / 2)
         add(cost, "slow_compile", NULL, words_of("%s %s", describe_compiling(cost), AT(cost->subject.line)));
     else if (evaluates)
-        add(cost, "evaluation",
-            call->phase == PHASE_LOOP ? "If that is too much, run it less often or on less data." : NULL,
-            words_of("other programs than the step, in %s%s", cost->subject.words.text,
-                     how_often(cost).text));
+        add_evaluation(cost);
     else if (call->kind == CALL_STEP && cost->hearing->loop.main->kind == PROGRAM_JIT)
         add_launching(cost);
     else

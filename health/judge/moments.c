@@ -277,6 +277,27 @@ static enum heading heading_of(struct hearing *hearing, const struct sample *sam
                                                                                      : HEADING_HOST;
 }
 
+/* Where the devices are not seen, an evaluation behind a full queue first waits for the steps in that. */
+static void count_queued_steps(struct hearing *hearing)
+{
+    const struct loop_found *loop = &hearing->loop;
+    double queued_ms = 0;
+
+    FOREACH_SAMPLE(at, hearing, ALWAYS) {
+        const struct sample *sample = &hearing->host->samples[at];
+        struct moment *moment = &hearing->moments[at];
+        const int64_t steps =
+            loop_steps_in(loop, (struct period){sample->end_ms - sample->ms, sample->end_ms});
+
+        queued_ms = fmin(queued_ms + (double)steps * loop->mean_ms, RUN_AHEAD_STEPS * loop->mean_ms);
+        if (moment->heading != HEADING_EVALUATION)
+            continue;
+        if (moment->waits && queued_ms > 0)
+            moment->heading = HEADING_COMPUTE;
+        queued_ms = fmax(queued_ms - sample->ms, 0);
+    }
+}
+
 /* A job that is interrupted in a compilation takes a moment to end. */
 static int64_t compiling_since(const struct recorded_host *host)
 {
@@ -328,6 +349,8 @@ void moments_find(struct hearing *hearing)
     FOREACH_SAMPLE(at, hearing, ALWAYS) {
         hearing->moments[at].heading = heading_of(hearing, &host->samples[at], &hearing->moments[at]);
     }
+    if (hearing->is_blind && hearing->queue_fills)
+        count_queued_steps(hearing);
     calls_find_outside(hearing, PHASE_START);
     calls_find_outside(hearing, PHASE_REST);
 }

@@ -78,6 +78,27 @@ TEST(work_that_the_devices_hide_costs_nothing_and_only_what_is_seen_is_healthy)
     }
 }
 
+TEST(unseen_devices_first_finish_a_full_queue_and_then_evaluate)
+{
+    WARD(ward, 1, 100);
+    ward.is_blind = ward.runs_ahead = true;
+    for (int i = 0; i < 5; i++) {
+        ward_pass(&ward, 20);
+        ward_hold(&ward, EVALUATING, 3.2);
+    }
+    ward_pass(&ward, 20);
+
+    json_auto_t *brief = ward_account(&ward);
+
+    ward_hold(&ward, EVALUATING, 3.2 + 60);
+    ward_pass(&ward, 1);
+
+    json_auto_t *lasting = ward_account(&ward);
+
+    assert_json(json_object_get(brief, "findings"), "[]");
+    assert_finding(lasting, 0, "{'code': 'evaluation'}", 30);
+}
+
 TEST(a_trace_costs_what_it_adds_to_the_steps)
 {
     WARD(ward, 1, 100);
@@ -348,6 +369,7 @@ int main(void)
         cmocka_unit_test(each_cost_is_one_finding_and_the_costliest_comes_first),
         cmocka_unit_test(a_call_of_every_step_is_not_occasional_for_a_long_first_time),
         cmocka_unit_test(work_that_the_devices_hide_costs_nothing_and_only_what_is_seen_is_healthy),
+        cmocka_unit_test(unseen_devices_first_finish_a_full_queue_and_then_evaluate),
         cmocka_unit_test(a_trace_costs_what_it_adds_to_the_steps),
         cmocka_unit_test(a_stall_outlasts_thinning_and_none_comes_of_it),
         cmocka_unit_test(a_trace_that_contradicts_the_samples_wins_from_then_on),
