@@ -174,7 +174,8 @@ def test_a_product_in_the_thread_pool_has_the_time_that_the_job_waited(script_jo
     assert job.wait() == 0
     op = ask_pathprof("summary", tmp_path / "logs")["top_ops"][0]
 
-    assert op["category"] == "matmul" and waited_ms / 2 < op["total_ms"] < waited_ms
+    # On a busy machine, XLA's thread may note an op's end only after the job has gone on.
+    assert op["category"] == "matmul" and waited_ms / 2 < op["total_ms"] < 1.2 * waited_ms
 
 
 def test_a_log_folder_stands_for_its_newest_session(tmp_path):

@@ -69,7 +69,8 @@ def test_the_devices_time_goes_to_the_program_and_not_to_the_line_that_waits(tmp
 def test_an_ending_is_explained_after_the_account_of_what_came_before(kind, state, words, tmp_path):
     run, _ = account_of(kind, tmp_path)
     assert run["state"] == state and words in run["verdict"]
-    assert kind != "out_of_memory" or "of 16 TB, which all_pairs (kinds.py:90)" in run["verdict"]
+    largest = f"of 16 TB, which all_pairs ({short(line_of('all_pairs'))})"
+    assert kind != "out_of_memory" or largest in run["verdict"]
     assert kind == "killed" or short(line_of(kind)) in run["verdict"]
     assert run["step"]["program"] == "update" and run["time"]["compute_ms"] > 0
 

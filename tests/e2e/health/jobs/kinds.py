@@ -126,7 +126,7 @@ def timed_wrongly():
 def out_of_memory():
     @jax.jit
     def all_pairs(points):
-        return jnp.sort(points[:, None] * points).mean()
+        return jnp.sort(points[:, None] * points).mean()  # Fault: all_pairs.
 
     train()
     score = all_pairs(jnp.ones(2_000_000))  # Fault: out_of_memory.
