@@ -28,7 +28,7 @@ def train_step(model, state, x):
 
 
 eval_step = eqx.filter_jit(loss_of)
-held_out, *batches = np.random.default_rng(0).standard_normal((9, 2048, 64), np.float32)
+held_out, *batches = np.random.default_rng(0).standard_normal((9, 6144, 64), np.float32)
 model = Model(eqx.nn.MLP(64, 8, 384, 3, key=jax.random.key(0)), 0 if args.count_in_model else None)
 state = jax.block_until_ready(optimizer.init(eqx.filter(model.net, eqx.is_array)))
 for step in clock.steps():
