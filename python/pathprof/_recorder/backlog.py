@@ -43,8 +43,8 @@ class Backlog(Generic[P]):
 
     def ask(self) -> tuple[int, set[P]]:
         """The devices' state, and the programs of which they are running one."""
-        launches = list(self.launches)[::-1]
-        state, candidates = IDLE, set[P]()
+        launches, state = list(self.launches)[::-1], IDLE
+        candidates: set[P] = set()
         for age, (program, results) in enumerate(launches):
             found = state_of(results)
             if found == BUSY or age == 0:

@@ -130,7 +130,7 @@ class Recorder:
             except Exception as error:
                 if (failures := failures + 1) == MAX_FAILURES:
                     self._give_up(error)
-            switch.restore()
+            self.rhythm.relax()
 
     def _tick(self, due: float) -> None:
         """The stack and the devices are read in one turn with the GIL, so at one moment."""
@@ -141,6 +141,7 @@ class Recorder:
         glance.stack = None if self._hazard else frames.of_thread(loop)
         if jax:
             jax.glance(glance, loop)
+            self.rhythm.relax()
             if jax.trace_samples.is_tracing and glance.until < self._kept_until + SPARE_SECONDS:
                 return
             jax.complete(glance, self._kept_until)

@@ -30,6 +30,7 @@ class Rhythm:
         self.held_seconds = 0.0  # Its wait for the GIL in the usual way, then or just before.
         self._eager_until = self.due + EAGER_SECONDS * is_eager
         self._tracing_since = self._woken_at = 0.0
+        self._is_hurrying = False
         self._phase = os.urandom(1)[0] / 256
         self._alarm = _thread.allocate_lock()  # Released to wake.
         self._alarm.acquire()
@@ -43,13 +44,14 @@ class Rhythm:
             return
 
     def sleep(self, is_tracing: bool, is_prompt: bool) -> float:
-        """Returns when it should have woken. If prompt, it leaves `switch.restore` to be called."""
+        """Returns when it should have woken. Call `relax` once the sample is taken."""
         interval = self._interval(is_tracing or self.due < self._woken_at + 0.5)
         self._phase = (self._phase + GOLDEN_RATIO) % 1
         due = self.due + interval * (0.5 + self._phase)
         is_woken = self._sleep_until(due - LEAD_SECONDS * is_prompt)
         self.held_seconds = self.gil_seconds
         if is_prompt and not is_woken and time.monotonic() < due:
+            self._is_hurrying = True
             switch.shorten()
             self._sleep_until(due)
         due = min(due, time.monotonic())
@@ -57,6 +59,11 @@ class Rhythm:
         self.gil_seconds = min(self.gil_seconds, late)
         self.due = due + late // interval * interval
         return due
+
+    def relax(self) -> None:
+        if self._is_hurrying:
+            self._is_hurrying = False
+            switch.restore()
 
     def _sleep_until(self, moment: float) -> bool:
         """Returns whether it was woken."""

@@ -7,7 +7,6 @@ would be in a loop. So a *glance* only copies what it sees, and glances become f
 from __future__ import annotations
 
 import math
-import time
 
 from .._job.facts import Facts, line
 from . import owners, text, threads
@@ -26,6 +25,7 @@ SHARES_A_NAME, HOLDS_GIL = 1, 2  # Another thread.
 SWITCH_SECONDS = 0.0045  # Python makes a thread give up the GIL after 5 ms.
 IN_C_SECONDS = 0.01  # Any later, and some thread has held on to it in C.
 BLIND_SECONDS = 0.05  # Long enough to tell which, by the threads' processor time.
+LEAST_HELD_SHARE = 0.15  # Of recent glances. Being prompt doubles what each costs the job.
 RECENT_SECONDS, MOST_TRACED_BACK = 1, 3
 OTHERS_SECONDS, RESTING_OTHERS_SECONDS = 0.3, 5  # Between two looks at the other threads.
 
@@ -68,17 +68,17 @@ class Samples:
         self._facts, self._paths = facts, paths
         self._others = threads.OtherThreads()
         self._loop = self._clock = 0
-        self._cpu = self._looked_at = self._held_until = 0.0
+        self._cpu = self._added_at = self._looked_at = self._held_until = 0.0
         self._glances: list[Glance] = []
         self._in_c: list[tuple[float, Doing]] = []
-        self._is_alone, self._prompt_until = True, 0.0
+        self._is_alone, self._held_share = True, 0.0
 
     @property
     def wants_prompt(self) -> bool:
         """Python code of the loop's has lately cost the devices time, and no other thread would be
         hurried along with it.
         """
-        return self._is_alone and time.monotonic() < self._prompt_until
+        return self._is_alone and self._held_share > LEAST_HELD_SHARE
 
     def add(self, glance: Glance, loop: int) -> None:
         """Completes it with what has to be seen at once."""
@@ -87,14 +87,15 @@ class Samples:
             self._cpu = threads.cpu_seconds(self._clock)
         before, self._cpu = self._cpu, threads.cpu_seconds(self._clock)
         glance.cpu = max(self._cpu - before, 0)
-        if self._wants_others(glance):
+        seconds, self._added_at = glance.until - self._added_at, glance.until
+        if self._wants_others(glance, has_run=glance.cpu > 0.8 * seconds):
             self._looked_at, glance.others = glance.until, self._others.look(loop, glance.until)
             glance.busiest = max(glance.others, key=lambda other: other.cpu, default=None)
             if glance.busiest and glance.late >= SWITCH_SECONDS and 0.05 < glance.rivalry() < 0.5:
                 glance.core = self._others.share_of_core(glance.busiest)
             self._is_alone = glance.rivalry() < 0.1
-        if glance.held and glance.stack and glance.devices != BUSY:
-            self._prompt_until = glance.until + RECENT_SECONDS
+        was_held = bool(glance.held and glance.stack and glance.devices != BUSY)
+        self._held_share += (was_held - self._held_share) / 16
         self._glances.append(glance)
 
     def add_last(self, glance: Glance) -> None:
@@ -114,7 +115,8 @@ class Samples:
             self.until_ms += ms
             doing = glance.read(self._paths)
             holder = self._find_holder(glance, doing, ms / 1000)
-            doing = self._trace_back(glance, doing)
+            if glance.late >= IN_C_SECONDS:
+                doing = self._trace_back(glance, doing)
             self.activity = doing.activity
             measures = min(text.ms(glance.cpu), ms), math.ceil(1000 * glance.late)
             path = self._paths.number(doing) if glance.stack else 0
@@ -124,14 +126,14 @@ class Samples:
                 yield line("l", program, count, self.until_ms - self._facts.ms(last))
             yield from self._describe_others(glance, doing, holder)
 
-    def _wants_others(self, glance: Glance) -> bool:
+    def _wants_others(self, glance: Glance, has_run: bool) -> bool:
         if not glance.stack or glance.devices == BUSY:
             return False
         if glance.late >= BLIND_SECONDS:
             return True
         is_held_up = glance.held >= SWITCH_SECONDS or self._paths.is_waiting(glance.stack[0])
         return glance.until - self._looked_at >= (
-            OTHERS_SECONDS if is_held_up else RESTING_OTHERS_SECONDS
+            OTHERS_SECONDS if is_held_up and not has_run else RESTING_OTHERS_SECONDS
         )
 
     def _find_holder(self, glance: Glance, doing: Doing, seconds: float) -> threads.Sighting | None:
@@ -152,8 +154,6 @@ class Samples:
         """When C code gives the GIL back, another of our threads may get it. The glance then comes
         at the next launch, and is taken to have waited for the same code as a recent one.
         """
-        if glance.late < IN_C_SECONDS:
-            return doing
         if doing.activity == HOST:
             self._in_c = [(glance.until, doing)] * MOST_TRACED_BACK
         elif doing.activity in (DISPATCH, OP) and self._in_c:
