@@ -341,12 +341,14 @@ static void add_launching(struct cost *cost)
     const double step_ms = cost->ms / (double)MAX(loop_steps_in(&hearing->loop, hearing->period), 1);
     const bool is_too_long = child && node_is_leaf(child) && step_ms > 2 * dispatch_allowance_ms(main);
 
-    if (is_transformation(child))
+    if (is_transformation(child)) {
         cost->finding.advice = ADVICE_JIT_OUTERMOST;
-    if (cost->subject.line != own_line && child && child->owner == OWNER_JAX && !is_transformation(child)) {
+    } else if (cost->subject.line != own_line && child && child->owner == OWNER_JAX) {
         add(cost, "host_bound", ADVICE_CALLBACKS,
             words_of("%s, a callback from inside %s", AT(cost->subject.line), main->name));
-    } else if (cost->finding.advice || is_too_long || !add_sync(cost)) {
+        return;
+    }
+    if (cost->finding.advice || is_too_long || !add_sync(cost)) {
         cost->finding.source = node_source(own_line);
         add(cost, "dispatch_bound",
             compiling_ms(cost) > cost->ms
