@@ -40,8 +40,11 @@ class Glance:
     compiling = ""
     marks: list[tuple[int, int, float]] | None = None  # A program, its launches, and the last.
     others: list[threads.Sighting] | None = None
-    busiest: threads.Sighting | None = None
     core = 1.0  # The share of one that a thread at work gets.
+
+    @property
+    def busiest(self) -> threads.Sighting | None:
+        return max(self.others, key=lambda other: other.cpu) if self.others else None
 
     def rivalry(self) -> float:
         """The share of a core that the busiest other thread has used."""
@@ -90,7 +93,6 @@ class Samples:
         seconds, self._added_at = glance.until - self._added_at, glance.until
         if self._wants_others(glance, has_run=glance.cpu > 0.8 * seconds):
             self._looked_at, glance.others = glance.until, self._others.look(loop, glance.until)
-            glance.busiest = max(glance.others, key=lambda other: other.cpu, default=None)
             if glance.busiest and glance.late >= SWITCH_SECONDS and 0.05 < glance.rivalry() < 0.5:
                 glance.core = self._others.share_of_core(glance.busiest)
             self._is_alone = glance.rivalry() < 0.1
