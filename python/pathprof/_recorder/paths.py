@@ -56,6 +56,8 @@ _WAITING_MODULES = (
 )
 _COMPREHENSIONS = ("<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>")
 _JAXS_WRAPPER = "reraise_with_filtered_traceback"  # Around each of its public functions.
+# Methods of dataclasses, named tuples and the like. They have no line that anyone could change.
+_GENERATED = frozenset({"__init__", "__eq__", "__hash__", "__repr__", "__setattr__", "<lambda>"})
 _PUBLIC = {OP: DISPATCH, IMPORT: HOST, GIL: HOST, BACKEND: HOST}
 
 
@@ -119,7 +121,8 @@ class Paths:
         last_owner, in_a_row, activity = USER, 0, HOST
         for call in reversed(self._from_root(stack)):
             name, file = call[0].co_name, call[0].co_filename
-            if (owner := owner_of(file)) == PATHPROF or name == _JAXS_WRAPPER:
+            is_generated = name in _GENERATED and file.startswith(("<string>", "<attrs generated"))
+            if (owner := owner_of(file)) == PATHPROF or name == _JAXS_WRAPPER or is_generated:
                 continue
             if file.startswith("<frozen importlib"):
                 return Doing(calls, IMPORT, _imported(stack))
