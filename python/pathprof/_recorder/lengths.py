@@ -1,6 +1,6 @@
 """How long a program runs, which tells a late sample what the devices did when it was due.
 
-In a trace or beside other busy threads, Python code keeps a sample waiting for up to 5 ms. If a
+Unless a sample is prompt (see `switch`), Python code keeps it waiting for up to 5 ms. If a
 program ends meanwhile, the sample finds the devices idle, and would miss 5 ms of each such program.
 """
 

@@ -122,7 +122,7 @@ class Recorder:
         switch.wake_on_time()
         while not self._is_stopped:
             is_tracing = bool(self.jax and self.jax.trace_samples.is_tracing)
-            due = self.rhythm.sleep(is_tracing, self._samples.wants_prompt and not is_tracing)
+            due = self.rhythm.sleep(is_tracing, self._samples.wants_prompt)
             try:
                 with self._lock:
                     if not self._is_stopped:

@@ -1,4 +1,4 @@
-"""When the recorder wakes: ten times a second, and a hundred times during a trace.
+"""When the recorder wakes: ten times a second, and up to a hundred times during a trace.
 
 The moments are chosen beforehand, so code that keeps the recorder waiting gets no more of them than
 its share. They are spaced unevenly, since a fixed interval could fall in with the steps.
@@ -14,6 +14,7 @@ from . import switch
 INTERVAL_SECONDS, TRACING_INTERVAL_SECONDS = 0.1, 0.01  # On average.
 DENSE_SECONDS = 30  # After so long in a trace, samples come at the usual rate again.
 EAGER_INTERVAL_SECONDS, EAGER_SECONDS = 0.02, 120  # For a job that may be over in a moment.
+PROMPT_INTERVAL_SECONDS = 2 * TRACING_INTERVAL_SECONDS  # At least: each such sample wakes twice.
 LATE_SECONDS = 0.0005  # For a sandbox that does not count sleeps.
 LEAD_SECONDS = 0.0055  # Enough to get the GIL from Python code in the usual way.
 GOLDEN_RATIO = 0.618033988749895
@@ -46,6 +47,7 @@ class Rhythm:
     def sleep(self, is_tracing: bool, is_prompt: bool) -> float:
         """Returns when it should have woken. Call `relax` once the sample is taken."""
         interval = self._interval(is_tracing or self.due < self._woken_at + 0.5)
+        interval = max(interval, PROMPT_INTERVAL_SECONDS * is_prompt)
         self._phase = (self._phase + GOLDEN_RATIO) % 1
         due = self.due + interval * (0.5 + self._phase)
         is_woken = self._sleep_until(due - LEAD_SECONDS * is_prompt)

@@ -12,7 +12,7 @@ import pytest
 from agent_jobs import WITH_DOUBLE, read_events
 from agent_jobs.recorded import *  # noqa: F403
 from agent_jobs.recorded import TRAINER, line_of
-from harness import Process, wait_until
+from harness import wait_until
 from jax.profiler import ProfileData
 from pathprof._recorder.samples import BUSY, HOLDS_GIL, IDLE, SHARES_A_NAME, UNKNOWN
 
@@ -79,11 +79,10 @@ def test_a_sample_says_what_the_loop_does_and_who_holds_it_up(listener, recorded
     assert "pathprof:" not in job.output
 
 
-def test_the_gils_holder_is_named_though_it_shares_its_core(listener, recorded, keep, tmp_path):
+def test_the_gils_holder_is_named_though_it_shares_its_core(listener, recorded, spawn):
     job, core = recorded(FAULTS), min(os.sched_getaffinity(0))
     for _ in range(3):
-        rival = keep(Process([sys.executable, "-Sc", "while True: pass"], tmp_path / "rival.log"))
-        os.sched_setaffinity(rival.pid, {core})
+        os.sched_setaffinity(spawn(sys.executable, "-Sc", "while True: pass").pid, {core})
     job.do(f"import os; os.sched_setaffinity(0, {{{core}}}); hog(); train(50)")
     assert listener.wait_for("o", thread="parser", function="parse", role=HOLDS_GIL)
 
@@ -282,8 +281,7 @@ def test_a_trace_holds_the_samples_of_its_window(listener, recorded):
                 load()
                 step()
     """)
-    events = read_events(*job.folder.glob("own/**/*.xplane.pb"))
-    samples = [stats for name, stats in events if name == "pathprof.sample"]
+    samples = samples_in_own_trace(job)
     place = {"function": "load", "source": line_of(job, "slow"), "kind": "host", "inside": "sleep"}
     found = samples.count(place | {"devices": "idle"})
     assert found > len(samples) / 4 and found >= 8
@@ -299,6 +297,7 @@ def test_a_sample_ends_at_the_moment_that_it_shows(recorded):
         "        while time.monotonic() < end: pass  # busy\n"
     )
     job.do("""
+        import sys; sys.setswitchinterval(0.006)  # The recorder leaves it alone.
         with jax.profiler.trace("own"):
             for _ in range(60):
                 crunch(time.monotonic() + 0.008)
@@ -313,6 +312,42 @@ def test_a_sample_ends_at_the_moment_that_it_shows(recorded):
     inside = [end for end in ends if any(start <= end <= stop for start, stop in spans)]
     assert len(inside) >= 0.9 * len(ends) > 0
     assert any(dict(each.stats).get("gil_us", 0) >= 4000 for each in samples)
+
+
+def samples_in_own_trace(job):
+    events = read_events(*job.folder.glob("own/**/*.xplane.pb"))
+    return [stats for name, stats in events if name == "pathprof.sample"]
+
+
+def test_a_trace_sees_python_code_that_is_over_before_the_gil_changes_hands(recorded):
+    job = recorded(
+        "def crunch(end):\n"
+        "    while time.monotonic() < end: pass  # busy\n"
+        "def run(seconds):\n"
+        "    for _ in range(250 * seconds): crunch(time.monotonic() + 0.003); time.sleep(0.001)\n"
+    )
+    job.do("""
+        run(2)
+        with jax.profiler.trace("own"):
+            run(2)
+    """)
+    sources = [sample.get("source") for sample in samples_in_own_trace(job)]
+    assert sources.count(line_of(job, "busy")) > len(sources) / 3
+
+
+def test_a_method_that_dataclasses_has_written_counts_for_its_caller(recorded):
+    job = recorded(
+        "import dataclasses\n"
+        "Row = dataclasses.make_dataclass('Row', [f'field{n}' for n in range(200)])\n"
+        "def build(end, values):\n"
+        "    while time.monotonic() < end: Row(*values)  # build\n"
+    )
+    job.do("""
+        with jax.profiler.trace("own"):
+            build(time.monotonic() + 0.5, range(200))
+    """)
+    functions = {sample["function"] for sample in samples_in_own_trace(job) if sample}
+    assert "build" in functions and "__init__" not in functions
 
 
 def test_a_pause_of_the_collector_is_a_sample_of_a_trace(recorded):
