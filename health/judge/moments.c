@@ -253,6 +253,17 @@ static enum heading heading_of_work(struct hearing *hearing, const struct sample
     return moment->call && moment->call->is_evaluation ? HEADING_EVALUATION : HEADING_COMPUTE;
 }
 
+/* A loop that keeps filling the queue does its usual work while the devices do theirs. But a launch also
+ * holds it up where the program runs inside that, as with a callback on a CPU: a trace then shows idle time.
+ */
+static bool hides_usual_work(const struct hearing *hearing)
+{
+    const struct traced *traced = &hearing->recording->traced;
+
+    return hearing->is_blind && hearing->queue_fills &&
+           (!traced->doubted_ms || traced->busy_percent >= 100 - HEALTHY_PERCENT);
+}
+
 static enum heading heading_of(struct hearing *hearing, const struct sample *sample, struct moment *moment)
 {
     const struct call *call = moment->call;
@@ -272,9 +283,7 @@ static enum heading heading_of(struct hearing *hearing, const struct sample *sam
         return HEADING_STARTUP;
     if (call ? call->is_evaluation : hearing->loop.steps && (moment->is_op || activity == ACTIVITY_DISPATCH))
         return HEADING_EVALUATION;
-    /* A loop that keeps filling the queue does its usual work while the devices do theirs. */
-    return hearing->is_blind && hearing->queue_fills && call && !call->is_occasional ? HEADING_COMPUTE
-                                                                                     : HEADING_HOST;
+    return hides_usual_work(hearing) && call && !call->is_occasional ? HEADING_COMPUTE : HEADING_HOST;
 }
 
 /* Where the devices are not seen, an evaluation behind a full queue first waits for the steps in that. */

@@ -13,3 +13,11 @@ def test_the_account_has_the_line_inside_the_devices_and_the_traces_cost(tmp_pat
     assert "jnp.argsort(" in DEMO.read_text().splitlines()[line - 1]
     assert 0 <= run["tracing"]["lost_ms"] < run["tracing"]["ms"]
     assert "It was traced for" in " ".join(result.stderr.split())
+
+
+def test_a_program_that_runs_inside_its_launch_is_no_full_queue_that_hides_the_input(tmp_path):
+    job = JOB_PYTHON, DEMO, "--fault=callback", "--seconds=10"
+    result = run_pathprof("run", "--json", tmp_path / "run.json", "--", *job, timeout=300)
+    findings = json.loads((tmp_path / "run.json").read_text())["findings"]
+
+    assert any("load_batch" in finding["message"] for finding in findings), result.stderr
