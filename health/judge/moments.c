@@ -253,10 +253,9 @@ static enum heading heading_of_work(struct hearing *hearing, const struct sample
     return moment->call && moment->call->is_evaluation ? HEADING_EVALUATION : HEADING_COMPUTE;
 }
 
-/* A loop that keeps filling the queue does its usual work while the devices do theirs. But a launch also
- * holds it up where the program runs inside that, as with a callback on a CPU: a trace then shows idle time.
- */
-static bool hides_usual_work(const struct hearing *hearing)
+/* Devices that are not seen have work throughout if their queue holds the loop up. But a launch also does
+ * that where the program runs inside it, as with a callback on a CPU: a trace then shows idle time. */
+static bool infers_full_queue(const struct hearing *hearing)
 {
     const struct traced *traced = &hearing->recording->traced;
 
@@ -283,7 +282,7 @@ static enum heading heading_of(struct hearing *hearing, const struct sample *sam
         return HEADING_STARTUP;
     if (call ? call->is_evaluation : hearing->loop.steps && (moment->is_op || activity == ACTIVITY_DISPATCH))
         return HEADING_EVALUATION;
-    return hides_usual_work(hearing) && call && !call->is_occasional ? HEADING_COMPUTE : HEADING_HOST;
+    return infers_full_queue(hearing) && call && !call->is_occasional ? HEADING_COMPUTE : HEADING_HOST;
 }
 
 /* Where the devices are not seen, an evaluation behind a full queue first waits for the steps in that. */
@@ -358,7 +357,7 @@ void moments_find(struct hearing *hearing)
     FOREACH_SAMPLE(at, hearing, ALWAYS) {
         hearing->moments[at].heading = heading_of(hearing, &host->samples[at], &hearing->moments[at]);
     }
-    if (hearing->is_blind && hearing->queue_fills)
+    if (infers_full_queue(hearing))
         count_queued_steps(hearing);
     calls_find_outside(hearing, PHASE_START);
     calls_find_outside(hearing, PHASE_REST);
