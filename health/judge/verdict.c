@@ -146,6 +146,8 @@ char *verdict_on_run(struct hearing *hearing, const struct ending *ending)
         say(&verdict, 0, "%s the devices computed%s for %.0f%% of that.",
             is_healthy ? " and is healthy:" : ", and", hearing->loop.steps ? " its steps" : "",
             percent_of(ms[HEADING_COMPUTE], wall_ms));
+    else if (hearing->recording->traced.doubted_ms)
+        say(&verdict, 0, ", and in a trace the devices were busy for %.0f%% of the time.", busy);
     else
         say(&verdict, 0, ", and whether the devices had work is not known, since %s.", why_blind(hearing));
     if (unseen > HEALTHY_PERCENT)

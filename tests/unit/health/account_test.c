@@ -157,6 +157,7 @@ TEST(a_trace_that_contradicts_the_samples_wins_from_then_on)
     json_auto_t *run = ward_account(&ward);
 
     assert_figure(run, "devices_busy_percent", 40);
+    assert_non_null(strstr(json_get_text(run, "verdict"), "in a trace the devices were busy for 40%"));
     assert_null(strstr(json_get_text(run, "verdict"), "healthy"));
 }
 
