@@ -22,6 +22,7 @@ STARTER_LINES = 12  # A main file with no more, and no function, only starts the
 _INSTALLED = ("/site-packages/", "/dist-packages/")
 _STANDARD = os.path.dirname(os.__file__) + "/"
 _OURS = os.path.dirname(os.path.dirname(__file__)) + "/"
+_GENERATED = frozenset({"__init__", "__eq__", "__hash__", "__repr__", "__setattr__", "<lambda>"})
 _COMMAND_LINES = frozenset(
     ["absl", "click", "cyclopts", "draccus", "fire", "gin", "hydra", "pyrallis", "typer", "tyro"]
 )
@@ -73,6 +74,12 @@ def owner_of(file: str) -> str:
         is_main = file == getattr(sys.modules.get("__main__"), "__file__", None)
         return USER if is_named or is_main or file.startswith(_own_folders) else LIBRARY
     return USER if package in _own_packages or not package else LIBRARY
+
+
+def is_hidden(file: str, function: str) -> bool:
+    """It has no line that anyone could change: it is ours, or generated, as a dataclass's is."""
+    is_generated = function in _GENERATED and file.startswith(("<string>", "<attrs generated"))
+    return is_generated or owner_of(file) == PATHPROF
 
 
 def package_of(file: str) -> str:

@@ -11,7 +11,7 @@ import sys
 from .._errors import Json
 from .._job.facts import Facts
 from . import bytecode, owners, text
-from .owners import JAX, PATHPROF, USER, owner_of, package_of
+from .owners import JAX, USER, owner_of, package_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -56,8 +56,6 @@ _WAITING_MODULES = (
 )
 _COMPREHENSIONS = ("<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>")
 _JAXS_WRAPPER = "reraise_with_filtered_traceback"  # Around each of its public functions.
-# Methods of dataclasses, named tuples and the like. They have no line that anyone could change.
-_GENERATED = frozenset({"__init__", "__eq__", "__hash__", "__repr__", "__setattr__", "<lambda>"})
 _PUBLIC = {OP: DISPATCH, IMPORT: HOST, GIL: HOST, BACKEND: HOST}
 
 
@@ -121,9 +119,9 @@ class Paths:
         last_owner, in_a_row, activity = USER, 0, HOST
         for call in reversed(self._from_root(stack)):
             name, file = call[0].co_name, call[0].co_filename
-            is_generated = name in _GENERATED and file.startswith(("<string>", "<attrs generated"))
-            if (owner := owner_of(file)) == PATHPROF or name == _JAXS_WRAPPER or is_generated:
+            if owners.is_hidden(file, name) or name == _JAXS_WRAPPER:
                 continue
+            owner = owner_of(file)
             if file.startswith("<frozen importlib"):
                 return Doing(calls, IMPORT, _imported(stack))
             if owner == JAX and name in _COMPILING:

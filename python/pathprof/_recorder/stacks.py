@@ -8,7 +8,7 @@ from .._errors import Json
 from .._guest.threads import hidden
 from .._job import proc
 from . import bytecode, children, frames, text, threads
-from .owners import PATHPROF, USER, owner_of
+from .owners import USER, is_hidden, owner_of
 from .paths import WAIT, Paths
 from .rhythm import end_turn, share_gil
 
@@ -41,11 +41,11 @@ def of_all_threads(paths: Paths, loop: int, jax_began: float, most_bytes: int) -
 
 
 def format_frames(lines: Iterable[Line], most_bytes: int = 12_000) -> str:
-    """Takes the innermost first. The launcher's frames and our hooks' are left out."""
+    """Takes the innermost first."""
     rows = [
-        f"{'u' if owner == USER else 'l'}\t{text.clean(function)}\t{text.source(file, line)}"
-        for file, function, line in lines
-        if (owner := owner_of(file)) != PATHPROF
+        f"{'u' if owner_of(file) == USER else 'l'}\t{text.clean(name)}\t{text.source(file, line)}"
+        for file, name, line in lines
+        if not is_hidden(file, name)
     ]
     if len(rows) > MAX_FRAMES:
         del rows[MAX_FRAMES - OUTER_FRAMES : -OUTER_FRAMES]
@@ -56,7 +56,7 @@ def format_frames(lines: Iterable[Line], most_bytes: int = 12_000) -> str:
 
 def users_line(lines: Iterable[Line]) -> Json:
     for file, function, line in lines:
-        if owner_of(file) == USER:
+        if owner_of(file) == USER and not is_hidden(file, function):
             return {"function": text.clean(function), "source": text.source(file, line)}
     return {}
 

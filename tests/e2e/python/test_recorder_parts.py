@@ -153,6 +153,12 @@ def test_a_file_belongs_to_a_library_if_it_is_installed_or_pythons():
     assert {file: owners.owner_of(file) for file in expected} == expected
 
 
+def test_a_stack_names_the_caller_of_a_generated_method():
+    lines = [("<string>", "__eq__", 2), ("/app/train.py", "main", 7)]
+    assert stacks.users_line(lines)["function"] == "main"
+    assert stacks.format_frames(lines) == stacks.format_frames(lines[1:]) != ""
+
+
 def python_runs(python, source):
     result = run(python, "-c", textwrap.dedent(source))
     assert result.returncode == 0, result.stderr
