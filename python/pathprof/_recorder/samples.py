@@ -48,10 +48,10 @@ class Glance:
 
     def rivalry(self) -> float:
         """The share of a core that the busiest other thread has used."""
-        if not self.busiest:
+        if not (busiest := self.busiest):
             return 0
-        seconds = self.late if self.late >= BLIND_SECONDS else self.busiest.seconds
-        return self.busiest.cpu / max(seconds, 1e-3)
+        seconds = self.late if self.late >= BLIND_SECONDS else busiest.seconds
+        return busiest.cpu / max(seconds, 1e-3)
 
     def read(self, paths: Paths) -> Doing:
         may_fetch = not self.late and self.devices != IDLE
@@ -93,9 +93,10 @@ class Samples:
         seconds, self._added_at = glance.until - self._added_at, glance.until
         if self._wants_others(glance, has_run=glance.cpu > 0.8 * seconds):
             self._looked_at, glance.others = glance.until, self._others.look(loop, glance.until)
-            if glance.busiest and glance.late >= SWITCH_SECONDS and 0.05 < glance.rivalry() < 0.5:
-                glance.core = self._others.share_of_core(glance.busiest)
-            self._is_alone = glance.rivalry() < 0.1
+            rivalry = glance.rivalry()
+            if glance.late >= SWITCH_SECONDS and 0.05 < rivalry < 0.5 and (rival := glance.busiest):
+                glance.core = self._others.share_of_core(rival)
+            self._is_alone = rivalry < 0.1
         was_held = bool(glance.held and glance.stack and glance.devices != BUSY)
         self._held_share += (was_held - self._held_share) / 16
         self._glances.append(glance)
