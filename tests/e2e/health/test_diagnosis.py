@@ -145,14 +145,16 @@ def test_on_pathways_a_trace_finds_the_straggler_and_clears_a_hidden_loader(
     service = serve("--log-dir=gs://bucket/logs", "--gcs=anonymous", env=storage.env)
     storage.write("gs://bucket/logs/other", b"")
     script_job(ON_PATHWAYS, service=service, env={"PYTHONPATH": WITH_DOUBLE})
+    usual, slow = {"fusion.1": 6, "all-reduce.2": 14}, {"fusion.1": 18, "all-reduce.2": 2}
+    files = [
+        make_xspace(f"worker-{n}", 20, slow if n == 2 else usual, idle_ms=0.2) for n in range(4)
+    ]
     wait_for_health(service, "ok", saying="job.py:7")
     with ThreadPoolExecutor() as pool:
         answer = pool.submit(diagnose, service)
         (trace,) = wait_until(lambda: service.traces("state=running"))
         assert trace["profile_request"]["maxNumHosts"] == 32
-        for n in range(4):
-            ops = {"fusion.1": 18 if n == 2 else 6, "all-reduce.2": 2 if n == 2 else 14}
-            data = make_xspace(f"worker-{n}", 20, ops, idle_ms=0.2)
+        for n, data in enumerate(files):
             storage.write(f"{trace['output']['location']}/worker-{n}.xplane.pb", data)
     found = answer.result()
     assert "In a trace of 4 workers, the devices are busy for 99%" in found["verdict"], found

@@ -1,16 +1,12 @@
 """Each way to lose time or to end gets its own answer, under `pathprof run` and the service."""
 
-import json
-
 import pytest
-from harness import JOB_PYTHON, Job, free_port, run_pathprof
+from harness import JOB_PYTHON, Job, account_of, free_port
 from watching import JOBS, incidents, planted, short, wait_for_health, wait_for_incident
 
 
-def account_of(kind, folder):
-    job = JOB_PYTHON, JOBS / "kinds.py", kind
-    result = run_pathprof("run", "--json", folder / "run.json", "--", *job, timeout=300)
-    return json.loads((folder / "run.json").read_text()), result
+def account_of_kind(kind, folder):
+    return account_of(folder, JOB_PYTHON, JOBS / "kinds.py", kind)
 
 
 def line_of(kind):
@@ -29,7 +25,7 @@ def line_of(kind):
     ],
 )
 def test_a_loss_is_named_with_its_line(kind, code, words, tmp_path):
-    run, result = account_of(kind, tmp_path)
+    run, result = account_of_kind(kind, tmp_path)
     finding, *others = (found for found in run["findings"] if found["source"] == line_of(kind))
     assert all("with the compilations" in other["message"] for other in others)
     assert finding["code"] == code and words in finding["message"]
@@ -40,20 +36,20 @@ def test_a_loss_is_named_with_its_line(kind, code, words, tmp_path):
     "kind", ["evaluates_behind_a_queue", "alternates_behind_a_queue", "trains_two_models"]
 )
 def test_training_is_not_taken_for_an_evaluation(kind, tmp_path):
-    run, _ = account_of(kind, tmp_path)
+    run, _ = account_of_kind(kind, tmp_path)
     assert run["time"]["evaluation_ms"] < run["time"]["compute_ms"] / 5
     assert run["step"]["count"] * run["step"]["ms"] > 0.95 * run["programs"][0]["busy_ms"]
 
 
 def test_c_code_that_holds_the_gil_has_its_time_and_not_the_launch_after_it(tmp_path):
-    run, _ = account_of("converts_lists", tmp_path)
+    run, _ = account_of_kind("converts_lists", tmp_path)
     lost = {found["code"]: found["lost_ms"] for found in reversed(run["findings"])}
     assert run["findings"][0]["source"] == line_of("converts_lists")
     assert lost.get("dispatch_bound", 0) < lost["host_bound"] / 3
 
 
 def test_the_devices_time_goes_to_the_program_and_not_to_the_line_that_waits(tmp_path):
-    run, _ = account_of("timed_wrongly", tmp_path)
+    run, _ = account_of_kind("timed_wrongly", tmp_path)
     assert run["programs"][0]["source"] == line_of("timed_wrongly")
     assert not any("to_list" in found["message"] for found in run["findings"])
 
@@ -67,7 +63,7 @@ def test_the_devices_time_goes_to_the_program_and_not_to_the_line_that_waits(tmp
     ],
 )
 def test_an_ending_is_explained_after_the_account_of_what_came_before(kind, state, words, tmp_path):
-    run, _ = account_of(kind, tmp_path)
+    run, _ = account_of_kind(kind, tmp_path)
     assert run["state"] == state and words in run["verdict"]
     largest = f"of 16 TB, which all_pairs ({short(line_of('all_pairs'))})"
     assert kind != "out_of_memory" or largest in run["verdict"]

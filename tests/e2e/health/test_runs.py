@@ -3,7 +3,6 @@
 import collections
 import gzip
 import itertools
-import json
 import re
 import shutil
 import time
@@ -12,7 +11,7 @@ from pathlib import Path
 import pytest
 from accounts import JOBS as LIBRARY_JOBS
 from accounts import LIBRARY_PYTHON, RECORDINGS
-from harness import JOB_PYTHON, Job, ask_pathprof, free_port, run_pathprof, wait_until
+from harness import JOB_PYTHON, Job, account_of, ask_pathprof, free_port, wait_until
 from watching import JOBS, incidents, planted, wait_for_health, wait_for_incident
 
 needs_libraries = pytest.mark.skipif(not LIBRARY_PYTHON, reason="PATHPROF_LIBRARY_PYTHON is unset")
@@ -138,16 +137,14 @@ def test_a_job_that_comes_back_slower_is_slow_with_the_cause(serve, start, tmp_p
 
 def test_a_shell_loop_under_pathprof_run_is_one_run_of_attempts(tmp_path):
     loop = f"for i in 1 2; do {JOB_PYTHON} {KINDS} gives_up 0; done; {JOB_PYTHON} -c pass"
-    run_pathprof("run", "--json", tmp_path / "run.json", "--", "sh", "-c", loop, timeout=300)
-    run = json.loads((tmp_path / "run.json").read_text())
+    run, _ = account_of(tmp_path, "sh", "-c", loop)
     assert [it["steps"] for it in run["attempts"]] == [13, 13] and run["step"]["count"] == 26
 
 
 @needs_libraries
 def test_an_elastic_job_has_its_attempts_in_one_process(tmp_path):
     job = LIBRARY_PYTHON, LIBRARY_JOBS / "orbax_elastic.py", tmp_path / "checkpoints"
-    run_pathprof("run", "--no-trace", "--json", tmp_path / "run.json", "--", *job, timeout=300)
-    run = json.loads((tmp_path / "run.json").read_text())
+    run, _ = account_of(tmp_path, *job, flags=["--no-trace"])
     first, second = run["attempts"]
     assert (first["steps"], second["steps"], second["restored_step"]) == (150, 120, 100)
     assert first["redone_steps"] == pytest.approx(50, abs=3) and run["time"]["redone_ms"] > 0

@@ -1,14 +1,11 @@
 """`pathprof run` takes one short trace, and says what it shows and what it cost."""
 
-import json
-
-from harness import DEMO, JOB_PYTHON, run_pathprof
+from harness import DEMO, JOB_PYTHON, account_of
 
 
 def test_the_account_has_the_line_inside_the_devices_and_the_traces_cost(tmp_path):
     job = JOB_PYTHON, DEMO, "--fault=sort", "--pause-ms=0", "--seconds=20"
-    result = run_pathprof("run", "--json", tmp_path / "run.json", "--", *job, timeout=300)
-    run = json.loads((tmp_path / "run.json").read_text())
+    run, result = account_of(tmp_path, *job)
     line = int(run["hotspot"]["source"].rpartition(":")[2])
     assert "jnp.argsort(" in DEMO.read_text().splitlines()[line - 1]
     assert 0 <= run["tracing"]["lost_ms"] < run["tracing"]["ms"]
@@ -17,7 +14,5 @@ def test_the_account_has_the_line_inside_the_devices_and_the_traces_cost(tmp_pat
 
 def test_a_program_that_runs_inside_its_launch_is_no_full_queue_that_hides_the_input(tmp_path):
     job = JOB_PYTHON, DEMO, "--fault=callback", "--seconds=10"
-    result = run_pathprof("run", "--json", tmp_path / "run.json", "--", *job, timeout=300)
-    findings = json.loads((tmp_path / "run.json").read_text())["findings"]
-
-    assert any("load_batch" in finding["message"] for finding in findings), result.stderr
+    run, result = account_of(tmp_path, *job)
+    assert any("load_batch" in finding["message"] for finding in run["findings"]), result.stderr

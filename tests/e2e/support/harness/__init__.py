@@ -12,7 +12,7 @@ from .jobs import Job, demo_job, script_job
 from .paths import BINARY, DEMO, JOB_PYTHON, ROOT, SHARED
 from .ports import free_port, is_listening, nowhere
 from .process import Process, environment, run
-from .service import Service, ask_pathprof, run_pathprof
+from .service import Service, account_of, ask_pathprof, run_pathprof
 from .wait import PATIENCE, wait_until
 
 __all__ = [
@@ -27,6 +27,7 @@ __all__ = [
     "Process",
     "Reply",
     "Service",
+    "account_of",
     "ask_pathprof",
     "demo_job",
     "environment",

@@ -22,6 +22,12 @@ def ask_pathprof(*arguments):
     return json.loads(result.stdout)
 
 
+def account_of(folder, *job, flags=()):
+    """The account of `pathprof run` on a job, and what the command left."""
+    result = run_pathprof("run", *flags, "--json", folder / "run.json", "--", *job, timeout=300)
+    return json.loads((folder / "run.json").read_text()), result
+
+
 class Service(Client):
     """`pathprof serve FLAGS` on a loopback port, with its data and logs in `folder`.
 
