@@ -294,7 +294,7 @@ def test_a_sample_ends_at_the_moment_that_it_shows(recorded):
     job = recorded(
         "def crunch(end):\n"
         "    with jax.profiler.TraceAnnotation('crunch'):\n"
-        "        while time.monotonic() < end: pass  # busy\n"
+        "        while time.monotonic() < end: sum(range(2000))  # busy\n"
     )
     job.do("""
         import sys; sys.setswitchinterval(0.006)  # The recorder leaves it alone.
@@ -322,7 +322,7 @@ def samples_in_own_trace(job):
 def test_a_trace_sees_python_code_that_is_over_before_the_gil_changes_hands(recorded):
     job = recorded(
         "def crunch(end):\n"
-        "    while time.monotonic() < end: pass  # busy\n"
+        "    while time.monotonic() < end: sum(range(2000))  # busy\n"
         "def run(seconds):\n"
         "    for _ in range(250 * seconds): crunch(time.monotonic() + 0.003); time.sleep(0.001)\n"
     )
