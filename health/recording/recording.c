@@ -152,11 +152,12 @@ static uint64_t scramble(uint64_t number)
     return (number ^ number >> 32) * UINT64_C(0x9E3779B97F4A7C15);
 }
 
-/* One of two neighbours stands for both, chosen with the chance of its weight. Shares then stay true. */
-static void merge(struct sample *into, const struct sample *next)
+/* One of two neighbours stands for both, chosen with the chance of its weight. Shares then stay true, to
+ * about half a point. The draw goes by the run's own time, so the same facts always give the same account. */
+static void merge(struct sample *into, const struct sample *next, uint64_t elapsed_ms)
 {
     const int32_t ms = into->ms + next->ms;
-    const uint64_t draw = scramble(scramble((uint64_t)next->end_ms)) >> 32;
+    const uint64_t draw = scramble(scramble(elapsed_ms)) >> 32;
     struct sample merged = (int64_t)(draw % (uint64_t)MAX(ms, 1)) < into->ms ? *into : *next;
 
     merged.cpu_ms = into->cpu_ms + next->cpu_ms;
@@ -170,14 +171,16 @@ static void merge(struct sample *into, const struct sample *next)
 static void thin_samples(struct recorded_host *host, size_t old)
 {
     size_t kept = 1;
+    uint64_t elapsed_ms = 0;
 
     for (size_t i = 1; i < old; i++) {
         struct sample *last = &host->samples[kept - 1];
         const struct sample *next = &host->samples[i];
 
+        elapsed_ms += (uint64_t)next->ms;
         if (next->end_ms - (last->end_ms - last->ms) <= host->resolution_ms &&
             next->end_ms - next->ms == last->end_ms)
-            merge(last, next);
+            merge(last, next, elapsed_ms);
         else
             host->samples[kept++] = *next;
     }
