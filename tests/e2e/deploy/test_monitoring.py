@@ -55,7 +55,8 @@ def monitor(spawn, tmp_path, token_file):
         config = copy_config("alertmanager.yaml", tmp_path, ours | {": 1m": ": 1s"})
         flags = f"--storage.path={tmp_path / 'alerts'}", "--cluster.listen-address="
         alerts = start(alertmanager, config, *flags)
-        copy_config("rules.yaml", tmp_path, {"for: 1m": "for: 1s"})
+        # Seconds of history are soon mostly slow, and against their median the alert would end.
+        copy_config("rules.yaml", tmp_path, {"for: 1m": "for: 1s", "time(0.5,": "time(0.2,"})
         changes = ours | {"15s": "500ms", "alertmanager:9093": f"127.0.0.1:{alerts.port}"}
         config = copy_config("prometheus.yaml", tmp_path, changes)
         flags = f"--storage.tsdb.path={tmp_path / 'series'}", "--rules.alert.resend-delay=1s"
@@ -78,7 +79,6 @@ def test_a_slowdown_gets_exactly_one_trace(serve, demo_job, monitor, token_file)
     service = serve("--trigger-token-file", token_file, token="full-token")
     job = demo_job(service=service, env={"PATHPROF_TARGET": "train"})
     prometheus = monitor(service)
-    # The alert lasts only while the slow samples are the fewer.
     wait_until(lambda: values(prometheus, "count_over_time(pathprof_step_seconds[1h]) >= 24"))
     assert service.traces() == []
 
