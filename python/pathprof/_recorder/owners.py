@@ -76,10 +76,10 @@ def owner_of(file: str) -> str:
     return USER if package in _own_packages or not package else LIBRARY
 
 
-def is_hidden(file: str, function: str) -> bool:
-    """It has no line that anyone could change: it is ours, or generated, as a dataclass's is."""
+def owner_of_function(file: str, function: str) -> str:
+    """Generated code, such as a dataclass's, has no line to change, so it is hidden like ours."""
     is_generated = function in _GENERATED and file.startswith(("<string>", "<attrs generated"))
-    return is_generated or owner_of(file) == PATHPROF
+    return PATHPROF if is_generated else owner_of(file)
 
 
 def package_of(file: str) -> str:

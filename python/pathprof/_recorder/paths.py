@@ -119,9 +119,9 @@ class Paths:
         last_owner, in_a_row, activity = USER, 0, HOST
         for call in reversed(self._from_root(stack)):
             name, file = call[0].co_name, call[0].co_filename
-            if owners.is_hidden(file, name) or name == _JAXS_WRAPPER:
+            owner = owners.owner_of_function(file, name)
+            if owner == owners.PATHPROF or name == _JAXS_WRAPPER:
                 continue
-            owner = owner_of(file)
             if file.startswith("<frozen importlib"):
                 return Doing(calls, IMPORT, _imported(stack))
             if owner == JAX and name in _COMPILING:

@@ -8,7 +8,7 @@ from .._errors import Json
 from .._guest.threads import hidden
 from .._job import proc
 from . import bytecode, children, frames, text, threads
-from .owners import USER, is_hidden, owner_of
+from .owners import PATHPROF, USER, owner_of_function
 from .paths import WAIT, Paths
 from .rhythm import end_turn, share_gil
 
@@ -43,9 +43,9 @@ def of_all_threads(paths: Paths, loop: int, jax_began: float, most_bytes: int) -
 def format_frames(lines: Iterable[Line], most_bytes: int = 12_000) -> str:
     """Takes the innermost first."""
     rows = [
-        f"{'u' if owner_of(file) == USER else 'l'}\t{text.clean(name)}\t{text.source(file, line)}"
+        f"{'u' if owner == USER else 'l'}\t{text.clean(name)}\t{text.source(file, line)}"
         for file, name, line in lines
-        if not is_hidden(file, name)
+        if (owner := owner_of_function(file, name)) != PATHPROF
     ]
     if len(rows) > MAX_FRAMES:
         del rows[MAX_FRAMES - OUTER_FRAMES : -OUTER_FRAMES]
@@ -56,7 +56,7 @@ def format_frames(lines: Iterable[Line], most_bytes: int = 12_000) -> str:
 
 def users_line(lines: Iterable[Line]) -> Json:
     for file, function, line in lines:
-        if owner_of(file) == USER and not is_hidden(file, function):
+        if owner_of_function(file, function) == USER:
             return {"function": text.clean(function), "source": text.source(file, line)}
     return {}
 
