@@ -1,14 +1,15 @@
 """The launches that the devices may not have run yet, which say what they are running.
 
 The job drops or donates most results while they are still queued. So what runs is often known only
-to lie between a launch that is done and one that is not.
+to lie between a launch that is done and one that is not. To narrow that, a scalar such as the loss
+is kept alive where one program follows another in the queue, until the devices have caught up.
 """
 
 import collections
 from typing import Generic, TypeVar
 
 from .._job.step_log import DISPATCH_DEPTH
-from .devices import Results, state_of
+from .devices import Results, scalars_among, state_of
 from .samples import BUSY, IDLE, UNKNOWN
 
 FEW_STEPS = 4  # A job has read what it drops before so many.
@@ -25,6 +26,7 @@ class Backlog(Generic[P]):
         self.launches: collections.deque[tuple[P, Results]] = collections.deque(
             maxlen=DISPATCH_DEPTH
         )
+        self._scalars: collections.deque[object] = collections.deque(maxlen=DISPATCH_DEPTH)
         self._in_a_row = 0
         self._runs_ahead = self._is_unsure = False
 
@@ -34,6 +36,10 @@ class Backlog(Generic[P]):
         in_a_row = self._in_a_row = self._in_a_row + 1 if is_same else 1
         if self.may_ask and (in_a_row <= 2 or self._is_unsure):
             self._forget_if_done()
+        if self._runs_ahead and launches and not is_same:
+            self._scalars += scalars_among(launches[-1][1])
+        if self._runs_ahead and not is_step:
+            self._scalars += scalars_among(results)
         if is_same and launches:
             launches[-1] = program, results
         else:
@@ -55,6 +61,8 @@ class Backlog(Generic[P]):
                 break
             elif state == BUSY:
                 candidates.add(program)
+        if state != BUSY:
+            self._scalars.clear()
         self._is_unsure = len(launches) > 1 and len(candidates) != 1
         return state, candidates
 

@@ -38,3 +38,7 @@ def state_of(results: Results) -> int:
     except RuntimeError:  # It has been donated, or its program has failed.
         return UNKNOWN
     return UNKNOWN if ready is None else IDLE if ready else BUSY
+
+
+def scalars_among(results: Results) -> list[object]:
+    return [it for it in map(_follow, results) if it is not None and not it.aval.shape]

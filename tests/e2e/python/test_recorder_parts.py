@@ -61,6 +61,7 @@ def test_the_running_program_is_a_candidate_whatever_is_donated(monkeypatch, see
         return UNKNOWN if number in donated else IDLE if number < done else BUSY
 
     monkeypatch.setattr(backlog, "state_of", state_of)
+    monkeypatch.setattr(backlog, "scalars_among", lambda _: [])
     queue.may_ask = True
     for number in range(500):
         programs.append(chance.choice("aaab" if seed % 2 else "abc"))
