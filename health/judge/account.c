@@ -43,7 +43,7 @@ static json_t *step_to_json(const struct hearing *hearing)
                      json_ms(loop->mean_ms), "noise_ms", noise_to_json(loop), "source", loop_source(loop),
                      "program", loop->main ? loop->main->name : NULL, "at",
                      loop->main ? node_source(loop->main->frame) : NULL, "busy_ms",
-                     hearing->is_blind
+                     why_unseen(hearing, loop->period)
                          ? json_null()
                          : json_ms(loop->mean_ms * fmin(busy_ms / fmax(period_ms(loop->period), 1), 1)));
 }
@@ -116,10 +116,7 @@ static json_t *notes_to_json(const struct hearing *hearing, const struct ending 
                         part == OFF_DEVICES ? " So compute is the time in which the job waits for them, and "
                                               "what is listed as lost may be hidden behind their work."
                                             : "");
-    if (hearing->recording->traced.doubted_ms)
-        warning_add(notes, "devices_unseen",
-                    "A trace contradicted what the samples said of the devices, so how busy they are is the "
-                    "trace's figure, and compute is the time in which the job waits for them.");
+    notes_add_unseen(hearing, period_of_work(hearing), notes);
     if (ending->state == RUN_FINISHED && hearing->host->exit.at_ms &&
         hearing->host->exit.kind == EXIT_UNSEEN && ending->exit_code < 0)
         warning_add(notes, "status_unseen",
@@ -165,8 +162,7 @@ json_t *judge_attempt(const struct recording *recording, int64_t now_ms)
 
     json_t *time = headings_to_json(&hearing, ms);
     AUTO_FREE char *verdict = verdict_on_run(&hearing, &ending);
-    const double busy =
-        devices_busy_percent(&hearing, hearing.loop.steps ? hearing.loop.period : hearing.period);
+    const double busy = devices_busy_percent(&hearing, period_of_work(&hearing));
     json_t *run = json_pack("{ss ss so so sI ss ss so so so?}", "id", recording->id, "target",
                             recording->target, "began_at", time_to_json(recording->began_ms), "ended_at",
                             time_to_json(ending.state == RUN_RUNNING ? 0 : end_ms), "wall_ms",

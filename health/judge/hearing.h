@@ -181,6 +181,12 @@ struct hearing {
     for (const struct recorded_host *(item) = next_host_of_job((hearing)->recording, NULL); (item); \
          (item) = next_host_of_job((hearing)->recording, item))
 
+/* What a run's figures for the devices are about. */
+static inline struct period period_of_work(const struct hearing *hearing)
+{
+    return hearing->loop.steps ? hearing->loop.period : hearing->period;
+}
+
 static inline enum activity activity_of(const struct sample *sample)
 {
     return sample->leaf ? (enum activity)sample->leaf->key.activity : ACTIVITY_HOST;
@@ -403,8 +409,20 @@ json_t *setbacks_saves_to_json(const struct hearing *hearing);
 /* [{name, source, launches, busy_ms, percent}] of the period, the busiest first. */
 json_t *programs_to_json(const struct hearing *hearing, struct period period);
 
-/* -1 where it cannot be measured. */
+/* sight.c */
+
+/* Why the samples do not tell how busy the devices are, or NULL if they do. */
+const char *why_unseen(const struct hearing *hearing, struct period period);
+
+/* The clause that then takes the place of their figure. */
+struct words words_on_unseen(const struct hearing *hearing, struct period period);
+
+/* By the samples, else by a trace, else -1. */
 double devices_busy_percent(const struct hearing *hearing, struct period period);
+
+/* Whether the samples cannot tell the steps' time on the devices from that of an evaluation. */
+bool evaluation_is_mixed_in(const struct hearing *hearing);
+void notes_add_unseen(const struct hearing *hearing, struct period period, json_t *notes);
 
 /* hearing.c */
 
@@ -430,7 +448,6 @@ json_t *tracing_to_json(const struct hearing *hearing);
 
 /* verdict.c */
 
-const char *why_blind(const struct hearing *hearing);
 void verdict_on_health(struct hearing *hearing);
 char *verdict_on_run(struct hearing *hearing, const struct ending *ending);
 

@@ -1,23 +1,9 @@
-/* The devices' own time: how much of it there is, which program has it, and what a trace found in it. */
+/* The devices' own time: which program has it, and what a trace found in it. */
 #include "health/judge/hearing.h"
 
 enum {
     MOST_ROWS = 10
 };
-
-double devices_busy_percent(const struct hearing *hearing, struct period period)
-{
-    double ms[HEADING_COUNT], seen_ms = 0;
-    const double busy_ms = moments_add_up(hearing, period, ms);
-
-    if (hearing->recording->traced.doubted_ms)
-        return hearing->recording->traced.busy_percent;
-    for (size_t i = 0; i < HEADING_COUNT; i++)
-        seen_ms += ms[i];
-    return hearing->is_blind || seen_ms <= 0 || hearing->host->deaf_until_ms > period.from_ms
-               ? -1
-               : percent_of(busy_ms, seen_ms);
-}
 
 struct row {
     const struct program *program; /* NULL where it could not be told */

@@ -84,18 +84,6 @@ static void tell_of_hotspot(struct verdict *verdict, struct period period)
             traced->hotspot_percent, LINE(&traced->hotspot));
 }
 
-const char *why_blind(const struct hearing *hearing)
-{
-    if (hearing->recording->traced.doubted_ms)
-        return "a trace contradicted the samples";
-    if (hearing->host->off[OFF_RECORDER])
-        return "the recorder is off";
-    if (hearing->host->deaf_ms && !hearing->is_blind)
-        return "the job launches too many programs to follow";
-    return text_equal(hearing->host->platform, "pathways") ? "asking could block a Pathways job"
-                                                           : "the devices cannot be asked here";
-}
-
 static bool tell_of_blindness(struct verdict *verdict, struct period period)
 {
     const struct hearing *hearing = verdict->hearing;
@@ -108,7 +96,7 @@ static bool tell_of_blindness(struct verdict *verdict, struct period period)
     return say(
         verdict, verdict->health,
         " Whether they are busy throughout is not known, since %s: `pathprof why` takes a trace to see.",
-        why_blind(hearing));
+        why_unseen(hearing, period));
 }
 
 /* The run */
@@ -123,9 +111,9 @@ char *verdict_on_run(struct hearing *hearing, const struct ending *ending)
     headings_add_up(hearing, ms);
 
     const double wall_ms = period_ms(hearing->period);
-    const struct period period = hearing->loop.steps ? hearing->loop.period : hearing->period;
+    const struct period period = period_of_work(hearing);
     const double busy = devices_busy_percent(hearing, period);
-    const bool is_seen = busy >= 0 && !hearing->is_blind;
+    const bool is_seen = busy >= 0 && !why_unseen(hearing, period);
     const double unseen = percent_of(ms[HEADING_UNKNOWN], wall_ms);
     const bool is_healthy = is_seen && busy >= BUSY_PERCENT && unseen <= HEALTHY_PERCENT &&
                             (!hearing->findings.count || hearing->findings.all->percent <= HEALTHY_PERCENT);
@@ -144,12 +132,11 @@ char *verdict_on_run(struct hearing *hearing, const struct ending *ending)
         say(&verdict, 0, ", and launched no JAX program.");
     else if (is_seen)
         say(&verdict, 0, "%s the devices computed%s for %.0f%% of that.",
-            is_healthy ? " and is healthy:" : ", and", hearing->loop.steps ? " its steps" : "",
+            is_healthy ? " and is healthy:" : ", and",
+            hearing->loop.steps && !evaluation_is_mixed_in(hearing) ? " its steps" : "",
             percent_of(ms[HEADING_COMPUTE], wall_ms));
-    else if (hearing->recording->traced.doubted_ms)
-        say(&verdict, 0, ", and in a trace the devices were busy for %.0f%% of the time.", busy);
     else
-        say(&verdict, 0, ", and whether the devices had work is not known, since %s.", why_blind(hearing));
+        say(&verdict, 0, ", and %s.", words_on_unseen(hearing, period).text);
     if (unseen > HEALTHY_PERCENT)
         say(&verdict, 0, " Of %.0f%% of it, nothing was recorded.", unseen);
     if (!losses_tell(&hearing->findings, &verdict.text) && is_seen) {
@@ -379,7 +366,7 @@ static bool tell_of_pace(struct verdict *verdict)
 {
     struct hearing *hearing = verdict->hearing;
     const double busy = devices_busy_percent(hearing, hearing->period);
-    const bool is_seen = busy >= 0 && !hearing->is_blind,
+    const bool is_seen = busy >= 0 && !why_unseen(hearing, hearing->period),
                has_loss = hearing->findings.count && hearing->findings.all->percent > HEALTHY_PERCENT;
 
     hearing->judgement.open.is_early = period_ms(hearing->period) < AMPLE_MS;
@@ -391,12 +378,11 @@ static bool tell_of_pace(struct verdict *verdict)
     if (is_seen)
         say(verdict, HEALTH_OK, ", and the %s busy for %.0f%% of the time.",
             busy >= BUSY_PERCENT && !has_loss ? "job is healthy: its devices are" : "devices are", busy);
-    else if (has_loss)
-        say(verdict, HEALTH_OK, ", and whether the devices have work is not known, since %s.",
-            why_blind(hearing));
+    else if (has_loss || busy >= 0 || !why_unseen(hearing, hearing->period))
+        say(verdict, HEALTH_OK, ", and %s.", words_on_unseen(hearing, hearing->period).text);
     else
         return say(verdict, HEALTH_OK, ".") && tell_of_blindness(verdict, hearing->period);
-    if (!has_loss)
+    if (!has_loss && is_seen)
         tell_of_devices(verdict, hearing->period);
     if (is_seen && devices_are_the_limit(hearing))
         leave_open(verdict, "");
@@ -417,7 +403,7 @@ void verdict_on_health(struct hearing *hearing)
         continue;
     hearing->judgement.open.trace_ms = trace_length_ms(hearing);
     hearing->judgement.open.is_blind =
-        hearing->is_blind || devices_busy_percent(hearing, hearing->period) < 0;
+        why_unseen(hearing, hearing->period) || devices_busy_percent(hearing, hearing->period) < 0;
     hearing->judgement.health = verdict.health;
     hearing->judgement.verdict = text_trim(verdict.text.data);
 }

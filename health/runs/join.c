@@ -16,7 +16,7 @@ struct joint {
     const json_t *last, *saves;
     int64_t ms[HEADING_COUNT], end_ms, steps, save_count, saving_ms;
     double step_ms, loop_ms, busy_ms, wall_ms;
-    const char *why_blind;
+    const char *unseen; /* what an attempt says in place of the devices' share */
 };
 
 static const json_t *inside(const json_t *attempt, const char *key)
@@ -153,8 +153,8 @@ static void add_attempt(struct joint *joint, const json_t *attempt, const json_t
     joint->saving_ms += json_get_integer(json_object_get(attempt, "time"), "checkpoint_ms");
     joint->saves =
         json_get_integer(saves, "every") > json_get_integer(joint->saves, "every") ? saves : joint->saves;
-    if (json_is_string(inside(attempt, "why_blind")))
-        joint->why_blind = json_string_value(inside(attempt, "why_blind"));
+    if (json_is_string(inside(attempt, "unseen")))
+        joint->unseen = json_string_value(inside(attempt, "unseen"));
     if (json_is_object(step))
         json_object_set_new(joint->run, "step", json_deep_copy(step));
 }
@@ -256,11 +256,13 @@ static char *make_verdict(const struct joint *joint, const struct findings *find
                  : is_in_state(joint->last, "finished") ? "took"
                                                         : "was interrupted after",
                  span.text);
-    if (joint->why_blind)
-        buffer_print(&verdict, "whether the devices had work is not known, since %s.", joint->why_blind);
+    if (joint->unseen)
+        buffer_print(&verdict, "%s.", joint->unseen);
     else
         buffer_print(&verdict, "the devices computed%s for %.0f%% of that.",
-                     joint->steps ? " steps that were kept" : "",
+                     joint->steps && !json_find(joint->warnings, "code", "programs_mixed")
+                         ? " steps that were kept"
+                         : "",
                      percent_of((double)joint->ms[HEADING_COMPUTE], joint->wall_ms));
     losses_tell(findings, &verdict);
     return verdict.data;
@@ -285,7 +287,7 @@ static json_t *programs_to_json(const struct joint *joint)
 static void set_steps(const struct joint *joint)
 {
     const double steps = (double)MAX(joint->steps, 1), ms = joint->step_ms / steps;
-    const bool is_seen = !joint->why_blind && joint->loop_ms > 0;
+    const bool is_seen = !joint->unseen && joint->loop_ms > 0;
 
     FOREACH_ITEM(row, joint->work) {
         json_object_set_new(row, "ms", json_ms(json_get_number(row, "ms") / steps));

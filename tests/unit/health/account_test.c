@@ -152,7 +152,7 @@ TEST(a_trace_that_contradicts_the_samples_wins_from_then_on)
     assert_health(&ward, "ok", "is healthy");
     job_on_trace(ward.job, digest, ward.now_ms);
     ward_pass(&ward, 100);
-    assert_health(&ward, "ok", "a trace contradicted the samples");
+    assert_health(&ward, "ok", "in a trace the devices were busy for 40%");
 
     json_auto_t *run = ward_account(&ward);
 
