@@ -7,8 +7,8 @@ program ends meanwhile, the sample finds the devices idle, and would miss 5 ms o
 import time
 
 from .devices import Results, state_of
-from .rhythm import LATE_SECONDS
-from .samples import BLIND_SECONDS, BUSY, IDLE, SWITCH_SECONDS
+from .rhythm import BLIND_SECONDS, LATE_SECONDS, SWITCH_SECONDS
+from .samples import BUSY, IDLE
 
 TIMED_EVERY = 251  # Launches. A prime does not fall in with what the job does every so many steps.
 MOST_TIMINGS, MOST_AGES = 3, 128

@@ -10,8 +10,9 @@ import math
 
 from .._job.facts import Facts, line
 from . import owners, text, threads
-from .paths import COMPILE, DEVICE, DISPATCH, GC, GIL, HOST, IMPORT, OP, WAIT, Doing, Paths
-from .rhythm import share_gil
+from .paths import COMPILE, DISPATCH, GC, GIL, HOST, IMPORT, OP, WAIT, Doing, Paths
+from .rhythm import BLIND_SECONDS, IN_C_SECONDS, share_gil
+from .rivals import Rivals
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -22,12 +23,8 @@ if TYPE_CHECKING:
 UNKNOWN, IDLE, BUSY, MIXED = range(4)  # The devices. A sample has the last for `is_mixed`.
 SHARES_A_NAME, HOLDS_GIL = 1, 2  # Another thread.
 
-SWITCH_SECONDS = 0.0045  # Python makes a thread give up the GIL after 5 ms.
-IN_C_SECONDS = 0.01  # Any later, and some thread has held on to it in C.
-BLIND_SECONDS = 0.05  # Long enough to tell which, by the threads' processor time.
 LEAST_HELD_SHARE = 0.15  # Of recent glances. Being prompt doubles what each costs the job.
 RECENT_SECONDS, MOST_TRACED_BACK = 1, 3
-OTHERS_SECONDS, RESTING_OTHERS_SECONDS = 0.3, 5  # Between two looks at the other threads.
 
 
 class Glance:
@@ -37,21 +34,19 @@ class Glance:
     stack: Stack | None = None
     devices, running = UNKNOWN, 0
     is_mixed = in_collection = was_compiling = is_traced = False
+    is_rivalled = False  # Threads that use the GIL have run beside the loop.
     compiling = ""
     marks: list[tuple[int, int, float]] | None = None  # A program, its launches, and the last.
     others: list[threads.Sighting] | None = None
+    rival: threads.Sighting | None = None  # The busiest of those.
     core = 1.0  # The share of one that a thread at work gets.
 
-    @property
-    def busiest(self) -> threads.Sighting | None:
-        return max(self.others, key=lambda other: other.cpu) if self.others else None
-
     def rivalry(self) -> float:
-        """The share of a core that the busiest other thread has used."""
-        if not (busiest := self.busiest):
+        """The share of a core that the rival has used."""
+        if not self.rival:
             return 0
-        seconds = self.late if self.late >= BLIND_SECONDS else busiest.seconds
-        return busiest.cpu / max(seconds, 1e-3)
+        seconds = self.late if self.late >= BLIND_SECONDS else self.rival.seconds
+        return self.rival.cpu / max(seconds, 1e-3)
 
     def read(self, paths: Paths) -> Doing:
         may_fetch = not self.late and self.devices != IDLE
@@ -69,19 +64,18 @@ class Samples:
         self.activity = HOST  # Of the last sample.
         self.until_ms = 0
         self._facts, self._paths = facts, paths
-        self._others = threads.OtherThreads()
+        self._rivals = Rivals(paths)
         self._loop = self._clock = 0
-        self._cpu = self._added_at = self._looked_at = self._held_until = 0.0
+        self._cpu = self._added_at = self._held_share = 0.0
         self._glances: list[Glance] = []
         self._in_c: list[tuple[float, Doing]] = []
-        self._is_alone, self._held_share = True, 0.0
 
     @property
     def wants_prompt(self) -> bool:
         """Python code of the loop's has lately cost the devices time, and no other thread would be
         hurried along with it.
         """
-        return self._is_alone and self._held_share > LEAST_HELD_SHARE
+        return not self._rivals.compete and self._held_share > LEAST_HELD_SHARE
 
     def add(self, glance: Glance, loop: int) -> None:
         """Completes it with what has to be seen at once."""
@@ -91,12 +85,7 @@ class Samples:
         before, self._cpu = self._cpu, threads.cpu_seconds(self._clock)
         glance.cpu = max(self._cpu - before, 0)
         seconds, self._added_at = glance.until - self._added_at, glance.until
-        if self._wants_others(glance, has_run=glance.cpu > 0.8 * seconds):
-            self._looked_at, glance.others = glance.until, self._others.look(loop, glance.until)
-            rivalry = glance.rivalry()
-            if glance.late >= SWITCH_SECONDS and 0.05 < rivalry < 0.5 and (rival := glance.busiest):
-                glance.core = self._others.share_of_core(rival)
-            self._is_alone = rivalry < 0.1
+        self._rivals.note(glance, loop, seconds, may_look=glance.devices != BUSY)
         was_held = bool(glance.held and glance.stack and glance.devices != BUSY)
         self._held_share += (was_held - self._held_share) / 16
         self._glances.append(glance)
@@ -117,7 +106,7 @@ class Samples:
             ms = max(self._facts.ms(glance.until) - self.until_ms, 0)
             self.until_ms += ms
             doing = glance.read(self._paths)
-            holder = self._find_holder(glance, doing, ms / 1000)
+            holder = self._rivals.find_holder(glance, doing, ms / 1000)
             if glance.late >= IN_C_SECONDS:
                 doing = self._trace_back(glance, doing)
             self.activity = doing.activity
@@ -128,30 +117,6 @@ class Samples:
             for program, count, last in glance.marks or ():
                 yield line("l", program, count, self.until_ms - self._facts.ms(last))
             yield from self._describe_others(glance, doing, holder)
-
-    def _wants_others(self, glance: Glance, has_run: bool) -> bool:
-        if not glance.stack or glance.devices == BUSY:
-            return False
-        if glance.late >= BLIND_SECONDS:
-            return True
-        is_held_up = glance.held >= SWITCH_SECONDS or self._paths.is_waiting(glance.stack[0])
-        return glance.until - self._looked_at >= (
-            OTHERS_SECONDS if is_held_up and not has_run else RESTING_OTHERS_SECONDS
-        )
-
-    def _find_holder(self, glance: Glance, doing: Doing, seconds: float) -> threads.Sighting | None:
-        """If the glance was kept waiting and the loop did not run either, another had the GIL."""
-        is_blind = glance.late >= BLIND_SECONDS
-        is_wanting = doing.activity in (HOST, OP, DISPATCH, DEVICE) and doing.callee != "sleep"
-        half = glance.core / 2
-        if glance.late < SWITCH_SECONDS or glance.cpu > half * seconds or glance.in_collection:
-            return None
-        holder = glance.busiest if glance.rivalry() >= half else None
-        if glance.others is not None:
-            self._held_until = glance.until + 2 * OTHERS_SECONDS if holder else 0
-        if glance.until <= self._held_until and (is_wanting or (is_blind and holder)):
-            doing.activity, doing.callee = GIL, ""
-        return holder
 
     def _trace_back(self, glance: Glance, doing: Doing) -> Doing:
         """When C code gives the GIL back, another of our threads may get it. The glance then comes

@@ -8,7 +8,7 @@ import time
 
 from .._job import proc
 from . import bytecode, frames
-from .owners import USER, owner_of
+from .owners import USER, owner_of_function
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -58,28 +58,36 @@ class Sighting:
         return any(
             not wanted.isdisjoint((*code.co_names, *code.co_freevars, *code.co_varnames))
             for code, _ in self.stack
-            if owner_of(code.co_filename) == USER
+            if owner_of_function(code.co_filename, code.co_name) == USER
         )
 
 
 class OtherThreads:
     def __init__(self) -> None:
         self._seen: dict[int, tuple[float, float]] = {}  # When, and its CPU time, by clock.
+        self._busy: set[int] = set()
         self._last: tuple[int | None, int, int] = (None, 0, 0)  # A task, ns run, ns queued.
 
     def look(self, loop: int, now: float) -> list[Sighting]:
         """In one turn, so as to see a thread that has just let go of the GIL before it moves on."""
         others = {cpu_clock(t): (ident, t) for ident, t in known().items() if ident != loop}
         self._seen = {clock: self._seen.get(clock, (0, 0)) for clock in others}
+        self._busy &= others.keys()
         sightings = []
         for clock in sorted(others, key=self._seen.__getitem__)[:MOST_THREADS]:
             ident, thread = others[clock]
             (then, before), cpu = self._seen[clock], cpu_seconds(clock)
             self._seen[clock] = now, cpu
+            if cpu > before:
+                self._busy.add(clock)
             if stack := frames.of_thread(ident):
                 seconds = now - then if then else max(cpu, 1)
                 sightings.append(Sighting(thread, stack, seconds, max(cpu - before, 0)))
         return sightings
+
+    def cpu_seconds(self) -> float:
+        """Of all that have been seen to run."""
+        return sum(map(cpu_seconds, self._busy))
 
     def share_of_core(self, sighting: Sighting) -> float:
         """How much of the time that it wanted a core it has lately had one."""

@@ -41,6 +41,41 @@ def test_training_is_not_taken_for_an_evaluation(kind, tmp_path):
     assert run["step"]["count"] * run["step"]["ms"] > 0.95 * run["programs"][0]["busy_ms"]
 
 
+def test_an_evaluation_that_is_never_waited_for_has_its_time(tmp_path):
+    run, _ = account_of_kind("never_waits", tmp_path)
+    evaluation, compute = run["time"]["evaluation_ms"], run["time"]["compute_ms"]
+    assert evaluation / (evaluation + compute) == pytest.approx(1 / 3, abs=0.1)
+    assert line_of("never_waits") in [found["source"] for found in run["findings"]]
+
+
+def test_time_that_may_be_an_evaluations_is_not_called_the_steps(tmp_path):
+    run, _ = account_of_kind("never_waits_and_has_no_loss", tmp_path)
+    assert "programs_mixed" in [note["code"] for note in run["warnings"]]
+    assert "the devices computed for" in run["verdict"]
+
+
+def test_a_thread_that_takes_the_gil_at_each_launch_is_named_and_hides_the_devices(tmp_path):
+    job = JOB_PYTHON, JOBS / "kinds.py", "beside_a_tokenizer", "4"
+    run, _ = account_of(tmp_path, *job, flags=["--no-trace"])
+    lost = {found["code"]: found["lost_ms"] for found in reversed(run["findings"])}
+    assert run["findings"][0]["source"] == line_of("beside_a_tokenizer")
+    assert lost.get("dispatch_bound", 0) < run["findings"][0]["lost_ms"] / 3
+    assert run["devices_busy_percent"] is None and "unseen" in run["verdict"]
+
+
+@pytest.mark.quiet
+@pytest.mark.parametrize(("kind", "has_gil"), [("beside_bursts", True), ("beside_a_sorter", False)])
+def test_a_busy_thread_is_blamed_only_for_the_gil_and_hides_no_python(
+    kind, has_gil, full, tmp_path
+):
+    job = JOB_PYTHON, JOBS / "kinds.py", kind, "20" if full else "7"
+    run, result = account_of(tmp_path, *job)
+    assert any("the GIL, which thread" in found["message"] for found in run["findings"]) == has_gil
+    (found,) = (found for found in run["findings"] if "count_tokens" in found["message"])
+    if full:  # The figure takes a free core, and on two the sorter leaves none.
+        assert found["lost_ms"] == pytest.approx(float(result.stdout), rel=0.3 if has_gil else 0.5)
+
+
 def test_c_code_that_holds_the_gil_has_its_time_and_not_the_launch_after_it(tmp_path):
     run, _ = account_of_kind("converts_lists", tmp_path)
     lost = {found["code"]: found["lost_ms"] for found in reversed(run["findings"])}

@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import signal
 import sys
+import threading
 import time
 
 import jax
@@ -71,6 +72,75 @@ def alternates_behind_a_queue():
         for _ in range(14):
             state = apply(state, update(state))
         float(score(state))
+
+
+def queue_evaluations(step):
+    """Each evaluation is eight steps' work, and comes after sixteen."""
+    state, scores = jnp.eye(256), []
+    score = jax.jit(lambda state: jax.lax.fori_loop(0, 8, lambda _, x: update(x), state).mean())
+    for number in range(320):
+        state, *_ = step(state)
+        if number % 16 == 0:
+            scores.append(score(state))  # Fault: never_waits.
+    jax.block_until_ready((state, scores))
+
+
+def never_waits():
+    queue_evaluations(jax.jit(lambda state: (new := update(state), new.mean()), donate_argnums=0))
+
+
+def never_waits_and_has_no_loss():
+    queue_evaluations(jax.jit(lambda state: (update(state),), donate_argnums=0))
+
+
+def beside_a_tokenizer():
+    def tokenize():
+        while True:
+            sum(number * number for number in range(10_000))  # Fault: beside_a_tokenizer.
+
+    step, state = jax.jit(lambda state: jnp.tanh(state @ state)), jnp.eye(384)
+    threading.Thread(target=tokenize, daemon=True).start()
+    for _ in steps():
+        state = step(state).block_until_ready()
+
+
+def count_tokens():
+    total = 0
+    for number in range(60_000):  # Under 5 ms.
+        total += number
+
+
+def count_beside(work):
+    """Prints the ms that it has counted for."""
+    step, state, spent = jax.jit(lambda state: state / 2), jnp.eye(16), 0
+    threading.Thread(target=work, daemon=True).start()
+    for _ in steps():
+        state = step(state).block_until_ready()
+        began = time.thread_time()
+        count_tokens()
+        spent += time.thread_time() - began
+        time.sleep(0.003)
+    print(1000 * spent)
+
+
+def beside_bursts():
+    def tokenize():
+        while True:
+            until = time.monotonic() + 0.25
+            while time.monotonic() < until:
+                sum(range(1000))
+            time.sleep(0.75)
+
+    count_beside(tokenize)
+
+
+def beside_a_sorter():
+    def sort():
+        numbers = np.random.rand(3_000_000)
+        while True:
+            np.sort(numbers)  # Without the GIL.
+
+    count_beside(sort)
 
 
 def trains_two_models():

@@ -21,10 +21,10 @@ import jax
 import numpy as np
 import pathprof
 from pathprof._agent import ways_in
-from pathprof._recorder import devices, programs, recorder, rhythm, samples
+from pathprof._recorder import devices, programs, recorder, rhythm, rivals, samples
 
 rhythm.INTERVAL_SECONDS = rhythm.TRACING_INTERVAL_SECONDS = 0.001
-samples.OTHERS_SECONDS = samples.RESTING_OTHERS_SECONDS = recorder.SPARE_SECONDS = 0.002
+rivals.LOOK_SECONDS = rivals.RESTING_LOOK_SECONDS = recorder.SPARE_SECONDS = 0.002
 recorder.CHUNK_SECONDS, programs.MAX_RATE = 0.01, math.inf
 warnings.simplefilter("ignore")  # Python and JAX both advise against forking.
 
