@@ -31,9 +31,13 @@ pending = None
 
 
 def is_due(frame):
-    """JAX's own code, also where we call it, may swallow what it likes."""
+    """JAX's own code, also where we call it, may swallow what it likes. So does Python, in a weak
+    container's callback, which a collection can run on top of any frame.
+    """
     while frame and frame.f_code.co_filename.startswith(os.path.dirname(os.__file__)):
-        frame = None if "-packages" in frame.f_code.co_filename else frame.f_back
+        file, name = frame.f_code.co_filename, frame.f_code.co_name
+        is_callback = "weakref" in file and name in ("remove", "_remove")
+        frame = None if "-packages" in file or is_callback else frame.f_back
     return pending is None and frame and frame.f_code.co_filename.startswith(OURS)
 
 
