@@ -8,7 +8,7 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable
-from types import CodeType, FrameType, FunctionType
+from types import CodeType, FrameType, FunctionType, GetSetDescriptorType, MemberDescriptorType
 from typing import Any
 
 from .._guest import faults, hooks, tracers
@@ -41,9 +41,18 @@ def code_of(function: object) -> CodeType | None:
     for _ in range(8):
         if type(function) is functools.partial:
             function = function.func
-        elif inner := inspect.getattr_static(function, "__wrapped__", None):
+        elif inner := _stored_in(function).get("__wrapped__"):
             function = inner
     return function.__code__ if type(function) is FunctionType else None
+
+
+def _stored_in(thing: object) -> Any:
+    """`inspect.getattr_static` would swallow some of what a signal's handler may raise."""
+    for kind in type(thing).__mro__:
+        if (slot := vars(kind).get("__dict__")) is not None:
+            is_plain = type(slot) in (GetSetDescriptorType, MemberDescriptorType)
+            return slot.__get__(thing) if is_plain else {}
+    return {}
 
 
 @functools.lru_cache(maxsize=256)

@@ -92,7 +92,7 @@ handlers = itertools.cycle(
 )
 
 
-def count(activity, rounds):
+def count(activity, rounds, enough=ENOUGH):
     global pending
     raised = arrived = 0
     for _ in range(rounds):
@@ -106,7 +106,7 @@ def count(activity, rounds):
                 raise
             arrived += 1
         raised += pending is not None
-        if raised == ENOUGH:
+        if raised == enough:
             break
     signal.signal(signal.SIGALRM, idle)
     return raised, arrived
@@ -119,6 +119,10 @@ def mark():
 
 def recompile():
     jax.jit(lambda x: x + 1)(np.ones(2))
+
+
+def launch_from_a_new_place():
+    eval("lambda: increment(1)")()
 
 
 def trace():
@@ -134,12 +138,15 @@ def trace():
 # An old jaxlib imports this for each trace, and drops whatever that import raises.
 sys.modules["tensorflow.python.profiler.trace"] = None
 launch = warm_up()
+increment = jax.jit(lambda x: x + 1)
+increment(1)
 launch_from_python = jax.jit(lambda: 1).lower().compile()._executable.unsafe_call
 signal.signal(signal.SIGALRM, idle)
 signal.setitimer(signal.ITIMER_REAL, 3e-4, 3e-4)
 counts = {
     "launch": count(launch, 100_000),
     "launch from Python": count(launch_from_python, 20_000),
+    "first launch": count(launch_from_a_new_place, 1000, enough=1000),
     "compile": count(recompile, 40),
     "step": count(pathprof.step, 1_000_000),
     "marker": count(mark, 1_000_000),
