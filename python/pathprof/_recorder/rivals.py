@@ -1,16 +1,17 @@
 """Tells when another thread keeps the loop from the GIL, and which.
 
 That a thread is busy proves nothing, since it may work in NumPy. It must also be so that glances
-find the GIL held more often than the loop runs.
+find the GIL held for longer than the loop runs or waits for a core.
 """
 
 from __future__ import annotations
 
+import _thread
 import math
 
 from . import threads
 from .paths import DEVICE, DISPATCH, GIL, HOST, OP, Doing, Paths
-from .rhythm import BLIND_SECONDS, IN_C_SECONDS, SWITCH_SECONDS
+from .rhythm import BLIND_SECONDS, SWITCH_SECONDS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -26,17 +27,19 @@ class Rivals:
         self.compete = False  # In the time of the last glance.
         self._paths, self._others = paths, threads.OtherThreads()
         self._looked_at = self._held_until = self._cpu = 0.0
-        self._seen_at = -math.inf  # A busy one.
-        self._share_of_gil = self._holders_share_of_core = 0.0
+        self._seen_at = self._suspected_at = -math.inf  # A busy one, and a long wait.
+        self._share_of_gil = self._holders_share_of_core = self._queued_share = 0.0
+        self._queued = 0.0, 0.0, 0.0  # When it was last read, the loop's time, and this thread's.
 
     def note(self, glance: Glance, loop: int, seconds: float, may_look: bool) -> None:
         """As the glance is taken, so long after the one before."""
         own_share = glance.cpu / max(seconds, 1e-3)
         if any_is_busy := glance.until < self._seen_at + 2 * RESTING_LOOK_SECONDS:
-            share = bool(glance.held) - min(own_share, MOST_OWN_SHARE)
+            share = bool(glance.held) - min(own_share + self._queued_share, MOST_OWN_SHARE)
             self._share_of_gil += (share - self._share_of_gil) / 64
-            if glance.held >= max(SWITCH_SECONDS, glance.cpu):  # Longer than the loop has run.
-                self._share_of_gil = max(self._share_of_gil, 2 * LEAST_SHARE)
+            # It takes two, since any thread may once lose its core while it has the GIL.
+            if self._is_proof(glance, loop) and self._share_of_gil < 2 * LEAST_SHARE:
+                self._share_of_gil = max(self._share_of_gil, 0) + LEAST_SHARE
         use_gil = any_is_busy and self._share_of_gil > LEAST_SHARE
         glance.is_rivalled = self.compete = use_gil and self._have_run(LEAST_SHARE * seconds)
         if may_look and self._wants_look(glance, has_run=own_share > 0.8):
@@ -47,20 +50,36 @@ class Rivals:
         is_blind = glance.late >= BLIND_SECONDS
         is_wanting = doing.activity in (HOST, OP, DISPATCH, DEVICE) and doing.callee != "sleep"
         half = glance.core / 2
-        if not _is_contested(glance) or glance.cpu > half * seconds or glance.in_collection:
+        is_contested = is_blind or (glance.late > 0 and glance.is_rivalled)
+        if not is_contested or glance.cpu > half * seconds or glance.in_collection:
             return None
         # One that works in bursts has little of the time between two looks.
-        least = min(half, LEAST_SHARE) if glance.is_rivalled and not is_blind else half
+        least = half if is_blind else min(half, LEAST_SHARE)
         holder = glance.rival if glance.rivalry() >= least else None
         if glance.others is not None:
             self._held_until = glance.until + 2 * LOOK_SECONDS if holder else 0
             self._holders_share_of_core = glance.rivalry()
         is_outrun = glance.cpu <= self._holders_share_of_core * seconds
         is_held = is_outrun and glance.until <= self._held_until
-        is_held |= glance.is_rivalled and not is_blind and glance.cpu < glance.late
+        is_held |= not is_blind and glance.cpu < glance.late
         if is_held and (is_wanting or (is_blind and holder)):
             doing.activity, doing.callee = GIL, ""
         return holder
+
+    def _is_proof(self, glance: Glance, loop: int) -> bool:
+        """It has waited for longer than the loop and a crowded machine can account for."""
+        if is_suspect := glance.held >= max(SWITCH_SECONDS, glance.cpu):
+            self._suspected_at = glance.until
+        elif glance.until > self._suspected_at + RESTING_LOOK_SECONDS:
+            self._queued_share = 0
+            return False
+        thread = threads.known().get(loop)
+        _, loops = threads.ran_and_queued(thread.native_id if thread else None)
+        _, own = threads.ran_and_queued(_thread.get_native_id())
+        (then, loops_before, own_before), self._queued = self._queued, (glance.until, loops, own)
+        loops, own = max(loops - loops_before, 0), own - own_before
+        self._queued_share = loops / max(glance.until - then, 1e-3)
+        return is_suspect and glance.held > glance.cpu + loops + own
 
     def _have_run(self, seconds: float) -> bool:
         before, self._cpu = self._cpu, self._others.cpu_seconds()
@@ -71,7 +90,8 @@ class Rivals:
             return False
         if glance.late >= BLIND_SECONDS:
             return True
-        wants_gil = glance.held >= SWITCH_SECONDS or _is_contested(glance)
+        wants_gil = max(glance.held, glance.late) >= SWITCH_SECONDS
+        wants_gil |= glance.late > 0 and glance.is_rivalled
         is_held_up = wants_gil or self._paths.is_waiting(glance.stack[0])
         return glance.until - self._looked_at >= (
             LOOK_SECONDS if is_held_up and not has_run else RESTING_LOOK_SECONDS
@@ -89,8 +109,3 @@ class Rivals:
             glance.core = self._others.share_of_core(rival)
         if rivalry >= LEAST_SHARE:
             self._seen_at = glance.until
-
-
-def _is_contested(glance: Glance) -> bool:
-    """It may have waited for another thread than the loop's."""
-    return glance.late >= IN_C_SECONDS or (glance.late > 0 and glance.is_rivalled)

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import sys
 import time
 
-from .._job import proc
 from . import bytecode, frames
 from .owners import USER, owner_of_function
 
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 MOST_THREADS = 8  # In one look. They take turns, so a look costs the same whatever their number.
 _COMMON_NAMES = frozenset({"self", "get", "put", "acquire", "wait", "join", "result", "next"})
+_libc = ctypes.PyDLL(None)  # Its calls keep the GIL, which a busy thread is slow to return.
 
 
 def known() -> dict[int, Thread]:
@@ -38,6 +39,17 @@ def cpu_seconds(clock: int) -> float:
         return time.clock_gettime(clock)
     except OSError:
         return 0
+
+
+def ran_and_queued(task: int | None) -> tuple[float, float]:
+    """For how many seconds the thread has had a core, and has waited for one."""
+    figures = ctypes.create_string_buffer(64)
+    file = _libc.open(b"/proc/self/task/%d/schedstat" % (task or 0), os.O_RDONLY | os.O_CLOEXEC)
+    if file >= 0:
+        _libc.read(file, figures, ctypes.c_size_t(len(figures)))
+        _libc.close(file)
+    ran, queued = (figures.value or b"0 0").split()[:2]
+    return int(ran) / 1e9, int(queued) / 1e9
 
 
 class Sighting:
@@ -65,34 +77,31 @@ class Sighting:
 class OtherThreads:
     def __init__(self) -> None:
         self._seen: dict[int, tuple[float, float]] = {}  # When, and its CPU time, by clock.
-        self._busy: set[int] = set()
-        self._last: tuple[int | None, int, int] = (None, 0, 0)  # A task, ns run, ns queued.
+        self._busiest: list[int] = []  # Their clocks.
+        self._last: tuple[int | None, float, float] = (None, 0, 0)  # A task, and its schedstat.
 
     def look(self, loop: int, now: float) -> list[Sighting]:
         """In one turn, so as to see a thread that has just let go of the GIL before it moves on."""
         others = {cpu_clock(t): (ident, t) for ident, t in known().items() if ident != loop}
         self._seen = {clock: self._seen.get(clock, (0, 0)) for clock in others}
-        self._busy &= others.keys()
         sightings = []
         for clock in sorted(others, key=self._seen.__getitem__)[:MOST_THREADS]:
             ident, thread = others[clock]
             (then, before), cpu = self._seen[clock], cpu_seconds(clock)
             self._seen[clock] = now, cpu
-            if cpu > before:
-                self._busy.add(clock)
             if stack := frames.of_thread(ident):
                 seconds = now - then if then else max(cpu, 1)
                 sightings.append(Sighting(thread, stack, seconds, max(cpu - before, 0)))
+        self._busiest = sorted(others, key=lambda clock: -self._seen[clock][1])[:MOST_THREADS]
         return sightings
 
     def cpu_seconds(self) -> float:
-        """Of all that have been seen to run."""
-        return sum(map(cpu_seconds, self._busy))
+        """Of those that have run the most."""
+        return sum(map(cpu_seconds, self._busiest))
 
     def share_of_core(self, sighting: Sighting) -> float:
         """How much of the time that it wanted a core it has lately had one."""
-        figures = proc.read(f"/proc/self/task/{sighting.task}/schedstat") or "0 0"
-        ran, queued = map(int, figures.split()[:2])
+        ran, queued = ran_and_queued(sighting.task)
         (task, ran_before, queued_before), self._last = self._last, (sighting.task, ran, queued)
         if task == sighting.task:
             ran, queued = ran - ran_before, queued - queued_before

@@ -1,5 +1,8 @@
 """Each way to lose time or to end gets its own answer, under `pathprof run` and the service."""
 
+import os
+import sys
+
 import pytest
 from harness import JOB_PYTHON, Job, account_of, free_port
 from watching import JOBS, incidents, planted, short, wait_for_health, wait_for_incident
@@ -70,10 +73,20 @@ def test_a_busy_thread_is_blamed_only_for_the_gil_and_hides_no_python(
 ):
     job = JOB_PYTHON, JOBS / "kinds.py", kind, "20" if full else "7"
     run, result = account_of(tmp_path, *job)
-    assert any("the GIL, which thread" in found["message"] for found in run["findings"]) == has_gil
+    is_blamed = any("the GIL, which thread" in found["message"] for found in run["findings"])
+    assert has_gil or not is_blamed
     (found,) = (found for found in run["findings"] if "count_tokens" in found["message"])
-    if full:  # The figure takes a free core, and on two the sorter leaves none.
+    if full:  # Proof of the bursts and the figure take a free core. The sorter leaves none of two.
+        assert is_blamed == has_gil
         assert found["lost_ms"] == pytest.approx(float(result.stdout), rel=0.3 if has_gil else 0.5)
+
+
+def test_a_wait_for_a_core_is_not_taken_for_one_for_the_gil(spawn, tmp_path):
+    on_one_core = "taskset", "-c", str(max(os.sched_getaffinity(0)))
+    spawn(*on_one_core, sys.executable, "-Sc", "while True: pass")
+    job = *on_one_core, JOB_PYTHON, JOBS / "kinds.py", "beside_a_sorter", "4"
+    run, _ = account_of(tmp_path, *job, flags=["--no-trace"])
+    assert run["findings"] and not any("GIL" in found["message"] for found in run["findings"])
 
 
 def test_c_code_that_holds_the_gil_has_its_time_and_not_the_launch_after_it(tmp_path):
