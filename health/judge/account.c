@@ -43,7 +43,7 @@ static json_t *step_to_json(const struct hearing *hearing)
                      json_ms(loop->mean_ms), "noise_ms", noise_to_json(loop), "source", loop_source(loop),
                      "program", loop->main ? loop->main->name : NULL, "at",
                      loop->main ? node_source(loop->main->frame) : NULL, "busy_ms",
-                     why_unseen(hearing, loop->period)
+                     sight_of(hearing, loop->period).why_not
                          ? json_null()
                          : json_ms(loop->mean_ms * fmin(busy_ms / fmax(period_ms(loop->period), 1), 1)));
 }
@@ -162,7 +162,7 @@ json_t *judge_attempt(const struct recording *recording, int64_t now_ms)
 
     json_t *time = headings_to_json(&hearing, ms);
     AUTO_FREE char *verdict = verdict_on_run(&hearing, &ending);
-    const double busy = devices_busy_percent(&hearing, period_of_work(&hearing));
+    const double busy = sight_of(&hearing, period_of_work(&hearing)).busy_percent;
     json_t *run = json_pack("{ss ss so so sI ss ss so so so?}", "id", recording->id, "target",
                             recording->target, "began_at", time_to_json(recording->began_ms), "ended_at",
                             time_to_json(ending.state == RUN_RUNNING ? 0 : end_ms), "wall_ms",

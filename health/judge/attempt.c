@@ -79,13 +79,12 @@ static json_t *pace_to_json(const struct hearing *hearing, const json_t *run)
 json_t *attempt_to_json(struct hearing *hearing, const struct ending *ending, const json_t *run)
 {
     const int64_t first_step = setbacks_first_step(hearing);
-    const struct period work = period_of_work(hearing);
     json_t *attempt = json_pack(
         "{ss sb so? so so sf ss? ss ss?}", "job", hearing->recording->job, "has_restored",
         setbacks_has_restored(hearing), "first_step", first_step >= 0 ? json_integer(first_step) : NULL,
         "saves", setbacks_saves_to_json(hearing), "pace", pace_to_json(hearing, run), "loop_ms",
         period_ms(hearing->loop.period), "how", ending_is_failure(ending) ? ending->how : NULL, "advice",
-        ending->advice, "unseen", why_unseen(hearing, work) ? words_on_unseen(hearing, work).text : NULL);
+        ending->advice, "unseen", sight_of(hearing, period_of_work(hearing)).why_not);
 
     hearing->is_part = true;
     find_again(hearing);

@@ -411,14 +411,18 @@ json_t *programs_to_json(const struct hearing *hearing, struct period period);
 
 /* sight.c */
 
-/* Why the samples do not tell how busy the devices are, or NULL if they do. */
-const char *why_unseen(const struct hearing *hearing, struct period period);
+/* How busy the devices are in a period, and how well that is known. */
+struct sight {
+    bool is_seen;          /* the samples tell */
+    const char *why_not;   /* NULL if they do, or if there are none */
+    double busy_percent;   /* by the samples, else by a trace, else -1 */
+    double missed_percent; /* the most that waits for the GIL may hide, or 0 if that is little */
+};
 
-/* The clause that then takes the place of their figure. */
-struct words words_on_unseen(const struct hearing *hearing, struct period period);
+struct sight sight_of(const struct hearing *hearing, struct period period);
 
-/* By the samples, else by a trace, else -1. */
-double devices_busy_percent(const struct hearing *hearing, struct period period);
+/* The clause that takes the place of the samples' figure. */
+struct words words_on_unseen(const struct hearing *hearing, struct sight sight);
 
 /* Whether the samples cannot tell the steps' time on the devices from that of an evaluation. */
 bool evaluation_is_mixed_in(const struct hearing *hearing);

@@ -238,7 +238,7 @@ struct judgement judge_health(const struct recording *recording, int64_t now_ms)
     judgement->is_on_cpu = text_equal(hearing.host->platform, "cpu");
     verdict_on_health(&hearing);
 
-    const double busy = devices_busy_percent(&hearing, hearing.period);
+    const double busy = sight_of(&hearing, hearing.period).busy_percent;
     const struct recorded_host *fullest = judge_fullest_host(recording);
 
     judgement->details = json_pack(

@@ -4,45 +4,23 @@
 /* For so long Python lets a thread keep the GIL while others want it. */
 #define SWITCH_MS 5
 
-static double percent_of_samples(const struct hearing *hearing, struct period period, double part_ms)
-{
-    double seen_ms = 0;
-
-    FOREACH_SAMPLE(at, hearing, period) {
-        seen_ms += hearing->host->samples[at].ms;
-    }
-    return seen_ms > 0 ? percent_of(part_ms, seen_ms) : -1;
-}
-
-static double sampled_busy_percent(const struct hearing *hearing, struct period period)
-{
-    double ms[HEADING_COUNT];
-
-    return percent_of_samples(hearing, period, moments_add_up(hearing, period, ms));
-}
-
 /* A program may begin and end while another thread has the GIL, without which no sample can be taken. This
- * is the most that the samples may have missed so. */
-static double missed_percent(const struct hearing *hearing, struct period period)
+ * is the most of its time that the sample may have missed so. */
+static int64_t missed_ms(const struct hearing *hearing, size_t at)
 {
     const struct program *main = hearing->loop.main;
-    double missed_ms = 0;
+    const struct sample *sample = &hearing->host->samples[at];
 
-    FOREACH_SAMPLE(at, hearing, period) {
-        const struct sample *sample = &hearing->host->samples[at];
+    if (!main || activity_of(sample) != ACTIVITY_GIL || hearing->moments[at].is_busy)
+        return 0;
 
-        if (!main || activity_of(sample) != ACTIVITY_GIL || hearing->moments[at].is_busy)
-            continue;
+    const int64_t launches =
+        program_count_at(main, sample->end_ms) - program_count_at(main, sample->end_ms - sample->ms);
 
-        const int64_t launches =
-            program_count_at(main, sample->end_ms) - program_count_at(main, sample->end_ms - sample->ms);
-
-        missed_ms += (double)MIN(sample->ms, SWITCH_MS * launches);
-    }
-    return missed_ms > 0 ? percent_of_samples(hearing, period, missed_ms) : 0;
+    return MIN(sample->ms, SWITCH_MS * launches);
 }
 
-const char *why_unseen(const struct hearing *hearing, struct period period)
+static const char *why_not_asked(const struct hearing *hearing, struct period period)
 {
     if (hearing->recording->traced.doubted_ms)
         return "a trace contradicted the samples";
@@ -51,37 +29,40 @@ const char *why_unseen(const struct hearing *hearing, struct period period)
     if (hearing->is_blind)
         return text_equal(hearing->host->platform, "pathways") ? "asking could block a Pathways job"
                                                                : "the devices cannot be asked here";
-    if (hearing->host->deaf_until_ms > period.from_ms)
-        return "the job launches too many programs to follow";
-    return missed_percent(hearing, period) > HEALTHY_PERCENT
-               ? "short programs run unseen while another thread has the GIL"
-               : NULL;
+    return hearing->host->deaf_until_ms > period.from_ms ? "the job launches too many programs to follow"
+                                                         : NULL;
 }
 
-static bool is_told_by_trace(const struct hearing *hearing, struct period period)
+struct sight sight_of(const struct hearing *hearing, struct period period)
 {
     const struct traced *traced = &hearing->recording->traced;
+    struct sight sight = {.busy_percent = -1, .why_not = why_not_asked(hearing, period)};
+    double all = 0, busy = 0, missed = 0;
 
-    return traced->doubted_ms || (!hearing->is_blind && traced->at_ms > period.from_ms &&
-                                  missed_percent(hearing, period) > HEALTHY_PERCENT);
+    FOREACH_SAMPLE(at, hearing, period) {
+        all += hearing->host->samples[at].ms;
+        busy += hearing->moments[at].is_busy ? hearing->host->samples[at].ms : 0;
+        missed += (double)missed_ms(hearing, at);
+    }
+    if (!hearing->is_blind && percent_of(missed, all) > HEALTHY_PERCENT) {
+        sight.missed_percent = percent_of(missed, all);
+        if (!sight.why_not)
+            sight.why_not = "short programs run unseen while another thread has the GIL";
+    }
+    sight.is_seen = !sight.why_not && all > 0;
+    if (sight.is_seen)
+        sight.busy_percent = percent_of(busy, all);
+    else if (traced->doubted_ms || (sight.missed_percent > 0 && traced->at_ms > period.from_ms))
+        sight.busy_percent = traced->busy_percent;
+    return sight;
 }
 
-double devices_busy_percent(const struct hearing *hearing, struct period period)
+struct words words_on_unseen(const struct hearing *hearing, struct sight sight)
 {
-    if (is_told_by_trace(hearing, period))
-        return hearing->recording->traced.busy_percent;
-    return why_unseen(hearing, period) ? -1 : sampled_busy_percent(hearing, period);
-}
-
-struct words words_on_unseen(const struct hearing *hearing, struct period period)
-{
-    const char *why = why_unseen(hearing, period);
-
-    if (is_told_by_trace(hearing, period))
-        return words_of("in a trace the devices were busy for %.0f%% of the time",
-                        hearing->recording->traced.busy_percent);
+    if (sight.busy_percent >= 0)
+        return words_of("in a trace the devices were busy for %.0f%% of the time", sight.busy_percent);
     return words_of("whether the devices %s work is not known, since %s", hearing->is_live ? "have" : "had",
-                    why ? why : "nothing was sampled");
+                    sight.why_not ? sight.why_not : "nothing was sampled");
 }
 
 bool evaluation_is_mixed_in(const struct hearing *hearing)
@@ -99,13 +80,13 @@ bool evaluation_is_mixed_in(const struct hearing *hearing)
 
 void notes_add_unseen(const struct hearing *hearing, struct period period, json_t *notes)
 {
-    const double missed = missed_percent(hearing, period);
+    const double missed = sight_of(hearing, period).missed_percent;
 
     if (hearing->recording->traced.doubted_ms)
         warning_add(notes, "devices_unseen",
                     "A trace contradicted what the samples said of the devices, so how busy they are is the "
                     "trace's figure, and compute is the time in which the job waits for them.");
-    else if (!hearing->is_blind && missed > HEALTHY_PERCENT)
+    else if (missed > 0)
         warning_add(
             notes, "devices_unseen",
             "Short programs run unseen while another thread has the GIL, so compute is the least that "

@@ -13,7 +13,7 @@ enum {
 
 bool devices_are_the_limit(const struct hearing *hearing)
 {
-    const double busy = devices_busy_percent(hearing, hearing->period);
+    const double busy = sight_of(hearing, hearing->period).busy_percent;
     bool is_most = busy > HEALTHY_PERCENT;
 
     for (size_t i = 0; i < hearing->findings.count; i++) {

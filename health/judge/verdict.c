@@ -84,7 +84,7 @@ static void tell_of_hotspot(struct verdict *verdict, struct period period)
             traced->hotspot_percent, LINE(&traced->hotspot));
 }
 
-static bool tell_of_blindness(struct verdict *verdict, struct period period)
+static bool tell_of_blindness(struct verdict *verdict, struct period period, const char *why)
 {
     const struct hearing *hearing = verdict->hearing;
     double ms[HEADING_COUNT];
@@ -96,7 +96,7 @@ static bool tell_of_blindness(struct verdict *verdict, struct period period)
     return say(
         verdict, verdict->health,
         " Whether they are busy throughout is not known, since %s: `pathprof why` takes a trace to see.",
-        why_unseen(hearing, period));
+        why);
 }
 
 /* The run */
@@ -112,10 +112,10 @@ char *verdict_on_run(struct hearing *hearing, const struct ending *ending)
 
     const double wall_ms = period_ms(hearing->period);
     const struct period period = period_of_work(hearing);
-    const double busy = devices_busy_percent(hearing, period);
-    const bool is_seen = busy >= 0 && !why_unseen(hearing, period);
+    const struct sight sight = sight_of(hearing, period);
     const double unseen = percent_of(ms[HEADING_UNKNOWN], wall_ms);
-    const bool is_healthy = is_seen && busy >= BUSY_PERCENT && unseen <= HEALTHY_PERCENT &&
+    const bool is_healthy = sight.is_seen && sight.busy_percent >= BUSY_PERCENT &&
+                            unseen <= HEALTHY_PERCENT &&
                             (!hearing->findings.count || hearing->findings.all->percent <= HEALTHY_PERCENT);
 
     if (ending_is_failure(ending)) {
@@ -130,16 +130,16 @@ char *verdict_on_run(struct hearing *hearing, const struct ending *ending)
     }
     if (hearing->host->program_count == 0)
         say(&verdict, 0, ", and launched no JAX program.");
-    else if (is_seen)
+    else if (sight.is_seen)
         say(&verdict, 0, "%s the devices computed%s for %.0f%% of that.",
             is_healthy ? " and is healthy:" : ", and",
             hearing->loop.steps && !evaluation_is_mixed_in(hearing) ? " its steps" : "",
             percent_of(ms[HEADING_COMPUTE], wall_ms));
     else
-        say(&verdict, 0, ", and %s.", words_on_unseen(hearing, period).text);
+        say(&verdict, 0, ", and %s.", words_on_unseen(hearing, sight).text);
     if (unseen > HEALTHY_PERCENT)
         say(&verdict, 0, " Of %.0f%% of it, nothing was recorded.", unseen);
-    if (!losses_tell(&hearing->findings, &verdict.text) && is_seen) {
+    if (!losses_tell(&hearing->findings, &verdict.text) && sight.is_seen) {
         tell_of_devices(&verdict, period);
         tell_of_hotspot(&verdict, period);
     }
@@ -365,26 +365,27 @@ static bool tell_of_leak(struct verdict *verdict)
 static bool tell_of_pace(struct verdict *verdict)
 {
     struct hearing *hearing = verdict->hearing;
-    const double busy = devices_busy_percent(hearing, hearing->period);
-    const bool is_seen = busy >= 0 && !why_unseen(hearing, hearing->period),
-               has_loss = hearing->findings.count && hearing->findings.all->percent > HEALTHY_PERCENT;
+    const struct sight sight = sight_of(hearing, hearing->period);
+    const bool has_loss = hearing->findings.count && hearing->findings.all->percent > HEALTHY_PERCENT;
 
     hearing->judgement.open.is_early = period_ms(hearing->period) < AMPLE_MS;
     if (period_ms(hearing->period) < LEAST_MS || hearing->loop.count <= 3)
         return say(verdict, HEALTH_OK, "The job has begun its steps, and it is too early to say more.");
     say(verdict, HEALTH_OK, "Steps take %s", DURATION(hearing->judgement.step_ms));
-    if (!is_seen)
+    if (!sight.is_seen)
         leave_open(verdict, ".");
-    if (is_seen)
+    if (sight.is_seen)
         say(verdict, HEALTH_OK, ", and the %s busy for %.0f%% of the time.",
-            busy >= BUSY_PERCENT && !has_loss ? "job is healthy: its devices are" : "devices are", busy);
-    else if (has_loss || busy >= 0 || !why_unseen(hearing, hearing->period))
-        say(verdict, HEALTH_OK, ", and %s.", words_on_unseen(hearing, hearing->period).text);
+            sight.busy_percent >= BUSY_PERCENT && !has_loss ? "job is healthy: its devices are"
+                                                            : "devices are",
+            sight.busy_percent);
+    else if (has_loss || sight.busy_percent >= 0 || !sight.why_not)
+        say(verdict, HEALTH_OK, ", and %s.", words_on_unseen(hearing, sight).text);
     else
-        return say(verdict, HEALTH_OK, ".") && tell_of_blindness(verdict, hearing->period);
-    if (!has_loss && is_seen)
+        return say(verdict, HEALTH_OK, ".") && tell_of_blindness(verdict, hearing->period, sight.why_not);
+    if (!has_loss && sight.is_seen)
         tell_of_devices(verdict, hearing->period);
-    if (is_seen && devices_are_the_limit(hearing))
+    if (sight.is_seen && devices_are_the_limit(hearing))
         leave_open(verdict, "");
     if (!losses_tell(&hearing->findings, &verdict->text))
         tell_of_hotspot(verdict, hearing->period);
@@ -402,8 +403,7 @@ void verdict_on_health(struct hearing *hearing)
     for (size_t i = 0; !speakers[i](&verdict); i++)
         continue;
     hearing->judgement.open.trace_ms = trace_length_ms(hearing);
-    hearing->judgement.open.is_blind =
-        why_unseen(hearing, hearing->period) || devices_busy_percent(hearing, hearing->period) < 0;
+    hearing->judgement.open.is_blind = !sight_of(hearing, hearing->period).is_seen;
     hearing->judgement.health = verdict.health;
     hearing->judgement.verdict = text_trim(verdict.text.data);
 }

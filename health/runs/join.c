@@ -16,7 +16,7 @@ struct joint {
     const json_t *last, *saves;
     int64_t ms[HEADING_COUNT], end_ms, steps, save_count, saving_ms;
     double step_ms, loop_ms, busy_ms, wall_ms;
-    const char *unseen; /* what an attempt says in place of the devices' share */
+    const char *unseen; /* why an attempt's samples do not tell how busy the devices were */
 };
 
 static const json_t *inside(const json_t *attempt, const char *key)
@@ -257,7 +257,8 @@ static char *make_verdict(const struct joint *joint, const struct findings *find
                                                         : "was interrupted after",
                  span.text);
     if (joint->unseen)
-        buffer_print(&verdict, "%s.", joint->unseen);
+        buffer_print(&verdict, "whether the devices had work throughout is not known, since %s.",
+                     joint->unseen);
     else
         buffer_print(&verdict, "the devices computed%s for %.0f%% of that.",
                      joint->steps && !json_find(joint->warnings, "code", "programs_mixed")
@@ -297,9 +298,9 @@ static void set_steps(const struct joint *joint)
                                json_pack("{sI so so?}", "count", (json_int_t)joint->steps, "ms", json_ms(ms),
                                          "busy_ms",
                                          is_seen ? json_ms(ms * joint->busy_ms / joint->loop_ms) : NULL));
-    if (is_seen)
+    if (is_seen || joint->unseen)
         json_object_set_new(joint->run, "devices_busy_percent",
-                            json_percent(percent_of(joint->busy_ms, joint->loop_ms)));
+                            is_seen ? json_percent(percent_of(joint->busy_ms, joint->loop_ms)) : json_null());
 }
 
 static void conclude(struct joint *joint)

@@ -161,6 +161,38 @@ TEST(a_trace_that_contradicts_the_samples_wins_from_then_on)
     assert_null(strstr(json_get_text(run, "verdict"), "healthy"));
 }
 
+TEST(a_share_that_the_gil_may_hide_is_a_traces_or_none)
+{
+    json_auto_t *digest = json_of("{'summary': {'breakdown': {'idle_ms': 70, 'total_ms': 100}}}");
+
+    WARD(ward, 1, 2);
+    ward.own_ms = 10;
+    ward.place = WITHOUT_GIL;
+    ward_pass(&ward, 30);
+
+    json_auto_t *untraced = ward_account(&ward);
+
+    job_on_trace(ward.job, digest, ward.now_ms);
+    ward_pass(&ward, 10);
+
+    json_auto_t *traced = ward_account(&ward);
+
+    ward_lose(&ward, 0, SEEN_HUNG_UP);
+    ward.now_ms += 30 * SECOND_MS;
+    ward_restart(&ward);
+    ward.place = LOADING;
+    ward_pass(&ward, 30);
+
+    json_auto_t *joined = ward_account(&ward);
+
+    assert_fields(untraced, "{'devices_busy_percent': null}");
+    assert_mentions(json_get_text(untraced, "verdict"), "while another thread has the GIL");
+    assert_figure(traced, "devices_busy_percent", 30);
+    assert_mentions(json_get_text(traced, "verdict"), "in a trace the devices were busy for 30%");
+    assert_fields(joined, "{'devices_busy_percent': null}");
+    assert_mentions(json_get_text(joined, "verdict"), "in 2 attempts, and whether the devices had work");
+}
+
 TEST(time_that_the_agent_could_not_keep_is_unknown)
 {
     WARD(ward, 1, 100);
@@ -374,6 +406,7 @@ int main(void)
         cmocka_unit_test(a_trace_costs_what_it_adds_to_the_steps),
         cmocka_unit_test(a_stall_outlasts_thinning_and_none_comes_of_it),
         cmocka_unit_test(a_trace_that_contradicts_the_samples_wins_from_then_on),
+        cmocka_unit_test(a_share_that_the_gil_may_hide_is_a_traces_or_none),
         cmocka_unit_test(time_that_the_agent_could_not_keep_is_unknown),
         cmocka_unit_test(the_headings_add_up_and_no_second_is_in_two_findings),
         cmocka_unit_test(a_recording_that_is_printed_and_then_goes_on_gives_the_same_account),
