@@ -54,7 +54,9 @@ def hog():
 def collect():
     gc.disable()
     heap = [[0] for _ in range(2_000_000)]
-    gc.collect()  # collection
+    until = time.monotonic() + 0.9  # One alone can fall between two samples.
+    while time.monotonic() < until:
+        gc.collect()  # collection
     gc.enable()
 """
 
@@ -62,7 +64,7 @@ def collect():
 def test_a_sample_says_what_the_loop_does_and_who_holds_it_up(listener, recorded):
     job = recorded(FAULTS)
     job.do("checkpoint(); wait_for_a_lock(); wait_for_a_batch(); hog(); train(50)")
-    job.do("collect(); collect()")
+    job.do("collect()")
 
     def seen(kind, comment, **fields):
         return listener.wait_for(kind, source=line_of(job, comment), **fields)
