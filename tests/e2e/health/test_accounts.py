@@ -144,8 +144,8 @@ def test_the_devices_busy_share_is_within_5_points_of_a_traces(serve, launch, sc
         sampled.subtract(loop_so_far(service))
         service.wait_for_state(trace, "collecting")
         sampled.update(loop_so_far(service))
-        service.wait(trace, timeout=300)  # JAX holds gigabytes of it, and is slow to stop.
-        (device,) = service.summary(succeeded(service.get_trace(trace)))["devices"]
+        trace = service.wait(trace, timeout=300)  # JAX holds gigabytes, and is slow to stop.
+        (device,) = service.summary(succeeded(trace))["devices"]
         busy_ms = device["compute_ms"] + device["copy_ms"]
         traced.update(ms=100 * busy_ms / device["busy_percent"], busy_ms=busy_ms)
     shares = [100 * it["busy_ms"] / it["ms"] for it in (sampled, traced)]
