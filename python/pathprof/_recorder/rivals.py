@@ -40,6 +40,7 @@ class Rivals:
             # It takes two, since any thread may once lose its core while it has the GIL.
             if self._is_proof(glance, loop) and self._share_of_gil < 2 * LEAST_SHARE:
                 self._share_of_gil = max(self._share_of_gil, 0) + LEAST_SHARE
+            glance.queued_share = self._queued_share
         use_gil = any_is_busy and self._share_of_gil > LEAST_SHARE
         glance.is_rivalled = self.compete = use_gil and self._have_run(LEAST_SHARE * seconds)
         if may_look and self._wants_look(glance, has_run=own_share > 0.8):
@@ -51,7 +52,9 @@ class Rivals:
         is_wanting = doing.activity in (HOST, OP, DISPATCH, DEVICE) and doing.callee != "sleep"
         half = glance.core / 2
         is_contested = is_blind or (glance.late > 0 and glance.is_rivalled)
-        if not is_contested or glance.cpu > half * seconds or glance.in_collection:
+        # A thread that waits for the GIL sleeps, and so is in no queue for a core.
+        is_ready = glance.cpu > half * seconds or glance.queued_share > 0.5
+        if not is_contested or is_ready or glance.in_collection:
             return None
         # One that works in bursts has little of the time between two looks.
         least = half if is_blind else min(half, LEAST_SHARE)

@@ -35,6 +35,7 @@ class Glance:
     devices, running = UNKNOWN, 0
     is_mixed = in_collection = was_compiling = is_traced = False
     is_rivalled = False  # Threads that use the GIL have run beside the loop.
+    queued_share = 0.0  # The loop's wait for a core, where there may be a rival.
     compiling = ""
     marks: list[tuple[int, int, float]] | None = None  # A program, its launches, and the last.
     others: list[threads.Sighting] | None = None

@@ -11,8 +11,8 @@ from types import SimpleNamespace
 import pytest
 from harness import JOB_PYTHON, run
 from pathprof._job import facts
-from pathprof._recorder import backlog, collector, lengths, owners, paths, stacks, text
-from pathprof._recorder.samples import BUSY, IDLE, UNKNOWN
+from pathprof._recorder import backlog, collector, lengths, owners, paths, rivals, stacks, text
+from pathprof._recorder.samples import BUSY, IDLE, UNKNOWN, Glance
 
 
 def test_the_collector_ran_from_its_start_to_its_end_or_until_now(monkeypatch):
@@ -24,6 +24,23 @@ def test_the_collector_ran_from_its_start_to_its_end_or_until_now(monkeypatch):
     for phase, ran in ("start", [False, True, True]), ("stop", [False, True, False]):
         gc.callbacks[0](phase, {})
         assert [timer.ran_at(moment) for moment in (9.9, 10.5, 11.1)] == ran
+
+
+@pytest.mark.parametrize(("queued", "activity"), [(0.002, paths.GIL), (0.022, paths.HOST)])
+def test_a_loop_in_the_queue_for_a_core_does_not_wait_for_the_gil(monkeypatch, queued, activity):
+    """Of each 25 ms it runs for 2, beside a thread that is known to use the GIL."""
+    threads = SimpleNamespace(known=dict, OtherThreads=SimpleNamespace)
+    monkeypatch.setattr(rivals, "threads", threads)
+    found = rivals.Rivals(paths=None)
+    found._seen_at, found._share_of_gil = 0, 0.5
+    for count in range(1, 4):
+        threads.ran_and_queued = lambda task, count=count: (0, 0 if task else count * queued)
+        found._others.cpu_seconds = lambda count=count: count * 0.01
+        glance, doing = Glance(), paths.Doing([], paths.HOST)
+        glance.until, glance.cpu, glance.late, glance.held = count * 0.025, 0.002, 0.007, 0.007
+        found.note(glance, loop=0, seconds=0.025, may_look=False)
+        found.find_holder(glance, doing, seconds=0.025)
+        assert doing.activity == activity
 
 
 @pytest.mark.parametrize("waits", [False, True])
