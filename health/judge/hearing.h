@@ -98,6 +98,7 @@ struct meaning {
     enum callee callee;
     bool is_in_loop, is_in_framework;
     bool blocks;                           /* a launch that takes too long to be only a dispatch */
+    bool runs_after;                       /* a launch whose program is seen to run once that has returned */
     const struct compilation *compilation; /* the latest from there, or NULL */
 };
 

@@ -33,6 +33,7 @@ static bool is_inside_launch(const struct sample *sample)
 
 struct site {
     double ms, cpu_ms, allowed_ms;
+    double after_ms; /* for which its programs were seen to run once their launch had returned */
 };
 
 /* JAX's own operations are counted together, so they share the last site. */
@@ -57,6 +58,19 @@ static void allow_for_launches(const struct hearing *hearing, struct site *sites
     }
 }
 
+static void add_running_after_launch(const struct hearing *hearing, const struct sample *sample,
+                                     struct site *sites)
+{
+    if (sample->devices != DEVICES_BUSY || sample->running >= hearing->host->program_count)
+        return;
+
+    const struct program *program = &hearing->host->programs[sample->running];
+    const struct node *frame = program->kind == PROGRAM_JIT ? launch_site(program->frame) : NULL;
+
+    if (frame)
+        sites[frame->number].after_ms += sample->ms;
+}
+
 /* A launch that takes far longer than a dispatch is the devices' time: their queue is full, and the thread
  * sleeps; or they are CPUs, which run a program with few flops or with callbacks inside its launch. */
 static void find_blocking_launches(struct hearing *hearing)
@@ -67,6 +81,7 @@ static void find_blocking_launches(struct hearing *hearing)
 
     allow_for_launches(hearing, sites);
     FOREACH_SAMPLE(at, hearing, ALWAYS) {
+        add_running_after_launch(hearing, &samples[at], sites);
         if (is_inside_launch(&samples[at]) && (hearing->is_blind || samples[at].devices != DEVICES_BUSY)) {
             site_of(hearing, sites, samples[at].leaf)->ms += samples[at].ms;
             site_of(hearing, sites, samples[at].leaf)->cpu_ms += samples[at].cpu_ms;
@@ -75,12 +90,21 @@ static void find_blocking_launches(struct hearing *hearing)
     FOREACH_SAMPLE(at, hearing, ALWAYS) {
         if (is_inside_launch(&samples[at])) {
             const struct site *site = site_of(hearing, sites, samples[at].leaf);
+            struct meaning *meaning = meaning_of(hearing, samples[at].leaf);
 
-            meaning_of(hearing, samples[at].leaf)->blocks =
-                site->allowed_ms > 0 && site->ms > site->allowed_ms && !hearing->host->deaf_ms &&
-                (is_cpu || site->cpu_ms < site->ms / 2);
+            meaning->runs_after = site->after_ms > site->ms / 4;
+            meaning->blocks = site->allowed_ms > 0 && site->ms > site->allowed_ms &&
+                              !hearing->host->deaf_ms && (is_cpu || site->cpu_ms < site->ms / 2);
         }
     }
+}
+
+/* A program that runs after its launch may have taken the loop's core before that could return. Otherwise it
+ * has not begun: the launch is still at its arguments. */
+static bool may_have_begun(struct hearing *hearing, const struct sample *sample)
+{
+    return text_equal(hearing->host->platform, "cpu") &&
+           !(sample->is_unhindered && meaning_of(hearing, sample->leaf)->runs_after);
 }
 
 static void read_devices(struct hearing *hearing, const struct sample *sample, struct moment *moment)
@@ -91,7 +115,7 @@ static void read_devices(struct hearing *hearing, const struct sample *sample, s
 
     moment->is_busy = devices == DEVICES_UNKNOWN
                           ? fetches || blocks
-                          : devices == DEVICES_BUSY || (blocks && text_equal(hearing->host->platform, "cpu"));
+                          : devices == DEVICES_BUSY || (blocks && may_have_begun(hearing, sample));
     moment->waits = moment->is_busy && (fetches || is_inside_launch(sample));
 }
 

@@ -129,7 +129,10 @@ static void print_samples(const struct printer *printer)
         if (i == 0 || sample->end_ms - sample->ms != sample[-1].end_ms)
             buffer_print(printer->out, "t\t0" N "\n", age_at(printer, sample->end_ms - sample->ms));
         buffer_print(printer->out, "s\t%d" N "\t%d\t%d\t%d\t%d\t%d\t%d\n", sample->ms,
-                     number_of(printer, sample->leaf), sample->is_mixed ? DEVICES_MIXED : sample->devices,
+                     number_of(printer, sample->leaf),
+                     sample->is_unhindered ? DEVICES_UNHINDERED
+                     : sample->is_mixed    ? DEVICES_MIXED
+                                           : sample->devices,
                      sample->running, sample->cpu_ms, sample->is_late, sample->is_traced,
                      sample->saw_program + 2 * sample->saw_op);
         for (; launch < launch_count && launches[launch].mark.at_ms <= due_ms; launch++)

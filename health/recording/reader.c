@@ -244,9 +244,10 @@ static void read_sample(struct line *line)
 
     sample.end_ms = host->until_ms = MIN(host->until_ms + sample.ms, 2 * MOST_MS);
     sample.leaf = take_leaf(line);
-    sample.devices = (uint8_t)take_between(line, DEVICES_UNKNOWN, DEVICES_MIXED);
+    sample.devices = (uint8_t)take_between(line, DEVICES_UNKNOWN, DEVICES_UNHINDERED);
     sample.is_mixed = sample.devices == DEVICES_MIXED;
-    sample.devices = MIN(sample.devices, DEVICES_BUSY);
+    sample.is_unhindered = sample.devices == DEVICES_UNHINDERED;
+    sample.devices = sample.is_unhindered ? DEVICES_IDLE : MIN(sample.devices, DEVICES_BUSY);
     sample.running = (uint16_t)take_between(line, 0, MOST_PROGRAMS);
     sample.cpu_ms = (int32_t)take_between(line, 0, sample.ms);
     sample.is_late = take_count(line) > 0;

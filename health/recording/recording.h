@@ -10,7 +10,8 @@ enum devices {
     DEVICES_UNKNOWN,
     DEVICES_IDLE,
     DEVICES_BUSY,
-    DEVICES_MIXED, /* only in a file: a sample is then busy and is_mixed */
+    DEVICES_MIXED,      /* only in a file: a sample is then busy and is_mixed */
+    DEVICES_UNHINDERED, /* likewise: it is idle and is_unhindered */
 };
 
 /* It stands for the ms before its end. */
@@ -22,6 +23,7 @@ struct sample {
     uint8_t devices;
     bool is_traced : 1, is_late : 1;  /* late: it had to wait for the GIL */
     bool is_mixed : 1;                /* they may be running another program, which is queued with that one */
+    bool is_unhindered : 1;           /* in a launch with idle devices, and not waiting for a core */
     bool saw_program : 1, saw_op : 1; /* launched in its time */
 };
 

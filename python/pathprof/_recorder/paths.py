@@ -155,6 +155,9 @@ class Paths:
                 return stack[:at]
         return stack
 
+    def is_launching(self, stack: Stack | None) -> bool:
+        return bool(stack and (id(stack[0][0]), stack[0][1]) in self.sites)
+
     def is_waiting(self, innermost: Call) -> bool:
         """For a lock, a queue, a future or a child."""
         in_c = bytecode.at(*innermost).callee in _WAITING_IN_C

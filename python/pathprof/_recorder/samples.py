@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 
     from .frames import Stack
 
-UNKNOWN, IDLE, BUSY, MIXED = range(4)  # The devices. A sample has the last for `is_mixed`.
+UNKNOWN, IDLE, BUSY = range(3)  # The devices.
+MIXED, UNHINDERED = 3, 4  # A sample has these for `is_mixed` and `is_unhindered`.
 SHARES_A_NAME, HOLDS_GIL = 1, 2  # Another thread.
 
 LEAST_HELD_SHARE = 0.15  # Of recent glances. Being prompt doubles what each costs the job.
@@ -34,6 +35,7 @@ class Glance:
     stack: Stack | None = None
     devices, running = UNKNOWN, 0
     is_mixed = in_collection = was_compiling = is_traced = False
+    is_unhindered = False  # In a launch with idle devices, and not waiting for a core.
     is_rivalled = False  # Threads that use the GIL have run beside the loop.
     queued_share = 0.0  # The loop's wait for a core, where there may be a rival.
     compiling = ""
@@ -83,6 +85,8 @@ class Samples:
         if loop != self._loop:
             self._loop, self._clock = loop, threads.cpu_clock(threads.known().get(loop))
             self._cpu = threads.cpu_seconds(self._clock)
+        if glance.devices == IDLE and not glance.late and self._paths.is_launching(glance.stack):
+            glance.is_unhindered = threads.is_unhindered(threads.known().get(loop))
         before, self._cpu = self._cpu, threads.cpu_seconds(self._clock)
         glance.cpu = max(self._cpu - before, 0)
         seconds, self._added_at = glance.until - self._added_at, glance.until
@@ -114,6 +118,7 @@ class Samples:
             measures = min(text.ms(glance.cpu), ms), math.ceil(1000 * glance.late)
             path = self._paths.number(doing) if glance.stack else 0
             devices = MIXED if glance.is_mixed else glance.devices
+            devices = UNHINDERED if glance.is_unhindered else devices
             yield line("s", ms, path, devices, glance.running, *measures, int(glance.is_traced))
             for program, count, last in glance.marks or ():
                 yield line("l", program, count, self.until_ms - self._facts.ms(last))

@@ -43,13 +43,26 @@ def cpu_seconds(clock: int) -> float:
 
 def ran_and_queued(task: int | None) -> tuple[float, float]:
     """For how many seconds the thread has had a core, and has waited for one."""
-    figures = ctypes.create_string_buffer(64)
-    file = _libc.open(b"/proc/self/task/%d/schedstat" % (task or 0), os.O_RDONLY | os.O_CLOEXEC)
-    if file >= 0:
-        _libc.read(file, figures, ctypes.c_size_t(len(figures)))
-        _libc.close(file)
-    ran, queued = (figures.value or b"0 0").split()[:2]
+    ran, queued = (_read_of_task(task or 0, b"schedstat") or b"0 0").split()[:2]
     return int(ran) / 1e9, int(queued) / 1e9
+
+
+def is_unhindered(thread: Thread | None) -> bool:
+    """It runs or sleeps just now. Linux shows one that waits for a core as running, too."""
+    clock = cpu_clock(thread)
+    before = cpu_seconds(clock)
+    stat = _read_of_task((thread and thread.native_id) or os.getpid(), b"stat")
+    return stat.rpartition(b") ")[2][:1] in (b"S", b"D") or cpu_seconds(clock) > before
+
+
+def _read_of_task(task: int, name: bytes) -> bytes:
+    """The start of its file in /proc, or nothing."""
+    start = ctypes.create_string_buffer(64)
+    file = _libc.open(b"/proc/self/task/%d/%s" % (task, name), os.O_RDONLY | os.O_CLOEXEC)
+    if file >= 0:
+        _libc.read(file, start, ctypes.c_size_t(len(start)))
+        _libc.close(file)
+    return start.value
 
 
 class Sighting:

@@ -89,6 +89,15 @@ def test_a_wait_for_a_core_is_not_taken_for_one_for_the_gil(spawn, tmp_path):
     assert run["findings"] and not any("GIL" in found["message"] for found in run["findings"])
 
 
+@pytest.mark.quiet
+def test_a_launch_that_converts_its_arguments_is_not_taken_for_compute(tmp_path):
+    job = JOB_PYTHON, JOBS / "kinds.py", "converts_in_the_launch", "4"
+    run, result = account_of(tmp_path, *job, flags=["--no-trace"])
+    (found,) = (found for found in run["findings"] if found["code"] == "dispatch_bound")
+    assert found["source"] == line_of("converts_in_the_launch") and "NumPy" in found["message"]
+    assert found["lost_ms"] > 0.8 * float(result.stdout)
+
+
 def test_c_code_that_holds_the_gil_has_its_time_and_not_the_launch_after_it(tmp_path):
     run, _ = account_of_kind("converts_lists", tmp_path)
     lost = {found["code"]: found["lost_ms"] for found in reversed(run["findings"])}

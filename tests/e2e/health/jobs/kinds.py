@@ -158,6 +158,18 @@ def converts_lists():
         total(batch)
 
 
+def converts_in_the_launch():
+    """Prints the ms that its launches have had a core for."""
+    rows, weights, spent = np.random.rand(40_000, 512), jnp.eye(512), 0
+    step = jax.jit(lambda weights, rows: jnp.tanh(rows[:512] @ weights @ weights))
+    for index in steps():
+        began = time.thread_time()
+        weights = step(weights, rows)  # Fault: converts_in_the_launch.
+        spent += (time.thread_time() - began) * (index > 0)
+        weights.block_until_ready()
+    print(1000 * spent)
+
+
 def new_shapes():
     for step in steps():
         update(np.ones((step + 1, 8), "float32"))  # Fault: new_shapes.
