@@ -23,7 +23,7 @@ struct sample {
     uint8_t devices;
     bool is_traced : 1, is_late : 1;  /* late: it had to wait for the GIL */
     bool is_mixed : 1;                /* they may be running another program, which is queued with that one */
-    bool is_unhindered : 1;           /* in a launch with idle devices, and not waiting for a core */
+    bool is_unhindered : 1;           /* in a launch for an idle CPU, and not waiting for a core */
     bool saw_program : 1, saw_op : 1; /* launched in its time */
 };
 

@@ -156,7 +156,9 @@ class Paths:
         return stack
 
     def is_launching(self, stack: Stack | None) -> bool:
-        return bool(stack and (id(stack[0][0]), stack[0][1]) in self.sites)
+        """One of the job's programs, rather than an operation of JAX's."""
+        site = self.sites.get((id(stack[0][0]), stack[0][1])) if stack else None
+        return site is not None and site[0] == DISPATCH
 
     def is_waiting(self, innermost: Call) -> bool:
         """For a lock, a queue, a future or a child."""

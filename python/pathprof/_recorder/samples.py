@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 
+from .._job import jax_api
 from .._job.facts import Facts, line
 from . import owners, text, threads
 from .paths import COMPILE, DISPATCH, GC, GIL, HOST, IMPORT, OP, WAIT, Doing, Paths
@@ -35,7 +36,7 @@ class Glance:
     stack: Stack | None = None
     devices, running = UNKNOWN, 0
     is_mixed = in_collection = was_compiling = is_traced = False
-    is_unhindered = False  # In a launch with idle devices, and not waiting for a core.
+    is_unhindered = False  # In a launch for an idle CPU, and not waiting for a core.
     is_rivalled = False  # Threads that use the GIL have run beside the loop.
     queued_share = 0.0  # The loop's wait for a core, where there may be a rival.
     compiling = ""
@@ -68,7 +69,7 @@ class Samples:
         self.until_ms = 0
         self._facts, self._paths = facts, paths
         self._rivals = Rivals(paths)
-        self._loop = self._clock = 0
+        self._loop = self._task = 0
         self._cpu = self._added_at = self._held_share = 0.0
         self._glances: list[Glance] = []
         self._in_c: list[tuple[float, Doing]] = []
@@ -83,11 +84,12 @@ class Samples:
     def add(self, glance: Glance, loop: int) -> None:
         """Completes it with what has to be seen at once."""
         if loop != self._loop:
-            self._loop, self._clock = loop, threads.cpu_clock(threads.known().get(loop))
-            self._cpu = threads.cpu_seconds(self._clock)
+            self._loop, self._task = loop, threads.task_of(threads.known().get(loop))
+            self._cpu = threads.cpu_seconds(threads.cpu_clock(self._task))
         if glance.devices == IDLE and not glance.late and self._paths.is_launching(glance.stack):
-            glance.is_unhindered = threads.is_unhindered(threads.known().get(loop))
-        before, self._cpu = self._cpu, threads.cpu_seconds(self._clock)
+            # Only a program on the CPU can take the loop's core.
+            glance.is_unhindered = jax_api.platform() == "cpu" and threads.is_unhindered(self._task)
+        before, self._cpu = self._cpu, threads.cpu_seconds(threads.cpu_clock(self._task))
         glance.cpu = max(self._cpu - before, 0)
         seconds, self._added_at = glance.until - self._added_at, glance.until
         self._rivals.note(glance, loop, seconds, may_look=glance.devices != BUSY)

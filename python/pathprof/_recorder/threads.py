@@ -26,12 +26,17 @@ def known() -> dict[int, Thread]:
     return dict(getattr(sys.modules.get("threading"), "_active", {}))
 
 
-def cpu_clock(thread: Thread | None) -> int:
-    """The id of the thread's CPU clock, or else the main thread's, worked out as Linux does.
+def task_of(thread: Thread | None) -> int:
+    """Linux's id for it, or else for the main thread."""
+    return (thread and thread.native_id) or os.getpid()
+
+
+def cpu_clock(task: int) -> int:
+    """The id of the thread's CPU clock, worked out as Linux does.
 
     `pthread_getcpuclockid` would crash if the thread had just ended.
     """
-    return ~((thread and thread.native_id) or os.getpid()) << 3 | 6
+    return ~task << 3 | 6
 
 
 def cpu_seconds(clock: int) -> float:
@@ -47,12 +52,11 @@ def ran_and_queued(task: int | None) -> tuple[float, float]:
     return int(ran) / 1e9, int(queued) / 1e9
 
 
-def is_unhindered(thread: Thread | None) -> bool:
+def is_unhindered(task: int) -> bool:
     """It runs or sleeps just now. Linux shows one that waits for a core as running, too."""
-    clock = cpu_clock(thread)
-    before = cpu_seconds(clock)
-    stat = _read_of_task((thread and thread.native_id) or os.getpid(), b"stat")
-    return stat.rpartition(b") ")[2][:1] in (b"S", b"D") or cpu_seconds(clock) > before
+    before = cpu_seconds(cpu_clock(task))
+    state = _read_of_task(task, b"stat").rpartition(b") ")[2][:1]
+    return state in (b"S", b"D") or cpu_seconds(cpu_clock(task)) > before
 
 
 def _read_of_task(task: int, name: bytes) -> bytes:
@@ -95,7 +99,7 @@ class OtherThreads:
 
     def look(self, loop: int, now: float) -> list[Sighting]:
         """In one turn, so as to see a thread that has just let go of the GIL before it moves on."""
-        others = {cpu_clock(t): (ident, t) for ident, t in known().items() if ident != loop}
+        others = {cpu_clock(task_of(t)): (i, t) for i, t in known().items() if i != loop}
         self._seen = {clock: self._seen.get(clock, (0, 0)) for clock in others}
         sightings = []
         for clock in sorted(others, key=self._seen.__getitem__)[:MOST_THREADS]:
