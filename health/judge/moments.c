@@ -44,31 +44,28 @@ static struct site *site_of(const struct hearing *hearing, struct site *sites, c
     return &sites[frame ? frame->number : hearing->recording->paths.count];
 }
 
-static void allow_for_launches(const struct hearing *hearing, struct site *sites)
+static void add_programs(const struct hearing *hearing, struct site *sites)
 {
-    for (size_t i = PROGRAM_EAGER; i < hearing->host->program_count; i++) {
-        const struct program *program = &hearing->host->programs[i];
-        const struct node *frame = launch_site(program->frame);
-        const int64_t launches =
-            program_last(program).count - program_count_at(program, hearing->host->samples[0].end_ms - 1);
+    const struct recorded_host *host = hearing->host;
+    AUTO_FREE double *running_ms = memory_new(host->program_count + 1, sizeof *running_ms);
 
-        if (program->kind == PROGRAM_EAGER || (program->kind == PROGRAM_JIT && frame))
-            sites[frame ? frame->number : hearing->recording->paths.count].allowed_ms +=
-                (double)launches * dispatch_allowance_ms(program);
+    FOREACH_SAMPLE(at, hearing, ALWAYS) {
+        if (host->samples[at].devices == DEVICES_BUSY && host->samples[at].running < host->program_count)
+            running_ms[host->samples[at].running] += host->samples[at].ms;
     }
-}
+    for (size_t i = PROGRAM_EAGER; i < host->program_count; i++) {
+        const struct program *program = &host->programs[i];
+        const struct node *frame = launch_site(program->frame);
+        const bool is_jobs = program->kind == PROGRAM_JIT && frame;
+        const int64_t launches =
+            program_last(program).count - program_count_at(program, host->samples[0].end_ms - 1);
+        struct site *site = &sites[frame ? frame->number : hearing->recording->paths.count];
 
-static void add_running_after_launch(const struct hearing *hearing, const struct sample *sample,
-                                     struct site *sites)
-{
-    if (sample->devices != DEVICES_BUSY || sample->running >= hearing->host->program_count)
-        return;
-
-    const struct program *program = &hearing->host->programs[sample->running];
-    const struct node *frame = program->kind == PROGRAM_JIT ? launch_site(program->frame) : NULL;
-
-    if (frame)
-        sites[frame->number].after_ms += sample->ms;
+        if (is_jobs || program->kind == PROGRAM_EAGER)
+            site->allowed_ms += (double)launches * dispatch_allowance_ms(program);
+        if (is_jobs)
+            site->after_ms += running_ms[i];
+    }
 }
 
 /* A launch that takes far longer than a dispatch is the devices' time: their queue is full, and the thread
@@ -79,9 +76,8 @@ static void find_blocking_launches(struct hearing *hearing)
     const struct sample *samples = hearing->host->samples;
     const bool is_cpu = text_equal(hearing->host->platform, "cpu");
 
-    allow_for_launches(hearing, sites);
+    add_programs(hearing, sites);
     FOREACH_SAMPLE(at, hearing, ALWAYS) {
-        add_running_after_launch(hearing, &samples[at], sites);
         if (is_inside_launch(&samples[at]) && (hearing->is_blind || samples[at].devices != DEVICES_BUSY)) {
             site_of(hearing, sites, samples[at].leaf)->ms += samples[at].ms;
             site_of(hearing, sites, samples[at].leaf)->cpu_ms += samples[at].cpu_ms;
@@ -99,8 +95,8 @@ static void find_blocking_launches(struct hearing *hearing)
     }
 }
 
-/* A program that runs after its launch may have taken the loop's core before that could return. Otherwise it
- * has not begun: the launch is still at its arguments. */
+/* On the CPU, one kind of program runs inside its launch. The other runs after it, and has begun only if it
+ * has taken the loop's core before the launch could return: otherwise that is still at its arguments. */
 static bool may_have_begun(struct hearing *hearing, const struct sample *sample)
 {
     return text_equal(hearing->host->platform, "cpu") &&

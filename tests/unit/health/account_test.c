@@ -297,6 +297,21 @@ TEST(a_recording_that_is_printed_and_then_goes_on_gives_the_same_account)
     }
 }
 
+TEST(a_printed_sample_keeps_what_it_knew_of_the_devices)
+{
+    WARD(ward, 1, 100);
+    ward_pass(&ward, 5);
+    ward_poll(&ward);
+    for (int devices = DEVICES_UNKNOWN; devices <= DEVICES_UNHINDERED; devices++) {
+        AUTO_FREE char *sample = text_format("\ns\t77\t0\t%d\t", devices);
+        AUTO_FREE char *lines = text_format("%s%s0\t0\t0\t0\n", ward.recording.data, sample + 1);
+        AUTO_BUFFER struct buffer printed = {0};
+
+        json_decref(judge_lines(lines, false, &printed));
+        assert_non_null(strstr(printed.data, sample));
+    }
+}
+
 static void make_steps(struct ward *ward, int64_t first, int64_t last)
 {
     ward_hold(ward, STARTING, 10);
@@ -410,6 +425,7 @@ int main(void)
         cmocka_unit_test(time_that_the_agent_could_not_keep_is_unknown),
         cmocka_unit_test(the_headings_add_up_and_no_second_is_in_two_findings),
         cmocka_unit_test(a_recording_that_is_printed_and_then_goes_on_gives_the_same_account),
+        cmocka_unit_test(a_printed_sample_keeps_what_it_knew_of_the_devices),
         cmocka_unit_test(attempts_are_joined_by_the_step_that_each_goes_back_to),
         cmocka_unit_test(the_timeline_too_has_a_killed_jobs_untold_moments_as_redone),
         cmocka_unit_test(a_long_run_keeps_its_shares_in_bounded_memory),
