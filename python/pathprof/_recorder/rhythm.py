@@ -20,6 +20,7 @@ SWITCH_SECONDS = 0.0045  # Python makes a thread give up the GIL after 5 ms.
 IN_C_SECONDS = 0.01  # Any later, and some thread has held on to it in C.
 BLIND_SECONDS = 0.05  # Long enough to tell which, by the threads' processor time.
 LEAD_SECONDS = 0.0055  # Enough to get the GIL from Python code in the usual way.
+SHARED_SAMPLES = 128  # Then it looks again at whether it shares the loop's core.
 GOLDEN_RATIO = 0.618033988749895
 TURN_SECONDS = 50e-6  # With the GIL. The job stands still for so long.
 PAUSE_SECONDS = 100e-6  # Long enough for a thread that waits for the GIL to wake and take it.
@@ -35,6 +36,7 @@ class Rhythm:
         self._eager_until = self.due + EAGER_SECONDS * is_eager
         self._tracing_since = self._woken_at = 0.0
         self._is_hurrying = False
+        self._sleeps = self._shared_samples = 0  # In the last wait, and still to come.
         self._phase = os.urandom(1)[0] / 256
         self._alarm = _thread.allocate_lock()  # Released to wake.
         self._alarm.acquire()
@@ -56,9 +58,7 @@ class Rhythm:
         is_woken = self._sleep_until(due - LEAD_SECONDS * is_prompt)
         self.held_seconds = self.gil_seconds
         if is_prompt and not is_woken and time.monotonic() < due:
-            self._is_hurrying = True
-            switch.shorten()
-            self._sleep_until(due)
+            self._hurry_at(due)
         due = min(due, time.monotonic())
         late = time.monotonic() - due
         self.gil_seconds = min(self.gil_seconds, late)
@@ -70,6 +70,16 @@ class Rhythm:
             self._is_hurrying = False
             switch.restore()
 
+    def _hurry_at(self, moment: float) -> None:
+        """It sleeps once for each switch interval, unless it is then kept from a core."""
+        self._is_hurrying = True
+        switch.shorten(shares_core=self._shared_samples > 0)
+        self._sleep_until(moment)
+        if self._shared_samples:
+            self._shared_samples -= 1
+        elif self._sleeps and self.gil_seconds > self._sleeps * switch.SHARED_SECONDS:
+            self._shared_samples = SHARED_SAMPLES
+
     def _sleep_until(self, moment: float) -> bool:
         """Returns whether it was woken."""
         sleeps, seconds = _count_sleeps(), max(moment - time.monotonic(), 0)
@@ -77,6 +87,7 @@ class Rhythm:
         late, sleeps = max(time.monotonic() - moment, 0), _count_sleeps() - sleeps
         # A wait for the GIL is one more sleep, and a wait for a core is none.
         self.gil_seconds = late if sleeps > 1 or (sleeps == 0 and late > LATE_SECONDS) else 0
+        self._sleeps = sleeps
         return is_woken
 
     def _interval(self, is_tracing: bool) -> float:
