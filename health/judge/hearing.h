@@ -86,7 +86,12 @@ struct call {
     struct sighted {
         double ms, age_ms; /* how old the step was, summed by time */
         int64_t samples, visits;
-    } first_step, later;
+    } first_step, thinned, later;
+    struct beat {
+        int64_t steps, in_a_row,
+            last_step; /* the latest visits have been a multiple of so many steps apart */
+        int64_t visits, kept;
+    } beat;
     bool has_program; /* that most steps do not launch */
     bool is_occasional, is_evaluation, is_saving;
 };
@@ -271,6 +276,16 @@ void calls_find_outside(struct hearing *hearing, enum phase phase);
 
 /* Whether it compiles one of the job's functions, and not one of JAX's own operations. */
 bool sample_compiles_function(struct hearing *hearing, const struct sample *sample);
+
+/* frequency.c */
+
+/* Takes the loop's samples in order, each with the place of the first of the steps' marks after it. */
+void call_note_sample(const struct hearing *hearing, struct call *call, const struct sample *sample,
+                      size_t next_mark);
+
+int64_t count_unthinned_steps(const struct hearing *hearing);
+bool call_is_too_long_for_every_step(const struct hearing *hearing, const struct call *call);
+bool call_keeps_a_beat(const struct call *call);
 
 /* moments.c */
 

@@ -5,7 +5,6 @@
 #define DISPATCH_MS 1.0
 #define DISPATCH_MS_PER_LEAF 0.005
 
-#define LATE_MS 10
 #define UNWINDING_MS 100
 
 /* Of the loop's time. */
@@ -180,26 +179,12 @@ static void tally_calls(struct hearing *hearing)
             moment->stepped = true;
         if (!call || sample_compiles_function(hearing, sample))
             continue;
-
-        const struct mark *step = &steps->marks[next ? next - 1 : 0];
-        struct sighted *sighted = step->count > 1 ? &call->later : &call->first_step;
-        /* A sample may be finished late, and then tells of steps that began after its time. */
-        const bool may_be_new =
-            next < steps->mark_count && steps->marks[next].at_ms < sample->end_ms + LATE_MS;
-
         call->ms += sample->ms;
         call->op_ms += moment->is_op ? sample->ms : 0;
         call->device_ms += !moment->is_op && moment->waits ? sample->ms : 0;
         call->eager_ms += moment->is_busy && sample->running == PROGRAM_EAGER ? sample->ms : 0;
         call->saving_ms += callee_saves(meaning_of(hearing, sample->leaf)->callee) ? sample->ms : 0;
-        sighted->ms += sample->ms;
-        sighted->age_ms +=
-            may_be_new ? 0 : (double)sample->ms * (double)MAX(sample->end_ms - step->at_ms - 1, 0);
-        sighted->samples++;
-        sighted->visits += call->last_visit != step->count;
-        call->samples++;
-        call->visits += call->last_visit != step->count;
-        call->last_visit = step->count;
+        call_note_sample(hearing, call, sample, next);
     }
 }
 
@@ -238,21 +223,16 @@ static void place_programs(struct hearing *hearing)
     }
 }
 
-/* A call that every step makes cannot be older than a step, and is seen in most steps if it is seen for long.
- * In the first step any call can be long, as it compiles its operations. */
-static void judge_call(const struct loop_found *loop, struct call *call)
+/* A beat alone makes no evaluation: an optimizer has one too, where gradients are accumulated. */
+static void judge_call(const struct hearing *hearing, struct call *call)
 {
-    const struct sighted *seen = call->later.samples ? &call->later : &call->first_step;
-    const bool is_long = seen->samples >= 2 * seen->visits;
+    const bool is_long = call_is_too_long_for_every_step(hearing, call);
+    const bool computes = call->op_ms > (call->ms - call->device_ms) / 2 || call->eager_ms > call->ms / 2;
 
-    call->is_occasional =
-        call->kind == CALL_LINE && call->samples > 0 &&
-        (is_long ? 2 * seen->visits < loop->count : seen->age_ms > 1.5 * loop->mean_ms * seen->ms);
+    call->is_occasional = call->kind == CALL_LINE && (is_long || call_keeps_a_beat(call));
     call->is_saving = call->saving_ms > call->ms / 2;
     call->is_evaluation =
-        call->kind == CALL_LINE && !call->is_saving &&
-        (call->has_program || (call->is_occasional && (call->op_ms > (call->ms - call->device_ms) / 2 ||
-                                                       call->eager_ms > call->ms / 2)));
+        call->kind == CALL_LINE && !call->is_saving && (call->has_program || (is_long && computes));
 }
 
 static enum heading heading_of_work(struct hearing *hearing, const struct sample *sample,
@@ -372,7 +352,7 @@ void moments_find(struct hearing *hearing)
         place_programs(hearing);
     }
     for (size_t i = 0; i < hearing->call_count; i++)
-        judge_call(&hearing->loop, hearing->calls[i]);
+        judge_call(hearing, hearing->calls[i]);
     join_saves(hearing);
     FOREACH_SAMPLE(at, hearing, ALWAYS) {
         hearing->moments[at].heading = heading_of(hearing, &host->samples[at], &hearing->moments[at]);

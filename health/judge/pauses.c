@@ -95,8 +95,9 @@ static bool is_usual_visit(const struct hearing *hearing, const struct pause *pa
 {
     const struct call *call = pause->call;
 
-    return call && !call->is_saving && call->visits * RUN_AHEAD_STEPS > hearing->loop.count &&
-           pause->lost_ms < 2 * call->ms / (double)call->visits;
+    return call && !call->is_saving &&
+           call->later.visits * RUN_AHEAD_STEPS > count_unthinned_steps(hearing) &&
+           pause->lost_ms < 2 * call->later.ms / (double)call->later.visits;
 }
 
 static bool has_neighbour(const struct pause *all, size_t count, size_t at)

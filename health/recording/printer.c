@@ -2,6 +2,7 @@
 #include "health/recording/file.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
 
 #define N "\t%" PRId64
 #define S "\t%s"
@@ -201,8 +202,8 @@ void host_print(const struct recording *recording, const struct recorded_host *h
     print_names(&printer);
     print_samples(&printer);
     print_events(&printer);
-    buffer_print(out, "had" N N "\t%d" N "\n", host->names_taken, host->next_chunk, host->has_start,
-                 host->resolution_ms);
+    buffer_print(out, "had" N N "\t%d" N N "\n", host->names_taken, host->next_chunk, host->has_start,
+                 host->resolution_ms, MAX(age_at(&printer, host->thinned_until_ms), 0));
 }
 
 static void print_exit(struct buffer *out, const char *word, int64_t at_ms, const struct exit *exit)

@@ -557,6 +557,7 @@ static void read_summing_up(struct line *line)
     line->host->next_chunk = take_count(line);
     line->host->has_start = take_count(line);
     line->host->resolution_ms = take_between(line, 0, HOUR_MS);
+    line->host->thinned_until_ms = take_time(line);
 }
 
 static void note_beginning(struct recording *recording, int64_t at_ms)

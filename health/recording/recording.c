@@ -18,6 +18,7 @@ enum {
     WINDOW_MS = 40000, /* with its slack, the samples just fit in an array of 512 */
     OLD_SAMPLES = 6000,
     COARSE_SAMPLES = 2000,
+    COARSE_RECENT_SAMPLES = 600, /* only unthinned ones tell which steps make a call */
 };
 
 const char *const presence_names[SEEN_COUNT] = {"starting", "enrolled", "closing", "left",  "hung_up",
@@ -249,6 +250,7 @@ static void thin_old(struct recorded_host *host, size_t old, int64_t about)
     const int64_t before_ms = host->samples[old - 1].end_ms;
 
     host->resolution_ms = MIN((before_ms - host->samples[0].end_ms) / about + 1, HOUR_MS);
+    host->thinned_until_ms = MAX(host->thinned_until_ms, before_ms);
     thin_samples(host, old);
     for (size_t i = 0; i < host->program_count; i++)
         thin_marks(&host->programs[i], before_ms, host->resolution_ms);
@@ -260,7 +262,7 @@ void recording_coarsen(struct recording *recording)
         struct recorded_host *host = recording->hosts[i];
 
         if (host->sample_count > 2 * (size_t)COARSE_SAMPLES)
-            thin_old(host, host->sample_count, COARSE_SAMPLES);
+            thin_old(host, host->sample_count - COARSE_RECENT_SAMPLES, COARSE_SAMPLES);
         while (host->gauge_count > COARSE_SAMPLES / 4)
             thin_gauges(host);
         while (host->sighting_count > COARSE_SAMPLES / 2)

@@ -169,9 +169,9 @@ struct recorded_host {
     struct exception *exceptions;
     size_t sample_count, sighting_count, program_count, compilation_count, gauge_count, checkpoint_count,
         exception_count;
-    int64_t resolution_ms;             /* old samples and marks are thinned out to about this */
-    int64_t deaf_ms, deaf_until_ms;    /* for how long launches went unheard, and until when */
-    const struct node *cleared_caches; /* the last frame that did so, or NULL */
+    int64_t thinned_until_ms, resolution_ms; /* samples and marks up to then are about so far apart */
+    int64_t deaf_ms, deaf_until_ms;          /* for how long launches went unheard, and until when */
+    const struct node *cleared_caches;       /* the last frame that did so, or NULL */
     int64_t cleared_ms;
     struct threads stacks; /* the latest */
     int64_t stacks_ms;

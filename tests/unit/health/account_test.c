@@ -61,6 +61,29 @@ TEST(a_call_of_every_step_is_not_occasional_for_a_long_first_time)
     assert_finding(run, 0, "{'code': 'host_bound', 'source': '/app/train.py:42'}", 74);
 }
 
+/* Each tenth step is followed by work that lasts about as long as a step. */
+static void log_now_and_then(struct ward *ward, int times)
+{
+    for (int i = 0; i < times; i++) {
+        for (const int64_t until = ward->steps + 10; ward->steps < until;)
+            ward_pass(ward, 0.001);
+        ward_pass(ward, 0.029);
+        ward_hold(ward, LOADING, 0.025);
+    }
+    ward_poll(ward);
+}
+
+TEST(a_short_call_is_occasional_if_it_keeps_a_beat)
+{
+    WARD(ward, 1, 30);
+    ward.poll_ms = MINUTE_MS;
+    log_now_and_then(&ward, 200);
+
+    json_auto_t *run = ward_account(&ward);
+
+    assert_finding(run, 0, "{'code': 'step_spike', 'source': '/app/train.py:42'}", 7.7);
+}
+
 TEST(work_that_the_devices_hide_costs_nothing_and_only_what_is_seen_is_healthy)
 {
     for (int is_blind = 0; is_blind <= 1; is_blind++) {
@@ -398,6 +421,7 @@ TEST(a_long_run_keeps_its_shares_in_bounded_memory)
     json_auto_t *run = ward_account(&ward);
 
     assert_near(share_of(run, "compute_ms"), 70, 1.5);
+    assert_finding(run, 0, "{'code': 'host_sync', 'source': '/app/train.py:90'}", 30);
     assert_near(json_get_number(json_object_get(run, "step"), "ms"), 100, 0.1);
     assert_near(json_get_number(json_object_get(run, "step"), "count"), ward.told_steps, 0);
 
@@ -408,7 +432,46 @@ TEST(a_long_run_keeps_its_shares_in_bounded_memory)
     json_auto_t *coarse = judge_lines(printed.data, false, NULL);
 
     assert_near(share_of(coarse, "compute_ms"), 70, 3);
+    assert_finding(coarse, 0, "{'code': 'host_sync', 'source': '/app/train.py:90'}", 30);
     assert_in_range(printed.size, 0, 400000);
+}
+
+TEST(a_long_call_of_every_step_stays_so_in_a_long_run)
+{
+    for (int64_t own_ms = 600; own_ms <= 6000; own_ms *= 10) {
+        WARD(ward, 1, own_ms / 20);
+        ward.own_ms = own_ms;
+        ward.poll_ms = HOUR_MS;
+        ward_pass(&ward, 4 * 3600);
+        ward_poll(&ward);
+
+        json_auto_t *run = ward_account(&ward);
+
+        assert_finding(run, 0, "{'code': 'host_bound', 'source': '/app/train.py:42'}", 95);
+    }
+}
+
+TEST(a_long_run_still_knows_what_only_some_steps_do)
+{
+    AUTO_BUFFER struct buffer printed = {0};
+
+    WARD(ward, 1, 100);
+    ward.poll_ms = HOUR_MS;
+    for (int i = 0; i < 300; i++) {
+        ward_pass(&ward, 27);
+        ward_hold(&ward, LOADING, 3);
+    }
+    ward_pass(&ward, 100); /* So the coarse one has only thinned samples of it. */
+    ward_poll(&ward);
+
+    json_auto_t *run = ward_account(&ward);
+
+    json_decref(judge_lines(ward.recording.data, true, &printed));
+
+    json_auto_t *coarse = judge_lines(printed.data, false, NULL);
+
+    assert_finding(run, 0, "{'code': 'step_spike', 'source': '/app/train.py:42'}", 10);
+    assert_finding(coarse, 0, "{'code': 'step_spike', 'source': '/app/train.py:42'}", 10);
 }
 
 int main(void)
@@ -416,6 +479,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_cost_is_one_finding_and_the_costliest_comes_first),
         cmocka_unit_test(a_call_of_every_step_is_not_occasional_for_a_long_first_time),
+        cmocka_unit_test(a_short_call_is_occasional_if_it_keeps_a_beat),
         cmocka_unit_test(work_that_the_devices_hide_costs_nothing_and_only_what_is_seen_is_healthy),
         cmocka_unit_test(unseen_devices_first_finish_a_full_queue_and_then_evaluate),
         cmocka_unit_test(a_trace_costs_what_it_adds_to_the_steps),
@@ -429,6 +493,8 @@ int main(void)
         cmocka_unit_test(attempts_are_joined_by_the_step_that_each_goes_back_to),
         cmocka_unit_test(the_timeline_too_has_a_killed_jobs_untold_moments_as_redone),
         cmocka_unit_test(a_long_run_keeps_its_shares_in_bounded_memory),
+        cmocka_unit_test(a_long_call_of_every_step_stays_so_in_a_long_run),
+        cmocka_unit_test(a_long_run_still_knows_what_only_some_steps_do),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
