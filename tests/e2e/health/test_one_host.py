@@ -178,9 +178,10 @@ def test_a_stall_has_its_stacks_outlives_a_restart_and_ends(service, patient):
     wait_for_health(service, "ok")
 
 
-def test_a_crash_names_the_exception(service, patient):
-    with patient.having("crash"):
-        found = wait_for_incident(service, "crash", source=line_of("crash"))
+def test_a_crash_names_the_exception(service, tmp_path):
+    doomed = Patient(service, tmp_path, "doomed")  # The shared job may have tests still to come.
+    with doomed.job, doomed.having("crash"):
+        found = wait_for_incident(service, "crash", "doomed", source=line_of("crash"))
     assert "ValueError: shard 17 is <b>corrupt</b>" in found["verdict"]
-    service.wait_for_target(state="disconnected")
-    assert wait_for_health(service, "unknown")["verdict"] == found["verdict"]
+    service.wait_for_target("doomed", state="disconnected")
+    assert wait_for_health(service, "unknown", "doomed")["verdict"] == found["verdict"]
