@@ -9,7 +9,7 @@ from agent_jobs import marked_steps, open_trace
 from agent_jobs.fixtures import *  # noqa: F403
 from harness import PATIENCE, failed, succeeded, wait_until, warning_codes
 from pathprof._agent import memory
-from pathprof._job.room import MB, Room
+from pathprof._job.room import MB, Room, _mounts
 
 # Hundreds of thousands of tiny ops a second, each of which is an event.
 DENSE = """
@@ -114,6 +114,7 @@ class Machine:
 
 @pytest.fixture
 def machine(tmp_path):
+    _mounts.cache_clear()  # An earlier test's folder may have had the same name.
     return Machine(tmp_path)
 
 
