@@ -10,7 +10,6 @@ Each change is one call into C, in which no other thread runs.
 import ctypes
 import functools
 import os
-import struct
 import sys
 from itertools import repeat
 
@@ -52,7 +51,8 @@ def wake_on_time() -> None:
     libc.prctl(PR_SET_TIMERSLACK, ctypes.c_ulong(1000))
     if number and libc.sched_getscheduler(0) == os.SCHED_OTHER:
         nice = libc.getpriority(os.PRIO_PROCESS, 0)
-        sched_attr = struct.pack("IIQiIQ16x", 48, os.SCHED_OTHER, 0, nice, 0, SHORTEST_SLICE_NS)
+        # In words, of which the flags and the slice have two each.
+        sched_attr = (ctypes.c_int32 * 12)(48, os.SCHED_OTHER, 0, 0, nice, 0, SHORTEST_SLICE_NS)
         libc.syscall(ctypes.c_long(number), 0, sched_attr, 0)
 
 
