@@ -41,7 +41,9 @@ class apart_from_the_job:
     """In this block, a name from the standard library means the standard library's module.
 
     That holds even if the job has a `queue.py`. What the block loads from there is ours alone, so
-    the job's own imports afterwards find what they would have found.
+    the job's own imports afterwards find what they would have found. But a submodule of a package
+    that the job already has is shared: `from urllib import error` would find ours on the package,
+    and `import urllib.error` another.
     """
 
     def __enter__(self) -> None:
@@ -60,8 +62,8 @@ def _is_shadowed(name: str) -> bool:
     return not any(file.startswith(os.path.join(folder, name)) for folder in _STANDARD_PATH)
 
 
-def _take_modules(packages: set[str]) -> "dict[str, ModuleType]":
-    names = [name for name in list(sys.modules) if name.partition(".")[0] in packages]
+def _take_modules(wanted: set[str]) -> "dict[str, ModuleType]":
+    names = [name for name in list(sys.modules) if {name, name.partition(".")[0]} & wanted]
     return {name: sys.modules.pop(name) for name in names}
 
 
@@ -78,9 +80,12 @@ class _Finder:
     def find_spec(
         self, name: str, path: "Sequence[str] | None" = None, target: "ModuleType | None" = None
     ) -> "ModuleSpec | None":
-        if (asked := self.asked.get(get_ident())) is not None and name in sys.stdlib_module_names:
-            asked.add(name)
-            return PathFinder.find_spec(name, _STANDARD_PATH)
+        if (asked := self.asked.get(get_ident())) is not None:
+            if name in sys.stdlib_module_names:
+                asked.add(name)
+                return PathFinder.find_spec(name, _STANDARD_PATH)
+            if name == "collections.abc":  # It defines nothing, so it need not be shared.
+                asked.add(name)
         if name not in self.hooks:
             return None
         for other in sys.meta_path[sys.meta_path.index(self) + 1 :]:
