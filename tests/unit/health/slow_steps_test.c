@@ -158,13 +158,16 @@ TEST(a_pause_of_every_host_is_counted_once)
 
 TEST(frequent_pauses_are_the_pace_even_if_few_are_long_enough_to_notice)
 {
-    WARD(ward, 1, 10);
-    ward.poll_ms = 3 * SECOND_MS;
-    for (int i = 0; i < 200; i++) {
-        ward_pass(&ward, 0.2);
-        ward_hold(&ward, LOADING, i > 100 && i % 5 == 0 ? 0.36 : 0.2);
+    /* The longer run has been thinned. */
+    for (int earlier = 0; earlier <= 40000; earlier += 40000) {
+        WARD(ward, 1, 10);
+        for (int i = -earlier; i < 200; i++) {
+            ward.poll_ms = i < 100 && earlier ? HOUR_MS : 3 * SECOND_MS;
+            ward_pass(&ward, 0.2);
+            ward_hold(&ward, LOADING, i > 100 && i % 5 == 0 ? 0.36 : 0.2);
+        }
+        assert_incidents(&ward, 0);
     }
-    assert_incidents(&ward, 0);
 }
 
 TEST(ten_pauses_are_ten_times_and_once_they_are_gone_nothing_blames_them)
