@@ -200,15 +200,18 @@ def own_clock(log, kills, restored):
 def test_faults_three_hosts_killed_twice_are_one_run_of_three_attempts(
     serve, start, tmp_path, full
 ):
-    """The service is killed once too, and then loses its data folder and starts from its mirror."""
+    """The service is killed once too, and then loses its data folder and starts from its mirror.
+
+    It lasts for some 1,400 samples, which leave a share uncertain by 0.7 points.
+    """
     if not full:
-        pytest.skip("it takes two minutes of both cores, so only ./run prove runs it")
+        pytest.skip("it takes three minutes of both cores, so only ./run prove runs it")
     service, kills = serve("--mirror", tmp_path / "mirror"), []
 
     def attempt(until_step):
         port, script = free_port(), LIBRARY_JOBS / "orbax_hosts.py"
         hosts = [
-            start(script, tmp_path, rank, port, 400, service=service, python=LIBRARY_PYTHON)
+            start(script, tmp_path, rank, port, 1600, service=service, python=LIBRARY_PYTHON)
             for rank in range(3)
         ]
         log = tmp_path / "clock-0.log"
@@ -220,13 +223,13 @@ def test_faults_three_hosts_killed_twice_are_one_run_of_three_attempts(
         for host in hosts:
             host.kill()
 
-    kill(attempt(170))
-    hosts = attempt(220)
+    kill(attempt(680))
+    hosts = attempt(880)
     service.kill()
     service.start()
-    wait_until(lambda: "host 260\n" in (tmp_path / "clock-0.log").read_text())
+    wait_until(lambda: "host 1040\n" in (tmp_path / "clock-0.log").read_text(), timeout=300)
     kill(hosts)
-    hosts = attempt(330)
+    hosts = attempt(1320)
     service.stop()
     shutil.rmtree(service.data_dir)
     service.start()
@@ -235,12 +238,14 @@ def test_faults_three_hosts_killed_twice_are_one_run_of_three_attempts(
     run = wait_for_run(service, state="finished")
     assert [it["id"] for it in runs(service)] == [run["id"]]
     lives = [(it["state"], it["restored_step"]) for it in run["attempts"]]
-    assert lives == [("lost", None), ("lost", 100), ("finished", 200)]
+    assert lives == [("lost", None), ("lost", 400), ("finished", 800)]
     assert [it["run"] for it in incidents(service, "kind=crash")] == [run["id"]] * 2
-    clock = own_clock(tmp_path / "clock-0.log", kills, [100, 200])
+    clock = own_clock(tmp_path / "clock-0.log", kills, [400, 800])
     ours = {key[:-3]: 100 * ms / run["wall_ms"] for key, ms in run["time"].items()}
     its = {key: 100 * clock[key] / clock.total() for key in ours}
     print(run["verdict"], *(f"{key} {ours[key]:.1f} {its[key]:.1f}" for key in ours), sep="\n")
     assert ours == pytest.approx(its, abs=3)
+    for key in "startup", "compile", "checkpoint", "restart":
+        assert ours[key] == pytest.approx(its[key], abs=0.75), key
     (redone,) = (found for found in run["findings"] if found["code"] == "redone")
     assert "Saving " in redone["message"] and "orbax_hosts.py" in redone["source"]

@@ -14,7 +14,7 @@ import orbax.checkpoint as ocp
 from clock import COMPILE_EVENTS, now, process_start
 
 FOLDER, RANK, ADDRESS = Path(sys.argv[1]), int(sys.argv[2]), f"127.0.0.1:{sys.argv[3]}"
-STEPS, SAVE_EVERY = int(sys.argv[4]), 100
+STEPS, SAVE_EVERY = int(sys.argv[4]), 400
 log = os.open(FOLDER / f"clock-{RANK}.log", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
 
 
