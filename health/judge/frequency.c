@@ -32,8 +32,7 @@ static double pace_before(const struct program *steps, size_t mark)
 {
     if (mark == 0 || mark >= steps->mark_count)
         return INFINITY;
-    return (double)MAX(steps->marks[mark].at_ms - steps->marks[mark - 1].at_ms, 1) /
-           (double)MAX(steps->marks[mark].count - steps->marks[mark - 1].count, 1);
+    return ms_per_launch(&steps->marks[mark - 1], &steps->marks[mark]);
 }
 
 /* The mark of a thinned sample's own step is gone. What is left is the pace of the steps around it, less
@@ -58,7 +57,7 @@ void call_note_sample(const struct hearing *hearing, struct call *call, const st
                                                : &call->later;
     double age_ms = (double)MAX(sample->end_ms - step->at_ms - 1, 0);
 
-    if (next && next->count > step->count + 1 && sighted == &call->thinned && next_mark > 0)
+    if (next && next->count > step->count + 1 && sighted == &call->thinned)
         age_ms = guess_age_ms(&hearing->loop, next_mark);
     else if (next && next->at_ms < sample->end_ms + LATE_MS)
         age_ms = 0; /* A sample may be finished late, and then tells of steps that began after its time. */

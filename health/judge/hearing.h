@@ -88,9 +88,8 @@ struct call {
         int64_t samples, visits;
     } first_step, thinned, later;
     struct beat {
-        int64_t steps, in_a_row,
-            last_step; /* the latest visits have been a multiple of so many steps apart */
-        int64_t visits, kept;
+        int64_t steps; /* the latest visits have been a multiple of so many steps apart */
+        int64_t in_a_row, last_step, visits, kept;
     } beat;
     bool has_program; /* that most steps do not launch */
     bool is_occasional, is_evaluation, is_saving;

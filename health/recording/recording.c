@@ -123,9 +123,9 @@ bool samples_are_contradicted(int64_t count, double sampled_percent, double show
            fabs(sampled_percent - shown_percent) > MOST_DISAGREEMENT_PERCENT;
 }
 
-static double ms_per_launch(const struct mark *first, const struct mark *last)
+double ms_per_launch(const struct mark *first, const struct mark *last)
 {
-    return (double)(last->at_ms - first->at_ms) / (double)MAX(last->count - first->count, 1);
+    return (double)MAX(last->at_ms - first->at_ms, 1) / (double)MAX(last->count - first->count, 1);
 }
 
 bool program_waited_before(const struct program *program, size_t mark)

@@ -291,6 +291,8 @@ static inline struct mark program_last(const struct program *program)
     return program->mark_count ? program->marks[program->mark_count - 1] : (struct mark){0};
 }
 
+double ms_per_launch(const struct mark *first, const struct mark *last);
+
 /* Whether far fewer launches than usual came between a mark and the one before. Of marks that have been
  * thinned, only such a pair tells of a wait. */
 bool program_waited_before(const struct program *program, size_t mark);

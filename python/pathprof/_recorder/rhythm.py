@@ -36,7 +36,7 @@ class Rhythm:
         self._eager_until = self.due + EAGER_SECONDS * is_eager
         self._tracing_since = self._woken_at = 0.0
         self._is_hurrying = False
-        self._sleeps = self._shared_samples = 0  # In the last wait, and still to come.
+        self._shared_samples = 0  # Still to come.
         self._phase = os.urandom(1)[0] / 256
         self._alarm = _thread.allocate_lock()  # Released to wake.
         self._alarm.acquire()
@@ -55,7 +55,7 @@ class Rhythm:
         interval = max(interval, PROMPT_INTERVAL_SECONDS * is_prompt)
         self._phase = (self._phase + GOLDEN_RATIO) % 1
         due = self.due + interval * (0.5 + self._phase)
-        is_woken = self._sleep_until(due - LEAD_SECONDS * is_prompt)
+        is_woken, _ = self._sleep_until(due - LEAD_SECONDS * is_prompt)
         self.held_seconds = self.gil_seconds
         if is_prompt and not is_woken and time.monotonic() < due:
             self._hurry_at(due)
@@ -74,21 +74,20 @@ class Rhythm:
         """It sleeps once for each switch interval, unless it is then kept from a core."""
         self._is_hurrying = True
         switch.shorten(shares_core=self._shared_samples > 0)
-        self._sleep_until(moment)
+        _, sleeps = self._sleep_until(moment)
         if self._shared_samples:
             self._shared_samples -= 1
-        elif self._sleeps and self.gil_seconds > self._sleeps * switch.SHARED_SECONDS:
+        elif sleeps and self.gil_seconds > sleeps * switch.SHARED_SECONDS:
             self._shared_samples = SHARED_SAMPLES
 
-    def _sleep_until(self, moment: float) -> bool:
-        """Returns whether it was woken."""
+    def _sleep_until(self, moment: float) -> tuple[bool, int]:
+        """Returns whether it was woken, and how many times it slept."""
         sleeps, seconds = _count_sleeps(), max(moment - time.monotonic(), 0)
         is_woken = self._alarm.acquire(True, seconds)
         late, sleeps = max(time.monotonic() - moment, 0), _count_sleeps() - sleeps
         # A wait for the GIL is one more sleep, and a wait for a core is none.
         self.gil_seconds = late if sleeps > 1 or (sleeps == 0 and late > LATE_SECONDS) else 0
-        self._sleeps = sleeps
-        return is_woken
+        return is_woken, sleeps
 
     def _interval(self, is_tracing: bool) -> float:
         self._tracing_since = (self._tracing_since or self.due) if is_tracing else 0
