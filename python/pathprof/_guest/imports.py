@@ -4,7 +4,8 @@ import _frozen_importlib
 import os
 import sys
 from _frozen_importlib_external import PathFinder
-from _thread import get_ident
+from _imp import is_frozen
+from _thread import _count, get_ident
 
 from .faults import contained
 
@@ -21,6 +22,8 @@ _STANDARD_PATH = [
     os.path.dirname(os.__file__),
     *(entry for entry in sys.path if str(entry).endswith("lib-dynload")),
 ]
+
+our_threads: dict[int, str] = {}  # The names of those that are running, by their ident.
 
 
 def after_import(hooks: "dict[str, Hook]", may_wait: bool) -> None:
@@ -44,26 +47,40 @@ class apart_from_the_job:
     the job's own imports afterwards find what they would have found. But a submodule of a package
     that the job already has is shared: `from urllib import error` would find ours on the package,
     and `import urllib.error` another.
+
+    Another thread of the job's may import the same modules meanwhile, and must never get a second
+    copy. So beside one, the block keeps to itself only what the job has its own module for.
     """
 
     def __enter__(self) -> None:
         finder.install()
+        self._is_alone = _count() == len(our_threads) and get_ident() not in our_threads
         self._jobs = _take_modules(set(filter(_is_shadowed, sys.stdlib_module_names)))
         finder.asked[get_ident()] = set()
 
     def __exit__(self, *_: object) -> None:
-        _take_modules(finder.asked.pop(get_ident()))
+        loaded = finder.asked.pop(get_ident())
+        _take_modules(loaded if self._is_alone else set(filter(_would_be_shadowed, loaded)))
         sys.modules.update(self._jobs)
 
 
 def _is_shadowed(name: str) -> bool:
-    if not isinstance(file := getattr(sys.modules.get(name), "__file__", None), str):
+    return _is_jobs_file(name, getattr(sys.modules.get(name), "__file__", None))
+
+
+def _would_be_shadowed(name: str) -> bool:
+    return _is_jobs_file(name, getattr(PathFinder.find_spec(name), "origin", None))
+
+
+def _is_jobs_file(name: str, file: object) -> bool:
+    """A frozen module comes before any file, though importlib gives two of them its own."""
+    if not isinstance(file, str) or is_frozen(name):
         return False
     return not any(file.startswith(os.path.join(folder, name)) for folder in _STANDARD_PATH)
 
 
-def _take_modules(wanted: set[str]) -> "dict[str, ModuleType]":
-    names = [name for name in list(sys.modules) if {name, name.partition(".")[0]} & wanted]
+def _take_modules(packages: set[str]) -> "dict[str, ModuleType]":
+    names = [name for name in list(sys.modules) if name.partition(".")[0] in packages]
     return {name: sys.modules.pop(name) for name in names}
 
 
@@ -80,12 +97,9 @@ class _Finder:
     def find_spec(
         self, name: str, path: "Sequence[str] | None" = None, target: "ModuleType | None" = None
     ) -> "ModuleSpec | None":
-        if (asked := self.asked.get(get_ident())) is not None:
-            if name in sys.stdlib_module_names:
-                asked.add(name)
-                return PathFinder.find_spec(name, _STANDARD_PATH)
-            if name == "collections.abc":  # It defines nothing, so it need not be shared.
-                asked.add(name)
+        if (asked := self.asked.get(get_ident())) is not None and name in sys.stdlib_module_names:
+            asked.add(name)
+            return PathFinder.find_spec(name, _STANDARD_PATH)
         if name not in self.hooks:
             return None
         for other in sys.meta_path[sys.meta_path.index(self) + 1 :]:

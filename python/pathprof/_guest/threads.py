@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from threading import Thread
 
-hidden: dict[int, str] = {}  # The names of those that are running, by their ident.
+hidden = imports.our_threads
 current_frames = sys._current_frames  # The real one, which has them too.
 
 # A thread gets these for what it did itself, and faulthandler must still hear of them.

@@ -4,12 +4,17 @@ Nothing here imports JAX or initialises a backend. Each private name may be abse
 public call does the work.
 """
 
-import socket
+from __future__ import annotations
+
+import os
 import sys
-from typing import Any
 
 from .._errors import Json
 from .._guest.faults import ignoring
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 XPLANE = ".xplane.pb"
 COMPILED = "/jax/core/compile/backend_compile_duration"  # Also for a program from the cache.
@@ -83,7 +88,7 @@ def tracing() -> bool | None:
 
 def own_file() -> str:
     """What JAX calls the file that it writes for this process."""
-    return socket.gethostname().replace(":", "_") + XPLANE
+    return os.uname().nodename.replace(":", "_") + XPLANE
 
 
 def native_profiler() -> Any:

@@ -138,6 +138,43 @@ def test_modules_in_the_working_folder_are_not_the_launchers(tmp_path, way, form
     assert plain.status == 0 and program.run(way) == plain
 
 
+@pytest.mark.parametrize("attacher", ["main", "other"])
+def test_a_thread_that_imports_beside_the_agent_gets_one_copy_of_each_module(tmp_path, attacher):
+    """It misses none meanwhile, and the job's own `opcode` still comes before Python's.
+
+    Attaching does without `typing`: while that loads, another thread can't define a dataclass.
+    """
+    (tmp_path / "opcode.py").write_text("is_jobs = True")
+    (tmp_path / "train.py").write_text("""if True:
+        import importlib, pathprof, sys, threading
+
+        midway, before, seen = threading.Barrier(2, timeout=60), set(sys.modules), []
+
+        class Waits:
+            def find_spec(self, name, *_):
+                if name == "pathprof._agent.herald":
+                    midway.wait(), midway.wait()
+
+        def look():
+            midway.wait()
+            print(before - set(sys.modules))
+            seen.append(__import__("ctypes"))
+            midway.wait()
+
+        sys.meta_path.insert(0, Waits())
+        first, second = (pathprof.attach, look)[:: 1 if sys.argv[1] == "main" else -1]
+        (thread := threading.Thread(target=second)).start()
+        first()
+        thread.join()
+        print(seen == [__import__("ctypes")], __import__("opcode").is_jobs)
+        print("typing" in set(sys.modules) - before)
+    """)
+    with Listener() as listener:
+        env = {"PYTHONPATH": ROOT / "python", **listener.agent_env}
+        result = run(JOB_PYTHON, "train.py", attacher, cwd=tmp_path, env=env)
+    assert result.stdout == "set()\nTrue True\nFalse\n", result.stderr
+
+
 @pytest.mark.parametrize(
     "options",
     [["-i"], ["-OO", "-Xdev"], ["-W", "error", "-bu"], ["-S"], ["-Xutf8=0"]],
