@@ -31,7 +31,6 @@ MOST_RECENT = 64
 # JAX's functions, of all versions, under which it traces, lowers or compiles.
 _COMPILING = frozenset(
     [
-        "_trace_for_jit",
         "trace_to_jaxpr",
         "trace_to_jaxpr_dynamic",
         "lower_sharding_computation",
