@@ -136,7 +136,6 @@ static void place_samples(struct hearing *hearing)
 {
     const struct loop_found *loop = &hearing->loop;
     const int64_t start_ms = end_of_start(hearing);
-    double blocked_ms = 0;
 
     FOREACH_SAMPLE(at, hearing, ALWAYS) {
         const struct sample *sample = &hearing->host->samples[at];
@@ -159,10 +158,7 @@ static void place_samples(struct hearing *hearing)
                             : activity_of(sample) == ACTIVITY_OP ||
                                   (sample->saw_op && !sample->saw_program && meaning->is_in_framework &&
                                    !callee_saves(meaning->callee) && activity_of(sample) == ACTIVITY_HOST);
-        blocked_ms +=
-            is_in_period && moment->waits && activity_of(sample) != ACTIVITY_DEVICE ? sample->ms : 0;
     }
-    hearing->queue_fills = blocked_ms > FULL_QUEUE_SHARE * period_ms(loop->period);
 }
 
 static void tally_calls(struct hearing *hearing)
@@ -233,6 +229,26 @@ static void judge_call(const struct hearing *hearing, struct call *call)
     call->is_saving = call->saving_ms > call->ms / 2;
     call->is_evaluation =
         call->kind == CALL_LINE && !call->is_saving && (call->has_program || (is_long && computes));
+}
+
+/* A loop that waits for its result in every step has no queue, however slow its launches. Where the devices
+ * are not seen, only that keeps all of its own work from passing for hidden. */
+static bool finds_full_queue(const struct hearing *hearing)
+{
+    double blocked_ms = 0, synced_ms = 0;
+
+    FOREACH_SAMPLE(at, hearing, hearing->loop.period) {
+        const struct sample *sample = &hearing->host->samples[at];
+        const struct call *call = hearing->moments[at].call;
+
+        if (!hearing->moments[at].waits || hearing->moments[at].phase != PHASE_LOOP)
+            continue;
+        if (activity_of(sample) != ACTIVITY_DEVICE)
+            blocked_ms += sample->ms;
+        else if (hearing->is_blind && call && !call->is_occasional && !call->is_evaluation)
+            synced_ms += sample->ms;
+    }
+    return blocked_ms > FULL_QUEUE_SHARE * period_ms(hearing->loop.period) && synced_ms < blocked_ms / 10;
 }
 
 static enum heading heading_of_work(struct hearing *hearing, const struct sample *sample,
@@ -353,6 +369,7 @@ void moments_find(struct hearing *hearing)
     }
     for (size_t i = 0; i < hearing->call_count; i++)
         judge_call(hearing, hearing->calls[i]);
+    hearing->queue_fills = finds_full_queue(hearing);
     join_saves(hearing);
     FOREACH_SAMPLE(at, hearing, ALWAYS) {
         hearing->moments[at].heading = heading_of(hearing, &host->samples[at], &hearing->moments[at]);

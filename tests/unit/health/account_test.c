@@ -122,6 +122,26 @@ TEST(unseen_devices_first_finish_a_full_queue_and_then_evaluate)
     assert_finding(lasting, 0, "{'code': 'evaluation'}", 30);
 }
 
+TEST(slow_launches_are_no_full_queue_if_every_step_waits_for_its_result)
+{
+    WARD(ward, 1, 10);
+    ward.is_blind = true;
+    ward.place = LAUNCHING;
+    ward.own_ms = 20;
+    ward.poll_ms = MINUTE_MS;
+    while (ward.steps < 3000) {
+        for (const int64_t steps = ward.steps; ward.steps == steps;)
+            ward_pass(&ward, 0.001);
+        ward_hold(&ward, LOADING, 0.08);
+    }
+    ward_poll(&ward);
+
+    json_auto_t *run = ward_account(&ward);
+
+    assert_near(share_of(run, "host_ms"), 70, 3);
+    assert_finding(run, 0, "{'code': 'host_bound', 'source': '/app/train.py:42'}", 70);
+}
+
 TEST(a_trace_costs_what_it_adds_to_the_steps)
 {
     WARD(ward, 1, 100);
@@ -482,6 +502,7 @@ int main(void)
         cmocka_unit_test(a_short_call_is_occasional_if_it_keeps_a_beat),
         cmocka_unit_test(work_that_the_devices_hide_costs_nothing_and_only_what_is_seen_is_healthy),
         cmocka_unit_test(unseen_devices_first_finish_a_full_queue_and_then_evaluate),
+        cmocka_unit_test(slow_launches_are_no_full_queue_if_every_step_waits_for_its_result),
         cmocka_unit_test(a_trace_costs_what_it_adds_to_the_steps),
         cmocka_unit_test(a_stall_outlasts_thinning_and_none_comes_of_it),
         cmocka_unit_test(a_trace_that_contradicts_the_samples_wins_from_then_on),
