@@ -37,6 +37,7 @@ class _Progress:
     """Of one thread's compilation. The stages of the functions that it calls lie within its own."""
 
     depth: int = 0
+    began_at: float = 0  # The outermost stage that is under way.
     seconds: dict[str, float] = field(default_factory=dict)
     cache: str = "off"
 
@@ -60,7 +61,7 @@ class Compiles:
         self._threads: dict[int, _Progress] = {}
         self._histories: dict[Hashable, _History] = {}
         self._clearings = 0
-        self._stages: collections.deque[tuple[int, float, float]] = collections.deque(maxlen=16)
+        self._stages: collections.deque[tuple[int, float, float]] = collections.deque(maxlen=64)
         self._new: collections.deque[tuple[str, float, Stack, list[object]]]
         self._new = collections.deque(maxlen=1024)
 
@@ -73,6 +74,7 @@ class Compiles:
             has_cache = jax_api.find("jax", "config.jax_compilation_cache_dir")
             progress.cache = _CACHE[event] if has_cache else "off"
         elif value > EPOCH_SECONDS:
+            progress.began_at = progress.began_at if progress.depth else time.monotonic()
             progress.depth += 1
             self.under_way.setdefault(thread, name)
         elif progress.depth > 1:
@@ -85,8 +87,13 @@ class Compiles:
                 self._note(sys._getframe(), name, self._threads.pop(thread))
 
     def ran_at(self, thread: int, moment: float) -> bool:
-        """Tracing holds the GIL, so a short one is over before a glance that was due in it."""
-        return any(its == thread and a <= moment <= b for its, a, b in list(self._stages))
+        """Tracing holds the GIL, so a short one may end or begin while a glance waits."""
+        if (now := self._threads.get(thread)) and now.depth and now.began_at <= moment:
+            return True
+        for its, began, ended in reversed(list(self._stages)):
+            if ended < moment or (its == thread and began <= moment):
+                return ended >= moment
+        return False
 
     def clearing(self, what: str) -> Callable[..., None]:
         def on_clearing(*_: object) -> None:

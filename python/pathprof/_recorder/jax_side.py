@@ -66,8 +66,10 @@ class JaxSide:
             self.note_backends()
         glance.devices, glance.running, glance.is_mixed = self._programs.ask_devices(glance.late)
         glance.compiling = self._compiles.under_way.get(loop, "")
-        if glance.late and not glance.compiling:
-            glance.was_compiling = self._compiles.ran_at(loop, time.monotonic() - glance.late)
+        if glance.late:
+            had_begun = self._compiles.ran_at(loop, time.monotonic() - glance.late)
+            glance.was_compiling = had_begun and not glance.compiling
+            glance.began_compiling = bool(glance.compiling) and not had_begun
         self.trace_samples.write(glance)
 
     def complete(self, glance: Glance, since: float) -> None:

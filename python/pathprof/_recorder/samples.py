@@ -35,7 +35,8 @@ class Glance:
     until = late = held = cpu = 0.0
     stack: Stack | None = None
     devices, running = UNKNOWN, 0
-    is_mixed = in_collection = was_compiling = is_traced = False
+    is_mixed = in_collection = is_traced = False
+    was_compiling = began_compiling = False  # That has ended, or begun, while it waited.
     is_unhindered = False  # In a launch for an idle CPU, and not waiting for a core.
     is_rivalled = False  # Threads that use the GIL have run beside the loop.
     queued_share = 0.0  # The loop's wait for a core, where there may be a rival.
@@ -57,6 +58,8 @@ class Glance:
         doing = paths.read_again(self.stack, may_fetch) if self.stack else Doing([], HOST)
         if self.in_collection and doing.activity not in (COMPILE, IMPORT):
             doing.activity, doing.callee = GC, ""
+        elif doing.activity == COMPILE and self.began_compiling:
+            doing.activity = HOST
         elif doing.activity == COMPILE or self.was_compiling:
             doing.activity = COMPILE
             doing.callee = self.compiling

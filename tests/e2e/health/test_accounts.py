@@ -50,6 +50,12 @@ def test_every_heading_is_within_3_points_and_the_steps_within_1_percent(runs, n
     assert step["ms"] == pytest.approx(clock["step_ms"], rel=0.01)
 
 
+def test_thousands_of_short_traces_are_counted_once(runs):
+    """Flax makes them when it runs op by op. A sample that waits for the GIL may meet two."""
+    run, clock = runs("linen_no_loader")
+    assert shares(run)["compile_ms"] == pytest.approx(shares(clock)["compile_ms"], abs=3)
+
+
 @pytest.mark.parametrize("name", ["linen", "linen_pathways"])
 def test_four_costs_at_once_are_each_named_and_ranked(runs, name):
     run, clock = runs(name)

@@ -11,7 +11,17 @@ from types import SimpleNamespace
 import pytest
 from harness import JOB_PYTHON, run
 from pathprof._job import facts
-from pathprof._recorder import backlog, collector, lengths, owners, paths, rivals, stacks, text
+from pathprof._recorder import (
+    backlog,
+    collector,
+    compiles,
+    lengths,
+    owners,
+    paths,
+    rivals,
+    stacks,
+    text,
+)
 from pathprof._recorder.samples import BUSY, IDLE, UNKNOWN, Glance
 
 
@@ -24,6 +34,15 @@ def test_the_collector_ran_from_its_start_to_its_end_or_until_now(monkeypatch):
     for phase, ran in ("start", [False, True, True]), ("stop", [False, True, False]):
         gc.callbacks[0](phase, {})
         assert [timer.ran_at(moment) for moment in (9.9, 10.5, 11.1)] == ran
+
+
+def test_tracing_ran_from_its_outermost_start_to_its_end_or_until_now(monkeypatch):
+    monkeypatch.setattr(compiles, "time", SimpleNamespace(monotonic=lambda: now))
+    log, start = compiles.Compiles(None, None), 2 * compiles.EPOCH_SECONDS
+    for now, value in (10, start), (11, 1), (12, start), (13, start):  # noqa: B007
+        log.on_event("/jax/core/compile/jaxpr_trace_duration", value, {})
+    ran = [log.ran_at(threading.get_ident(), moment) for moment in (9.9, 10.5, 11.5, 12.5)]
+    assert ran == [False, True, False, True] and not log.ran_at(0, 10.5)
 
 
 @pytest.mark.parametrize(("queued", "activity"), [(0.002, paths.GIL), (0.022, paths.HOST)])
