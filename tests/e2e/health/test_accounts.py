@@ -131,6 +131,7 @@ def loop_so_far(service):
     run = service.get(f"/runs/{runs[0]['id']}").expect(200) if runs else {}
     if not (step := run.get("step")) or not step["ms"]:
         return {"ms": 0}
+    assert "contradicted" not in str(run["warnings"])  # The share would then be the trace's own.
     ms = step["count"] * step["ms"]
     return {"ms": ms, "busy_ms": ms * run["devices_busy_percent"] / 100}
 

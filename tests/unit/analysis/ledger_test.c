@@ -262,6 +262,29 @@ TEST(a_sample_is_checked_at_the_moment_that_it_was_due)
     assert_figure(samples, "busy_percent", 40);
 }
 
+/* There are too many for the analysis to keep each, and every stretch that it keeps has a part of one. */
+TEST(a_long_trace_of_short_programs_does_not_contradict_true_samples)
+{
+    AUTO_BUILDER struct builder builder = {0};
+
+    build_host(&builder, "worker");
+    build_plane(&builder, "/device:TPU:0");
+    build_line(&builder, "XLA Ops", 0);
+    for (int i = 0; i <= 20000; i++)
+        build_event(&builder, "fusion.1", MS(3 * i), MS(0.6));
+    build_plane(&builder, "/host:CPU");
+    build_line(&builder, "recorder", 0);
+    for (int i = 0; i < 100; i++) {
+        build_sample(&builder, 300 * i, 30.3 + 0.6 * (i % 5), "main", "/job/train.py:12", "host");
+        build_text(&builder, "devices", i % 5 ? "idle" : "busy");
+    }
+
+    json_auto_t *digest = digest_of(builder_files(&builder), false);
+
+    assert_figure(json_object_get(digest, "samples"), "sampled_busy_percent", 20);
+    assert_true(fabs(json_get_number(json_object_get(digest, "samples"), "busy_percent") - 20) < 5);
+}
+
 /* Steps of 400 ms in all begin after 2 s, in which the main thread has this event. */
 static json_t *summary_after(const char *event)
 {
@@ -363,6 +386,7 @@ int main(void)
         cmocka_unit_test(the_workers_of_pathways_wait_for_a_client_that_compiles),
         cmocka_unit_test(a_thread_pool_that_is_heard_while_the_profiler_stops_shows_no_stall),
         cmocka_unit_test(a_sample_is_checked_at_the_moment_that_it_was_due),
+        cmocka_unit_test(a_long_trace_of_short_programs_does_not_contradict_true_samples),
         cmocka_unit_test(a_trace_that_is_mostly_unexplained_is_never_healthy),
         cmocka_unit_test(compiling_has_one_time),
         cmocka_unit_test(a_device_that_never_leaves_a_loop_is_the_one_that_hangs),
