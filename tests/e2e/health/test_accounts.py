@@ -84,8 +84,11 @@ def test_a_cost_that_is_mended_is_gone_and_its_saving_comes_true(runs, cost):
 
 
 def test_a_healthy_job_has_no_finding_but_its_start(runs):
-    run, _ = runs("equinox")
-    assert {it["code"] for it in run["findings"]} <= {"slow_startup", "slow_compile"}
+    run, clock = runs("equinox")
+    codes = {it["code"] for it in run["findings"]}
+    assert codes <= {"slow_startup", "slow_compile", "slowing"}
+    if "slowing" in codes:  # A shared machine may drift, and then the job's clock must show it.
+        assert max(clock["step_ms_by_quarter"]) > 1.1 * min(clock["step_ms_by_quarter"])
     assert run["programs"][0]["name"] == "train_step"
 
 

@@ -43,6 +43,10 @@ def process_start():
     return int(ticks) / os.sysconf("SC_CLK_TCK")
 
 
+def step_ms(starts):
+    return 1000 * (starts[-1] - starts[0]) / (len(starts) - 1) if len(starts) > 1 else None
+
+
 class Clock:
     def __init__(self, args):
         self.seconds, self.file = args.seconds, args.folder / "clock.json"
@@ -98,10 +102,12 @@ class Clock:
     def write(self):
         self.switch("host")
         warm = self.step_starts[1:]
+        quarter = len(warm) // 4
         account = {
             "wall_ms": 1000 * (self.since - self.began),
             "steps": len(self.step_starts),
-            "step_ms": 1000 * (warm[-1] - warm[0]) / (len(warm) - 1) if len(warm) > 1 else None,
+            "step_ms": step_ms(warm),
+            "step_ms_by_quarter": [step_ms(warm[i * quarter :][:quarter]) for i in range(4)],
             "time": {f"{heading}_ms": 1000 * self.time[heading] for heading in HEADINGS},
             "costs": {cost: 1000 * seconds for cost, seconds in self.costs.items() if cost},
         }
