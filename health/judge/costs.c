@@ -271,8 +271,8 @@ static const struct call *find_sync(const struct hearing *hearing)
     const struct call *best = NULL;
 
     for (size_t i = 0; i < hearing->call_count && !hearing->queue_fills; i++)
-        if (hearing->calls[i]->frame && !hearing->calls[i]->is_occasional &&
-            !hearing->calls[i]->is_evaluation && hearing->calls[i]->device_ms > (best ? best->device_ms : 0))
+        if (hearing->calls[i]->frame && call_is_of_every_step(hearing->calls[i]) &&
+            hearing->calls[i]->device_ms > (best ? best->device_ms : 0))
             best = hearing->calls[i];
     return best && best->device_ms > 0.05 * period_ms(hearing->loop.period) ? best : NULL;
 }

@@ -286,6 +286,11 @@ int64_t count_unthinned_steps(const struct hearing *hearing);
 bool call_is_too_long_for_every_step(const struct hearing *hearing, const struct call *call);
 bool call_keeps_a_beat(const struct call *call);
 
+static inline bool call_is_of_every_step(const struct call *call)
+{
+    return call && !call->is_occasional && !call->is_evaluation;
+}
+
 /* moments.c */
 
 void moments_find(struct hearing *hearing);

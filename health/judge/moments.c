@@ -10,6 +10,9 @@
 /* Of the loop's time. */
 #define FULL_QUEUE_SHARE 0.1
 
+/* Of the time in blocked launches. Behind a full queue, a few samples still find a wait for a result. */
+#define STRAY_WAITS_SHARE 0.1
+
 const char *const heading_names[HEADING_COUNT] = {"compute",     "host",       "start-up", "compiling",
                                                   "checkpoints", "evaluation", "stall",    "restarts",
                                                   "redone",      "unknown"};
@@ -245,10 +248,11 @@ static bool finds_full_queue(const struct hearing *hearing)
             continue;
         if (activity_of(sample) != ACTIVITY_DEVICE)
             blocked_ms += sample->ms;
-        else if (hearing->is_blind && call && !call->is_occasional && !call->is_evaluation)
+        else if (hearing->is_blind && call_is_of_every_step(call))
             synced_ms += sample->ms;
     }
-    return blocked_ms > FULL_QUEUE_SHARE * period_ms(hearing->loop.period) && synced_ms < blocked_ms / 10;
+    return blocked_ms > FULL_QUEUE_SHARE * period_ms(hearing->loop.period) &&
+           synced_ms < STRAY_WAITS_SHARE * blocked_ms;
 }
 
 static enum heading heading_of_work(struct hearing *hearing, const struct sample *sample,

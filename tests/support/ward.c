@@ -282,6 +282,12 @@ void ward_pass(struct ward *ward, double seconds)
     }
 }
 
+void ward_pass_steps(struct ward *ward, int64_t steps)
+{
+    for (const int64_t until = ward->steps + steps; ward->steps < until;)
+        ward_pass(ward, 0.001);
+}
+
 void ward_hold(struct ward *ward, enum spot spot, double seconds)
 {
     ward->held = spot;

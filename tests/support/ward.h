@@ -76,6 +76,7 @@ void ward_close(struct ward *ward);
 void ward_restart(struct ward *ward);
 
 void ward_pass(struct ward *ward, double seconds);
+void ward_pass_steps(struct ward *ward, int64_t steps);
 
 /* The loop makes no step meanwhile. */
 void ward_hold(struct ward *ward, enum spot spot, double seconds);

@@ -26,6 +26,11 @@ _STANDARD_PATH = [
 our_threads: dict[int, str] = {}  # The names of those that are running, by their ident.
 
 
+def count_jobs_other_threads() -> int:
+    """Python's, beside the main one."""
+    return _count() - len(our_threads)
+
+
 def after_import(hooks: "dict[str, Hook]", may_wait: bool) -> None:
     """Calls each module's hook once: now if it is loaded, else before its import returns.
 
@@ -54,7 +59,7 @@ class apart_from_the_job:
 
     def __enter__(self) -> None:
         finder.install()
-        self._is_alone = _count() == len(our_threads) and get_ident() not in our_threads
+        self._is_alone = not count_jobs_other_threads() and get_ident() not in our_threads
         self._jobs = _take_modules(set(filter(_is_shadowed, sys.stdlib_module_names)))
         finder.asked[get_ident()] = set()
 

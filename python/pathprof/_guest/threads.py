@@ -13,13 +13,13 @@ from itertools import repeat
 
 from . import hooks, imports, in_c, tracers
 from .faults import contained
+from .imports import our_threads
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from threading import Thread
 
-hidden = imports.our_threads
 current_frames = sys._current_frames  # The real one, which has them too.
 
 # A thread gets these for what it did itself, and faulthandler must still hear of them.
@@ -35,7 +35,7 @@ def start(name: str, run: Callable[[], None]) -> None:
 
 
 def _run(name: str, run: Callable[[], None], tell_starter: Callable[[], None]) -> None:
-    hidden[_thread.get_ident()] = name
+    our_threads[_thread.get_ident()] = name
     tracers.hide_this_thread()
     try:
         with contained(f"keep the thread {name} running"):
@@ -43,7 +43,7 @@ def _run(name: str, run: Callable[[], None], tell_starter: Callable[[], None]) -
             tell_starter()
             run()
     finally:
-        del hidden[_thread.get_ident()]
+        del our_threads[_thread.get_ident()]
 
 
 class _Listed(dict[int, "Thread"]):
@@ -53,14 +53,14 @@ class _Listed(dict[int, "Thread"]):
     """
 
     def __missing__(self, ident: int) -> Thread:
-        name_tag: Thread = sys.modules["threading"].Thread(name=hidden[ident], daemon=True)
+        name_tag: Thread = sys.modules["threading"].Thread(name=our_threads[ident], daemon=True)
         vars(name_tag)["_ident"] = ident
         return name_tag
 
 
 @functools.cache
 def _prepare() -> None:
-    os.register_at_fork(after_in_child=hidden.clear)
+    os.register_at_fork(after_in_child=our_threads.clear)
     tracers.await_the_first()
     imports.after_import({"threading": _keep_ours_unlisted}, may_wait=False)
     sys._current_frames = hooks.after(sys._current_frames, _leave_ours_out)
@@ -76,7 +76,7 @@ def _keep_ours_unlisted(threading: types.ModuleType) -> None:
 
 def _leave_ours_out(frames: dict[int, types.FrameType], *_: object) -> None:
     """A watchdog looks each of these up in `threading.enumerate()`."""
-    for ident in list(hidden):
+    for ident in list(our_threads):
         frames.pop(ident, None)
     frames[_thread.get_ident()] = sys._getframe(hooks.CALLER)
 
@@ -84,12 +84,12 @@ def _leave_ours_out(frames: dict[int, types.FrameType], *_: object) -> None:
 def _without_warning_of_ours(fork: tracers.Function) -> tracers.Function:
     """Python warns of a fork beside any other thread, unless the caller's module has no name."""
     nameless = types.FunctionType((lambda call: call()).__code__, {"__name__": None})
-    is_alone = map(operator.not_, in_c.calling(tracers.unseen(_count_jobs_other_threads)))
+    is_alone = map(operator.not_, in_c.calling(tracers.unseen(_count_threads_at_fork)))
     quietly = hooks.around(fork, nameless)
     return tracers.choosing(fork, in_c.either(is_alone, repeat(quietly), repeat(fork)))
 
 
-def _count_jobs_other_threads() -> int:
+def _count_threads_at_fork() -> int:
     """OpenBLAS ends its threads as a fork begins, so only those of Python and of JAX count."""
     has_backend = getattr(sys.modules.get("jax._src.xla_bridge"), "_default_backend", None)
-    return _thread._count() - len(hidden) + bool(has_backend)
+    return imports.count_jobs_other_threads() + bool(has_backend)

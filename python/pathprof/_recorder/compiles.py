@@ -37,7 +37,6 @@ class _Progress:
     """Of one thread's compilation. The stages of the functions that it calls lie within its own."""
 
     depth: int = 0
-    began_at: float = 0  # The outermost stage that is under way.
     seconds: dict[str, float] = field(default_factory=dict)
     cache: str = "off"
 
@@ -56,7 +55,7 @@ class Compiles:
     """`on_event` runs on the thread that compiles."""
 
     def __init__(self, facts: Facts, paths: Paths):
-        self.under_way: dict[int, str] = {}  # The function's name, by thread.
+        self._under_way: dict[int, tuple[str, float]] = {}  # By thread: a function, and since when.
         self._facts, self._paths = facts, paths
         self._threads: dict[int, _Progress] = {}
         self._histories: dict[Hashable, _History] = {}
@@ -74,21 +73,23 @@ class Compiles:
             has_cache = jax_api.find("jax", "config.jax_compilation_cache_dir")
             progress.cache = _CACHE[event] if has_cache else "off"
         elif value > EPOCH_SECONDS:
-            progress.began_at = progress.began_at if progress.depth else time.monotonic()
             progress.depth += 1
-            self.under_way.setdefault(thread, name)
+            self._under_way.setdefault(thread, (name, time.monotonic()))
         elif progress.depth > 1:
             progress.depth -= 1
         else:
             progress.depth, progress.seconds[event] = 0, value
-            self.under_way.pop(thread, None)
+            self._under_way.pop(thread, None)
             self._stages.append((thread, time.monotonic() - value, time.monotonic()))
             if event == jax_api.COMPILED:
                 self._note(sys._getframe(), name, self._threads.pop(thread))
 
+    def function_on(self, thread: int) -> str:
+        return self._under_way.get(thread, ("",))[0]
+
     def ran_at(self, thread: int, moment: float) -> bool:
         """Tracing holds the GIL, so a short one may end or begin while a glance waits."""
-        if (now := self._threads.get(thread)) and now.depth and now.began_at <= moment:
+        if (now := self._under_way.get(thread)) and now[1] <= moment:
             return True
         for its, began, ended in reversed(list(self._stages)):
             if ended < moment or (its == thread and began <= moment):

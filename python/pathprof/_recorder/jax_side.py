@@ -65,7 +65,7 @@ class JaxSide:
         if self.began_at == math.inf and jax_api.backends_ready():
             self.note_backends()
         glance.devices, glance.running, glance.is_mixed = self._programs.ask_devices(glance.late)
-        glance.compiling = self._compiles.under_way.get(loop, "")
+        glance.compiling = self._compiles.function_on(loop)
         if glance.late:
             had_begun = self._compiles.ran_at(loop, time.monotonic() - glance.late)
             glance.was_compiling = had_begun and not glance.compiling

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from .._errors import Json
-from .._guest.threads import hidden
+from .._guest.imports import our_threads
 from .._job import proc
 from . import bytecode, children, frames, text, threads
 from .owners import PATHPROF, USER, owner_of_function
@@ -71,7 +71,7 @@ def _of_threads(paths: Paths, loop: int) -> list[Json]:
     names = {ident: thread.name for ident, thread in threads.known().items()}
     found = []
     for ident, stack in frames.of_all_threads().items():
-        if ident not in hidden:
+        if ident not in our_threads:
             share_gil()
             lines = ((c.co_filename, c.co_name, bytecode.at(c, at).line) for c, at in stack)
             name = names.get(ident, "MainThread" if ident == loop else "unnamed")

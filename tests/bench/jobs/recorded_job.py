@@ -53,9 +53,9 @@ def agent_percent_with_loader(seconds):
 
 def agent_seconds():
     """Of the threads that last, which the herald's does not."""
-    from pathprof._guest.threads import hidden
+    from pathprof._guest.imports import our_threads
 
-    lasting = (ident for ident, name in list(hidden.items()) if name != "pathprof-herald")
+    lasting = (ident for ident, name in list(our_threads.items()) if name != "pathprof-herald")
     return sum(map(time.clock_gettime, map(time.pthread_getcpuclockid, lasting)))
 
 
@@ -78,10 +78,10 @@ def gil_microseconds(seconds):
 
     They are in processor time, which other programs on the machine don't add to.
     """
-    from pathprof._guest.threads import hidden
+    from pathprof._guest.imports import our_threads
     from pathprof._recorder import rhythm
 
-    [thread] = (ident for ident, name in hidden.items() if name == "pathprof-record")
+    [thread] = (ident for ident, name in our_threads.items() if name == "pathprof-record")
     sleeps = []
 
     def timed(sleep):

@@ -45,6 +45,23 @@ def test_tracing_ran_from_its_outermost_start_to_its_end_or_until_now(monkeypatc
     assert ran == [False, True, False, True] and not log.ran_at(0, 10.5)
 
 
+@pytest.mark.parametrize(
+    ("seen", "meanwhile", "when_due"),
+    [
+        (paths.COMPILE, {}, paths.COMPILE),
+        (paths.COMPILE, {"began_compiling": True}, paths.HOST),
+        (paths.HOST, {"was_compiling": True}, paths.COMPILE),
+    ],
+)
+def test_a_late_glance_is_of_compiling_only_if_that_went_on_when_it_was_due(
+    seen, meanwhile, when_due
+):
+    glance = Glance()
+    vars(glance).update(meanwhile, late=0.005, stack=["a call"])
+    reader = SimpleNamespace(read_again=lambda *_: paths.Doing([], seen))
+    assert glance.read(reader).activity == when_due
+
+
 @pytest.mark.parametrize(("queued", "activity"), [(0.002, paths.GIL), (0.022, paths.HOST)])
 def test_a_loop_in_the_queue_for_a_core_does_not_wait_for_the_gil(monkeypatch, queued, activity):
     """Of each 25 ms it runs for 2, beside a thread that is known to use the GIL."""

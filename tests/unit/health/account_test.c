@@ -65,8 +65,7 @@ TEST(a_call_of_every_step_is_not_occasional_for_a_long_first_time)
 static void log_now_and_then(struct ward *ward, int times)
 {
     for (int i = 0; i < times; i++) {
-        for (const int64_t until = ward->steps + 10; ward->steps < until;)
-            ward_pass(ward, 0.001);
+        ward_pass_steps(ward, 10);
         ward_pass(ward, 0.029);
         ward_hold(ward, LOADING, 0.025);
     }
@@ -130,8 +129,7 @@ TEST(slow_launches_are_no_full_queue_if_every_step_waits_for_its_result)
     ward.own_ms = 20;
     ward.poll_ms = MINUTE_MS;
     while (ward.steps < 3000) {
-        for (const int64_t steps = ward.steps; ward.steps == steps;)
-            ward_pass(&ward, 0.001);
+        ward_pass_steps(&ward, 1);
         ward_hold(&ward, LOADING, 0.08);
     }
     ward_poll(&ward);
