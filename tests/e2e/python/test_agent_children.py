@@ -122,7 +122,7 @@ import concurrent.futures, multiprocessing, subprocess, sys
 def agent_threads(queue=None):
     import jax
     jax.jit(lambda x: x + 1)(1)
-    names = list(getattr(sys.modules.get("pathprof._guest.threads"), "hidden", {}).values())
+    names = list(getattr(sys.modules.get("pathprof._guest.imports"), "our_threads", {}).values())
     return queue.put(names) if queue else names
 
 if sys.argv[1] == "explicit":
