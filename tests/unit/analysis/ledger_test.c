@@ -236,17 +236,28 @@ TEST(a_thread_pool_that_is_heard_while_the_profiler_stops_shows_no_stall)
     }
 }
 
+struct even_ops {
+    int count;
+    double from_ms, every_ms, ms;
+};
+
+/* Leaves the host's plane open, for the lines of its threads. */
+static void build_worker(struct builder *builder, struct even_ops ops)
+{
+    build_host(builder, "worker");
+    build_plane(builder, "/device:TPU:0");
+    build_line(builder, "XLA Ops", 0);
+    for (int i = 0; i < ops.count; i++)
+        build_event(builder, "fusion.1", MS(ops.from_ms + ops.every_ms * i), MS(ops.ms));
+    build_plane(builder, "/host:CPU");
+}
+
 /* A program of 4 ms begins each step of 10. Python holds the GIL from before its end to the next launch. */
 TEST(a_sample_is_checked_at_the_moment_that_it_was_due)
 {
     AUTO_BUILDER struct builder builder = {0};
 
-    build_host(&builder, "worker");
-    build_plane(&builder, "/device:TPU:0");
-    build_line(&builder, "XLA Ops", 0);
-    for (int i = 0; i <= 100; i++)
-        build_event(&builder, "fusion.1", MS(10 * i), MS(4));
-    build_plane(&builder, "/host:CPU");
+    build_worker(&builder, (struct even_ops){.count = 101, .every_ms = 10, .ms = 4});
     build_line(&builder, "recorder", 0);
     for (int i = 0; i < 100; i++) {
         build_sample(&builder, 10 * i, 9.9, "main", "/job/train.py:12", "dispatch");
@@ -267,12 +278,7 @@ TEST(a_long_trace_of_short_programs_does_not_contradict_true_samples)
 {
     AUTO_BUILDER struct builder builder = {0};
 
-    build_host(&builder, "worker");
-    build_plane(&builder, "/device:TPU:0");
-    build_line(&builder, "XLA Ops", 0);
-    for (int i = 0; i <= 20000; i++)
-        build_event(&builder, "fusion.1", MS(3 * i), MS(0.6));
-    build_plane(&builder, "/host:CPU");
+    build_worker(&builder, (struct even_ops){.count = 20001, .every_ms = 3, .ms = 0.6});
     build_line(&builder, "recorder", 0);
     for (int i = 0; i < 100; i++) {
         build_sample(&builder, 300 * i, 30.3 + 0.6 * (i % 5), "main", "/job/train.py:12", "host");
@@ -290,12 +296,7 @@ static json_t *summary_after(const char *event)
 {
     AUTO_BUILDER struct builder builder = {0};
 
-    build_host(&builder, "worker");
-    build_plane(&builder, "/device:TPU:0");
-    build_line(&builder, "XLA Ops", 0);
-    for (int i = 0; i < 20; i++)
-        build_event(&builder, "fusion.1", MS(2000 + 20 * i), MS(20));
-    build_plane(&builder, "/host:CPU");
+    build_worker(&builder, (struct even_ops){.count = 20, .from_ms = 2000, .every_ms = 20, .ms = 20});
     build_line(&builder, "python", 0);
     build_event(&builder, event, 0, MS(2000));
     for (int i = 0; i < 20; i++)
